@@ -1,0 +1,25 @@
+"""Real Linux hosts and kubeadm clusters on one machine. The manual is docs/lab.md."""
+
+from .cluster import Cluster
+from .host import Host
+from .lab import Lab, build
+from .mirror import STAND_IN, Mirror
+from .releases import binaries
+from .settings import APT_PACKAGES, DEFAULT_KUBERNETES, PAUSE_IMAGE, why_unavailable
+from .system import LabError, wait_until
+
+__all__ = [
+    "APT_PACKAGES",
+    "DEFAULT_KUBERNETES",
+    "PAUSE_IMAGE",
+    "STAND_IN",
+    "Cluster",
+    "Host",
+    "Lab",
+    "LabError",
+    "Mirror",
+    "binaries",
+    "build",
+    "wait_until",
+    "why_unavailable",
+]
