@@ -5,6 +5,7 @@ nobody has locked belongs to a dead process, unless it is marked as kept.
 """
 
 import fcntl
+import itertools
 import os
 from contextlib import AbstractContextManager
 
@@ -15,6 +16,8 @@ from .system import LabError, is_locked, locked, try_lock
 
 BRIDGE_USERS = LAB_DIR / "bridge.lock"
 KEPT = "kept"
+# In turn rather than lowest first: a cluster that tests share may still list a removed host as a Node.
+_numbers = itertools.cycle(network.HOST_NUMBERS)
 
 
 def _registry() -> AbstractContextManager[None]:
@@ -27,9 +30,9 @@ def taken_numbers() -> list[int]:
 
 
 def claim() -> Host:
-    """Take the lowest free number for this process."""
+    """Take the next free number for this process."""
     with _registry():
-        for number in network.HOST_NUMBERS:
+        for number in itertools.islice(_numbers, len(network.HOST_NUMBERS)):
             home = Host(number).home
             if not home.exists():
                 home.mkdir()
