@@ -301,8 +301,7 @@ class Server(ThreadingHTTPServer):
 
 def main() -> None:
     hub = Handler.hub = Hub(parse_flags())
-    if hub.is_edge:
-        CACHE.mkdir(exist_ok=True)
+    CACHE.mkdir(exist_ok=True)  # the real hub makes it in cloud mode too
     if not SERVING_PEM.exists():
         hub.obtain_certificate()
     if hub.uses_dummy:
