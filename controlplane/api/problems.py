@@ -1,0 +1,58 @@
+"""Every API error is an RFC 9457 problem document that names the field and the remedy."""
+
+from collections.abc import Iterator
+from http import HTTPStatus
+from typing import Any
+
+from django.http import JsonResponse
+from rest_framework.exceptions import ValidationError
+from rest_framework.views import exception_handler
+
+from controlplane.errors import Refusal
+
+REMEDIES = {
+    401: "Send `Authorization: Bearer TOKEN`; `nodeyard token USER` makes a token.",
+    404: "Check the address against /api/v1/schema/, and the name or id against its list.",
+    405: "See /api/v1/schema/ for the methods of this address.",
+    415: "Send `Content-Type: application/json`.",
+}
+CORRECT_IT = "Correct the request and send it again."
+
+
+def problem(status: int, cause: str, remedy: str = "", field: str = "", **details: object) -> JsonResponse:
+    document = {
+        "type": "about:blank",
+        "title": HTTPStatus(status).phrase,
+        "status": status,
+        "detail": cause,
+        "field": field or None,
+        "remedy": remedy or REMEDIES.get(status, CORRECT_IT),
+    }
+    return JsonResponse(document | details, status=status, content_type="application/problem+json")
+
+
+def as_problem(error: Exception, context: dict[str, Any]) -> JsonResponse | None:
+    if isinstance(error, Refusal):
+        return problem(error.status, error.cause, error.remedy, error.field, **error.details)
+    if isinstance(error, ValidationError):
+        errors = [{"field": field, "detail": detail} for field, detail in _flatten(error.detail)]
+        return problem(400, errors[0]["detail"], field=errors[0]["field"], errors=errors)
+    stock = exception_handler(error, context)
+    if stock is None:
+        return None
+    response = problem(stock.status_code, str(stock.data["detail"]))
+    for header in ("WWW-Authenticate", "Retry-After"):
+        if header in stock:
+            response[header] = stock[header]
+    return response
+
+
+def _flatten(detail: object, path: str = "") -> Iterator[tuple[str, str]]:
+    if isinstance(detail, dict):
+        for key, inner in detail.items():
+            yield from _flatten(inner, path if key == "non_field_errors" else f"{path}.{key}".lstrip("."))
+    elif isinstance(detail, list):
+        for inner in detail:
+            yield from _flatten(inner, path)
+    else:
+        yield path, str(detail)

@@ -1,0 +1,22 @@
+from typing import Any
+
+from django.db.models import QuerySet
+from rest_framework import serializers
+
+
+class Strict(serializers.Serializer[Any]):
+    """Refuses unknown fields: a misspelt `plan` must not start a real run."""
+
+    def to_internal_value(self, data: Any) -> Any:
+        if isinstance(data, dict) and (unknown := sorted(data.keys() - self.fields.keys())):
+            known = ", ".join(name for name, field in self.fields.items() if not field.read_only)
+            raise serializers.ValidationError({unknown[0]: [f"There is no such field; use one of: {known}."]})
+        return super().to_internal_value(data)
+
+
+def by_name(objects: QuerySet[Any], **options: Any) -> Any:
+    """A reference to an inventory object, written as its name."""
+    missing = f"There is no {objects.model._meta.verbose_name} named {{value}}; add it first."
+    return serializers.SlugRelatedField(
+        slug_field="name", queryset=objects, error_messages={"does_not_exist": missing}, **options
+    )

@@ -1,0 +1,48 @@
+from typing import Any, NoReturn
+
+from django.core.serializers.json import DjangoJSONEncoder
+from django.db import models
+from django.utils import timezone
+
+
+def _refuse_change() -> NoReturn:
+    raise TypeError("Audit events cannot be changed or deleted.")
+
+
+class AppendOnly(models.QuerySet["AuditEvent"]):
+    def update(self, **_: Any) -> NoReturn:
+        _refuse_change()
+
+    def delete(self) -> NoReturn:
+        _refuse_change()
+
+
+class AuditEvent(models.Model):
+    """Names are copied, not linked, so that an event outlives its actor and its target."""
+
+    time = models.DateTimeField(default=timezone.now)
+    actor = models.CharField(max_length=200, db_index=True)
+    source = models.CharField(max_length=200)
+    request_id = models.CharField(max_length=64, blank=True)
+    action = models.CharField(max_length=64, db_index=True)
+    target_type = models.CharField(max_length=32)
+    target_id = models.BigIntegerField()
+    target = models.CharField(max_length=400)
+    before = models.JSONField(default=dict, encoder=DjangoJSONEncoder)
+    after = models.JSONField(default=dict, encoder=DjangoJSONEncoder)
+
+    objects = AppendOnly.as_manager()
+
+    class Meta:
+        indexes = [models.Index(fields=["target_type", "target_id"])]
+
+    def __str__(self) -> str:
+        return f"{self.actor} {self.action} {self.target}"
+
+    def save(self, *args: Any, **kwargs: Any) -> None:
+        if not self._state.adding:
+            _refuse_change()
+        super().save(*args, **kwargs)
+
+    def delete(self, *_args: Any, **_kwargs: Any) -> NoReturn:
+        _refuse_change()

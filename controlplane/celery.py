@@ -1,0 +1,22 @@
+"""The Celery app. Messages hold only a run's id, so losing or repeating one does no harm."""
+
+from celery import Celery
+from django.conf import settings
+
+app = Celery("nodeyard", include=["provisioning.tasks"])
+app.set_default()  # pool threads look the app up; without this they take tasks and never run them
+app.conf.update(
+    broker_url=settings.NODEYARD_REDIS_URL or "memory://localhost",
+    broker_transport_options=(
+        {"socket_connect_timeout": 1, "socket_timeout": 5}
+        if settings.NODEYARD_REDIS_URL
+        else {"polling_interval": 0.05}
+    ),
+    broker_connection_max_retries=None,
+    broker_connection_retry_on_startup=True,
+    task_default_queue="nodeyard",
+    task_ignore_result=True,
+    task_publish_retry=False,  # the sweeper sends it again
+    worker_prefetch_multiplier=1,
+    worker_enable_remote_control=False,
+)

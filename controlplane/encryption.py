@@ -1,0 +1,72 @@
+"""Secrets at rest. The first key encrypts and any key decrypts, so that keys can be rotated."""
+
+import json
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from cryptography.fernet import Fernet, MultiFernet
+from django.conf import settings
+from django.core.exceptions import ImproperlyConfigured
+from django.db import models
+
+
+def key_file() -> Path:
+    return settings.NODEYARD_HOME / "encryption.key"
+
+
+def configured_keys() -> list[str]:
+    text = settings.NODEYARD_ENCRYPTION_KEYS or (key_file().read_text() if key_file().exists() else "")
+    return text.replace(",", " ").split()
+
+
+@lru_cache(maxsize=4)
+def _cipher(*keys: str) -> MultiFernet:
+    try:
+        return MultiFernet([Fernet(key) for key in keys])
+    except ValueError:
+        raise ImproperlyConfigured(
+            f"There is no usable encryption key in NODEYARD_ENCRYPTION_KEYS or {key_file()}. "
+            "Give the key that this database was made with: 32 bytes in URL-safe base64."
+        ) from None
+
+
+def encrypt(text: str) -> str:
+    return _cipher(*configured_keys()).encrypt(text.encode()).decode()
+
+
+def decrypt(token: str) -> str:
+    return _cipher(*configured_keys()).decrypt(token).decode()
+
+
+class EncryptedTextField(models.TextField):
+    """Text that is stored encrypted, and so cannot be searched. Empty text stays empty."""
+
+    def get_prep_value(self, value: Any) -> Any:
+        return encrypt(value) if value else ""
+
+    def from_db_value(self, value: str, *_: Any) -> Any:
+        return decrypt(value) if value else ""
+
+
+class EncryptedDictField(EncryptedTextField):
+    def get_prep_value(self, value: Any) -> Any:
+        return encrypt(json.dumps(value)) if value else ""
+
+    def from_db_value(self, value: str, *_: Any) -> Any:
+        return json.loads(decrypt(value)) if value else {}
+
+    def to_python(self, value: Any) -> Any:
+        return json.loads(value or "{}") if isinstance(value, str) else value
+
+    def value_to_string(self, obj: models.Model) -> str:
+        return json.dumps(self.value_from_object(obj))
+
+
+class KeyCheck(models.Model):
+    """One encrypted row, by which a start with the wrong key is noticed before anything is written."""
+
+    proof = EncryptedTextField()
+
+    def __str__(self) -> str:
+        return "encryption key check"

@@ -1,0 +1,21 @@
+"""How an action says no. The API turns these into problem documents, and pages into form errors."""
+
+
+class Refusal(Exception):
+    status = 400
+
+    def __init__(self, cause: str, remedy: str, *, field: str = "", **details: object) -> None:
+        super().__init__(f"{cause} {remedy}")
+        self.cause, self.remedy, self.field, self.details = cause, remedy, field, details
+
+
+class Forbidden(Refusal):
+    status = 403
+
+
+class Conflict(Refusal):
+    status = 409
+
+
+class TooLarge(Refusal):
+    status = 413

@@ -1,0 +1,20 @@
+from typing import Any
+
+from django.core.management.base import CommandParser
+
+from controlplane.accounts.actions import add_user
+from controlplane.accounts.actor import Actor
+from controlplane.accounts.models import Role
+from controlplane.management.base import NodeyardCommand
+
+
+class Command(NodeyardCommand):
+    help = "Add a user, who can then be given a sign-in link or a token."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument("name")
+        parser.add_argument("--role", choices=Role.values, default=Role.OPERATOR.value)
+
+    def handle(self, *, name: str, role: str, **_: Any) -> str:
+        add_user(name, Role(role), actor=Actor.command_line())
+        return f"Added {name} as {role}. `nodeyard sign-in-link {name}` prints a link for them."

@@ -1,0 +1,59 @@
+import sys
+from contextlib import nullcontext
+from typing import Any
+
+from django.conf import settings
+from django.core.management.base import CommandError, CommandParser
+from django.core.wsgi import get_wsgi_application
+from django.db import connection
+from waitress.server import create_server
+
+from controlplane.accounts.actions import issue_sign_in_link
+from controlplane.accounts.actor import Actor
+from controlplane.accounts.models import User
+from controlplane.installation import DEFAULT_BIND, public_url
+from controlplane.management.base import NodeyardCommand
+from controlplane.worker import on_stop_signal, running_worker
+
+
+class Command(NodeyardCommand):
+    help = "Serve the pages and the API, and carry out runs."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument("--bind", default=DEFAULT_BIND, metavar="HOST:PORT", help="(%(default)s)")
+        parser.add_argument("--no-worker", action="store_true", help="leave runs to `nodeyard worker`")
+        parser.add_argument(
+            "--sign-in-link", action="store_true", help="print a link for admin, as the first start does"
+        )
+
+    def handle(self, *, bind: str, no_worker: bool, sign_in_link: bool, **_: Any) -> None:
+        server = _listen(bind)
+        self.stdout.write(f"Nodeyard is listening on http://{bind}")
+        admin = User.objects.filter(username="admin", is_active=True).first()
+        if admin and (sign_in_link or admin.last_login is None):
+            path = issue_sign_in_link(admin, actor=Actor.command_line())
+            self.stdout.write(f"Sign in as admin, once, within an hour: {public_url(bind)}{path}")
+        self.stdout.flush()
+        connection.close()
+        on_stop_signal(sys.exit)  # waitress ends on SystemExit
+        with nullcontext() if no_worker else running_worker():
+            server.run()
+
+
+def _listen(bind: str) -> Any:
+    proxy: dict[str, Any] = {}
+    if settings.NODEYARD_TRUSTED_PROXY:
+        proxy["trusted_proxy"] = settings.NODEYARD_TRUSTED_PROXY
+        proxy["trusted_proxy_headers"] = "x-forwarded-for x-forwarded-proto"
+    try:
+        return create_server(
+            get_wsgi_application(),
+            listen=bind,
+            threads=8,
+            ident="nodeyard",
+            asyncore_use_poll=True,  # select() fails once the worker's sockets push descriptors past 1023
+            max_request_body_size=32 * 1024 * 1024,
+            **proxy,
+        )
+    except (OSError, ValueError) as error:
+        raise CommandError(f"Cannot listen on {bind}: {error}. Give a free HOST:PORT to --bind.") from None

@@ -1,0 +1,7 @@
+"""Where Django looks for this app's models."""
+
+from controlplane.accounts.models import ApiToken, SignInLink, User
+from controlplane.audit.models import AuditEvent
+from controlplane.encryption import KeyCheck
+
+__all__ = ["ApiToken", "AuditEvent", "KeyCheck", "SignInLink", "User"]

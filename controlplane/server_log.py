@@ -1,0 +1,46 @@
+"""The server's own log: one line per event on standard error, with the run or request it belongs to."""
+
+from typing import Any
+
+import structlog
+from structlog.typing import Processor
+
+
+def configuration(log_format: str) -> dict[str, Any]:
+    """Set structlog up, and return the matching configuration for the standard library's loggers."""
+    context: list[Processor] = [
+        structlog.contextvars.merge_contextvars,
+        structlog.stdlib.add_log_level,
+        structlog.stdlib.add_logger_name,
+        structlog.processors.TimeStamper(fmt="iso"),
+    ]
+    structlog.configure(
+        processors=[*context, structlog.stdlib.ProcessorFormatter.wrap_for_formatter],
+        logger_factory=structlog.stdlib.LoggerFactory(),
+    )
+    # Plain tracebacks in both formats: richer ones print local variables, which hold keys.
+    render: list[Processor] = (
+        [structlog.processors.format_exc_info, structlog.processors.JSONRenderer()]
+        if log_format == "json"
+        else [structlog.dev.ConsoleRenderer(colors=False, exception_formatter=structlog.dev.plain_traceback)]
+    )
+    formatter = {
+        "()": structlog.stdlib.ProcessorFormatter,
+        "foreign_pre_chain": context,
+        "processors": [structlog.stdlib.ProcessorFormatter.remove_processors_meta, *render],
+    }
+    levels = {
+        "controlplane": "INFO",
+        "provisioning": "INFO",
+        "django": "ERROR",
+        "paramiko": "CRITICAL",  # what it would log reaches the run as an error
+        "waitress.queue": "ERROR",
+    }
+    return {
+        "version": 1,
+        "disable_existing_loggers": False,
+        "formatters": {"structured": formatter},
+        "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "structured"}},
+        "root": {"handlers": ["stderr"], "level": "WARNING"},
+        "loggers": {name: {"level": level} for name, level in levels.items()},
+    }

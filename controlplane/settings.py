@@ -1,0 +1,135 @@
+"""Every setting comes from a NODEYARD_* variable, or from the file that NODEYARD_*_FILE names."""
+
+import secrets
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+import environ
+
+from controlplane import server_log
+from controlplane.home import default_home, read_or_create
+
+env = environ.FileAwareEnv()
+
+
+def _text(name: str, default: str = "") -> str:
+    return str(env.str(f"NODEYARD_{name}", default="")).strip() or default
+
+
+NODEYARD_HOME = Path(_text("HOME", str(default_home()))).expanduser().absolute()
+NODEYARD_URL = _text("URL").rstrip("/")
+NODEYARD_DATABASE_URL = _text("DATABASE_URL")
+NODEYARD_REDIS_URL = _text("REDIS_URL")
+NODEYARD_ENCRYPTION_KEYS = _text("ENCRYPTION_KEYS")
+NODEYARD_MIRROR_URL = _text("MIRROR_URL").rstrip("/")
+NODEYARD_TRUSTED_PROXY = _text("TRUSTED_PROXY")
+NODEYARD_WORKER_THREADS = int(_text("WORKER_THREADS", "32"))
+NODEYARD_LEASE_SECONDS = float(_text("LEASE_SECONDS", "15"))
+NODEYARD_LOG_DAYS = int(_text("LOG_DAYS", "90"))
+
+SECRET_KEY = _text("SECRET_KEY") or read_or_create(NODEYARD_HOME / "secret.key", secrets.token_urlsafe(50))
+DEBUG = False
+# Links are built from NODEYARD_URL, never from the Host header.
+ALLOWED_HOSTS = _text("ALLOWED_HOSTS", "*").split(",")
+_public = urlsplit(NODEYARD_URL)
+CSRF_TRUSTED_ORIGINS = [f"{_public.scheme}://{_public.netloc}"] if NODEYARD_URL else []
+SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = _public.scheme == "https"
+DATA_UPLOAD_MAX_MEMORY_SIZE = 1024 * 1024
+
+DATABASES: dict[str, dict[str, Any]]
+if NODEYARD_DATABASE_URL:
+    DATABASES = {"default": env.db_url_config(NODEYARD_DATABASE_URL) | {"CONN_HEALTH_CHECKS": True}}
+    DATABASES["default"]["OPTIONS"] = {
+        "pool": {"min_size": 2, "max_size": int(_text("DATABASE_CONNECTIONS", "16")), "timeout": 5},
+        "connect_timeout": 5,
+        # A worker frozen inside a transaction must not keep its run's row from the next worker.
+        "options": "-c idle_in_transaction_session_timeout=10s",
+    } | DATABASES["default"].get("OPTIONS", {})
+else:
+    DATABASES = {
+        "default": {
+            "ENGINE": "django.db.backends.sqlite3",
+            "NAME": NODEYARD_HOME / "nodeyard.sqlite3",
+            "CONN_MAX_AGE": None,
+            "OPTIONS": {
+                # A deferred transaction that reads and then writes fails at once when another one writes.
+                "transaction_mode": "IMMEDIATE",
+                "timeout": 20,
+                "init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=NORMAL",
+            },
+        }
+    }
+DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
+
+INSTALLED_APPS = [
+    "controlplane",
+    "nodes",
+    "provisioning",
+    "django.contrib.auth",
+    "django.contrib.contenttypes",
+    "django.contrib.messages",
+    "django.contrib.sessions",
+    "django.contrib.staticfiles",
+    "django_filters",
+    "django_htmx",
+    "drf_spectacular",
+    "rest_framework",
+]
+MIDDLEWARE = [
+    "controlplane.middleware.request_id",
+    "controlplane.middleware.content_security_policy",
+    "django.middleware.security.SecurityMiddleware",
+    "whitenoise.middleware.WhiteNoiseMiddleware",
+    "django.contrib.sessions.middleware.SessionMiddleware",
+    "django.middleware.common.CommonMiddleware",
+    "django.middleware.csrf.CsrfViewMiddleware",
+    "django.contrib.auth.middleware.AuthenticationMiddleware",
+    "django.contrib.auth.middleware.LoginRequiredMiddleware",
+    "django.contrib.messages.middleware.MessageMiddleware",
+    "django.middleware.clickjacking.XFrameOptionsMiddleware",
+    "django_htmx.middleware.HtmxMiddleware",
+]
+ROOT_URLCONF = "controlplane.urls"
+AUTH_USER_MODEL = "controlplane.User"
+LOGIN_URL = "sign-in"
+TIME_ZONE = "UTC"
+USE_I18N = False
+
+TEMPLATES = [
+    {
+        "BACKEND": "django.template.backends.django.DjangoTemplates",
+        # A checkout has them at the top; the wheel has them in this package, where APP_DIRS looks.
+        "DIRS": [Path(__file__).parent.parent / "templates"],
+        "APP_DIRS": True,
+        "OPTIONS": {
+            "context_processors": [
+                "django.template.context_processors.request",
+                "django.contrib.auth.context_processors.auth",
+                "django.contrib.messages.context_processors.messages",
+            ]
+        },
+    }
+]
+STATIC_URL = "/static/"
+WHITENOISE_USE_FINDERS = True
+
+REST_FRAMEWORK = {
+    "DEFAULT_AUTHENTICATION_CLASSES": ["controlplane.api.authentication.BearerToken"],
+    "DEFAULT_PERMISSION_CLASSES": ["rest_framework.permissions.IsAuthenticated"],
+    "DEFAULT_PARSER_CLASSES": ["controlplane.api.parsing.LimitedJSONParser"],
+    "DEFAULT_RENDERER_CLASSES": ["rest_framework.renderers.JSONRenderer"],
+    "DEFAULT_FILTER_BACKENDS": ["django_filters.rest_framework.DjangoFilterBackend"],
+    "DEFAULT_PAGINATION_CLASS": "controlplane.api.pagination.ByName",
+    "DEFAULT_SCHEMA_CLASS": "drf_spectacular.openapi.AutoSchema",
+    "EXCEPTION_HANDLER": "controlplane.api.problems.as_problem",
+}
+SPECTACULAR_SETTINGS = {
+    "TITLE": "Nodeyard",
+    "VERSION": "1",
+    "COMPONENT_SPLIT_REQUEST": True,
+    "SERVE_INCLUDE_SCHEMA": False,
+    "POSTPROCESSING_HOOKS": ["provisioning.api.schema.add_workflow_parameters"],
+}
+
+LOGGING = server_log.configuration(_text("LOG_FORMAT", "json" if NODEYARD_DATABASE_URL else "text"))

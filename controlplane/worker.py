@@ -1,0 +1,44 @@
+"""Celery's worker in a thread, the same way in `serve` and in `worker`."""
+
+import signal
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from celery.worker import state
+from django.conf import settings
+
+from controlplane.celery import app
+
+HANDOVER_SECONDS = 25
+
+# Set when this process should hand its runs over and end.
+stopping = threading.Event()
+
+
+def on_stop_signal(then: Callable[[], None] = lambda: None) -> None:
+    def handle(*_: object) -> None:
+        stopping.set()
+        then()
+
+    signal.signal(signal.SIGTERM, handle)
+    signal.signal(signal.SIGINT, handle)
+
+
+@contextmanager
+def running_worker() -> Iterator[threading.Thread]:
+    worker = app.WorkController(
+        pool="threads",
+        concurrency=settings.NODEYARD_WORKER_THREADS,
+        without_gossip=True,
+        without_heartbeat=True,
+        without_mingle=True,
+    )
+    thread = threading.Thread(target=worker.start, name="celery", daemon=True)
+    thread.start()
+    try:
+        yield thread
+    finally:
+        stopping.set()
+        state.should_stop = 0  # type: ignore[assignment]  # an exit status, not a flag
+        thread.join(HANDOVER_SECONDS)

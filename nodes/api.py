@@ -1,0 +1,131 @@
+from typing import Any
+
+from drf_spectacular.utils import extend_schema
+from rest_framework import serializers, viewsets
+from rest_framework.decorators import action
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from controlplane.accounts.actor import Actor
+from controlplane.api.serializers import Strict, by_name
+from nodes import actions
+from nodes.models import Cluster, Credential, EtcdMember, JumpHost, Node
+
+SECRET = {"write_only": True, "trim_whitespace": False}
+
+
+class CredentialSerializer(Strict, serializers.ModelSerializer[Credential]):
+    passphrase = serializers.CharField(
+        required=False, allow_blank=True, write_only=True, trim_whitespace=False, help_text="Not stored."
+    )
+    fingerprint = serializers.CharField(read_only=True)
+
+    class Meta:
+        model = Credential
+        exclude = ["id"]
+        extra_kwargs = {"private_key": SECRET, "password": SECRET, "sudo_password": SECRET}
+
+
+class EndpointSerializer(Strict, serializers.ModelSerializer[Any]):
+    credential = by_name(Credential.objects.all())
+    via = by_name(JumpHost.objects.all(), required=False, allow_null=True)
+    host_key_fingerprint = serializers.CharField(read_only=True)
+    offered_host_key_fingerprint = serializers.CharField(read_only=True)
+
+
+class JumpHostSerializer(EndpointSerializer):
+    class Meta:
+        model = JumpHost
+        exclude = ["id"]
+
+
+class NodeSerializer(EndpointSerializer):
+    cluster = by_name(Cluster.objects.all(), required=False, allow_null=True)
+
+    class Meta:
+        model = Node
+        exclude = ["id"]
+        # The action checks the Kubernetes name, once it has its default.
+        validators: list[Any] = []
+        extra_kwargs = {"kubernetes_name": {"required": False}}
+
+    def get_uniqueness_extra_kwargs(self, *_: Any) -> tuple[dict[str, Any], dict[str, Any]]:
+        return {}, {}
+
+
+class EtcdMemberSerializer(serializers.ModelSerializer[EtcdMember]):
+    node = serializers.CharField(source="node.name", allow_null=True)
+
+    class Meta:
+        model = EtcdMember
+        exclude = ["id", "cluster"]
+
+
+class ClusterSerializer(Strict, serializers.ModelSerializer[Cluster]):
+    etcd_members = EtcdMemberSerializer(many=True, read_only=True)
+
+    class Meta:
+        model = Cluster
+        exclude = ["id", "admin_certificate"]
+
+
+class AcceptHostKeySerializer(Strict):
+    fingerprint = serializers.CharField(help_text="Of the new key, as `ssh-keygen -l` prints it.")
+
+
+class InventoryViewSet(viewsets.ModelViewSet[Any]):
+    lookup_field = "name"
+    lookup_value_regex = "[A-Za-z0-9._-]+"
+    http_method_names = ["get", "post", "patch", "delete", "head", "options"]
+
+    def perform_create(self, serializer: Any) -> None:
+        model = serializer.Meta.model
+        serializer.instance = actions.create(model, serializer.validated_data, actor=Actor.of(self.request))
+
+    def perform_update(self, serializer: Any) -> None:
+        actions.update(serializer.instance, serializer.validated_data, actor=Actor.of(self.request))
+
+    def perform_destroy(self, instance: Any) -> None:
+        actions.delete(instance, actor=Actor.of(self.request))
+
+
+class EndpointViewSet(InventoryViewSet):
+    @extend_schema(request=AcceptHostKeySerializer)
+    @action(detail=True, methods=["post"], url_path="accept-host-key")
+    def accept_host_key(self, request: Request, name: str) -> Response:
+        """Trust the new host key that was refused."""
+        endpoint, body = self.get_object(), AcceptHostKeySerializer(data=request.data)
+        body.is_valid(raise_exception=True)
+        actions.accept_host_key(endpoint, body.validated_data["fingerprint"], actor=Actor.of(request))
+        return Response(self.get_serializer(endpoint).data)
+
+
+class CredentialViewSet(InventoryViewSet):
+    """SSH accounts. Their secrets can be written, never read."""
+
+    queryset = Credential.objects.defer("private_key", "password", "sudo_password")
+    serializer_class = CredentialSerializer
+
+
+class JumpHostViewSet(EndpointViewSet):
+    """Bastions through which nodes are reached."""
+
+    queryset = JumpHost.objects.select_related("credential", "via")
+    serializer_class = JumpHostSerializer
+
+
+class NodeViewSet(EndpointViewSet):
+    """Machines: what was asked of each, and what was last seen."""
+
+    queryset = Node.objects.select_related("cluster", "credential", "via").defer(
+        "cluster__admin_certificate", "credential__private_key", "credential__password"
+    )
+    serializer_class = NodeSerializer
+    filterset_fields = ["cluster__name", "role", "mode", "state", "pool"]
+
+
+class ClusterViewSet(InventoryViewSet):
+    """Kubernetes clusters. `adopt` fills one in."""
+
+    queryset = Cluster.objects.prefetch_related("etcd_members__node").defer("admin_certificate")
+    serializer_class = ClusterSerializer

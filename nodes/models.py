@@ -1,0 +1,208 @@
+"""The inventory. Editable fields are what was asked for; the others are what was last seen."""
+
+from collections.abc import Collection
+
+from django.core.exceptions import ValidationError
+from django.core.validators import MaxValueValidator, MinValueValidator
+from django.db import models
+
+from controlplane.encryption import EncryptedTextField
+from nodes import validators
+from nodes.ssh_keys import fingerprint
+
+
+class Named(models.Model):
+    name = models.CharField(max_length=320, unique=True, validators=[validators.validate_name])
+    created_at = models.DateTimeField(auto_now_add=True)
+
+    class Meta:
+        abstract = True
+
+    def __str__(self) -> str:
+        return self.name
+
+    def clean_fields(self, exclude: Collection[str] | None = None) -> None:
+        # Django skips the validators of an empty value, even of one that has the wrong type.
+        for field in self._meta.fields:
+            if isinstance(field, models.JSONField) and not getattr(self, field.name):
+                setattr(self, field.name, field.get_default())
+        super().clean_fields(exclude)
+
+
+class Credential(Named):
+    username = models.CharField(
+        max_length=128, validators=[validators.validate_username], help_text="root, or an account with sudo."
+    )
+    private_key = EncryptedTextField(blank=True, help_text="Ed25519, ECDSA or RSA.")
+    certificate = models.TextField(blank=True, help_text="The key's SSH certificate, if hosts want one.")
+    password = EncryptedTextField(blank=True, help_text="For hosts that take a password instead of a key.")
+    sudo_password = EncryptedTextField(blank=True, help_text="If sudo asks; by default the password.")
+    public_key = models.TextField(blank=True, editable=False)
+
+    def clean(self) -> None:
+        if not (self.private_key or self.password):
+            raise ValidationError({"private_key": "Give a private key or a password."})
+        for field in ("password", "sudo_password"):
+            if any(character in getattr(self, field) for character in "\r\n"):
+                raise ValidationError({field: "A password cannot hold a line break."})
+
+    @property
+    def fingerprint(self) -> str:
+        return fingerprint(self.public_key)
+
+
+class SshEndpoint(Named):
+    """How a machine is reached. That is neither its IP in a cluster nor its identity."""
+
+    address = models.CharField(
+        max_length=253, validators=[validators.validate_address], help_text="An IP address or a host name."
+    )
+    port = models.PositiveIntegerField(
+        default=22, validators=[MinValueValidator(1), MaxValueValidator(65535)]
+    )
+    credential = models.ForeignKey(Credential, models.PROTECT)
+    via = models.ForeignKey(
+        "JumpHost", models.PROTECT, null=True, blank=True, help_text="The jump host in front of it, if any."
+    )
+    host_key = models.TextField(
+        blank=True, help_text="Its public host key; if empty, pinned on first contact."
+    )
+    offered_host_key = models.TextField(blank=True, editable=False, help_text="A key that it showed instead.")
+
+    class Meta:
+        abstract = True
+
+    @property
+    def host_key_fingerprint(self) -> str:
+        return fingerprint(self.host_key)
+
+    @property
+    def offered_host_key_fingerprint(self) -> str:
+        return fingerprint(self.offered_host_key)
+
+
+class JumpHost(SshEndpoint):
+    def clean(self) -> None:
+        hop = self.via
+        while hop:
+            if hop.pk == self.pk:
+                raise ValidationError({"via": "This route leads back to the jump host itself."})
+            hop = hop.via
+
+
+class Cluster(Named):
+    cloud_provider = models.CharField(
+        max_length=32,
+        blank=True,
+        validators=[validators.validate_argument_value],
+        help_text="`external` if a cloud controller manager runs. Every joining kubelet gets it.",
+    )
+    kubelet_args = models.JSONField(
+        default=dict,
+        blank=True,
+        validators=[validators.validate_kubelet_arguments],
+        help_text="Kubelet arguments that every joining worker inherits.",
+    )
+    yurthub_version = models.CharField(
+        "YurtHub version", max_length=32, default="v1.7.0", validators=[validators.validate_version]
+    )
+    yurthub_args = models.JSONField(
+        "YurtHub args",
+        default=dict,
+        blank=True,
+        validators=[validators.validate_hub_arguments],
+        help_text="More arguments for every YurtHub.",
+    )
+    direct_api = models.BooleanField(
+        "direct API", default=False, help_text="Reach the API server directly instead of through SSH."
+    )
+
+    version = models.CharField(max_length=64, blank=True, editable=False)
+    endpoint = models.CharField(max_length=300, blank=True, editable=False, help_text="host:port")
+    ca_certificate = models.TextField(blank=True, editable=False)
+    admin_certificate = EncryptedTextField(blank=True, editable=False, help_text="With its key, as PEM.")
+    adopted_at = models.DateTimeField(null=True, blank=True, editable=False)
+
+
+class NodeRole(models.TextChoices):
+    WORKER = "worker"
+    CONTROL_PLANE = "control-plane"
+
+
+class Mode(models.TextChoices):
+    PLAIN = "plain"
+    EDGE = "edge"
+    CLOUD = "cloud"
+
+
+class NodeState(models.TextChoices):
+    UNKNOWN = "unknown"
+    BARE = "bare"
+    PLAIN = "plain"
+    EDGE = "edge"
+    CLOUD = "cloud"
+
+
+class Node(SshEndpoint):
+    cluster = models.ForeignKey(Cluster, models.PROTECT, null=True, blank=True, related_name="nodes")
+    kubernetes_name = models.CharField(
+        max_length=253,
+        blank=True,
+        validators=[validators.validate_kubernetes_name],
+        help_text="The Node's name in its cluster; by default the name.",
+    )
+    role = models.CharField(max_length=16, choices=NodeRole, default=NodeRole.WORKER)
+    mode = models.CharField(max_length=8, choices=Mode, default=Mode.PLAIN)
+    pool = models.CharField(
+        max_length=63, blank=True, validators=[validators.validate_pool], help_text="Its OpenYurt NodePool."
+    )
+    labels = models.JSONField(default=dict, blank=True, validators=[validators.validate_labels])
+    taints = models.JSONField(default=list, blank=True, validators=[validators.validate_taints])
+    node_ip = models.CharField(
+        "node IP",
+        max_length=96,
+        blank=True,
+        validators=[validators.validate_ip],
+        help_text="Its address in the cluster; by default the kubelet chooses.",
+    )
+    provider_id = models.CharField(
+        "provider ID", max_length=512, blank=True, validators=[validators.validate_argument_value]
+    )
+    kubelet_args = models.JSONField(
+        default=dict,
+        blank=True,
+        validators=[validators.validate_kubelet_arguments],
+        help_text="Added to the cluster's, and winning over them.",
+    )
+
+    state = models.CharField(max_length=8, choices=NodeState, default=NodeState.UNKNOWN, editable=False)
+    ready = models.BooleanField(null=True, blank=True, editable=False)
+    facts = models.JSONField(default=dict, blank=True, editable=False)
+    seen_at = models.DateTimeField(null=True, blank=True, editable=False)
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(
+                fields=["cluster", "kubernetes_name"],
+                name="kubernetes_name_unique_in_cluster",
+                violation_error_message="Another node of this cluster has this Kubernetes name.",
+            )
+        ]
+
+
+class EtcdMember(models.Model):
+    """A member as etcd last listed it."""
+
+    cluster = models.ForeignKey(Cluster, models.CASCADE, related_name="etcd_members")
+    member_id = models.CharField(max_length=16, help_text="In hexadecimal, as etcdctl takes it.")
+    name = models.CharField(max_length=253, blank=True)
+    peer_urls = models.JSONField(default=list)
+    client_urls = models.JSONField(default=list)
+    is_learner = models.BooleanField(default=False)
+    node = models.ForeignKey(Node, models.SET_NULL, null=True, blank=True, related_name="etcd_members")
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["cluster", "member_id"], name="etcd_member_unique")]
+
+    def __str__(self) -> str:
+        return self.name or self.member_id

@@ -1,0 +1,93 @@
+"""Reading SSH keys as people paste them, into the one form in which they are stored."""
+
+import base64
+import hashlib
+import textwrap
+from itertools import pairwise
+
+from cryptography.exceptions import UnsupportedAlgorithm
+from cryptography.hazmat.primitives import serialization as formats
+from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
+
+from controlplane.errors import Refusal
+
+HOST_KEY_TYPES = (
+    "ssh-ed25519",
+    "ecdsa-sha2-nistp256",
+    "ecdsa-sha2-nistp384",
+    "ecdsa-sha2-nistp521",
+    "ssh-rsa",
+)
+UNREADABLE = (ValueError, TypeError, UnsupportedAlgorithm)
+
+
+def _public_line(key: formats.SSHPublicKeyTypes) -> str:
+    return key.public_bytes(formats.Encoding.OpenSSH, formats.PublicFormat.OpenSSH).decode()
+
+
+def read_private_key(text: str, passphrase: str = "") -> tuple[str, str]:
+    """Return the key in OpenSSH's format without its passphrase, and its public line."""
+    data = textwrap.dedent(text.replace("\r\n", "\n").lstrip("\ufeff")).strip().encode() + b"\n"
+    load = formats.load_ssh_private_key if b"OPENSSH PRIVATE KEY" in data else formats.load_pem_private_key
+    try:
+        key = load(data, None)
+    except UNREADABLE as error:
+        if not any(word in str(error).lower() for word in ("password", "passphrase")):
+            raise _not_a_private_key() from None
+        try:
+            key = load(data, passphrase.encode())
+        except UNREADABLE:
+            cause = "The passphrase does not open this key." if passphrase else "This key has a passphrase."
+            raise Refusal(cause, "Give the key's passphrase.", field="passphrase") from None
+    if not isinstance(key, ed25519.Ed25519PrivateKey | ec.EllipticCurvePrivateKey | rsa.RSAPrivateKey):
+        raise _not_a_private_key()
+    try:
+        plain = key.private_bytes(formats.Encoding.PEM, formats.PrivateFormat.OpenSSH, formats.NoEncryption())
+    except UNREADABLE:  # a curve that SSH does not have
+        raise _not_a_private_key() from None
+    return plain.decode(), _public_line(key.public_key())
+
+
+def _not_a_private_key() -> Refusal:
+    return Refusal(
+        "This is not an Ed25519, ECDSA or RSA private key.",
+        "Paste the whole private key file (not the .pub), from its BEGIN line to its END line.",
+        field="private_key",
+    )
+
+
+def read_certificate(text: str, public_key: str) -> str:
+    try:
+        certificate = formats.load_ssh_public_identity(text.strip().encode())
+    except UNREADABLE:
+        certificate = None
+    if not isinstance(certificate, formats.SSHCertificate):
+        raise Refusal("This is not an SSH certificate.", "Paste the -cert.pub file.", field="certificate")
+    if _public_line(certificate.public_key()) != public_key:
+        raise Refusal(
+            "This certificate is for another key.", "Give the one signed for this key.", field="certificate"
+        )
+    return " ".join(text.split()[:2])
+
+
+def read_host_key(text: str) -> str:
+    """Return `type base64` from a .pub file, or from a line of known_hosts or ssh-keyscan."""
+    for kind, blob in pairwise(text.split()):
+        if kind in HOST_KEY_TYPES:
+            try:
+                return _public_line(formats.load_ssh_public_key(f"{kind} {blob}".encode()))
+            except UNREADABLE:
+                break
+    raise Refusal(
+        "This is not an SSH host key.",
+        "Paste the line in the host's /etc/ssh/ssh_host_ed25519_key.pub, or leave it empty to pin the first.",
+        field="host_key",
+    )
+
+
+def fingerprint(public_line: str) -> str:
+    """As `ssh-keygen -l` prints it."""
+    if not public_line:
+        return ""
+    digest = hashlib.sha256(base64.b64decode(public_line.split()[1])).digest()
+    return "SHA256:" + base64.b64encode(digest).decode().rstrip("=")

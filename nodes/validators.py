@@ -1,0 +1,159 @@
+"""What names, labels and arguments may hold. Models and workflow parameters share these rules."""
+
+import ipaddress
+import re
+
+from django.core.exceptions import ValidationError
+
+DNS_LABEL = r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?"
+DNS_NAME = rf"{DNS_LABEL}(\.{DNS_LABEL})*"
+LABEL_WORD = r"[A-Za-z0-9]([A-Za-z0-9_.-]{0,61}[A-Za-z0-9])?"
+# Arguments end up in files that systemd splits at spaces and expands, with no way to escape.
+ARGUMENT_VALUE = r"[A-Za-z0-9_.,:=/@+<>*%\[\]-]{0,1024}"
+TAINT_EFFECTS = ("NoSchedule", "PreferNoSchedule", "NoExecute")
+MAX_ENTRIES = 100
+
+EDGE_LABEL = "openyurt.io/is-edge-worker"
+POOL_LABEL = "apps.openyurt.io/nodepool"
+LEGACY_POOL_LABEL = "apps.openyurt.io/desired-nodepool"
+OPENYURT_LABELS = (EDGE_LABEL, POOL_LABEL, LEGACY_POOL_LABEL)
+
+RESERVED_KUBELET_ARGUMENTS = {
+    "bootstrap-kubeconfig": "kubeadm",
+    "config": "kubeadm",
+    "kubeconfig": "kubeadm",
+    "cloud-provider": "the cluster's cloud_provider",
+    "hostname-override": "the node's kubernetes_name",
+    "node-ip": "the node's node_ip",
+    "node-labels": "the node's labels",
+    "provider-id": "the node's provider_id",
+    "register-with-taints": "the node's taints",
+}
+RESERVED_HUB_ARGUMENTS = dict.fromkeys(
+    (
+        *(
+            "bind-address",
+            "bind-proxy-address",
+            "proxy-port",
+            "proxy-secure-port",
+            "serve-port",
+            "server-addr",
+        ),
+        *("bootstrap-file", "bootstrap-mode", "join-token", "disk-cache-path", "root-dir"),
+        *("node-name", "nodepool-name", "working-mode"),
+    ),
+    "Nodeyard",
+)
+
+
+def _require(pattern: str, value: object, what: str, rule: str, longest: int = 1024) -> None:
+    if not (isinstance(value, str) and len(value) <= longest and re.fullmatch(pattern, value)):
+        raise ValidationError(f"{value!r:.80} is not {what}: {rule}.")
+
+
+def validate_name(value: str) -> None:
+    rule = "use letters, digits, dots, hyphens and underscores, and start with a letter or digit"
+    _require(r"[A-Za-z0-9][A-Za-z0-9._-]*", value, "a name", rule)
+
+
+def validate_kubernetes_name(value: str) -> None:
+    rule = "use lower-case letters, digits, hyphens and dots, with a letter or digit at each end"
+    _require(DNS_NAME, value, "a Kubernetes name", rule, longest=253)
+
+
+def validate_pool(value: str) -> None:
+    rule = "use up to 63 lower-case letters, digits, hyphens and dots"
+    _require(DNS_NAME, value, "a pool's name", rule, longest=63)
+
+
+def validate_username(value: str) -> None:
+    _require(r"[A-Za-z0-9_][A-Za-z0-9_.@\\$-]*", value, "a user name", "give the account on the host")
+
+
+def is_ip(value: str) -> bool:
+    try:
+        ipaddress.ip_address(value)
+    except ValueError:
+        return False
+    return "%" not in value
+
+
+def validate_ip(value: str) -> None:
+    """One address, or one of each family with a comma between them."""
+    if value.count(",") > 1 or not all(is_ip(part) for part in value.split(",")):
+        raise ValidationError(f"{value!r:.80} is not an IP address: write it as 192.0.2.7 or 2001:db8::7.")
+
+
+def validate_address(value: str) -> None:
+    if not is_ip(value):
+        rule = "give an IP address or a host name, without a user, a scheme or a port"
+        _require(rf"(?![0-9.]+$){DNS_NAME}\.?", value.lower(), "an address", rule, longest=253)
+
+
+def validate_version(value: str) -> None:
+    _require(r"v\d+\.\d+\.\d+(-[a-z0-9.]+)?", value, "a version", "write it as v1.7.0", longest=32)
+
+
+def validate_argument_value(value: object) -> None:
+    rule = "use text without spaces, quotes, backslashes or $"
+    _require(ARGUMENT_VALUE, value, "an argument's value", rule)
+
+
+def _validate_label(key: object, value: object) -> None:
+    rule = "use up to 63 letters, digits, dots, hyphens and underscores"
+    _require(rf"({DNS_NAME}/)?{LABEL_WORD}", key, "a key", f"{rule}, after an optional domain/", longest=317)
+    _require(f"({LABEL_WORD})?", value, f"a value for {key}", rule)
+
+
+def _entries(value: object, example: str) -> dict[object, object]:
+    if not isinstance(value, dict) or len(value) > MAX_ENTRIES:
+        raise ValidationError(f"Give an object of up to {MAX_ENTRIES} entries, such as {example}.")
+    return value
+
+
+def validate_labels(labels: object) -> None:
+    for key, value in _entries(labels, '{"rack": "a1"}').items():
+        _validate_label(key, value)
+        if key in OPENYURT_LABELS:
+            raise ValidationError(f"The label {key} follows the node's mode and pool: set those instead.")
+
+
+def parse_taint(text: str) -> dict[str, str]:
+    """From kubectl's spelling, `key=value:Effect`, to the API's."""
+    pair, _, effect = text.rpartition(":")
+    key, _, value = pair.partition("=")
+    return {"key": key, "effect": effect} | ({"value": value} if value else {})
+
+
+def format_taint(taint: dict[str, str]) -> str:
+    return taint["key"] + (f"={taint['value']}" if taint.get("value") else "") + f":{taint['effect']}"
+
+
+def validate_taints(taints: object) -> None:
+    if not isinstance(taints, list) or len(taints) > MAX_ENTRIES:
+        raise ValidationError(f'Give a list of up to {MAX_ENTRIES} taints, such as ["gpu=true:NoSchedule"].')
+    seen = set()
+    for text in taints:
+        rule = f"write key=value:Effect or key:Effect, with one of {', '.join(TAINT_EFFECTS)}"
+        _require(f".+:({'|'.join(TAINT_EFFECTS)})", text, "a taint", rule)
+        taint = parse_taint(text)
+        _validate_label(taint["key"], taint.get("value", ""))
+        if (taint["key"], taint["effect"]) in seen:
+            raise ValidationError(f"The taint {text} repeats a key and effect: keep one of them.")
+        seen.add((taint["key"], taint["effect"]))
+
+
+def _validate_arguments(arguments: object, reserved: dict[str, str]) -> None:
+    for name, value in _entries(arguments, '{"v": "2"}').items():
+        _require(r"[a-z][a-z0-9-]*", name, "an argument's name", "write it without the leading dashes", 100)
+        validate_argument_value(value)
+        if name in reserved:
+            raise ValidationError(f"The argument {name} is set by {reserved[str(name)]}: leave it out here.")
+
+
+def validate_kubelet_arguments(arguments: object) -> None:
+    _validate_arguments(arguments, RESERVED_KUBELET_ARGUMENTS)
+
+
+def validate_hub_arguments(arguments: object) -> None:
+    _validate_arguments(arguments, RESERVED_HUB_ARGUMENTS)

@@ -1,0 +1,215 @@
+"""Starting and steering runs. Pages, the API and commands all come through here."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+from datetime import datetime
+from typing import Any
+
+from django.db import IntegrityError, transaction
+from django.db.models.functions import Now
+
+from controlplane.accounts.actor import Actor, authorize
+from controlplane.accounts.models import Role
+from controlplane.audit.events import record
+from controlplane.errors import Conflict, Refusal
+from provisioning import run_requests
+from provisioning.engine import lifecycle, locks
+from provisioning.engine.batches import Rules
+from provisioning.engine.models import UNFINISHED, Run, RunState, RunStep
+from provisioning.run_requests import Order, RunRequest
+from provisioning.workflows.base import Workflow
+
+STOPPED = (RunState.FAILED, RunState.CANCELLED)
+
+
+def start(request: RunRequest, *, actor: Actor, idempotency_key: str = "") -> Run:
+    authorize(actor, Role.OPERATOR)
+    if len(idempotency_key) > 200 or not idempotency_key.isprintable():
+        raise Refusal(
+            "The Idempotency-Key is not usable.",
+            "Use up to 200 printable characters.",
+            field="Idempotency-Key",
+        )
+    try:
+        return _already_started(request, actor, idempotency_key) or _start(request, actor, idempotency_key)
+    except (Conflict, IntegrityError):
+        # The same request may have won the race a moment ago.
+        if run := _already_started(request, actor, idempotency_key):
+            return run
+        raise
+
+
+def _already_started(request: RunRequest, actor: Actor, key: str) -> Run | None:
+    run = Run.objects.filter(requested_by=actor.name, idempotency_key=key).first() if key else None
+    if run and run.request_digest != request.digest:
+        cause = f"This Idempotency-Key was used for another request, {run}."
+        raise Conflict(cause, "Use a new key.", field="Idempotency-Key", run=run.pk)
+    return run
+
+
+@transaction.atomic
+def _start(request: RunRequest, actor: Actor, key: str) -> Run:
+    plan = run_requests.find_plan(request.from_plan) if request.from_plan else None
+    workflow = run_requests.find_workflow(plan.workflow if plan else request.workflow)
+    orders = run_requests.orders_from(plan, request) if plan else run_requests.orders_for(request, workflow)
+    is_batch = len(orders) > 1 or request.selector or request.has_batch_options or (plan and plan.is_batch)
+    run = _create(
+        workflow,
+        orders,
+        actor,
+        rules=run_requests.rules_for(request, orders, plan) if is_batch else None,
+        plan=request.plan,
+        start_at=request.start_at,
+        defer_until=request.defer_until,
+        from_plan=plan,
+        idempotency_key=key,
+        request_digest=request.digest,
+    )
+    asked = {name: value for name, value in asdict(request).items() if value}
+    record(actor, "run.plan" if request.plan else "run.start", run, after=asked)
+    return run
+
+
+def _create(
+    workflow: Workflow[Any],
+    orders: Sequence[Order],
+    actor: Actor,
+    *,
+    rules: Rules | None,
+    plan: bool = False,
+    start_at: datetime | None = None,
+    defer_until: datetime | None = None,
+    **on_top: Any,
+) -> Run:
+    """One run, or a parent with a child for each order. `on_top` are fields of the one that is returned."""
+    shared = {"workflow": workflow.name, "plan": plan, "wake_at": Now()}
+    shared |= {"requested_by": actor.name, "source": actor.source, "request_id": actor.request_id}
+    on_top |= (
+        {"wake_at": start_at, "waiting_for": f"its start, at {start_at:%Y-%m-%d %H:%M:%S %Z}"}
+        if start_at
+        else {}
+    )
+    runs = [Run(**shared, **vars(order), subject=order.node.name) for order in orders]
+    if rules:
+        clusters = {order.cluster for order in orders}
+        subject = f"{len(orders)} nodes" if len(orders) > 1 else orders[0].node.name
+        top = Run(
+            **shared,
+            subject=subject,
+            batch=asdict(rules),
+            cluster=clusters.pop() if len(clusters) == 1 else None,
+        )
+    else:
+        top = runs[0]
+    for name, value in on_top.items():
+        setattr(top, name, value)
+    top.save()
+    if rules:
+        for run in runs:
+            run.parent, run.held, run.defer_until = top, True, defer_until
+        Run.objects.bulk_create(runs)
+    _take_locks(runs)
+    RunStep.objects.bulk_create(
+        row for run in runs for row in lifecycle.step_rows(run, workflow.steps_of(run))
+    )
+    if not start_at:
+        lifecycle.wake(top.pk)
+    return Run.objects.get(pk=top.pk)
+
+
+def _take_locks(runs: Sequence[Run]) -> None:
+    locks.take({run.node: run for run in runs if run.node and not run.plan})
+
+
+@transaction.atomic
+def cancel(run: Run, *, actor: Actor) -> None:
+    authorize(actor, Role.OPERATOR)
+    if not Run.objects.filter(pk=run.pk, state__in=UNFINISHED).update(cancel_requested=True):
+        raise Conflict(f"Run {run.pk} has already ended.", "There is nothing to cancel.")
+    record(actor, "run.cancel", run)
+    lifecycle.cancel([*run.children.filter(state__in=UNFINISHED).order_by("id"), run])
+
+
+@transaction.atomic
+def pause(run: Run, *, actor: Actor) -> None:
+    """Start no more of a batch's nodes. Those under way go on to their end."""
+    authorize(actor, Role.OPERATOR)
+    if not run.is_batch or not Run.objects.filter(pk=run.pk, state__in=UNFINISHED).update(paused=True):
+        raise Conflict(
+            "Only a batch that has not ended can be paused.", "Cancel a single run, and resume it later."
+        )
+    record(actor, "run.pause", run)
+
+
+@transaction.atomic
+def resume(run: Run, *, actor: Actor) -> None:
+    """Go on with a paused batch, or with whatever failed or was cancelled."""
+    authorize(actor, Role.OPERATOR)
+    record(actor, "run.resume", run)
+    if Run.objects.filter(pk=run.pk, state__in=UNFINISHED, paused=True).update(paused=False):
+        return lifecycle.wake(run.pk) if run.started_at else None
+    run.refresh_from_db()
+    stopped = [one for one in _family(run) if one.state in STOPPED]
+    if not run.is_finished or not stopped:
+        raise Conflict(
+            f"Run {run.pk} is {run.state}.", "Only a failed, cancelled or paused run can be resumed."
+        )
+    _take_locks(stopped)
+    for one in stopped:
+        _refuse_if_overtaken(one)
+        if not lifecycle.reopen(one, held=run.is_batch):
+            raise Conflict(f"Run {run.pk} has just been resumed.", "Watch it go on.")
+    parent = run if run.is_batch else run.parent
+    if parent and parent.is_finished:
+        lifecycle.reopen(parent)
+    return None
+
+
+@transaction.atomic
+def rollback(run: Run, *, actor: Actor) -> Run:
+    authorize(actor, Role.OPERATOR)
+    run.refresh_from_db()
+    if not run.is_finished:
+        raise Conflict(f"Run {run.pk} is {run.state}.", "Let it end, or cancel it, first.")
+    if run.plan or run.rollback_of_id:
+        raise Conflict(
+            "Neither a plan nor a rollback can be rolled back.", "Start the workflow that you want."
+        )
+    workflow = run_requests.find_workflow(run.workflow)
+    undoing = {one: workflow.rollback(one) for one in _family(run) if one.node}
+    orders = [
+        Order(one.node, one.cluster, one.params, rollback_of=one)
+        for one in undoing
+        if one.node and undoing[one].steps
+    ]
+    if not orders:
+        left = " ".join(note for plan in undoing.values() for note in plan.left)
+        raise Conflict(
+            f"Run {run.pk} changed nothing that can be undone. {left}".strip(),
+            "Start the workflow that you want.",
+        )
+    rules = Rules(**run.batch | {"first": None}) if run.batch else None
+    new = _create(workflow, orders, actor, rules=rules, rollback_of=run)
+    for one in _family(new):
+        assert one.rollback_of
+        _refuse_if_overtaken(one.rollback_of)
+        one.notes = undoing[one.rollback_of].left
+        one.save(update_fields=["notes"])
+    record(actor, "run.rollback", new, after={"rollback_of": run.pk})
+    return Run.objects.get(pk=new.pk)
+
+
+def _family(run: Run) -> list[Run]:
+    """The runs that have steps: a batch's children, or the run itself."""
+    return list(run.children.select_related("node", "cluster").order_by("id")) if run.is_batch else [run]
+
+
+def _refuse_if_overtaken(run: Run) -> None:
+    """Call it with the node's lock taken, so that the answer stays true."""
+    if run.node is None:
+        raise Conflict(f"{run.subject} has been deleted.", "Add it again and start a new run.")
+    later = run.node.runs.filter(plan=False, changed=True, finished_at__gt=run.finished_at).first()
+    if later and not run.plan:
+        raise Conflict(
+            f"{run.subject} has since been changed by {later}.", "Start a new run instead.", run=later.pk
+        )

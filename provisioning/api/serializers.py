@@ -1,0 +1,139 @@
+from typing import Any
+
+from rest_framework import serializers
+
+from controlplane.api.serializers import Strict
+from provisioning import health
+from provisioning.engine.models import Attempt, LogChunk, Run, RunStep
+from provisioning.run_requests import MAX_NODES
+
+
+class RunRequestSerializer(Strict):
+    workflow = serializers.CharField(required=False)
+    nodes = serializers.ListField(child=serializers.CharField(), required=False, max_length=MAX_NODES)
+    selector = serializers.CharField(required=False, max_length=2000, help_text="Over the nodes' labels.")
+    cluster = serializers.CharField(required=False, allow_null=True, help_text="By default each node's own.")
+    params = serializers.DictField(required=False)
+    plan = serializers.BooleanField(required=False, help_text="Only check: take no lock and change nothing.")
+    from_plan = serializers.IntegerField(
+        required=False,
+        allow_null=True,
+        min_value=1,
+        max_value=2**62,
+        help_text="Stop unless this plan still holds.",
+    )
+    start_at = serializers.DateTimeField(required=False)
+    parallelism = serializers.IntegerField(
+        required=False, min_value=1, max_value=MAX_NODES, help_text="10 by default."
+    )
+    first = serializers.CharField(
+        required=False, help_text="A node that must succeed alone before the others start."
+    )
+    max_failures = serializers.IntegerField(
+        required=False,
+        min_value=1,
+        max_value=MAX_NODES,
+        help_text="Start no more nodes once this many have failed.",
+    )
+    per_pool = serializers.IntegerField(
+        required=False,
+        min_value=1,
+        max_value=MAX_NODES,
+        help_text="At most this many nodes of one pool at a time.",
+    )
+    defer_until = serializers.DateTimeField(
+        required=False, help_text="Keep trying nodes that are offline until then."
+    )
+
+    def validate(self, attrs: dict[str, Any]) -> dict[str, Any]:
+        return {name: value for name, value in attrs.items() if value is not None}
+
+
+class AttemptSerializer(serializers.ModelSerializer[Attempt]):
+    class Meta:
+        model = Attempt
+        fields = ["number", "started_at", "finished_at", "error"]
+
+
+class StepSerializer(serializers.ModelSerializer[RunStep]):
+    attempts = AttemptSerializer(many=True)
+
+    class Meta:
+        model = RunStep
+        fields = [
+            "name",
+            "title",
+            "state",
+            "verdict",
+            "diff",
+            "changed",
+            "irreversible",
+            "warning",
+            "attempts",
+        ]
+
+
+class ProblemSerializer(serializers.Serializer[Any]):
+    step = serializers.CharField()
+    cause = serializers.CharField()
+    remedy = serializers.CharField()
+
+
+class RunSummarySerializer(serializers.ModelSerializer[Run]):
+    node = serializers.CharField(source="node.name", allow_null=True)
+    cluster = serializers.CharField(source="cluster.name", allow_null=True)
+    error = serializers.CharField(allow_null=True)
+
+    class Meta:
+        model = Run
+        fields = [
+            *("id", "workflow", "node", "cluster", "params", "plan", "from_plan", "rollback_of", "parent"),
+            *("state", "changed", "error", "requested_by", "created_at", "started_at", "finished_at"),
+        ]
+
+
+class RunSerializer(RunSummarySerializer):
+    waiting_for = serializers.SerializerMethodField()
+    problems = ProblemSerializer(many=True)
+    warnings = serializers.ListField(child=serializers.CharField())
+    steps = StepSerializer(many=True)
+    children = serializers.SerializerMethodField()
+
+    class Meta(RunSummarySerializer.Meta):
+        fields = [
+            *RunSummarySerializer.Meta.fields,
+            *("waiting_for", "cancel_requested", "paused", "problems", "warnings", "steps", "children"),
+        ]
+
+    def get_waiting_for(self, run: Run) -> str | None:
+        return health.waiting_for(run) or None
+
+    def get_children(self, run: Run) -> list[int]:
+        return list(run.children.order_by("id").values_list("id", flat=True))
+
+
+class LogChunkSerializer(serializers.ModelSerializer[LogChunk]):
+    node = serializers.CharField(source="run.subject")
+    step = serializers.CharField(source="attempt.step.name")
+    attempt = serializers.IntegerField(source="attempt.number")
+
+    class Meta:
+        model = LogChunk
+        fields = ["run", "node", "step", "attempt", "time", "text"]
+
+
+class LogPageSerializer(serializers.Serializer[Any]):
+    results = LogChunkSerializer(many=True)
+    next = serializers.URLField(allow_null=True, help_text="Null once the run has ended and all is read.")
+    cursor = serializers.CharField(help_text="Send it as `after` to get only what is new.")
+
+
+class WorkflowSerializer(serializers.Serializer[Any]):
+    name = serializers.CharField()
+    description = serializers.CharField()
+    params = serializers.DictField(source="schema", help_text="A JSON Schema.")
+
+
+class WorkflowListSerializer(serializers.Serializer[Any]):
+    results = WorkflowSerializer(many=True)
+    next = serializers.URLField(allow_null=True)

@@ -1,0 +1,105 @@
+from typing import Any
+
+from django.db.models import QuerySet
+from drf_spectacular.utils import OpenApiParameter, extend_schema
+from rest_framework import mixins, views, viewsets
+from rest_framework.decorators import action
+from rest_framework.request import Request
+from rest_framework.response import Response
+from rest_framework.utils.urls import replace_query_param
+
+from controlplane.accounts.actor import Actor
+from controlplane.api.pagination import NewestFirst
+from provisioning import actions, run_log
+from provisioning.api import serializers
+from provisioning.engine.models import Run
+from provisioning.run_requests import RunRequest
+from provisioning.workflows import WORKFLOWS
+
+steers_run = extend_schema(request=None, responses={202: serializers.RunSerializer})
+
+
+class RunViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, viewsets.GenericViewSet[Run]):
+    """Workflows that were asked for, with their steps."""
+
+    pagination_class = NewestFirst
+    lookup_value_regex = r"\d{1,18}"
+    filterset_fields = ["workflow", "state", "plan", "node__name", "cluster__name", "parent__id"]
+
+    def get_queryset(self) -> QuerySet[Run]:
+        runs = Run.objects.select_related("node", "cluster").defer("cluster__admin_certificate")
+        return runs if self.action in ("list", "logs") else runs.prefetch_related("steps__attempts")
+
+    def get_serializer_class(self) -> Any:
+        return serializers.RunSummarySerializer if self.action == "list" else serializers.RunSerializer
+
+    def _accepted(self, run: Run) -> Response:
+        return Response(self.get_serializer(self.get_queryset().get(pk=run.pk)).data, status=202)
+
+    @extend_schema(
+        request=serializers.RunRequestSerializer,
+        responses={202: serializers.RunSerializer},
+        parameters=[
+            OpenApiParameter(
+                "Idempotency-Key", location="header", description="The same key gives the same run."
+            )
+        ],
+    )
+    def create(self, request: Request) -> Response:
+        """Start a workflow, or plan it."""
+        body = serializers.RunRequestSerializer(data=request.data)
+        body.is_valid(raise_exception=True)
+        key = request.headers.get("Idempotency-Key", "")
+        return self._accepted(
+            actions.start(RunRequest(**body.validated_data), actor=Actor.of(request), idempotency_key=key)
+        )
+
+    @steers_run
+    @action(detail=True, methods=["post"])
+    def cancel(self, request: Request, pk: str) -> Response:
+        """Stop at the next safe point, and clean up."""
+        actions.cancel(run := self.get_object(), actor=Actor.of(request))
+        return self._accepted(run)
+
+    @steers_run
+    @action(detail=True, methods=["post"])
+    def pause(self, request: Request, pk: str) -> Response:
+        """Start no more of a batch's nodes until it is resumed."""
+        actions.pause(run := self.get_object(), actor=Actor.of(request))
+        return self._accepted(run)
+
+    @steers_run
+    @action(detail=True, methods=["post"])
+    def resume(self, request: Request, pk: str) -> Response:
+        """Go on from the step that failed or was cancelled, or with a paused batch."""
+        actions.resume(run := self.get_object(), actor=Actor.of(request))
+        return self._accepted(run)
+
+    @steers_run
+    @action(detail=True, methods=["post"])
+    def rollback(self, request: Request, pk: str) -> Response:
+        """Start a new run that undoes what this one changed."""
+        return self._accepted(actions.rollback(self.get_object(), actor=Actor.of(request)))
+
+    @extend_schema(responses=serializers.LogPageSerializer, parameters=[OpenApiParameter("after")])
+    @action(detail=True, filter_backends=[], pagination_class=None)
+    def logs(self, request: Request, pk: str) -> Response:
+        """The log from a cursor on. A parent's holds its children's."""
+        run = self.get_object()  # before the log: if the run has ended by now, all of its log is stored
+        page = run_log.read(run, request.query_params.get("after", ""))
+        following = replace_query_param(request.build_absolute_uri(), "after", page.cursor)
+        answer = {
+            "results": page.chunks,
+            "cursor": page.cursor,
+            "next": following if page.has_more or not run.is_finished else None,
+        }
+        return Response(serializers.LogPageSerializer(answer).data)
+
+
+class WorkflowList(views.APIView):
+    @extend_schema(responses=serializers.WorkflowListSerializer)
+    def get(self, request: Request) -> Response:
+        """Every workflow, with the schema of its parameters."""
+        return Response(
+            serializers.WorkflowListSerializer({"results": WORKFLOWS.values(), "next": None}).data
+        )

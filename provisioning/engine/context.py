@@ -1,0 +1,147 @@
+"""What a step works with: its host, the stored outputs of the run, and the log."""
+
+from pathlib import Path
+from typing import Any
+
+from django.utils import timezone
+
+from controlplane.worker import stopping
+from nodes.models import Node
+from provisioning.engine.commands import Commands
+from provisioning.engine.hosts import Hosts
+from provisioning.engine.interruptions import Cancelled, HandOver
+from provisioning.engine.lease import Lease, LeaseLost
+from provisioning.engine.masking import Masker
+from provisioning.engine.models import Attempt, LogChunk, RunStep
+from provisioning.errors import Failure
+from provisioning.remote import facts
+from provisioning.remote.facts import Facts
+from provisioning.remote.shell import Script, Shell
+from provisioning.remote.spool import Spool
+
+
+class Context:
+    # The runner sets these before it calls a step.
+    step: RunStep
+    attempt: Attempt
+    cancellable: bool
+
+    def __init__(self, lease: Lease) -> None:
+        self.lease = lease
+        self.run = lease.run
+        self.rows = {row.name: row for row in self.run.steps.all()}
+        self.hosts = Hosts(lease)
+        self.planning = self.run.plan
+        self.foreseen = {row.name for row in self.rows.values() if self.planning and row.verdict == "needed"}
+        self.seen: dict[int, Facts] = {}
+        self._fresh: set[int] = set()
+        self._nodes: dict[int, Node] = {}
+
+    # The host.
+
+    @property
+    def node(self) -> Node:
+        node_id = self.step.node_id
+        if node_id is None:
+            raise Failure(f"{self.run.subject} has been deleted.", "Add it again and start a new run.")
+        if node_id not in self._nodes:
+            self._nodes[node_id] = Node.objects.select_related("credential", "via").get(pk=node_id)
+        return self._nodes[node_id]
+
+    @property
+    def shell(self) -> Shell:
+        """For scripts that only read. Changes go through `run_command`."""
+        return self.hosts.shell(self.node)
+
+    @property
+    def facts(self) -> Facts:
+        if self.node.pk not in self._fresh:
+            self.take_facts(self.shell.read(facts.SCRIPT))
+        return self.seen[self.node.pk]
+
+    def take_facts(self, output: bytes) -> None:
+        self.seen[self.node.pk] = facts.parse(output)
+        self._fresh.add(self.node.pk)
+
+    def forget_facts(self) -> None:
+        self._fresh.clear()
+
+    @property
+    def spool(self) -> Spool:
+        return Spool(self.shell, self.run.uid, self.lease.epoch)
+
+    def run_command(self, script: Script, *, seconds: int = 120, stoppable: bool = False) -> None:
+        """Run a changing script, once per attempt. A cancel stops it only if it is `stoppable`."""
+        Commands(self).run(script, seconds, stoppable)
+
+    def upload(self, path: Path, sha256: str) -> None:
+        """Send a file to the host's uploads, going on from where an earlier transfer was cut."""
+        size, offset = path.stat().st_size, self.spool.uploaded(sha256)
+        if offset < size:
+            self.log(f"Sending {size - offset} of {size} bytes.")
+            self.spool.upload(path, sha256, offset, self.pulse)
+
+    # The other steps.
+
+    def will_change(self, *steps: str) -> bool:
+        """In a plan, whether one of these earlier steps is needed. In a real run they have been applied."""
+        return not self.foreseen.isdisjoint(steps)
+
+    def has_changed(self, step: str) -> bool:
+        return step in self.rows and self.rows[step].changed
+
+    def outputs(self, step: str) -> dict[str, Any]:
+        saved: Any = self.rows[step].outputs if step in self.rows else {}
+        return dict(saved)
+
+    def remember(self, **outputs: Any) -> dict[str, Any]:
+        """Store outputs of this step, and return them all. One that is already stored keeps its value,
+        so what `undo` needs is not overwritten by a second attempt. One named `secret` is masked in logs.
+        """
+        return self.save(**(outputs | self.outputs(self.step.name)))
+
+    def save(self, **outputs: Any) -> dict[str, Any]:
+        merged: Any = self.outputs(self.step.name) | outputs
+        if merged != self.step.outputs:
+            with self.lease.fenced():
+                self.step.outputs = merged
+                self.step.save(update_fields=["outputs"])
+        return dict(merged)
+
+    # The engine.
+
+    @property
+    def masker(self) -> Masker:
+        return Masker([*self.hosts.passwords, *(self.outputs(name).get("secret", "") for name in self.rows)])
+
+    def log(self, line: str) -> None:
+        with self.lease.fenced():
+            LogChunk.objects.create(run=self.run, attempt=self.attempt, text=self.masker.text(line) + "\n")
+
+    @property
+    def waited(self) -> float:
+        """Seconds since this step first raised `Wait`."""
+        since = self.step.waiting_since
+        return (timezone.now() - since).total_seconds() if since else 0
+
+    @property
+    def cancelling(self) -> bool:
+        return self.cancellable and self.lease.cancel_requested
+
+    def stay_or_leave(self) -> None:
+        if self.lease.lost:
+            raise LeaseLost
+        if stopping.is_set():
+            raise HandOver
+
+    def pulse(self) -> None:
+        """Call this often during long work that can be dropped at any moment."""
+        self.stay_or_leave()
+        if self.cancelling:
+            raise Cancelled
+
+    def store_observations(self) -> None:
+        """Called in a fenced transaction as the worker's turn ends, unless the run is a plan."""
+
+    def close(self) -> None:
+        self.hosts.close()

@@ -1,0 +1,75 @@
+"""From a node in the inventory to a root shell on it, with its host key pinned on the way."""
+
+from functools import partial
+
+from nodes import actions
+from nodes.models import Node, SshEndpoint
+from nodes.ssh_keys import fingerprint
+from provisioning.engine.lease import Lease, release_database
+from provisioning.errors import Failure
+from provisioning.remote.shell import Shell
+from provisioning.remote.ssh import Connection, Login, Target
+
+
+class Hosts:
+    """The connections of one worker's turn on a run."""
+
+    def __init__(self, lease: Lease) -> None:
+        self._lease = lease
+        self._shells: dict[int, Shell] = {}
+        self.passwords: set[str] = set()
+
+    def shell(self, node: Node) -> Shell:
+        shell = self._shells.get(node.pk)
+        if shell is None or not shell.connection.is_open:
+            if shell:
+                shell.connection.close()
+            target = self._target(node)
+            release_database()
+            shell = self._shells[node.pk] = Shell(Connection(target))
+        release_database()
+        return shell
+
+    def close(self) -> None:
+        while self._shells:
+            self._shells.popitem()[1].connection.close()
+
+    def _target(self, endpoint: SshEndpoint) -> Target:
+        credential = endpoint.credential
+        self.passwords |= {credential.password, credential.sudo_password}
+        login = Login(
+            name=credential.name,
+            username=credential.username,
+            private_key=credential.private_key,
+            certificate=credential.certificate,
+            password=credential.password,
+            sudo_password=credential.sudo_password,
+        )
+        return Target(
+            name=endpoint.name,
+            address=endpoint.address,
+            port=endpoint.port,
+            login=login,
+            host_key=endpoint.host_key,
+            on_unknown_key=partial(self._pin_or_refuse, endpoint),
+            via=self._target(endpoint.via) if endpoint.via else None,
+        )
+
+    def _pin_or_refuse(self, endpoint: SshEndpoint, shown: str) -> None:
+        actor = self._lease.run.actor
+        with self._lease.fenced():
+            # Another run may have pinned a key since this row was read.
+            endpoint.refresh_from_db(
+                fields=["host_key", "offered_host_key"],
+                from_queryset=type(endpoint)._default_manager.select_for_update(no_key=True),
+            )
+            if not endpoint.host_key:
+                actions.write(endpoint, {"host_key": shown}, actor=actor, verb="pin-host-key")
+            elif endpoint.host_key != shown:
+                actions.write(endpoint, {"offered_host_key": shown}, actor=actor, verb="refuse-host-key")
+        if endpoint.host_key != shown:
+            raise Failure(
+                f"The host key of {endpoint} has changed: it shows {fingerprint(shown)}, "
+                f"but {endpoint.host_key_fingerprint} is pinned.",
+                "If the host was reinstalled, check the new key on its console and accept it on its page.",
+            )

@@ -1,0 +1,13 @@
+"""Why a step is left before its end, other than by an error."""
+
+
+class Cancelled(Exception):
+    """A user cancelled the run, and nothing of this step is running any more."""
+
+
+class HandOver(Exception):
+    """This worker is stopping. The run goes back to the queue as it is."""
+
+
+class Parked(Exception):
+    """The run has been put to sleep, and is no longer this worker's."""

@@ -1,0 +1,91 @@
+"""The right to work on a run. It expires by the database's clock, and each claim has a higher epoch."""
+
+import os
+import socket
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+from typing import Any
+
+from django.conf import settings
+from django.db import connection, transaction
+from django.db.models import F, Q, QuerySet
+from django.db.models.functions import Coalesce, Now
+
+from provisioning.engine.models import Run, RunState
+
+WORKER_NAME = f"{socket.gethostname()}:{os.getpid()}"
+
+
+class LeaseLost(Exception):
+    """The run is no longer ours. Nothing more may be written, here or on a host."""
+
+
+def after(seconds: float) -> Any:
+    return Now() + timedelta(seconds=seconds)
+
+
+def claimable() -> QuerySet[Run]:
+    due = Q(state__in=(RunState.QUEUED, RunState.WAITING), wake_at__lte=Now(), held=False)
+    orphaned = Q(state=RunState.RUNNING, lease_until__lte=Now())
+    return Run.objects.filter(due | orphaned)
+
+
+def release_database() -> None:
+    """Give the connection back to the pool before a wait. SQLite's are not scarce, and are kept."""
+    if connection.vendor != "sqlite" and not connection.in_atomic_block:
+        connection.close()
+
+
+class Lease:
+    def __init__(self, run: Run) -> None:
+        self.run = run
+        self.epoch = run.epoch
+        self.lost = False
+        self.cancel_requested = run.cancel_requested
+
+    @classmethod
+    def claim(cls, run_id: int) -> "Lease | None":
+        with transaction.atomic():
+            won = (
+                claimable()
+                .filter(pk=run_id)
+                .update(
+                    state=RunState.RUNNING,
+                    epoch=F("epoch") + 1,
+                    worker=WORKER_NAME,
+                    lease_until=after(settings.NODEYARD_LEASE_SECONDS),
+                    wake_at=None,
+                    started_at=Coalesce("started_at", Now()),
+                )
+            )
+            return cls(Run.objects.get(pk=run_id)) if won else None
+
+    def _ours(self) -> QuerySet[Run]:
+        return Run.objects.filter(
+            pk=self.run.pk, epoch=self.epoch, state=RunState.RUNNING, lease_until__gt=Now()
+        )
+
+    @contextmanager
+    def fenced(self, **changes: Any) -> Iterator[None]:
+        """A transaction that happens only while the run is ours. It renews the lease and sets `changes`."""
+        try:
+            with transaction.atomic():
+                if not self._ours().update(lease_until=after(settings.NODEYARD_LEASE_SECONDS), **changes):
+                    self.lost = True
+                    raise LeaseLost
+                yield
+        finally:
+            release_database()
+
+    def renew(self, **changes: Any) -> None:
+        with self.fenced(**changes):
+            self.cancel_requested = Run.objects.values_list("cancel_requested", flat=True).get(pk=self.run.pk)
+
+    def park(self, seconds: float, waiting_for: str, **changes: Any) -> None:
+        # An event that came while the run was ours has already set wake_at, and must not be slept through.
+        wake_at = Coalesce("wake_at", after(seconds))
+        self.renew(state=RunState.WAITING, waiting_for=waiting_for, wake_at=wake_at, **changes)
+
+    def hand_over(self) -> None:
+        self.renew(state=RunState.QUEUED, wake_at=Now())

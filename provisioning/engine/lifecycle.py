@@ -1,0 +1,104 @@
+"""How a run begins, is woken, ends and begins again. Callers hold a transaction."""
+
+from collections.abc import Iterable, Sequence
+from functools import partial
+from typing import Any
+
+import structlog
+from django.db import transaction
+from django.db.models import Q
+from django.db.models.functions import Now
+
+from controlplane.audit.events import record
+from controlplane.celery import app
+from provisioning.engine.models import UNFINISHED, UNFINISHED_STEP, Attempt, Run, RunState, RunStep, StepState
+from provisioning.engine.step import Step
+
+TASK = "nodeyard.work-on-run"
+log = structlog.get_logger(__name__)
+
+
+def send(run_id: int) -> bool:
+    """Tell a worker to look at a run. If that fails, a sweeper will do it again."""
+    try:
+        with app.connection_for_write() as broker:
+            broker.ensure_connection(max_retries=0)
+            app.send_task(TASK, [run_id], connection=broker, retry=False, ignore_result=True)
+    except Exception as error:
+        log.warning("the queue cannot be reached", run=run_id, error=str(error))
+        return False
+    return True
+
+
+def wake(run_id: int, **changes: Any) -> None:
+    Run.objects.filter(pk=run_id, state__in=UNFINISHED).update(wake_at=Now(), **changes)
+    transaction.on_commit(partial(send, run_id))
+
+
+def step_rows(run: Run, steps: Iterable[Step[Any]]) -> list[RunStep]:
+    return [
+        RunStep(
+            run=run,
+            name=step.name,
+            title=step.title,
+            node=step.node or run.node,
+            irreversible=step.irreversible,
+            repeats=step.repeats or step.always,
+        )
+        for step in steps
+    ]
+
+
+def finish(run: Run, state: RunState, note: str = "") -> None:
+    run.refresh_from_db(fields=["changed", "problems", "notes"])
+    run.state = state
+    run.notes += [note] if note else []
+    Run.objects.filter(pk=run.pk).update(
+        state=state,
+        finished_at=Now(),
+        waiting_for="",
+        wake_at=None,
+        lease_until=None,
+        held=False,
+        notes=run.notes,
+    )
+    run.steps.filter(state__in=UNFINISHED_STEP).update(state=StepState.SKIPPED)
+    Attempt.objects.filter(step__run=run, finished_at=None).update(finished_at=Now())
+    run.locks.all().delete()
+    if not run.plan:
+        record(run.actor, f"run.{state}", run, after={"changed": run.changed, "error": run.error})
+    if run.parent_id:
+        # Afterwards, because a parent that is being cancelled holds its own row and waits for this one.
+        transaction.on_commit(partial(wake, run.parent_id))
+    log.info("run ended", run=run.pk, state=str(state))
+
+
+def cancel(runs: Sequence[Run], note: str = "") -> None:
+    """End at once those that have nothing to stop or clean up, and ask the others' workers."""
+    for run in runs:
+        untouched = Q(held=True) | Q(epoch=0)
+        if Run.objects.filter(untouched, pk=run.pk, state__in=UNFINISHED).update(cancel_requested=True):
+            finish(run, RunState.CANCELLED, note)
+        else:
+            wake(run.pk, cancel_requested=True)
+
+
+def reopen(run: Run, *, held: bool = False) -> bool:
+    """Queue a run that has ended again, from the step that stopped it. False if someone else just did."""
+    stopped = Run.objects.filter(pk=run.pk).exclude(state__in=UNFINISHED)
+    fresh = {
+        "problems": [],
+        "cancel_requested": False,
+        "paused": False,
+        "finished_at": None,
+        "defer_until": None,
+    }
+    notes = run.notes if run.rollback_of_id else []  # a rollback's notes say what it leaves, and still hold
+    if not stopped.update(state=RunState.QUEUED, held=held, wake_at=Now(), notes=notes, **fresh):
+        return False
+    run.steps.filter(~Q(state=StepState.SUCCEEDED) | Q(repeats=True)).update(
+        state=StepState.PENDING, waiting_since=None, failing_since=None, retries=0
+    )
+    if not held:
+        wake(run.pk)
+    return True

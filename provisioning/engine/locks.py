@@ -1,0 +1,36 @@
+"""One run at a time on a node or a cluster. A lock is a row, held until its run ends."""
+
+from collections.abc import Mapping
+
+from django.db import IntegrityError, models, transaction
+
+from controlplane.errors import Conflict
+from provisioning.engine.models import Lock, Run
+
+
+def key(item: models.Model) -> str:
+    return f"{item._meta.model_name}:{item.pk}"
+
+
+def holder(item: models.Model) -> Run | None:
+    return Run.objects.filter(locks__key=key(item)).first()
+
+
+def busy(item: models.Model, run: Run | None) -> Conflict:
+    return Conflict(
+        f"{item} is busy with {run or 'a run that has just ended'}.",
+        "Wait for that run to end, or cancel it.",
+        field="nodes",
+        run=run.pk if run else None,
+    )
+
+
+def take(wanted: Mapping[models.Model, Run]) -> None:
+    """All of the locks or none, in one order so that two callers cannot wait for each other."""
+    locks = sorted((Lock(key=key(item), run=run) for item, run in wanted.items()), key=lambda lock: lock.key)
+    try:
+        with transaction.atomic():
+            Lock.objects.bulk_create(locks)
+    except IntegrityError:
+        taken = next((item for item in wanted if holder(item)), next(iter(wanted)))
+        raise busy(taken, holder(taken)) from None

@@ -1,0 +1,214 @@
+"""A run and all that it has done. These rows are the only truth; a worker's memory is a cache of them."""
+
+import secrets
+
+from django.db import models
+from django.db.models import Q
+
+from controlplane.accounts.actor import Actor
+from controlplane.encryption import EncryptedDictField
+from nodes.models import Cluster, Node
+
+
+class RunState(models.TextChoices):
+    QUEUED = "queued"
+    RUNNING = "running"
+    WAITING = "waiting"
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+
+
+class StepState(models.TextChoices):
+    PENDING = "pending"
+    RUNNING = "running"
+    WAITING = "waiting"
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+    SKIPPED = "skipped"
+
+
+UNFINISHED = (RunState.QUEUED, RunState.RUNNING, RunState.WAITING)
+UNFINISHED_STEP = (StepState.PENDING, StepState.RUNNING, StepState.WAITING)
+
+
+def new_uid() -> str:
+    return secrets.token_hex(6)
+
+
+class Run(models.Model):
+    # What was asked for.
+    workflow = models.CharField(max_length=64)
+    params = models.JSONField(default=dict)
+    node = models.ForeignKey(Node, models.SET_NULL, null=True, related_name="runs")
+    subject = models.CharField(max_length=320, help_text="The node's name as it was, or a batch's size.")
+    cluster = models.ForeignKey(Cluster, models.SET_NULL, null=True, related_name="runs")
+    plan = models.BooleanField(default=False)
+    from_plan = models.ForeignKey("self", models.PROTECT, null=True, related_name="applications")
+    rollback_of = models.ForeignKey("self", models.PROTECT, null=True, related_name="rollbacks")
+    parent = models.ForeignKey("self", models.CASCADE, null=True, related_name="children")
+    batch = models.JSONField(null=True, help_text="A parent's rules for starting its children.")
+    defer_until = models.DateTimeField(null=True)
+
+    # Who asked.
+    requested_by = models.CharField(max_length=200)
+    source = models.CharField(max_length=200)
+    request_id = models.CharField(max_length=64, blank=True)
+    idempotency_key = models.CharField(max_length=200, blank=True)
+    request_digest = models.CharField(max_length=64, blank=True)
+
+    # Who works on it, and when.
+    uid = models.CharField(
+        max_length=12, default=new_uid, help_text="Its name on hosts; ids can repeat there."
+    )
+    epoch = models.PositiveIntegerField(default=0)
+    worker = models.CharField(max_length=200, blank=True)
+    lease_until = models.DateTimeField(null=True)
+    wake_at = models.DateTimeField(null=True)
+    held = models.BooleanField(default=False, help_text="A child that its parent has yet to let go.")
+    paused = models.BooleanField(default=False)
+    cancel_requested = models.BooleanField(default=False)
+
+    # How it went.
+    state = models.CharField(max_length=16, choices=RunState, default=RunState.QUEUED)
+    waiting_for = models.TextField(blank=True)
+    changed = models.BooleanField(default=False)
+    problems = models.JSONField(default=list, help_text="Each with its step, cause and remedy.")
+    notes = models.JSONField(default=list, help_text="Warnings that belong to no step.")
+    created_at = models.DateTimeField(auto_now_add=True)
+    started_at = models.DateTimeField(null=True)
+    finished_at = models.DateTimeField(null=True)
+
+    class Meta:
+        indexes = [models.Index(fields=["state", "wake_at"])]
+        constraints = [
+            models.UniqueConstraint(
+                fields=["requested_by", "idempotency_key"],
+                condition=~Q(idempotency_key=""),
+                name="one_run_per_idempotency_key",
+            )
+        ]
+
+    def __str__(self) -> str:
+        return f"run {self.pk}: {self.title}"
+
+    @property
+    def title(self) -> str:
+        prefix = "plan " if self.plan else "roll back " if self.rollback_of_id else ""
+        return f"{prefix}{self.workflow} {self.subject}"
+
+    @property
+    def is_finished(self) -> bool:
+        return self.state not in UNFINISHED
+
+    @property
+    def is_batch(self) -> bool:
+        return self.batch is not None
+
+    @property
+    def error(self) -> str | None:
+        return " ".join(f"{problem['cause']} {problem['remedy']}" for problem in self.problems) or None
+
+    @property
+    def warnings(self) -> list[str]:
+        return [*self.notes, *(step.warning for step in self.steps.all() if step.warning)]
+
+    @property
+    def actor(self) -> Actor:
+        """Whoever asked answers for what the run does. Their permission was checked when they asked."""
+        return Actor(self.requested_by, self.source, self.request_id)
+
+
+class RunStep(models.Model):
+    run = models.ForeignKey(Run, models.CASCADE, related_name="steps")
+    name = models.CharField(max_length=100)
+    title = models.CharField(max_length=200)
+    node = models.ForeignKey(Node, models.SET_NULL, null=True, related_name="+")
+    irreversible = models.BooleanField(default=False)
+    repeats = models.BooleanField(default=False, help_text="Runs again when its run is resumed.")
+
+    state = models.CharField(max_length=16, choices=StepState, default=StepState.PENDING)
+    verdict = models.CharField(max_length=16, blank=True)
+    diff = models.TextField(blank=True)
+    warning = models.TextField(blank=True)
+    changed = models.BooleanField(default=False, help_text="Set before the change begins.")
+    outputs = EncryptedDictField(default=dict)
+    waiting_since = models.DateTimeField(null=True)
+    failing_since = models.DateTimeField(null=True)
+    retries = models.PositiveIntegerField(default=0)
+
+    class Meta:
+        ordering = ["id"]
+        constraints = [models.UniqueConstraint(fields=["run", "name"], name="step_name_unique_in_run")]
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class Attempt(models.Model):
+    step = models.ForeignKey(RunStep, models.CASCADE, related_name="attempts")
+    number = models.PositiveIntegerField()
+    started_at = models.DateTimeField(auto_now_add=True)
+    finished_at = models.DateTimeField(null=True)
+    error = models.TextField(blank=True)
+
+    class Meta:
+        ordering = ["id"]
+        constraints = [models.UniqueConstraint(fields=["step", "number"], name="attempt_number_unique")]
+
+    def __str__(self) -> str:
+        return f"attempt {self.number}"
+
+
+class Command(models.Model):
+    """A changing command on a host. The row is written before the command is launched."""
+
+    attempt = models.ForeignKey(Attempt, models.CASCADE, related_name="commands")
+    name = models.CharField(max_length=100)
+    unit = models.CharField(max_length=250)
+    stoppable = models.BooleanField()
+    offset = models.PositiveIntegerField(default=0, help_text="How much of its output is in the log.")
+    outcome = models.CharField(max_length=16, blank=True, help_text="Empty while it may be running.")
+    exit_status = models.IntegerField(null=True)
+    discarded = models.BooleanField(default=False)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["attempt", "name"], name="command_once_per_attempt")]
+
+    def __str__(self) -> str:
+        return self.unit
+
+
+class LogChunk(models.Model):
+    run = models.ForeignKey(Run, models.CASCADE, related_name="log", db_index=False)
+    attempt = models.ForeignKey(Attempt, models.CASCADE, related_name="log")
+    time = models.DateTimeField(auto_now_add=True, db_index=True)
+    text = models.TextField()
+
+    class Meta:
+        ordering = ["id"]
+        indexes = [models.Index(fields=["run", "id"])]
+
+    def __str__(self) -> str:
+        return self.text
+
+
+class Lock(models.Model):
+    key = models.CharField(max_length=64, unique=True)
+    run = models.ForeignKey(Run, models.CASCADE, related_name="locks")
+
+    def __str__(self) -> str:
+        return self.key
+
+
+class Worker(models.Model):
+    """A worker's sign of life. Nothing depends on it but what people are told."""
+
+    name = models.CharField(max_length=200, unique=True)
+    seen_at = models.DateTimeField()
+    threads = models.PositiveIntegerField()
+    busy = models.PositiveIntegerField()
+
+    def __str__(self) -> str:
+        return self.name

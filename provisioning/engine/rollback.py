@@ -1,0 +1,29 @@
+"""Turning what a run changed into the steps that take it back."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from provisioning.engine.models import Run
+from provisioning.engine.step import Step
+
+
+@dataclass
+class Rollback:
+    steps: list[Step[Any]] = field(default_factory=list)
+    left: list[str] = field(default_factory=list)
+
+
+def rollback_of(run: Run, steps: Sequence[Step[Any]]) -> Rollback:
+    by_name = {step.name: step for step in steps}
+    rollback, past_return = Rollback(), False
+    for row in reversed(run.steps.filter(changed=True)):
+        step = by_name.get(row.name)
+        saved: Any = row.outputs
+        inverses = None if step is None or step.irreversible or past_return else step.undo(saved)
+        if inverses is None:
+            rollback.left.append(f"Not undone: {row.title}.")
+        taken = {earlier.name for earlier in rollback.steps}
+        rollback.steps += [inverse for inverse in inverses or () if inverse.name not in taken]
+        past_return |= bool(step and step.final)
+    return rollback

@@ -1,0 +1,234 @@
+"""One worker's turn on a run: from its first unfinished step until it ends, sleeps or is handed over."""
+
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any, NoReturn
+
+import structlog
+from django.db import Error as DatabaseError
+from django.utils import timezone
+
+from provisioning.engine import lifecycle, retries
+from provisioning.engine.commands import Commands
+from provisioning.engine.context import Context
+from provisioning.engine.interruptions import Cancelled, HandOver, Parked
+from provisioning.engine.lease import LeaseLost, release_database
+from provisioning.engine.models import UNFINISHED_STEP, RunState, RunStep, StepState
+from provisioning.engine.step import Blocked, Done, Needed, Step, Verdict, Wait
+from provisioning.errors import Failure, Transient, Unreachable
+from provisioning.remote.spool import Fenced
+
+# A short wait keeps its thread and its connections, which is quicker than making them again.
+SHORT_WAIT_SECONDS = 10
+POLL_SECONDS = 0.3
+PARK_SECONDS = 2
+DEFER_SECONDS = 15
+MAX_DIFF = 64 * 1024
+
+log = structlog.get_logger(__name__)
+
+
+class Runner:
+    def __init__(self, ctx: Context, steps: Sequence[Step[Any]]) -> None:
+        self.ctx, self.lease, self.run = ctx, ctx.lease, ctx.run
+        self.steps = {step.name: step for step in steps}
+
+    def take_turn(self) -> None:
+        try:
+            for row in self.ctx.rows.values():
+                if row.state in UNFINISHED_STEP:
+                    self.ctx.stay_or_leave()
+                    self._reach(row)
+            with self.lease.fenced():
+                self._store_observations()
+                lifecycle.finish(self.run, self._outcome())
+        except HandOver:
+            self.lease.hand_over()
+            lifecycle.send(self.run.pk)
+        except Parked:
+            pass
+        finally:
+            self.ctx.close()
+
+    def _outcome(self) -> RunState:
+        states = {row.state for row in self.ctx.rows.values()}
+        if StepState.FAILED in states:
+            return RunState.FAILED
+        return RunState.CANCELLED if StepState.CANCELLED in states else RunState.SUCCEEDED
+
+    def _reach(self, row: RunStep) -> None:
+        step = self.steps.get(row.name) or _Unknown()
+        if self._outcome() != RunState.SUCCEEDED and (self.run.plan or not step.always):
+            return  # marked as skipped when the run ends
+        self._begin(row, step)
+        try:
+            self._attempt(step)
+        except Cancelled:
+            self._end(StepState.CANCELLED, "Cancelled.")
+        except Transient as error:
+            self._retry_or_fail(error)
+        except Failure as error:
+            self._fail([error])
+        except (DatabaseError, Fenced, HandOver, LeaseLost, Parked):
+            raise
+        except Exception as error:
+            log.exception("a step raised an unexpected error", step=row.name)
+            cause = f"Nodeyard itself failed in this step: {type(error).__name__}."
+            self._fail([Failure(cause, "Report it with the traceback from the worker's log.")])
+
+    def _begin(self, row: RunStep, step: Step[Any]) -> None:
+        ctx = self.ctx
+        ctx.step, ctx.cancellable = row, not step.always
+        self.lease.renew(waiting_for="")
+        with self.lease.fenced():
+            last = row.attempts.last()
+            if last and not last.finished_at:
+                ctx.attempt = last
+            else:
+                ctx.attempt = row.attempts.create(number=last.number + 1 if last else 1)
+            _update(row, state=StepState.RUNNING)
+
+    def _attempt(self, step: Step[Any]) -> None:
+        ctx = self.ctx
+        if not ctx.step.changed:
+            ctx.pulse()
+        Commands(ctx).settle()
+        verdict = step.check(ctx)
+        while isinstance(verdict, Needed) and not self.run.plan:
+            ctx.pulse()
+            self._note(step, verdict)
+            try:
+                step.apply(ctx)
+            except Wait as wait:
+                self._wait(wait)
+                verdict = step.check(ctx)
+                continue
+            verdict = step.check(ctx)
+            if isinstance(verdict, Needed):
+                cause = f"'{step.title}' was carried out, but is still needed: {verdict.diff.strip()[:300]}"
+                raise Failure(cause, "Look for what undoes it on the host or in the cluster, then resume.")
+        self._note(step, verdict)
+        if isinstance(verdict, Blocked):
+            self._fail(verdict.problems)
+        else:
+            self._end(StepState.SUCCEEDED, self._last_line(verdict))
+
+    def _note(self, step: Step[Any], verdict: Verdict) -> None:
+        """Store a verdict. A step that was applied keeps the one that says what it changed."""
+        ctx, row = self.ctx, self.ctx.step
+        needed = isinstance(verdict, Needed)
+        changes = {"warning": ctx.masker.text(verdict.warning) or row.warning * row.changed}
+        if isinstance(verdict, Blocked):
+            changes["verdict"] = verdict.name
+        elif not row.changed:
+            changes |= {"verdict": verdict.name, "diff": stored_diff(ctx, verdict)}
+        elif row.verdict == Blocked.name:
+            changes["verdict"] = Needed.name
+        begins_change = needed and step.changes and not row.changed
+        if self.run.plan and needed:
+            ctx.foreseen.add(row.name)
+        if begins_change or any(getattr(row, name) != value for name, value in changes.items()):
+            self.run.changed |= begins_change
+            with self.lease.fenced(changed=self.run.changed):
+                _update(row, changed=row.changed or (begins_change and not self.run.plan), **changes)
+
+    def _last_line(self, verdict: Verdict) -> str:
+        if isinstance(verdict, Done):
+            line = (
+                "Done, and checked."
+                if self.ctx.step.changed or self.ctx.step.waiting_since
+                else "Nothing to change."
+            )
+        else:
+            line = "Needed."
+        return f"{line} {verdict.warning}".strip()
+
+    def _wait(self, wait: Wait) -> None:
+        ctx, row = self.ctx, self.ctx.step
+        if row.waiting_since is None:
+            ctx.log(f"Waiting for {wait.what}, for up to {wait.seconds:.0f} s.")
+        with self.lease.fenced(waiting_for=ctx.masker.text(wait.what)):
+            _update(row, waiting_since=row.waiting_since or timezone.now(), failing_since=None)
+        waited = ctx.waited
+        if waited > wait.seconds:
+            raise Failure(f"Waited {wait.seconds:.0f} s for {wait.what}. {wait.status}".strip(), wait.remedy)
+        if waited > SHORT_WAIT_SECONDS:
+            self._park(PARK_SECONDS, wait.what)
+        release_database()
+        time.sleep(POLL_SECONDS)
+        ctx.forget_facts()
+
+    def _retry_or_fail(self, error: Transient) -> None:
+        ctx, row, run = self.ctx, self.ctx.step, self.run
+        self.lease.renew()
+        may_be_running = Commands(ctx).unsettled().filter(outcome="").exists()
+        delay = retries.next_delay(row, has_changed=run.changed and not run.plan)
+        if ctx.cancelling and not may_be_running:
+            self._end(StepState.CANCELLED, f"{error.cause} Cancelled.")
+        elif isinstance(error, Unreachable) and run.defer_until and not run.changed:
+            self._defer(error)
+        elif delay is None:
+            unseen = Failure("Its last command may still be running.", "A resume will pick it up.")
+            self._fail([error, unseen] if may_be_running else [error])
+        else:
+            with self.lease.fenced():
+                self._end(StepState.WAITING, f"{error.cause} Trying again in {delay:.0f} s.", error.cause)
+                _update(row, retries=row.retries + 1, failing_since=row.failing_since or timezone.now())
+            self._park(delay, f"another attempt. {error.cause}")
+
+    def _defer(self, error: Unreachable) -> NoReturn:
+        """Give the place in the batch to another node, until the parent lets this one try again."""
+        self._end(StepState.WAITING, f"{error.cause} Deferred.", error.cause)
+        with suppress(Parked):
+            self._park(DEFER_SECONDS, f"{self.run.subject} to come online", held=True)
+        assert self.run.parent_id
+        lifecycle.wake(self.run.parent_id)
+        raise Parked
+
+    def _park(self, seconds: float, waiting_for: str, **changes: Any) -> NoReturn:
+        with self.lease.fenced():
+            _update(self.ctx.step, state=StepState.WAITING)
+            self._store_observations()
+            self.lease.park(seconds, self.ctx.masker.text(waiting_for), **changes)
+        raise Parked
+
+    def _fail(self, problems: Sequence[Failure]) -> None:
+        mask, step = self.ctx.masker.text, self.ctx.step.name
+        self.run.problems += [
+            {"step": step, "cause": mask(one.cause), "remedy": mask(one.remedy)} for one in problems
+        ]
+        text = "\n".join(map(str, problems))
+        with self.lease.fenced(problems=self.run.problems):
+            self._end(StepState.FAILED, text, text)
+
+    def _end(self, state: StepState, line: str, error: str = "") -> None:
+        """End the attempt. Its last line is stored with that, so a finished step has its whole log."""
+        ctx = self.ctx
+        with self.lease.fenced():
+            ctx.log(line)
+            _update(ctx.attempt, finished_at=timezone.now(), error=ctx.masker.text(error))
+            _update(ctx.step, state=state)
+        if state != StepState.SUCCEEDED:
+            ctx.forget_facts()
+        log.info("step ended", step=ctx.step.name, attempt=ctx.attempt.number, state=str(state))
+
+    def _store_observations(self) -> None:
+        if not self.run.plan:
+            self.ctx.store_observations()
+
+
+def stored_diff(ctx: Context, verdict: Verdict) -> str:
+    return ctx.masker.text(verdict.diff)[:MAX_DIFF]
+
+
+def _update(row: Any, **changes: Any) -> None:
+    for name, value in changes.items():
+        setattr(row, name, value)
+    row.save(update_fields=list(changes))
+
+
+class _Unknown(Step[Context]):
+    def check(self, ctx: Context) -> Verdict:
+        cause = f"This release of Nodeyard has no step named {ctx.step.name} in {ctx.run.workflow}."
+        return Blocked([Failure(cause, "Run the same release on every worker, or start a new run.")])

@@ -1,0 +1,74 @@
+"""What a step is: `check` reads, `apply` changes, and `undo` says which steps would take that back."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
+
+from nodes.models import Node
+from provisioning.errors import Failure
+
+if TYPE_CHECKING:
+    from provisioning.engine.context import Context
+
+C = TypeVar("C", bound="Context")
+
+
+@dataclass(frozen=True)
+class Done:
+    name: ClassVar[str] = "done"
+    diff: ClassVar[str] = ""
+    warning: str = ""
+
+
+@dataclass(frozen=True)
+class Needed:
+    name: ClassVar[str] = "needed"
+    diff: str
+    warning: str = ""
+
+
+@dataclass(frozen=True)
+class Blocked:
+    name: ClassVar[str] = "blocked"
+    diff: ClassVar[str] = ""
+    warning: ClassVar[str] = ""
+    problems: Sequence[Failure]
+
+
+Verdict = Done | Needed | Blocked
+
+
+def unless(problems: Iterable[Failure], otherwise: Verdict = Done()) -> Verdict:
+    """Blocked by all of the problems at once, if there are any."""
+    found = list(problems)
+    return Blocked(found) if found else otherwise
+
+
+class Wait(Exception):
+    """Raised by `apply`: come back to this step, from its `check`, until `seconds` have passed."""
+
+    def __init__(self, what: str, seconds: float, remedy: str, *, status: str = "") -> None:
+        self.what, self.seconds, self.remedy, self.status = what, seconds, remedy, status
+
+
+class Step(Generic[C]):
+    name: str  # stored in runs, so it stays the same in every release
+    title: str
+    node: Node | None = None  # where it works, if not on the run's own node
+
+    changes = True  # False for one that only looks or waits
+    always = False  # runs after a failure or a cancel too
+    repeats = False  # runs again on resume, because what it made or saw does not last
+    irreversible = False  # a rollback leaves its work, and says so
+    final = False  # once it has begun, the steps before it cannot be undone either
+
+    def check(self, ctx: C) -> Verdict:
+        raise NotImplementedError
+
+    def apply(self, ctx: C) -> None:
+        """May be entered again after a wait or a crash, whenever `check` still says needed."""
+        raise NotImplementedError
+
+    def undo(self, saved: dict[str, Any]) -> Sequence["Step[C]"] | None:
+        """The steps that take this one back, given what `apply` saved; None if this time nothing can."""
+        return ()

@@ -1,0 +1,5 @@
+"""Where Django looks for this app's models."""
+
+from provisioning.engine.models import Attempt, Command, Lock, LogChunk, Run, RunStep, Worker
+
+__all__ = ["Attempt", "Command", "Lock", "LogChunk", "Run", "RunStep", "Worker"]

@@ -1,0 +1,136 @@
+"""Binaries from upstream or a mirror, checked against their published checksum and cached on the worker."""
+
+import fcntl
+import hashlib
+import re
+import shutil
+import tarfile
+import tempfile
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+
+import requests
+
+from provisioning.errors import Failure, Transient
+
+MAX_BYTES = 1024**3
+MIRROR_REMEDY = "Check the version, and that the worker can reach it; or set NODEYARD_MIRROR_URL to a mirror."
+
+
+@dataclass(frozen=True)
+class Artifact:
+    title: str
+    location: str  # its upstream address without https://, which is also its path on a mirror
+    checksums: str
+    member: str = ""  # the file to take, if it is an archive
+
+
+def kubernetes(program: str, version: str, architecture: str) -> Artifact:
+    location = f"dl.k8s.io/release/{version}/bin/linux/{architecture}/{program}"
+    return Artifact(f"{program} {version}", location, f"{location}.sha256")
+
+
+def yurthub(version: str, architecture: str) -> Artifact:
+    release = f"github.com/openyurtio/openyurt/releases/download/{version}"
+    archive = f"{release}/yurthub-{version}-linux-{architecture}.tar.gz"
+    return Artifact(
+        f"YurtHub {version}", archive, f"{release}/sha256sums.txt", f"linux-{architecture}/yurthub"
+    )
+
+
+@dataclass(frozen=True)
+class Cache:
+    folder: Path
+    mirror: str
+    pulse: Callable[[], None]
+
+    def fetch(self, artifact: Artifact) -> Path:
+        """The binary's path. The file's name is its SHA-256."""
+        url = self._url(artifact.location)
+        slot = self.folder / hashlib.sha256(url.encode()).hexdigest()[:16]
+        slot.mkdir(parents=True, exist_ok=True)
+        with slot.with_suffix(".lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)  # of many runs that want it, one downloads
+            for entry in slot.iterdir():
+                if entry.is_file() and _sha256(entry) == entry.name:
+                    return entry
+            shutil.rmtree(slot)  # what is there is damaged, or left by a worker that was killed
+            slot.mkdir()
+            with tempfile.TemporaryDirectory(dir=slot) as scratch:
+                binary = self._download(artifact, Path(scratch))
+                return binary.rename(slot / _sha256(binary))
+
+    def _download(self, artifact: Artifact, scratch: Path) -> Path:
+        expected = self._published_checksum(artifact)
+        download = scratch / "download"
+        with download.open("wb") as file:
+            file.writelines(self._get(artifact.location, MAX_BYTES))
+        if _sha256(download) != expected:
+            raise Failure(
+                f"{artifact.title} from {_shown(self._url(artifact.location))} does not match its checksum.",
+                "Do not use that copy: repair the mirror, or choose another.",
+            )
+        return _extract(download, artifact) if artifact.member else download
+
+    def _published_checksum(self, artifact: Artifact) -> str:
+        listing = b"".join(self._get(artifact.checksums, 1024 * 1024)).decode(errors="replace")
+        name = artifact.location.rpartition("/")[2]
+        match = re.search(rf"(?m)^([0-9a-fA-F]{{64}})(\s+\*?(\S*/)?{re.escape(name)})?\s*$", listing)
+        if not match:
+            raise Failure(
+                f"{_shown(self._url(artifact.checksums))} has no checksum for {name}.", MIRROR_REMEDY
+            )
+        return match[1].lower()
+
+    def _url(self, location: str) -> str:
+        return f"{self.mirror}/{location}" if self.mirror else f"https://{location}"
+
+    def _get(self, location: str, limit: int) -> Iterator[bytes]:
+        url = self._url(location)
+        try:
+            with requests.get(url, stream=True, timeout=(10, 30)) as response:
+                if response.status_code != 200:
+                    kind = (
+                        Transient if response.status_code >= 500 or response.status_code == 429 else Failure
+                    )
+                    raise kind(f"{_shown(url)} answered {response.status_code}.", MIRROR_REMEDY)
+                size = 0
+                for block in response.iter_content(1024 * 1024):
+                    self.pulse()
+                    size += len(block)
+                    if size > limit:
+                        raise Failure(f"{_shown(url)} is larger than {limit} bytes.", MIRROR_REMEDY)
+                    yield block
+        except requests.RequestException as error:
+            raise Transient(
+                f"Cannot download {_shown(url)}: {type(error).__name__}.", MIRROR_REMEDY
+            ) from None
+
+
+def _shown(url: str) -> str:
+    return re.sub(r"//[^/]*@", "//", url)  # a mirror's address may hold a password
+
+
+def _extract(archive: Path, artifact: Artifact) -> Path:
+    binary = archive.with_name("binary")
+    try:
+        with tarfile.open(archive) as tar, binary.open("wb") as file:
+            member = tar.extractfile(artifact.member)
+            if member is None or tar.getmember(artifact.member).size > MAX_BYTES:
+                raise KeyError(artifact.member)
+            shutil.copyfileobj(member, file)
+    except (tarfile.TarError, EOFError, KeyError):
+        raise Failure(f"The archive of {artifact.title} has no {artifact.member}.", MIRROR_REMEDY) from None
+    return binary
+
+
+def _sha256(path: Path) -> str:
+    return _sha256_as_of(path, path.stat().st_ctime_ns)
+
+
+@lru_cache(maxsize=64)
+def _sha256_as_of(path: Path, changed_at: int) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -1,0 +1,184 @@
+"""What a host looks like now: one script, and pure functions that parse its output."""
+
+import ipaddress
+import re
+import time
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from pathlib import Path, PurePosixPath
+
+from provisioning.remote import paths, sections
+from provisioning.remote.shell import Script
+
+BOOT_ID = "/proc/sys/kernel/random/boot_id"
+FILES = (
+    *("/etc/os-release", "/etc/machine-id", BOOT_ID, "/proc/meminfo", "/proc/swaps", "/proc/net/if_inet6"),
+    *("/proc/self/mountinfo", paths.IP_FORWARD, paths.MODULES, paths.SYSCTLS, paths.CONTAINERD_CONFIG),
+    *(paths.CA_CERTIFICATE, paths.KUBELET_KUBECONFIG, paths.KUBELET_FLAGS, *paths.KUBELET_EXTRA_FLAGS),
+    *(paths.KUBELET_UNIT, paths.KUBELET_DROP_IN, paths.HUB_UNIT, paths.HUB_DROP_IN, paths.HUB_KUBECONFIG),
+)
+CERTIFICATES = (paths.KUBELET_CERTIFICATE, paths.HUB_CERTIFICATE)
+PATHS = (
+    *(paths.BOOTSTRAP_KUBECONFIG, f"{paths.MANIFESTS}/*", "/usr/bin/kubeadm", "/usr/bin/kubelet"),
+    *(paths.HUB_BINARY, paths.HUB_FOLDER, paths.HUB_CACHE, "/run/systemd/system"),
+)
+PROGRAMS = ("kubeadm", "kubelet", "conntrack")
+UNITS = ("containerd", "kubelet", "yurthub")
+ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
+
+SCRIPT = Script.load(
+    Path(__file__).parent / "sh/facts.sh",
+    mark=sections.MARK,
+    files=" ".join(FILES),
+    certificates=" ".join(CERTIFICATES),
+    paths=" ".join(PATHS),
+    programs=" ".join(PROGRAMS),
+    units=" ".join(UNITS),
+)
+
+
+@dataclass(frozen=True)
+class Unit:
+    exists: bool = False
+    active: bool = False
+    stopped: bool = True  # a unit that keeps crashing is neither active nor stopped
+    enabled: bool = False
+    started_at: int = 0  # in whole seconds, by the host's clock
+    restarts: int = 0
+    environment_files: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Mount:
+    point: str
+    root: str  # the folder of the file system that is mounted there
+    filesystem: str
+    source: str
+
+
+@dataclass(frozen=True)
+class Facts:
+    hostname: str
+    kernel: str
+    architecture: str
+    cpus: int
+    clock_offset: float
+    files: dict[str, str] = field(repr=False)
+    changed_at: dict[str, float]  # has every watched path that exists
+    programs: dict[str, str]
+    versions: dict[str, str]
+    units: dict[str, Unit]
+    kubelet_flags: dict[str, str]  # of the running process
+    addresses: list[str]
+    listening: set[int]
+    mounts: list[Mount]
+
+    def has(self, path: str) -> bool:
+        return path in self.changed_at
+
+    def owns(self, address: str) -> bool:
+        try:
+            return str(ipaddress.ip_address(address)) in self.addresses
+        except ValueError:
+            return False
+
+    @property
+    def boot_id(self) -> str:
+        return self.files.get(BOOT_ID, "").strip()
+
+    @property
+    def machine_id(self) -> str:
+        return self.files.get("/etc/machine-id", "").strip()
+
+    @property
+    def swap_is_on(self) -> bool:
+        return len(self.files.get("/proc/swaps", "").splitlines()) > 1
+
+    def summary(self) -> dict[str, object]:
+        """What the inventory keeps. No file's content is in it."""
+        system = re.search(r'^PRETTY_NAME="?([^"\n]*)', self.files.get("/etc/os-release", ""), re.MULTILINE)
+        memory = re.search(r"MemTotal:\s*(\d+)", self.files.get("/proc/meminfo", ""))
+        return {
+            "hostname": printable(self.hostname),
+            "os": printable(system[1]) if system else "",
+            "kernel": printable(self.kernel),
+            "architecture": printable(self.architecture),
+            "cpus": self.cpus,
+            "memory_mib": int(memory[1]) // 1024 if memory else None,
+            "machine_id": printable(self.machine_id),
+            "boot_id": self.boot_id,
+            "addresses": self.addresses[:20],
+            "kubeadm": self.versions.get("kubeadm", ""),
+            "kubelet": self.versions.get("kubelet", ""),
+            "active_units": [name for name, unit in self.units.items() if unit.active],
+        }
+
+
+def printable(text: str) -> str:
+    return text.encode(errors="replace").decode().replace("\0", "\ufffd")
+
+
+def parse(output: bytes) -> Facts:
+    found = sections.split(output)
+    hostname, kernel, machine, now, cpus = found["system"].split()
+    files = sections.titled(found, "file")
+    versions = {
+        name: re.search(r"v\d+\.\d+\.\d+", text) for name, text in sections.titled(found, "version").items()
+    }
+    return Facts(
+        hostname=hostname,
+        kernel=kernel,
+        architecture=ARCHITECTURES.get(machine, machine),
+        cpus=int(cpus),
+        clock_offset=int(now) - time.time(),
+        files=files,
+        changed_at={path: float(when) for when, path in re.findall(r"(?m)^([\d.]+) (.+)$", found["changed"])},
+        programs={PurePosixPath(path).name: path for path in found["programs"].split()},
+        versions={name: match[0] for name, match in versions.items() if match},
+        units=dict(zip(UNITS, map(parse_unit, (found["units"] + "\n\n" * 3).split("\n\n")), strict=False)),
+        kubelet_flags=parse_flags(found["kubelet"].splitlines()),
+        addresses=parse_addresses(found["addresses"], files.get("/proc/net/if_inet6", "")),
+        listening={int(port, 16) for port in re.findall(r":(\w{4}) \w+:0000 0A ", found["sockets"])},
+        mounts=parse_mounts(files.get("/proc/self/mountinfo", "")),
+    )
+
+
+def parse_unit(text: str) -> Unit:
+    shown = dict(re.findall(r"(?m)^(\w+)=(.*)$", text))
+    started = re.search(r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d", shown.get("ExecMainStartTimestamp", ""))
+    return Unit(
+        exists=shown.get("LoadState", "not-found") != "not-found",
+        active=shown.get("ActiveState") == "active",
+        stopped=shown.get("ActiveState", "inactive") in ("inactive", "failed"),
+        enabled=shown.get("UnitFileState")
+        == "enabled",  # `static` and `enabled-runtime` do not survive a boot
+        started_at=int(datetime.fromisoformat(started[0]).replace(tzinfo=UTC).timestamp()) if started else 0,
+        restarts=int(shown.get("NRestarts") or 0),
+        environment_files=tuple(re.findall(r"(?m)^EnvironmentFiles=(\S+)", text)),
+    )
+
+
+def parse_flags(words: list[str]) -> dict[str, str]:
+    """Long options by name, in both spellings. The last one of a name wins, as it does in the kubelet."""
+    flags = {}
+    for word, following in zip(words, [*words[1:], "-"], strict=False):
+        if word.startswith("--"):
+            name, equals, value = word[2:].partition("=")
+            flags[name] = value if equals or following.startswith("-") else following
+    return flags
+
+
+def parse_addresses(fib_trie: str, if_inet6: str) -> list[str]:
+    found = [ipaddress.ip_address(text) for text in re.findall(r"-- (\S+)\n\s+/32 host LOCAL", fib_trie)]
+    found += [ipaddress.IPv6Address(int(text, 16)) for text in re.findall(r"(?m)^\w{32}", if_inet6)]
+    return list(dict.fromkeys(str(ip) for ip in found if not (ip.is_loopback or ip.is_link_local)))
+
+
+def parse_mounts(mountinfo: str) -> list[Mount]:
+    def unescape(text: str) -> str:
+        return re.sub(r"\\([0-7]{3})", lambda match: chr(int(match[1], 8)), text)
+
+    lines = re.findall(r"(?m)^\d+ \d+ \S+ (\S+) (\S+) .*? - (\S+) (\S*)", mountinfo)
+    return [
+        Mount(unescape(point), unescape(root), kind, unescape(source)) for root, point, kind, source in lines
+    ]

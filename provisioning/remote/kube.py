@@ -1,0 +1,143 @@
+"""A Kubernetes API server. Objects are plain dictionaries, addressed by their REST paths."""
+
+import json
+import ssl
+from collections.abc import Callable
+from typing import Any
+from urllib.parse import urlencode
+
+from provisioning.errors import Failure, Transient
+from provisioning.remote.tunnel import HTTP_ERRORS, REQUEST_SECONDS, Dial, https_pool
+
+Object = dict[str, Any]
+SERVER_NAME = "kubernetes"  # in every API server's certificate, by whichever address it is reached
+
+
+class Kube:
+    def __init__(self, dial: Dial, tls: ssl.SSLContext, before_write: Callable[[], None]) -> None:
+        from kubernetes.client import ApiClient, Configuration  # takes a second, so only when needed
+
+        self._before_write = before_write
+        self._pool = https_pool(dial, SERVER_NAME, tls)
+        configuration = Configuration()
+        configuration.proxy = None
+        self._client = ApiClient(configuration)
+        self._client.rest_client.pool_manager = self._pool
+
+    def close(self) -> None:
+        self._pool.close()
+
+    def get(self, path: str) -> Object | None:
+        return self._unless(404, "GET", path)
+
+    def list(self, path: str, **query: str) -> list[Object]:
+        items: list[Object] = []
+        page = {"limit": "500"}
+        while answer := self.get(f"{path}?{urlencode(query | page)}"):
+            items += answer["items"]
+            page["continue"] = answer["metadata"].get("continue", "")
+            if not page["continue"]:
+                break
+        return items
+
+    def ask(self, path: str, review: Object) -> Object:
+        """Post a review, which stores nothing."""
+        return self._request("POST", path, review)
+
+    def create(self, path: str, body: Object) -> None:
+        """One that is already there is left for the caller's check to judge."""
+        self._before_write()
+        self._unless(409, "POST", path, body)
+
+    def replace(self, path: str, body: Object) -> None:
+        self._before_write()
+        self._request("PUT", path, body)
+
+    def patch(self, path: str, seen: Object, changes: Object, *, as_node: str = "") -> None:
+        """Merge `changes` into the very object that was seen, not into a successor of its name."""
+        identity = {"uid": seen["metadata"]["uid"]}
+        if any(isinstance(value, list) for value in changes.get("spec", {}).values()):
+            identity["resourceVersion"] = seen["metadata"]["resourceVersion"]  # a list is replaced whole
+        headers = {"Content-Type": "application/merge-patch+json"}
+        if as_node:
+            headers |= {"Impersonate-User": f"system:node:{as_node}", "Impersonate-Group": "system:nodes"}
+        self._before_write()
+        self._request("PATCH", path, changes | {"metadata": changes.get("metadata", {}) | identity}, headers)
+
+    def delete(self, path: str, seen: Object, **options: object) -> None:
+        self._before_write()
+        self._unless(404, "DELETE", path, {"preconditions": {"uid": seen["metadata"]["uid"]}, **options})
+
+    def evict(self, pod: Object) -> bool:
+        """False if a disruption budget does not allow it now."""
+        metadata = pod["metadata"]
+        eviction = {
+            "apiVersion": "policy/v1",
+            "kind": "Eviction",
+            "metadata": {"name": metadata["name"], "namespace": metadata["namespace"]},
+            "deleteOptions": {"preconditions": {"uid": metadata["uid"]}},
+        }
+        self._before_write()
+        status, answer = self._send("POST", f"{pod_path(pod)}/eviction", eviction)
+        if status == 429 or "more than one PodDisruptionBudget" in str(answer.get("message")):
+            return False
+        if status not in (404, 409):  # gone, or replaced by another pod of its name
+            _raise_for(status, answer, f"evict {metadata['name']}")
+        return True
+
+    def _unless(self, tolerated: int, method: str, path: str, body: Object | None = None) -> Object | None:
+        status, answer = self._send(method, path, body)
+        if status == tolerated:
+            return None
+        _raise_for(status, answer, f"{method} {path}")
+        return answer
+
+    def _request(self, method: str, path: str, body: Object, headers: dict[str, str] | None = None) -> Object:
+        status, answer = self._send(method, path, body, headers)
+        _raise_for(status, answer, f"{method} {path}")
+        return answer
+
+    def _send(
+        self, method: str, path: str, body: Object | None, headers: dict[str, str] | None = None
+    ) -> tuple[int, Object]:
+        from kubernetes.client.exceptions import ApiException
+
+        headers = {"Content-Type": "application/json", "User-Agent": "nodeyard"} | (headers or {})
+        try:
+            response = self._client.call_api(method, path, headers, body, _request_timeout=REQUEST_SECONDS)
+            content = response.read()
+        except (ApiException, *HTTP_ERRORS) as error:
+            raise _no_answer(str(getattr(error, "reason", None) or error)) from None
+        try:
+            return response.status, json.loads(content)
+        except ValueError:
+            return response.status, {"message": content[:200].decode(errors="replace")}
+
+
+def pod_path(pod: Object) -> str:
+    return "/api/v1/namespaces/{namespace}/pods/{name}".format(**pod["metadata"])
+
+
+def _no_answer(reason: str) -> Failure:
+    if "CERTIFICATE_VERIFY_FAILED" in reason:
+        return Failure(
+            "The API server's certificate has expired, or is not from the CA that was adopted.",
+            "Renew it; or, if the cluster was rebuilt, adopt it under a new name.",
+        )
+    return Transient(
+        f"The API server does not answer: {' '.join(reason.split())}.",
+        "Check the control plane, then resume.",
+    )
+
+
+def _raise_for(status: int, answer: Object, request: str) -> None:
+    if status < 300:
+        return
+    cause = f"The API server answered {status} to {request}: {str(answer.get('message')).rstrip('.')}."
+    # An API server that has just started forbids everything to the admin until it has loaded its roles.
+    starting = status == 403 and "cannot " in cause and "kubernetes-admin" in cause
+    if starting or status in (409, 410, 429) or status >= 500:
+        raise Transient(cause, "Check the control plane, then resume.")
+    if status == 401:
+        raise Failure(cause, "Run `adopt` again, which reads the admin certificate afresh.")
+    raise Failure(cause, "Mend what the message names, then resume.")

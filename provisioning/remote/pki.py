@@ -1,0 +1,87 @@
+"""Reading certificates and kubeconfigs."""
+
+import base64
+import hashlib
+from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import datetime
+from itertools import product
+
+import yaml
+from cryptography import x509
+from cryptography.exceptions import InvalidSignature
+from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
+from cryptography.x509.oid import NameOID
+
+
+def certificates(pem: str) -> list[x509.Certificate]:
+    try:
+        return x509.load_pem_x509_certificates(pem.encode(errors="replace"))
+    except ValueError:
+        return []
+
+
+def ca_hashes(pem: str) -> list[str]:
+    """As kubeadm pins a CA: by its public key, which stays the same when its certificate is renewed."""
+    keys = (
+        one.public_key().public_bytes(Encoding.DER, PublicFormat.SubjectPublicKeyInfo)
+        for one in certificates(pem)
+    )
+    return [f"sha256:{hashlib.sha256(key).hexdigest()}" for key in keys]
+
+
+def same_ca(one: str, other: str) -> bool:
+    return bool(set(ca_hashes(one)) & set(ca_hashes(other)))
+
+
+def is_issued_by(pem: str, ca: str) -> bool:
+    for leaf, issuer in product(certificates(pem)[:1], certificates(ca)):
+        with suppress(ValueError, TypeError, InvalidSignature):
+            leaf.verify_directly_issued_by(issuer)
+            return True
+    return False
+
+
+def expiry(pem: str) -> datetime | None:
+    return next((one.not_valid_after_utc for one in certificates(pem)), None)
+
+
+def common_name(pem: str) -> str:
+    names = [
+        name
+        for one in certificates(pem)[:1]
+        for name in one.subject.get_attributes_for_oid(NameOID.COMMON_NAME)
+    ]
+    return str(names[0].value) if names else ""
+
+
+@dataclass(frozen=True)
+class Kubeconfig:
+    """Only what is written in the file itself: nothing that it names is ever read or run."""
+
+    server: str = ""
+    ca: str = ""
+    certificate_and_key: str = field(default="", repr=False)
+
+    @classmethod
+    def parse(cls, text: str) -> "Kubeconfig":
+        """A file that cannot be understood gives empty values."""
+        try:
+            document = yaml.safe_load(text)
+            contexts = {entry["name"]: entry["context"] for entry in document.get("contexts") or []}
+            current = contexts.get(document.get("current-context"), {})
+
+            def chosen(kind: str) -> dict[str, str]:
+                entries = {entry["name"]: entry[kind] for entry in document.get(f"{kind}s") or []}
+                return entries.get(current.get(kind)) or next(iter(entries.values()), {})
+
+            def embedded(kind: str, name: str) -> str:
+                return base64.b64decode(chosen(kind).get(f"{name}-data", "")).decode()
+
+            return cls(
+                server=str(chosen("cluster").get("server", "")),
+                ca=embedded("cluster", "certificate-authority"),
+                certificate_and_key=embedded("user", "client-certificate") + embedded("user", "client-key"),
+            )
+        except (yaml.YAMLError, AttributeError, KeyError, TypeError, ValueError):
+            return cls()

@@ -1,0 +1,118 @@
+"""Commands that outlive their connection: transient units, with output and status on the host's disk."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from enum import StrEnum
+from pathlib import Path
+
+from provisioning.errors import Transient
+from provisioning.remote.shell import Result, Script, Shell
+
+SH = Path(__file__).parent / "sh"
+ROOT = "/var/lib/nodeyard"
+HEAD_BYTES, TAIL_BYTES = 512 * 1024, 256 * 1024
+CUT = b"\0cut\0"  # what the supervisor writes between head and tail
+FOLLOW_SECONDS = 5  # so that a silent command and a silent connection can be told apart
+FENCED, BUSY = 90, 91
+
+
+class Fenced(Exception):
+    """The host has heard from a later worker of this run."""
+
+
+class State(StrEnum):
+    RUNNING = "running"
+    EXITED = "exited"
+    ABSENT = "absent"  # never started, and now it never will be
+    REBOOTED = "rebooted"
+    KILLED = "killed"
+
+
+@dataclass(frozen=True)
+class Report:
+    state: State
+    status: int | None = None
+    afterwards: bytes = b""
+
+
+@dataclass(frozen=True)
+class Spool:
+    """One run's commands on one host. Commands are numbered upwards, and a number starts only once."""
+
+    shell: Shell
+    run: str
+    epoch: int
+
+    def follow(
+        self,
+        command: int,
+        unit: str,
+        offset: int,
+        on_output: Callable[[bytes], None],
+        *,
+        afterwards: Script,
+        launch: Script | None = None,
+        seconds: int = 0,
+        stop: bool = False,
+    ) -> Report:
+        """Pass on a command's output for a while, first launching or stopping it if asked."""
+        script = self._fence(command)
+        if launch:
+            script += Script.load(
+                SH / "launch.sh",
+                unit=unit,
+                script=launch.text,
+                supervisor=Script.load(SH / "supervisor.sh").text,
+                seconds=seconds,
+                head_bytes=HEAD_BYTES,
+                tail_bytes=TAIL_BYTES,
+            )
+        script += Script.load(SH / "follow.sh", unit=unit, offset=offset, seconds=FOLLOW_SECONDS, stop=stop)
+        named = Script(launch.name if launch else "follow", (script + afterwards).text)
+        first_line, _, rest = self._run(named, on_output=on_output).errors.partition(b"\n")
+        state, _, status = first_line.decode(errors="replace").partition(" ")
+        if state not in list(State):
+            raise Transient(f"{self.shell.name} gave no state for {unit}: {first_line!r}.", "Resume the run.")
+        return Report(State(state), int(status) if status else None, rest)
+
+    def discard(self, command: int, unit: str) -> None:
+        self._run(self._fence(command) + Script.load(SH / "discard.sh", unit=unit))
+
+    def uploaded(self, sha256: str) -> int:
+        return self._upload(sha256, 0, ())
+
+    def upload(self, path: Path, sha256: str, offset: int, pulse: Callable[[], None]) -> None:
+        def blocks() -> Iterator[bytes]:
+            with path.open("rb") as file:
+                file.seek(offset)
+                while block := file.read(256 * 1024):
+                    pulse()
+                    yield block
+
+        self._upload(sha256, offset, blocks())
+
+    def _upload(self, sha256: str, offset: int, data: Iterable[bytes]) -> int:
+        script = self._fence(0) + Script.load(SH / "upload.sh", sha256=sha256, offset=offset)
+        return int(self._run(script, data=data).output)
+
+    def _fence(self, command: int) -> Script:
+        return Script.load(SH / "fence.sh", root=ROOT, run=self.run, epoch=self.epoch, command=command)
+
+    def _run(
+        self, script: Script, data: Iterable[bytes] = (), on_output: Callable[[bytes], None] | None = None
+    ) -> Result:
+        result = self.shell.run(script, data=data, on_output=on_output)
+        if result.status == FENCED:
+            raise Fenced
+        if result.status == BUSY:
+            raise Transient(
+                f"A command of an earlier run is still at work on {self.shell.name}.",
+                "Let it end, or stop it there (`systemctl list-units 'nodeyard-*'`), then resume.",
+            )
+        if result.status:
+            raise self.shell.failure(script, result)
+        return result
+
+
+def upload_path(sha256: str) -> str:
+    return f"{ROOT}/uploads/{sha256}"

@@ -1,0 +1,196 @@
+"""An authenticated SSH connection, directly or through jump hosts."""
+
+import io
+import socket
+import threading
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+import paramiko
+
+from provisioning.errors import Failure, Unreachable
+
+CONNECT_SECONDS = 10
+# sshd starts to drop connections at 10 unauthenticated ones (MaxStartups). Three workers stay below that.
+HANDSHAKES_PER_SERVER = 3
+SSH_ERRORS = (OSError, EOFError, paramiko.SSHException)
+KEY_CLASSES = (paramiko.Ed25519Key, paramiko.ECDSAKey, paramiko.RSAKey)
+
+_handshakes: dict[tuple[object, ...], threading.Semaphore] = defaultdict(
+    lambda: threading.Semaphore(HANDSHAKES_PER_SERVER)
+)
+
+
+class ForwardingForbidden(Failure):
+    pass
+
+
+@dataclass(frozen=True)
+class Login:
+    name: str
+    username: str
+    private_key: str = field(default="", repr=False)
+    certificate: str = ""
+    password: str = field(default="", repr=False)
+    sudo_password: str = field(default="", repr=False)
+
+
+@dataclass(frozen=True)
+class Target:
+    name: str
+    address: str
+    port: int
+    login: Login
+    host_key: str
+    # Called before logging in when the host shows another key than `host_key`; raises unless it is trusted.
+    on_unknown_key: Callable[[str], None]
+    via: "Target | None" = None
+
+    def __str__(self) -> str:
+        return f"{self.name} ({self.address} port {self.port}{f', via {self.via.name}' if self.via else ''})"
+
+    @property
+    def route(self) -> tuple[object, ...]:
+        return (*(self.via.route if self.via else ()), self.address, self.port)
+
+
+class Connection:
+    def __init__(self, target: Target) -> None:
+        self.target = target
+        self._jump = Connection(target.via) if target.via else None
+        self._transport: paramiko.Transport | None = None
+        try:
+            self._take_turn()
+        except BaseException:
+            self.close()
+            raise
+
+    def _take_turn(self) -> None:
+        turn = _handshakes[self.target.route]
+        # Behind a dead server every turn lasts a whole timeout; waiting for each would add them up.
+        if not turn.acquire(timeout=3 * CONNECT_SECONDS):
+            raise self.lost("too many connections to it are still being set up")
+        try:
+            self._log_in()
+        except SSH_ERRORS as error:
+            raise self.lost(error) from None
+        finally:
+            turn.release()
+
+    def _log_in(self) -> None:
+        target = self.target
+        transport = self._transport = paramiko.Transport(self._dial())
+        transport.banner_timeout = CONNECT_SECONDS
+        options = transport.get_security_options()
+        pinned_type = target.host_key.partition(" ")[0].replace("ssh-rsa", "rsa-sha2") or "ssh-ed25519"
+        options.key_types = sorted(options.key_types, key=lambda name: not name.startswith(pinned_type))
+        transport.start_client(timeout=2 * CONNECT_SECONDS)
+        key = transport.get_remote_server_key()
+        shown = f"{key.get_name()} {key.get_base64()}"
+        if shown != target.host_key:
+            target.on_unknown_key(shown)
+        self._authenticate(transport)
+        transport.set_keepalive(30)
+
+    def _dial(self) -> socket.socket | paramiko.Channel:
+        if self._jump:
+            return self._jump.forward(self.target.address, self.target.port)
+        return dial(self.target.address, self.target.port)
+
+    def _authenticate(self, transport: paramiko.Transport) -> None:
+        login = self.target.login
+        attempts: list[Callable[[], object]] = []
+        if login.private_key:
+            attempts.append(lambda: transport.auth_publickey(login.username, _load_key(login)))
+        if login.password:
+            attempts.append(lambda: transport.auth_password(login.username, login.password))
+        for attempt in attempts:
+            try:
+                attempt()
+            except paramiko.AuthenticationException as error:
+                # paramiko reports a connection that died during the login as a refusal.
+                if "timeout" in str(error) or "transport shut down" in str(error):
+                    raise
+            if transport.is_authenticated():
+                return
+        raise Failure(
+            f"{self.target} refused the credential {login.name} for the user {login.username}.",
+            "Put its public key in that user's authorized_keys, or choose another credential.",
+        )
+
+    @property
+    def transport(self) -> paramiko.Transport:
+        assert self._transport
+        return self._transport
+
+    @property
+    def is_open(self) -> bool:
+        return self.transport.is_active()
+
+    def lost(self, reason: object) -> Unreachable:
+        why = getattr(reason, "strerror", None) or str(reason) or "the connection was closed"
+        return Unreachable(
+            f"Cannot reach {self.target} over SSH: {why.rstrip('.')}.",
+            "Check the address and port, and that the host is up and runs sshd.",
+        )
+
+    @contextmanager
+    def session(self, command: str) -> Iterator[paramiko.Channel]:
+        """Start a command. Any trouble with the connection inside the block closes it, as Unreachable."""
+        try:
+            with self.transport.open_session(timeout=CONNECT_SECONDS) as channel:
+                # paramiko would wait for ever for this one answer.
+                watchdog = threading.Timer(CONNECT_SECONDS, self.close)
+                watchdog.start()
+                try:
+                    channel.exec_command(command)
+                finally:
+                    watchdog.cancel()
+                yield channel
+        except SSH_ERRORS as error:
+            self.close()
+            raise self.lost(error) from None
+
+    def forward(self, address: str, port: int) -> paramiko.Channel:
+        """A TCP connection that the host opens for us. Raises OSError if nothing answers there."""
+        try:
+            return self.transport.open_channel(
+                "direct-tcpip", (address, port), ("127.0.0.1", 0), timeout=CONNECT_SECONDS
+            )
+        except paramiko.ChannelException as error:
+            if error.code == paramiko.common.OPEN_FAILED_ADMINISTRATIVELY_PROHIBITED:
+                raise ForwardingForbidden(
+                    f"The sshd of {self.target.name} does not forward to {address} port {port}.",
+                    "Allow it with AllowTcpForwarding and PermitOpen in its sshd_config.",
+                ) from None
+            raise ConnectionError(f"{self.target.name} cannot connect to {address} port {port}") from None
+        except SSH_ERRORS as error:
+            if not self.is_open:
+                raise self.lost(error) from None
+            raise ConnectionError(f"{self.target.name} gets no answer from {address} port {port}") from None
+
+    def close(self) -> None:
+        if self._transport:
+            self._transport.close()
+        if self._jump:
+            self._jump.close()
+
+
+def dial(address: str, port: int) -> socket.socket:
+    connection = socket.create_connection((address, port), timeout=CONNECT_SECONDS)
+    connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # 4 ms a command instead of 44
+    return connection
+
+
+def _load_key(login: Login) -> paramiko.PKey:
+    for key_class in KEY_CLASSES:
+        try:
+            key = key_class.from_private_key(io.StringIO(login.private_key))
+        except (paramiko.SSHException, ValueError):
+            continue
+        if login.certificate:
+            key.load_certificate(login.certificate)
+        return key
+    raise Failure(f"The key of the credential {login.name} cannot be used.", "Give it another key.")

@@ -1,0 +1,72 @@
+"""HTTPS over whatever a `dial` function returns: a socket, or a channel of an SSH connection."""
+
+import selectors
+import socket
+import ssl
+import tempfile
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+
+import paramiko
+import urllib3
+from urllib3.connection import HTTPSConnection
+
+from provisioning.errors import Failure
+from provisioning.remote.ssh import SSH_ERRORS
+
+Stream = socket.socket | paramiko.Channel
+Dial = Callable[[], Stream]
+REQUEST_SECONDS = 15
+HTTP_ERRORS = (urllib3.exceptions.HTTPError, OSError)
+
+
+def client_tls(ca: str, certificate_and_key: str) -> ssl.SSLContext:
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    try:
+        context.load_verify_locations(cadata=ca)
+        # OpenSSL reads a key only from a path. This file has no name, so no crash can leave it behind.
+        with tempfile.TemporaryFile("w") as file:
+            file.write(certificate_and_key)
+            file.flush()
+            file.seek(0)
+            context.load_cert_chain(f"/dev/fd/{file.fileno()}")
+    except (ssl.SSLError, ValueError, TypeError) as error:
+        raise Failure(
+            f"A certificate or key from the control plane cannot be used: {error}.",
+            "Renew it there with `kubeadm certs renew`, then run `adopt` again.",
+        ) from None
+    return context
+
+
+def https_pool(dial: Dial, server_name: str, tls: ssl.SSLContext) -> urllib3.HTTPSConnectionPool:
+    class Dialled(HTTPSConnection):
+        def _new_conn(self) -> socket.socket:
+            connection = _as_socket(dial())
+            connection.settimeout(REQUEST_SECONDS)
+            return connection
+
+    pool = urllib3.HTTPSConnectionPool(server_name, ssl_context=tls, retries=False, timeout=REQUEST_SECONDS)
+    pool.ConnectionCls = Dialled
+    return pool
+
+
+def _as_socket(stream: Stream) -> socket.socket:
+    """TLS needs a real socket, so a channel gets a pair of them and a thread between."""
+    if isinstance(stream, socket.socket):
+        return stream
+    ours, theirs = socket.socketpair()
+    threading.Thread(target=_relay, args=(theirs, stream), name="tunnel", daemon=True).start()
+    return ours
+
+
+def _relay(near: socket.socket, far: paramiko.Channel) -> None:
+    with suppress(*SSH_ERRORS), near, far, selectors.DefaultSelector() as selector:
+        selector.register(near, selectors.EVENT_READ, (near, far))
+        selector.register(far, selectors.EVENT_READ, (far, near))
+        while True:
+            for key, _ in selector.select():
+                source, sink = key.data
+                if not (data := source.recv(65536)):
+                    return
+                sink.sendall(data)

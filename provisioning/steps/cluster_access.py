@@ -1,0 +1,107 @@
+"""Reaching a cluster's API server and etcd through SSH, so that no other port has to be open."""
+
+from collections.abc import Sequence
+from datetime import timedelta
+from urllib.parse import urlsplit
+
+from django.utils import timezone
+
+from nodes import actions
+from nodes.models import Cluster, Node, NodeRole
+from provisioning.engine.context import Context
+from provisioning.errors import Failure, Transient
+from provisioning.remote import paths, pki, ssh
+from provisioning.remote.kube import Kube
+from provisioning.remote.sections import read_files
+from provisioning.remote.tunnel import Dial, Stream, client_tls
+
+LOCAL_API_SERVER = ("127.0.0.1", 6443)
+RENEW_BEFORE = timedelta(days=30)
+
+Address = tuple[str, int]
+
+
+def split_endpoint(endpoint: str) -> Address:
+    parts = urlsplit(endpoint if "//" in endpoint else f"//{endpoint}")
+    return parts.hostname or "", parts.port or 443
+
+
+def dial_through(ctx: Context, nodes: Sequence[Node], addresses: Sequence[Address]) -> Dial:
+    """Try each address from each node. Where sshd forbids forwarding, try the last one directly."""
+
+    def dial() -> Stream:
+        problems: list[Exception] = []
+        for node in nodes:
+            try:
+                connection = ctx.hosts.shell(node).connection
+            except Failure as problem:
+                problems.append(problem)
+                continue
+            for address in addresses:
+                try:
+                    return connection.forward(*address)
+                except (Failure, OSError) as problem:
+                    problems.append(problem)
+        if not nodes or any(isinstance(problem, ssh.ForwardingForbidden) for problem in problems):
+            try:
+                return ssh.dial(*addresses[-1])
+            except OSError as problem:
+                problems.append(problem)
+        raise _no_way(addresses[-1], problems)
+
+    return dial
+
+
+def _no_way(address: Address, problems: list[Exception]) -> Failure:
+    causes = dict.fromkeys(getattr(problem, "cause", str(problem)).rstrip(".") for problem in problems)
+    remedy = next((p.remedy for p in problems if isinstance(p, Failure)), "Check the control plane.")
+    may_pass = any(isinstance(problem, Transient | OSError) for problem in problems)
+    cause = f"There is no way to {address[0]} port {address[1]}: {'; '.join(causes)}."
+    return Transient(cause, remedy) if may_pass else Failure(cause, remedy)
+
+
+def open_kube(ctx: Context, through: Sequence[Node], endpoint: str, ca: str, certificate: str) -> Kube:
+    dial = dial_through(ctx, through, [LOCAL_API_SERVER, split_endpoint(endpoint)])
+    return Kube(dial, client_tls(ca, certificate), before_write=ctx.lease.renew)
+
+
+def connect(ctx: Context, cluster: Cluster) -> Kube:
+    control_planes = list(
+        cluster.nodes.filter(role=NodeRole.CONTROL_PLANE, state__in=actions.JOINED)
+        .select_related("credential", "via")
+        .order_by("-host_key", "id")  # those that have been reached before come first
+    )
+    _renew_admin_certificate(ctx, cluster, control_planes)
+    if not control_planes and not cluster.direct_api:
+        raise Failure(
+            f"No control-plane node of {cluster} is in the inventory.",
+            "Add one and run `adopt`, or switch on the cluster's direct_api.",
+        )
+    through = [] if cluster.direct_api else control_planes
+    return open_kube(ctx, through, cluster.endpoint, cluster.ca_certificate, cluster.admin_certificate)
+
+
+def _renew_admin_certificate(ctx: Context, cluster: Cluster, control_planes: list[Node]) -> None:
+    """kubeadm renews admin.conf at each upgrade. Take the newer one before ours expires."""
+    expiry = pki.expiry(cluster.admin_certificate)
+    assert expiry
+    for node in control_planes if expiry - timezone.now() < RENEW_BEFORE else ():
+        try:
+            files = read_files(ctx.hosts.shell(node), [paths.ADMIN_KUBECONFIG])
+        except Failure:
+            continue
+        admin = pki.Kubeconfig.parse(files.get(paths.ADMIN_KUBECONFIG, ""))
+        is_newer = (pki.expiry(admin.certificate_and_key) or expiry) > expiry
+        if is_newer and pki.same_ca(admin.ca, cluster.ca_certificate):
+            if ctx.planning:
+                cluster.admin_certificate = admin.certificate_and_key
+                return
+            with ctx.lease.fenced():
+                renewed = {"admin_certificate": admin.certificate_and_key}
+                actions.write(cluster, renewed, actor=ctx.run.actor, verb="renew-access")
+            return
+    if expiry < timezone.now():
+        raise Failure(
+            f"The admin certificate of {cluster} expired on {expiry:%Y-%m-%d}.",
+            "Run `kubeadm certs renew admin.conf` on a control-plane node, then resume.",
+        )

@@ -1,0 +1,75 @@
+"""The engine's context, with the run's cluster in it."""
+
+from collections.abc import Callable
+from functools import cached_property
+from pathlib import Path
+
+from django.conf import settings
+from django.utils import timezone
+
+from nodes.models import Cluster, Node, NodeState
+from provisioning.engine import context, step
+from provisioning.engine.lease import Lease, release_database
+from provisioning.errors import Failure
+from provisioning.remote.artifacts import Artifact, Cache
+from provisioning.remote.kube import Kube, Object
+from provisioning.steps import cluster_access, membership
+from provisioning.steps.objects import is_ready, node_path
+
+
+class Context(context.Context):
+    def __init__(self, lease: Lease) -> None:
+        super().__init__(lease)
+        self.timeout: int = self.run.params["timeout"]
+        self.observers: list[Callable[[], None]] = []  # store more of what was seen, unless in a plan
+        self._kube: Kube | None = None
+        self._ready: dict[int, bool | None] = {}
+
+    @cached_property
+    def cluster(self) -> Cluster:
+        if self.run.cluster is None:
+            raise Failure("This run's cluster has been deleted.", "Adopt it again and start a new run.")
+        return self.run.cluster
+
+    @property
+    def kube(self) -> Kube:
+        self._kube = self._kube or cluster_access.connect(self, self.cluster)
+        release_database()
+        return self._kube
+
+    @property
+    def node_path(self) -> str:
+        return node_path(self.node.kubernetes_name)
+
+    def node_object(self) -> Object | None:
+        """The cluster's Node of this node's name, read afresh. It may be another machine's."""
+        path = self.node_path
+        found = self.kube.get(path)
+        self._ready[self.node.pk] = is_ready(found) if found else None
+        return found
+
+    def fetch(self, artifact: Artifact) -> Path:
+        release_database()
+        folder = settings.NODEYARD_HOME / "artifacts"
+        return Cache(folder, settings.NODEYARD_MIRROR_URL, self.pulse).fetch(artifact)
+
+    def store_observations(self) -> None:
+        for node_id, ready in self._ready.items():
+            Node.objects.filter(pk=node_id).update(ready=ready)
+        for node_id, facts in self.seen.items():
+            state = membership.state_of(facts)
+            seen = {"state": state, "facts": facts.summary(), "seen_at": timezone.now()}
+            Node.objects.filter(pk=node_id).update(
+                **seen, **({"ready": None} if state == NodeState.BARE else {})
+            )
+        for observer in self.observers:
+            observer()
+
+    def close(self) -> None:
+        if self._kube:
+            self._kube.close()
+        super().close()
+
+
+class Step(step.Step[Context]):
+    pass

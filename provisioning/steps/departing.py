@@ -1,0 +1,31 @@
+"""Which Node may be drained and deleted. A name is not enough: a replacement may have taken it."""
+
+from provisioning.remote.kube import Object
+from provisioning.steps import membership
+from provisioning.steps.context import Context
+from provisioning.steps.objects import is_ready, node_info
+
+
+def host_is_gone(ctx: Context) -> bool:
+    return bool(ctx.run.params.get("host_gone"))
+
+
+def is_claimed(ctx: Context) -> bool:
+    """Whether the inventory gives the node's Kubernetes name, in the run's cluster, to this node."""
+    return ctx.run.cluster_id is not None and ctx.node.cluster_id == ctx.run.cluster_id
+
+
+def departing_node(ctx: Context) -> Object | None:
+    """The Node, if it is this very machine's."""
+    node = ctx.node_object() if ctx.run.cluster_id else None
+    if node is None or host_is_gone(ctx):
+        return node if is_claimed(ctx) else None
+    if node["metadata"]["uid"] == ctx.outputs("kubeadm-reset").get("node_uid"):
+        return node
+    facts = ctx.facts
+    if node_info(node, "machineID") != facts.machine_id:
+        return None
+    # Machines cloned from one image share a machine id, so that alone does not do either.
+    has_its_certificate = membership.joined_as(facts) == ctx.node.kubernetes_name
+    lives_elsewhere = is_ready(node) and node_info(node, "bootID") != facts.boot_id
+    return node if has_its_certificate or (is_claimed(ctx) and not lives_elsewhere) else None

@@ -1,0 +1,151 @@
+"""Moving a node's pods away through evictions, within their disruption budgets."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from nodes.selectors import Requirement
+from provisioning.engine.step import Done, Needed, Verdict, Wait
+from provisioning.errors import Failure
+from provisioning.remote.kube import Object, pod_path
+from provisioning.steps.context import Context, Step
+from provisioning.steps.departing import departing_node, host_is_gone
+from provisioning.steps.objects import full_name, is_ready, labels_of
+
+BUDGET_REMEDY = (
+    "Give the workload room elsewhere or relax the budget; or reset with force, which deletes the pod."
+)
+
+
+def pods_on(ctx: Context, node: Object | None) -> list[Object]:
+    if node is None:
+        return []
+    return ctx.kube.list("/api/v1/pods", fieldSelector=f"spec.nodeName={node['metadata']['name']}")
+
+
+def _owner_kind(pod: Object) -> str:
+    owners = pod["metadata"].get("ownerReferences", [])
+    return next((owner["kind"] for owner in owners if owner.get("controller")), "")
+
+
+def stays(pod: Object) -> bool:
+    """A DaemonSet's pod would come straight back, and a static pod is not the API's to evict."""
+    return _owner_kind(pod) in ("DaemonSet", "Node") or "kubernetes.io/config.mirror" in pod["metadata"].get(
+        "annotations", {}
+    )
+
+
+def _is_leaving(pod: Object) -> bool:
+    return "deletionTimestamp" in pod["metadata"]
+
+
+def selects(selector: Object | None, labels: dict[str, str]) -> bool:
+    if selector is None:
+        return False
+    requirements = [
+        Requirement(key, frozenset([value])) for key, value in selector.get("matchLabels", {}).items()
+    ]
+    for rule in selector.get("matchExpressions", []):
+        values = frozenset(rule["values"]) if rule["operator"] in ("In", "NotIn") else None
+        requirements.append(Requirement(rule["key"], values, rule["operator"] in ("NotIn", "DoesNotExist")))
+    return all(requirement.holds(labels) for requirement in requirements)
+
+
+def _budgets(ctx: Context, pods: list[Object]) -> list[tuple[Object, Object]]:
+    """Each pod with each budget that covers it."""
+    budgets = ctx.kube.list("/apis/policy/v1/poddisruptionbudgets") if pods else []
+    return [
+        (pod, budget)
+        for pod in pods
+        for budget in budgets
+        if budget["metadata"]["namespace"] == pod["metadata"]["namespace"]
+        and selects(budget["spec"].get("selector"), labels_of(pod))
+    ]
+
+
+def _blocks(pod: Object, budget: Object) -> str:
+    return f"The disruption budget {full_name(budget)} does not allow the eviction of {full_name(pod)}."
+
+
+def budgets_can_allow(ctx: Context) -> Iterator[Failure]:
+    """A budget that allows nothing while all of its pods are healthy never will. Any other is waited for."""
+    pods = [pod for pod in pods_on(ctx, departing_node(ctx)) if not stays(pod) and not _is_leaving(pod)]
+    for pod, budget in _budgets(ctx, [pod for pod in pods if is_ready(pod)]):
+        status = budget.get("status", {})
+        is_full = 0 < status.get("expectedPods", 0) <= status.get("currentHealthy", 0)
+        if is_full and not status.get("disruptionsAllowed") and not status.get("disruptedPods"):
+            yield Failure(_blocks(pod, budget), BUDGET_REMEDY)
+
+
+class Cordon(Step):
+    def __init__(self, *, cordoned: bool = True) -> None:
+        self.cordoned = cordoned
+        self.name = "cordon" if cordoned else "uncordon"
+        self.title = "Keep new pods off the node" if cordoned else "Let pods onto the node again"
+
+    def check(self, ctx: Context) -> Verdict:
+        node = departing_node(ctx)
+        if node is None or node["spec"].get("unschedulable", False) == self.cordoned:
+            return Done()
+        return Needed(f"{self.name.capitalize()} the Node {ctx.node.kubernetes_name}.\n")
+
+    def apply(self, ctx: Context) -> None:
+        if node := departing_node(ctx):
+            ctx.kube.patch(ctx.node_path, node, {"spec": {"unschedulable": self.cordoned}})
+
+    def undo(self, saved: dict[str, Any]) -> Sequence[Step]:
+        return [Cordon(cordoned=not self.cordoned)]
+
+
+class Drain(Step):
+    name = "drain"
+    title = "Evict the node's pods"
+    irreversible = True
+
+    def __init__(self, *, force: bool) -> None:
+        self.force = force
+
+    def _remaining(self, ctx: Context) -> list[Object]:
+        node = departing_node(ctx)
+        # Only a live kubelet confirms that a pod has ended.
+        confirms = node is not None and is_ready(node) and not host_is_gone(ctx)
+        return [pod for pod in pods_on(ctx, node) if not stays(pod) and (confirms or not _is_leaving(pod))]
+
+    def check(self, ctx: Context) -> Verdict:
+        lines = [f"Evict {full_name(pod)}{_losses(pod)}\n" for pod in self._remaining(ctx)]
+        if lines and self.force:
+            lines.append("With force: a pod whose disruption budget refuses is deleted all the same.\n")
+        return Needed("".join(lines)) if lines else Done()
+
+    def apply(self, ctx: Context) -> None:
+        pods, refused = self._remaining(ctx), []
+        for pod in pods:
+            if _is_leaving(pod):
+                continue
+            if ctx.kube.evict(pod):
+                ctx.log(f"Evicted {full_name(pod)}.")
+            elif self.force:
+                ctx.kube.delete(pod_path(pod), pod)
+                ctx.log(f"Deleted {full_name(pod)} by force, against its disruption budget.")
+            else:
+                refused.append(pod)
+        if blocking := [_blocks(pod, budget) for pod, budget in _budgets(ctx, refused)]:
+            raise Wait(
+                "disruption budgets to allow the evictions",
+                ctx.timeout,
+                BUDGET_REMEDY,
+                status=" ".join(blocking),
+            )
+        status = f"Still there: {', '.join(map(full_name, pods))}."
+        raise Wait(
+            "the evicted pods to end",
+            ctx.timeout,
+            "Look at their finalizers and events, then resume.",
+            status=status,
+        )
+
+
+def _losses(pod: Object) -> str:
+    losses = [] if _owner_kind(pod) else ["no controller will replace it"]
+    if any("emptyDir" in volume for volume in pod["spec"].get("volumes", [])):
+        losses.append("its emptyDir data is lost")
+    return f" ({'; '.join(losses)})" if losses else ""

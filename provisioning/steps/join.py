@@ -1,0 +1,106 @@
+"""`kubeadm join`, and what makes the new Node complete."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from provisioning.engine.step import Done, Needed, Verdict
+from provisioning.remote import paths
+from provisioning.remote.kube import Object
+from provisioning.steps import leave, membership, token
+from provisioning.steps.context import Context, Step
+from provisioning.steps.join_configuration import Registration, join_configuration
+from provisioning.steps.kinds import Absent, Unit, Until
+from provisioning.steps.node_metadata import NodeMetadata
+from provisioning.steps.objects import is_ready, ready_condition
+from provisioning.steps.scripts import script
+
+UNINITIALIZED = "node.cloudprovider.kubernetes.io/uninitialized"
+LEFTOVERS = (paths.CA_CERTIFICATE, paths.BOOTSTRAP_KUBECONFIG, paths.KUBELET_KUBECONFIG)
+
+
+def steps(registration: Registration) -> list[Step]:
+    return [
+        token.CreateToken(),
+        KubeadmJoin(registration),
+        token.DeleteToken(),
+        # kubeadm sees to both of these, unless it is cut short.
+        Absent("bootstrap-file", "Remove the kubelet's copy of the token", [paths.BOOTSTRAP_KUBECONFIG]),
+        KubeletRuns(),
+        NodeReady(),
+        NodeMetadata("labels-and-taints", "Set labels and taints", registration.labels, registration.taints),
+    ]
+
+
+class KubeadmJoin(Step):
+    name = "kubeadm-join"
+    title = "Join the cluster"
+
+    def __init__(self, registration: Registration) -> None:
+        self.registration = registration
+
+    def check(self, ctx: Context) -> Verdict:
+        if membership.is_joined(ctx.facts):
+            return Done()
+        removals = "".join(f"Delete {path}, left by a join that did not end\n" for path in _leftovers(ctx))
+        return Needed(f"{removals}kubeadm join --config with:\n{self._configuration(ctx, '[hidden]')}")
+
+    def apply(self, ctx: Context) -> None:
+        configuration = self._configuration(ctx, token.live_token(ctx))
+        join = script("kubeadm-join", configuration=configuration, leftovers=" ".join(_leftovers(ctx)))
+        ctx.run_command(join, seconds=3 * ctx.timeout + 60, stoppable=True)
+
+    def undo(self, saved: dict[str, Any]) -> Sequence[Step]:
+        return leave.steps_to_undo_join()
+
+    def _configuration(self, ctx: Context, secret: str) -> str:
+        registration, node = self.registration, ctx.node
+        # Under a cloud provider the kubelet reports no address of its own until the provider has acted.
+        if ctx.cluster.cloud_provider and not registration.node_ip and ctx.facts.owns(node.address):
+            registration = replace(registration, node_ip=node.address)
+        kubeadm = ctx.facts.versions.get("kubeadm", ctx.cluster.version)
+        return join_configuration(
+            ctx.cluster,
+            node.kubernetes_name,
+            registration,
+            kubeadm=kubeadm,
+            token=secret,
+            seconds=ctx.timeout,
+        )
+
+
+def _leftovers(ctx: Context) -> list[str]:
+    return [path for path in LEFTOVERS if ctx.facts.has(path)]
+
+
+class KubeletRuns(Unit):
+    def __init__(self) -> None:
+        super().__init__("kubelet", "Run the kubelet", "kubelet", enabled=None)
+
+    def check(self, ctx: Context) -> Verdict:
+        return Done() if ctx.will_change(KubeadmJoin.name) else super().check(ctx)
+
+
+class NodeReady(Until):
+    name = "node-ready"
+    title = "Wait until the node is Ready"
+    what = "the node to be Ready"
+    remedy = "Check the pod network and `journalctl -u kubelet` on the host, then resume."
+    after = [KubeadmJoin.name]
+    seen: Object | None = None
+
+    def unmet(self, ctx: Context) -> str:
+        node = self.seen = ctx.node_object()
+        if node is None:
+            return "The kubelet has not registered it."
+        return "" if is_ready(node) else f"It says: {ready_condition(node).get('message', 'nothing yet')}."
+
+    def check(self, ctx: Context) -> Verdict:
+        verdict = super().check(ctx)
+        taints = (self.seen or {}).get("spec", {}).get("taints", [])
+        if isinstance(verdict, Done) and any(taint["key"] == UNINITIALIZED for taint in taints):
+            return Done(
+                f"The node still has the taint {UNINITIALIZED}, so it takes no workloads "
+                "until the cloud controller manager has initialized it."
+            )
+        return verdict

@@ -1,0 +1,123 @@
+"""Why a host cannot join."""
+
+from collections.abc import Iterator
+
+from provisioning.errors import Failure
+from provisioning.remote import paths, pki
+from provisioning.remote.facts import ARCHITECTURES
+from provisioning.remote.ssh import ForwardingForbidden
+from provisioning.steps import host_setup, membership
+from provisioning.steps.cluster_access import split_endpoint
+from provisioning.steps.context import Context
+from provisioning.steps.kinds import Inspection
+from provisioning.steps.versions import minor, skew_problems
+
+MAX_CLOCK_OFFSET = 300  # new certificates are dated back by five minutes, and no more
+KUBELET_PORT = 10250
+
+
+def other_cluster(ctx: Context) -> Iterator[Failure]:
+    ca = membership.trusted_ca(ctx.facts)
+    if ca and not pki.same_ca(ca, ctx.cluster.ca_certificate):
+        server = membership.kubelet_kubeconfig(ctx.facts).server
+        where = f" ({server})" if server else ""
+        yield Failure(
+            f"{ctx.node} already belongs to another cluster than {ctx.cluster}{where}.",
+            "Adopt that cluster and reset the node there first.",
+        )
+
+
+def other_name(ctx: Context) -> Iterator[Failure]:
+    name = membership.joined_as(ctx.facts)
+    if membership.is_joined(ctx.facts) and name and name != ctx.node.kubernetes_name:
+        yield Failure(
+            f"{ctx.node} is in {ctx.cluster} as the Node {name}, not as {ctx.node.kubernetes_name}.",
+            "Correct its address or its kubernetes_name, or run `adopt`.",
+        )
+
+
+def identity(ctx: Context) -> Iterator[Failure]:
+    """A joined host must be this node of this cluster."""
+    yield from list(other_cluster(ctx)) or other_name(ctx)
+
+
+def name_is_free(ctx: Context) -> Iterator[Failure]:
+    name, exists = ctx.node.kubernetes_name, ctx.node_object() is not None
+    claimed = ctx.cluster.nodes.filter(kubernetes_name=name).exclude(pk=ctx.node.pk).exists()
+    is_member = membership.is_joined(ctx.facts) and not any(identity(ctx))
+    # kubeadm would take over the name of a Node that is not Ready, and its pods with it.
+    if claimed or (exists and not is_member):
+        yield Failure(
+            f"The node name {name} is already in use in {ctx.cluster}.",
+            "Reset the node that has it (with host_gone if it is dead), or choose another kubernetes_name.",
+        )
+    elif is_member and not exists and not ctx.has_changed("kubeadm-join"):
+        yield Failure(
+            f"{ctx.node} has joined {ctx.cluster}, but its Node was deleted.", "Reset it, then join."
+        )
+
+
+def host(ctx: Context) -> Iterator[Failure]:
+    facts, node = ctx.facts, ctx.node
+    if not facts.has("/run/systemd/system"):
+        yield Failure(f"{node} does not run systemd.", "Use a distribution that does.")
+    if facts.architecture not in ARCHITECTURES.values():
+        yield Failure(f"{node} is a {facts.architecture} machine.", "Use an amd64 or arm64 one.")
+    if not facts.units["containerd"].exists:
+        yield Failure(f"{node} has no containerd.", "Install its distribution's containerd package.")
+    if "conntrack" not in facts.programs and minor(ctx.cluster.version) < 32:
+        yield Failure(f"{node} has no conntrack, which kubeadm needs before 1.32.", "Install that package.")
+    if abs(facts.clock_offset) > MAX_CLOCK_OFFSET:
+        cause = f"The clock of {node} is {abs(facts.clock_offset):.0f} s away from Nodeyard's."
+        yield Failure(cause, "Set both by NTP, or the node's certificates will not be valid.")
+    if KUBELET_PORT in facts.listening and not membership.trusted_ca(facts):
+        yield Failure(f"Something on {node} already listens on the kubelet's port, 10250.", "Stop it.")
+    if facts.has(paths.API_SERVER_MANIFEST) and not membership.is_joined(facts):
+        yield Failure(f"{node} has the static pods of a control plane.", f"Clear {paths.MANIFESTS} first.")
+    try:
+        host_setup.containerd_files(ctx)
+    except Failure as problem:
+        if paths.CONTAINERD_CONFIG not in problem.cause:
+            raise
+        yield problem
+
+
+def versions(ctx: Context) -> Iterator[Failure]:
+    facts = ctx.facts
+    for program in ("kubeadm", "kubelet"):
+        if program in facts.programs and program not in facts.versions:
+            yield Failure(f"{facts.programs[program]} on {ctx.node} does not run.", "Repair or remove it.")
+    # A member's kubeadm has done its work, and may since have fallen behind the cluster.
+    judged = {"kubelet"} if membership.is_joined(facts) else {"kubeadm", "kubelet"}
+    found = {program: version for program, version in facts.versions.items() if program in judged}
+    yield from skew_problems(str(ctx.node), ctx.cluster.version, found)
+
+
+def api_is_reachable(ctx: Context) -> Iterator[Failure]:
+    try:
+        ctx.shell.connection.forward(*split_endpoint(ctx.cluster.endpoint)).close()
+    except ForwardingForbidden:
+        pass  # cannot be told from here; kubeadm will say
+    except OSError:
+        cause = f"{ctx.node} cannot connect to the API server at {ctx.cluster.endpoint}."
+        yield Failure(cause, "Check its routes, its name resolution and the firewalls between them.")
+
+
+def settings(node_ip: str, kubelet_args: dict[str, str]) -> Inspection:
+    def inspect(ctx: Context) -> Iterator[Failure]:
+        for address in filter(None, node_ip.split(",")):
+            if not ctx.facts.owns(address):
+                known = ", ".join(ctx.facts.addresses[:5])
+                yield Failure(
+                    f"{address} is not an address of {ctx.node}.", f"Set node_ip to one of {known}."
+                )
+        allowed = (ctx.cluster.kubelet_args | kubelet_args).get("fail-swap-on") == "false"
+        if (
+            ctx.facts.swap_is_on
+            and not allowed
+            and host_setup.kubelet_configuration(ctx).get("failSwapOn", True)
+        ):
+            remedy = "Switch it off, in /etc/fstab too, or give the kubelet the argument fail-swap-on=false."
+            yield Failure(f"{ctx.node} has swap on, so the kubelet would not start.", remedy)
+
+    return inspect

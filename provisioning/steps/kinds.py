@@ -1,0 +1,233 @@
+"""The kinds that most steps are instances of: files, a unit, a binary, a preflight and a wait."""
+
+import difflib
+import hashlib
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import reduce
+from operator import add
+from typing import Any
+
+from provisioning.engine.step import Done, Needed, Verdict, Wait, unless
+from provisioning.errors import Failure
+from provisioning.remote.artifacts import Artifact
+from provisioning.remote.facts import Facts
+from provisioning.remote.shell import Script
+from provisioning.remote.spool import upload_path
+from provisioning.steps.context import Context, Step
+from provisioning.steps.scripts import script
+
+Contents = Mapping[str, str | None]  # by path; None is no file
+Inspection = Callable[[Context], Iterable[Failure]]
+
+
+def file_diff(path: str, before: str | None, after: str | None) -> str:
+    lines = difflib.unified_diff(
+        (before or "").splitlines(),
+        (after or "").splitlines(),
+        "/dev/null" if before is None else path,
+        "/dev/null" if after is None else path,
+        lineterm="",
+        n=1,
+    )
+    return "\n".join(lines) + "\n"
+
+
+def write_files(facts: Facts, contents: Contents, then: Script | None = None) -> Script:
+    """A script that writes those files that differ, provided that each is still as `facts` has it."""
+    parts = []
+    for path, content in contents.items():
+        seen = facts.files.get(path)
+        if seen != content:
+            sha256 = "" if seen is None else hashlib.sha256(seen.encode(errors="surrogateescape")).hexdigest()
+            parts.append(
+                script(
+                    "write-file", path=path, content=content or "", remove=content is None, sha256_seen=sha256
+                )
+            )
+    return reduce(add, [*parts, then] if then else parts)
+
+
+class Files(Step):
+    """Files with given contents, and a script to run after any of them changed. Facts must watch them."""
+
+    def __init__(
+        self, name: str, title: str, wanted: Callable[[Context], Contents], then: Script | None = None
+    ) -> None:
+        self.name, self.title, self.wanted, self.then = name, title, wanted, then
+
+    def differing(self, ctx: Context) -> Contents:
+        return {path: text for path, text in self.wanted(ctx).items() if ctx.facts.files.get(path) != text}
+
+    def check(self, ctx: Context) -> Verdict:
+        files = ctx.facts.files
+        diff = "".join(file_diff(path, files.get(path), text) for path, text in self.differing(ctx).items())
+        return Needed(diff) if diff else Done()
+
+    def apply(self, ctx: Context) -> None:
+        contents = self.differing(ctx)
+        ctx.remember(before={path: ctx.facts.files.get(path) for path in contents}, after=contents)
+        ctx.run_command(write_files(ctx.facts, contents, self.then))
+
+    def undo(self, saved: dict[str, Any]) -> Sequence[Step]:
+        return [RestoreFiles(self.name, saved, self.then)]
+
+
+class RestoreFiles(Files):
+    def __init__(self, of: str, saved: dict[str, Any], then: Script | None) -> None:
+        self.before: Contents = saved.get("before", {})
+        self.after: Contents = saved.get("after", {})
+        super().__init__(f"undo-{of}", f"Put back what {of} wrote", lambda _: self.before, then)
+
+    def check(self, ctx: Context) -> Verdict:
+        edited = [path for path in self.differing(ctx) if ctx.facts.files.get(path) != self.after[path]]
+        remedy = "Take that edit out and resume, or keep the file as it is."
+        problems = (Failure(f"{path} has been edited since the run.", remedy) for path in edited)
+        return unless(problems, super().check(ctx))
+
+
+class Unit(Step):
+    """A systemd unit's state. None leaves that half alone.
+
+    It is restarted if it started before one of the files that it `reads` was written.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        title: str,
+        unit: str,
+        *,
+        enabled: bool | None = True,
+        running: bool | None = True,
+        reads: Sequence[str] = (),
+        after: Sequence[str] = (),
+    ) -> None:
+        self.name, self.title, self.unit = name, title, unit
+        self.enabled, self.running, self.reads, self.after = enabled, running, reads, after
+
+    def verbs(self, ctx: Context) -> dict[str, str]:
+        unit = ctx.facts.units[self.unit]
+        verbs = {"boot": "", "now": ""}
+        if self.enabled not in (None, unit.enabled):
+            verbs["boot"] = "enable" if self.enabled else "disable"
+        if self.running == unit.stopped:
+            verbs["now"] = "start" if self.running else "stop"
+        elif self.running:
+            outdated = any(int(ctx.facts.changed_at.get(path, 0)) > unit.started_at for path in self.reads)
+            verbs["now"] = "restart" if outdated or ctx.will_change(*self.after) else ""
+        return verbs
+
+    def check(self, ctx: Context) -> Verdict:
+        lines = [f"systemctl {verb} {self.unit}\n" for verb in self.verbs(ctx).values() if verb]
+        return Needed("".join(lines)) if lines else Done()
+
+    def apply(self, ctx: Context) -> None:
+        unit = ctx.facts.units[self.unit]
+        ctx.remember(enabled=unit.enabled, running=not unit.stopped)
+        ctx.run_command(script("set-unit", unit=self.unit, **self.verbs(ctx)))
+
+    def undo(self, saved: dict[str, Any]) -> Sequence[Step]:
+        running = None if self.running is None else saved.get("running")
+        title = f"Put {self.unit} back as it was"
+        return [Unit(f"undo-{self.name}", title, self.unit, enabled=saved.get("enabled"), running=running)]
+
+
+class Binary(Step):
+    """A program from the artifact cache. `artifact` gives None if the host's own copy is to stay."""
+
+    def __init__(
+        self, name: str, title: str, path: str, artifact: Callable[[Context], Artifact | None]
+    ) -> None:
+        self.name, self.title, self.path, self.artifact = name, title, path, artifact
+
+    def check(self, ctx: Context) -> Verdict:
+        artifact = self.artifact(ctx)
+        if artifact is None:
+            return Done()
+        sha256 = ctx.fetch(artifact).name
+        exists = ctx.facts.has(self.path)
+        if exists and ctx.shell.read(script("checksum", path=self.path)).startswith(sha256.encode()):
+            return Done()
+        return Needed(
+            f"{'Replace' if exists else 'Install'} {self.path}: {artifact.title}, SHA-256 {sha256}\n"
+        )
+
+    def apply(self, ctx: Context) -> None:
+        artifact = self.artifact(ctx)
+        assert artifact
+        binary = ctx.fetch(artifact)
+        ctx.remember(replaced=ctx.facts.has(self.path))
+        ctx.upload(binary, binary.name)
+        ctx.run_command(
+            script("install-binary", upload=upload_path(binary.name), sha256=binary.name, path=self.path)
+        )
+
+    def undo(self, saved: dict[str, Any]) -> Sequence[Step] | None:
+        if saved.get("replaced"):
+            return None  # the old one was not kept
+        return [Absent(f"undo-{self.name}", f"Remove {self.path}", [self.path])]
+
+
+class Absent(Step):
+    """Paths that must not exist. Facts must watch them."""
+
+    irreversible = True
+
+    def __init__(self, name: str, title: str, paths: Sequence[str]) -> None:
+        self.name, self.title, self.paths = name, title, paths
+
+    def present(self, ctx: Context) -> list[str]:
+        return [path for path in self.paths if ctx.facts.has(path)]
+
+    def check(self, ctx: Context) -> Verdict:
+        present = self.present(ctx)
+        return Needed("".join(f"Delete {path}\n" for path in present)) if present else Done()
+
+    def apply(self, ctx: Context) -> None:
+        ctx.run_command(script("remove", paths=" ".join(self.present(ctx))))
+
+
+class Preflight(Step):
+    """Reports every problem that its inspections find at once, before the first change."""
+
+    name = "preflight"
+    title = "Check the host and the cluster"
+    changes = False
+    repeats = True
+
+    def __init__(self, *inspections: Inspection) -> None:
+        self.inspections = inspections
+
+    def check(self, ctx: Context) -> Verdict:
+        return unless(problem for inspect in self.inspections for problem in inspect(ctx))
+
+
+def downloadable(*binaries: Binary) -> Inspection:
+    def inspect(ctx: Context) -> Iterable[Failure]:
+        for binary in binaries:
+            try:
+                if artifact := binary.artifact(ctx):
+                    ctx.fetch(artifact)
+            except Failure as problem:
+                yield problem
+
+    return inspect
+
+
+class Until(Step):
+    """Waits until `unmet` has nothing to say."""
+
+    changes = False
+    what: str
+    remedy: str
+    after: Sequence[str] = ()  # in a plan, it cannot be judged before these steps have been applied
+
+    def unmet(self, ctx: Context) -> str:
+        raise NotImplementedError
+
+    def check(self, ctx: Context) -> Verdict:
+        self.status = "" if ctx.will_change(*self.after) else self.unmet(ctx)
+        return Needed(f"Wait for {self.what}.\n") if self.status or ctx.will_change(*self.after) else Done()
+
+    def apply(self, ctx: Context) -> None:
+        raise Wait(self.what, ctx.timeout, self.remedy, status=self.status)

@@ -1,0 +1,174 @@
+"""Taking a worker out of its cluster."""
+
+from collections.abc import Iterator
+from itertools import chain
+
+from provisioning.engine.step import Done, Needed, Verdict, Wait, unless
+from provisioning.errors import Failure
+from provisioning.remote import paths
+from provisioning.remote.kube import pod_path
+from provisioning.steps import drain, join_preflight, membership, reset_safety
+from provisioning.steps.containers import StopRemainingPods
+from provisioning.steps.context import Context, Step
+from provisioning.steps.departing import departing_node, host_is_gone, is_claimed
+from provisioning.steps.kinds import Inspection, Preflight, Until
+from provisioning.steps.objects import full_name, is_control_plane, is_ready, last_heartbeat
+from provisioning.steps.scripts import script
+
+TRACES = (
+    *(paths.KUBELET_KUBECONFIG, paths.BOOTSTRAP_KUBECONFIG, paths.CA_CERTIFICATE),
+    *(paths.KUBELET_FLAGS, paths.KUBELET_CERTIFICATE),
+)
+SILENCE_SECONDS = 25  # a kubelet renews its lease every 10 s
+
+
+def preflight(*, force: bool, host_gone: bool = False) -> Preflight:
+    on_host: list[Inspection] = [
+        _is_known_worker,
+        reset_safety.etcd_is_safe,
+        reset_safety.drain_frees_volumes,
+    ]
+    budgets = [] if force else [drain.budgets_can_allow]
+    return Preflight(*([] if host_gone else on_host), _is_no_control_plane, *budgets)
+
+
+def empty_the_node(*, force: bool) -> list[Step]:
+    return [drain.Cordon(), drain.Drain(force=force), VolumesReleased()]
+
+
+def wipe_and_delete() -> list[Step]:
+    return [KubeadmReset(), StopRemainingPods(), DeleteNode(), VerifyGone()]
+
+
+def steps_to_undo_join() -> list[Step]:
+    return [preflight(force=False), *empty_the_node(force=False), *wipe_and_delete()]
+
+
+def _is_no_control_plane(ctx: Context) -> Iterator[Failure]:
+    node = departing_node(ctx)
+    if (node and is_control_plane(node)) or (
+        not host_is_gone(ctx) and ctx.facts.has(paths.API_SERVER_MANIFEST)
+    ):
+        yield Failure(f"{ctx.node} is a control-plane node.", "Only workers can be reset.")
+
+
+def _is_known_worker(ctx: Context) -> Iterator[Failure]:
+    has_traces = any(map(ctx.facts.has, TRACES))
+    if has_traces and "kubeadm" not in ctx.facts.programs:
+        yield Failure(f"{ctx.node} has no kubeadm to reset it with.", "Install kubeadm there.")
+    if ctx.run.cluster_id is None:
+        if has_traces:
+            yield Failure(
+                f"{ctx.node} belongs to a cluster, and none was named.", "Name it, adopted, in `cluster`."
+            )
+        return
+    yield from join_preflight.identity(ctx)
+    if is_claimed(ctx) and ctx.node_object() and not departing_node(ctx):
+        yield Failure(
+            f"The Node {ctx.node.kubernetes_name} is not the machine at {ctx.node.address}.",
+            "Correct the address; or, if that Node's machine is dead or reinstalled, reset with host_gone.",
+        )
+
+
+class HostIsSilent(Step):
+    """A machine that is called dead must not be sending heartbeats."""
+
+    name = "host-silent"
+    title = "Make sure that the machine is silent"
+    changes = False
+
+    def check(self, ctx: Context) -> Verdict:
+        node = departing_node(ctx)
+        if node is None or not is_ready(node) or ctx.outputs(self.name).get("silent"):
+            return Done()
+        return Needed(f"The Node is still Ready: listen for {SILENCE_SECONDS} s for a heartbeat.\n")
+
+    def apply(self, ctx: Context) -> None:
+        heartbeat = last_heartbeat(ctx.kube, ctx.node.kubernetes_name)
+        first = (
+            ctx.outputs(self.name)["heartbeat"] if ctx.waited else ctx.save(heartbeat=heartbeat)["heartbeat"]
+        )
+        if heartbeat != first:
+            raise Failure(
+                f"{ctx.node} is not gone: its kubelet is alive.",
+                "Reset it without host_gone, or power it off.",
+            )
+        if ctx.waited < SILENCE_SECONDS:
+            raise Wait("its heartbeats to stay away", 10 * SILENCE_SECONDS, "Resume the run.")
+        ctx.save(silent=True)
+
+
+class VolumesReleased(Until):
+    name = "volumes-released"
+    title = "Wait until no data volume is mounted"
+    what = "data volumes to be unmounted"
+    remedy = "Unmount them, then resume."
+
+    def unmet(self, ctx: Context) -> str:
+        return " ".join(problem.cause for problem in reset_safety.no_volumes(ctx))
+
+
+class KubeadmReset(Step):
+    name = "kubeadm-reset"
+    title = "Reset the host"
+    irreversible = final = True
+
+    def check(self, ctx: Context) -> Verdict:
+        if not any(map(ctx.facts.has, TRACES)):
+            return Done()
+        pods = [pod for pod in drain.pods_on(ctx, departing_node(ctx)) if drain.stays(pod)]
+        manifests = sorted(path for path in ctx.facts.changed_at if path.startswith(f"{paths.MANIFESTS}/"))
+        diff = (
+            "kubeadm reset, without its etcd phase:\n"
+            + "Stop the kubelet\n"
+            + "".join(f"Stop the pod {full_name(pod)}\n" for pod in pods)
+            + "".join(f"Delete {path}\n" for path in manifests)
+            + f"Empty {paths.KUBELET_FOLDER} and /etc/kubernetes/pki\n"
+            + "Delete the kubeconfigs in /etc/kubernetes\n"
+        )
+        if ctx.planning:
+            return Needed(diff)
+        # Once more at the last moment: the drain may have taken long, and the run may have been resumed.
+        ctx.forget_facts()
+        return unless(chain(reset_safety.no_volumes(ctx), reset_safety.etcd_is_safe(ctx)), Needed(diff))
+
+    def apply(self, ctx: Context) -> None:
+        if node := departing_node(ctx):
+            ctx.remember(node_uid=node["metadata"]["uid"])
+        socket = ctx.facts.kubelet_flags.get("container-runtime-endpoint", "")
+        ctx.run_command(script("kubeadm-reset", socket=socket), seconds=600)
+
+
+class DeleteNode(Step):
+    name = "delete-node"
+    title = "Delete the Node"
+    irreversible = final = True
+
+    def check(self, ctx: Context) -> Verdict:
+        if departing_node(ctx) is None:
+            return Done()
+        return Needed(
+            f"Delete the Node {ctx.node.kubernetes_name}, and the pods that are still bound to it.\n"
+        )
+
+    def apply(self, ctx: Context) -> None:
+        if node := departing_node(ctx):
+            # No kubelet is left to confirm their end, and they would pass to a successor of the same name.
+            for pod in drain.pods_on(ctx, node):
+                ctx.kube.delete(pod_path(pod), pod, gracePeriodSeconds=0)
+            ctx.kube.delete(ctx.node_path, node)
+            raise Wait("the Node to go", ctx.timeout, "Look at its finalizers, then resume.")
+
+
+class VerifyGone(Until):
+    name = "verify"
+    title = "Verify that the host has left"
+    what = "the host to have left"
+    remedy = "Look for what starts its kubelet or joins it again, then resume."
+    after = [KubeadmReset.name, DeleteNode.name]
+
+    def unmet(self, ctx: Context) -> str:
+        ctx.forget_facts()
+        if membership.is_joined(ctx.facts) or join_preflight.KUBELET_PORT in ctx.facts.listening:
+            return "A kubelet is at work on it."
+        return "Its Node is back." if departing_node(ctx) else ""

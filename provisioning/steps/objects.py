@@ -1,0 +1,64 @@
+"""Reading Kubernetes objects."""
+
+from datetime import datetime
+
+from provisioning.remote.kube import Kube, Object
+
+
+def node_path(name: str) -> str:
+    return f"/api/v1/nodes/{name}"
+
+
+def labels_of(item: Object) -> dict[str, str]:
+    return item["metadata"].get("labels") or {}
+
+
+def full_name(item: Object) -> str:
+    return "{namespace}/{name}".format(**item["metadata"])
+
+
+def ready_condition(item: Object) -> Object:
+    conditions = item.get("status", {}).get("conditions") or []
+    return next((condition for condition in conditions if condition["type"] == "Ready"), {})
+
+
+def is_ready(item: Object) -> bool:
+    return ready_condition(item).get("status") == "True"
+
+
+def is_control_plane(node: Object) -> bool:
+    return any(f"node-role.kubernetes.io/{role}" in labels_of(node) for role in ("control-plane", "master"))
+
+
+def node_info(node: Object, key: str) -> str:
+    return node.get("status", {}).get("nodeInfo", {}).get(key, "")
+
+
+def addresses_of(node: Object, *kinds: str) -> list[str]:
+    listed = node.get("status", {}).get("addresses") or []
+    return [entry["address"] for kind in kinds for entry in listed if entry["type"] == kind]
+
+
+def last_heartbeat(kube: Kube, node_name: str) -> float:
+    """When the node last renewed its lease, by its own clock."""
+    lease = kube.get(f"/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases/{node_name}")
+    renewed = lease and lease["spec"].get("renewTime")
+    return datetime.fromisoformat(renewed).timestamp() if renewed else 0
+
+
+def last_kubelet_write(kube: Kube, node: Object) -> float:
+    """When its kubelet last announced its start or posted its status, in whole seconds by its own clock."""
+    about = f"involvedObject.kind=Node,involvedObject.name={node['metadata']['name']}"
+    events = kube.list(
+        "/api/v1/namespaces/default/events", fieldSelector=f"{about},source=kubelet,reason=Starting"
+    )
+    times = [
+        ready_condition(node).get("lastHeartbeatTime"),
+        *(event.get("lastTimestamp") for event in events),
+    ]
+    return max((datetime.fromisoformat(time).timestamp() for time in times if time), default=0)
+
+
+def in_kubernetes_namespace(label: str) -> bool:
+    domain = label.rpartition("/")[0]
+    return f".{domain}".endswith((".kubernetes.io", ".k8s.io"))

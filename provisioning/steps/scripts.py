@@ -1,0 +1,17 @@
+"""The shell and unit files that live beside the steps."""
+
+from pathlib import Path
+from string import Template
+
+from provisioning.remote.shell import Script
+
+HERE = Path(__file__).parent
+
+
+def script(name: str, /, **variables: object) -> Script:
+    return Script.load(HERE / "sh" / f"{name}.sh", **variables)
+
+
+def unit_file(name: str, /, **values: str) -> str:
+    """Only the given ${names} are filled in; systemd's own $VARIABLES stay."""
+    return Template((HERE / "units" / name).read_text()).safe_substitute(values)

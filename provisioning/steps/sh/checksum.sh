@@ -1,0 +1,2 @@
+# Needs: path. Only reads.
+sha256sum <"$path"

@@ -1,0 +1,3 @@
+# Needs: paths (ours, so without spaces).
+rm -rf --one-file-system $paths
+echo "Removed $paths"

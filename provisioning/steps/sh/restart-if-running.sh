@@ -1,0 +1,2 @@
+# Needs: unit.
+systemctl try-restart "$unit"

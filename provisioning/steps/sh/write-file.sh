@@ -1,0 +1,24 @@
+# Replaces or removes a file in one move, unless it has changed since it was read.
+# Needs: path content remove sha256_seen (empty if there was no file).
+sha256_now=
+[ ! -e "$path" ] || sha256_now=$(sha256sum <"$path")
+if [ "${sha256_now%% *}" != "$sha256_seen" ]; then
+    echo "error: $path changed just after it was read, so it was left alone" >&2
+    exit 1
+fi
+
+if [ "$remove" = True ]; then
+    rm -f "$path"
+    case $path in *.service.d/*) rmdir "${path%/*}" 2>/dev/null || true ;; esac
+    echo "Removed $path"
+else
+    path=$(realpath -m "$path")
+    draft=${path%/*}/.nodeyard-draft
+    mkdir -p "${path%/*}"
+    rm -f "$draft"
+    [ ! -e "$path" ] || cp -a "$path" "$draft" # keeps the owner, the mode and the label
+    printf %s "$content" | cat >"$draft" || { rm -f "$draft" && exit 1; }
+    sync "$draft"
+    mv "$draft" "$path"
+    echo "Wrote $path"
+fi

@@ -1,0 +1,109 @@
+"""The run's own bootstrap token: made just before the join, and deleted after it whatever happens."""
+
+import base64
+import secrets
+import string
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+from typing import Any
+
+from django.utils import timezone
+
+from provisioning.engine.step import Done, Needed, Verdict, Wait
+from provisioning.remote.kube import Object
+from provisioning.steps import membership
+from provisioning.steps.context import Context, Step
+
+SECRETS = "/api/v1/namespaces/kube-system/secrets"
+CLUSTER_INFO = "/api/v1/namespaces/kube-public/configmaps/cluster-info"
+LIFETIME = timedelta(minutes=15)
+
+
+def _random(length: int) -> str:
+    return "".join(secrets.choice(string.ascii_lowercase + string.digits) for _ in range(length))
+
+
+def _path(token: dict[str, str]) -> str:
+    return f"{SECRETS}/bootstrap-token-{token['id']}"
+
+
+def _in_cluster(ctx: Context, token: dict[str, str]) -> Object | None:
+    return ctx.kube.get(_path(token)) if token else None
+
+
+def live_token(ctx: Context) -> str:
+    """The token, made to last for a join that starts now, however long the run was held up."""
+    token = ctx.outputs(CreateToken.name)
+    stored = _in_cluster(ctx, token)
+    expiration = f"{timezone.now() + LIFETIME:%Y-%m-%dT%H:%M:%SZ}"
+    if stored is None:
+        fields = {
+            "token-id": token["id"],
+            "token-secret": token["secret"],
+            "expiration": expiration,
+            "description": f"Nodeyard {ctx.run}",
+            "usage-bootstrap-authentication": "true",
+            "usage-bootstrap-signing": "true",
+            "auth-extra-groups": "system:bootstrappers:kubeadm:default-node-token",
+        }
+        metadata = {"name": f"bootstrap-token-{token['id']}"}
+        ctx.kube.create(
+            SECRETS, {"metadata": metadata, "type": "bootstrap.kubernetes.io/token", "stringData": fields}
+        )
+    elif (
+        datetime.fromisoformat(base64.b64decode(stored["data"]["expiration"]).decode())
+        < timezone.now() + LIFETIME / 2
+    ):
+        ctx.kube.patch(_path(token), stored, {"stringData": {"expiration": expiration}})
+    return f"{token['id']}.{token['secret']}"
+
+
+class CreateToken(Step):
+    name = "create-token"
+    title = "Make a join token for this run"
+    repeats = True
+
+    def check(self, ctx: Context) -> Verdict:
+        if membership.is_joined(ctx.facts):
+            return Done()
+        token = ctx.outputs(self.name)
+        if _in_cluster(ctx, token) and f"jws-kubeconfig-{token['id']}" in (
+            ctx.kube.get(CLUSTER_INFO) or {}
+        ).get("data", {}):
+            return Done()
+        return Needed("Create a bootstrap token that lasts 15 minutes.\n")
+
+    def apply(self, ctx: Context) -> None:
+        if not _in_cluster(ctx, ctx.outputs(self.name)):
+            ctx.save(id=_random(6), secret=_random(16))
+            live_token(ctx)
+        raise Wait(
+            "the cluster to sign the new token",
+            ctx.timeout,
+            "Check that kube-controller-manager runs, with its bootstrapsigner controller, then resume.",
+            status="The token exists and has not expired, but cluster-info has no signature for it.",
+        )
+
+    def undo(self, saved: dict[str, Any]) -> Sequence[Step]:
+        return [DeleteToken(saved)]
+
+
+class DeleteToken(Step):
+    name = "delete-token"
+    title = "Delete the join token"
+    always = True
+
+    def __init__(self, token: dict[str, str] | None = None) -> None:
+        self.token = token
+
+    def _token(self, ctx: Context) -> dict[str, str]:
+        return self.token or ctx.outputs(CreateToken.name)
+
+    def check(self, ctx: Context) -> Verdict:
+        if ctx.will_change(CreateToken.name) or _in_cluster(ctx, self._token(ctx)):
+            return Needed("Delete the bootstrap token, also if the join fails or is cancelled.\n")
+        return Done()
+
+    def apply(self, ctx: Context) -> None:
+        if stored := _in_cluster(ctx, self._token(ctx)):
+            ctx.kube.delete(_path(self._token(ctx)), stored)

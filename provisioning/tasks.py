@@ -1,0 +1,53 @@
+"""The one Celery task, and the upkeep that starts with every worker."""
+
+from typing import Any
+
+import structlog
+from celery import bootsteps
+from django.db import Error as DatabaseError
+
+from controlplane.celery import app
+from controlplane.worker import stopping
+from provisioning.engine import batches, lifecycle, upkeep
+from provisioning.engine.lease import Lease, LeaseLost
+from provisioning.engine.runner import Runner
+from provisioning.remote.spool import Fenced
+from provisioning.steps.context import Context
+from provisioning.workflows import WORKFLOWS
+
+log = structlog.get_logger(__name__)
+
+
+@app.task(name=lifecycle.TASK)
+def work_on_run(run_id: int) -> None:
+    with structlog.contextvars.bound_contextvars(run=run_id):
+        try:
+            if not stopping.is_set() and (lease := Lease.claim(run_id)):
+                with upkeep.kept_alive(lease):
+                    take_turn(lease)
+        except (LeaseLost, Fenced):
+            log.warning("the run is no longer this worker's")
+        except DatabaseError as error:
+            log.warning(
+                "the database cannot be reached; the run goes on when its lease ends", error=str(error)
+            )
+
+
+def take_turn(lease: Lease) -> None:
+    run = lease.run
+    if run.is_batch:
+        batches.take_turn(lease)
+    else:
+        workflow = WORKFLOWS.get(run.workflow)
+        Runner(Context(lease), workflow.steps_of(run) if workflow else []).take_turn()
+
+
+class Upkeep(bootsteps.StartStopStep):
+    def start(self, parent: Any) -> None:
+        upkeep.start()
+
+    def stop(self, parent: Any) -> None:
+        upkeep.sign_off()
+
+
+app.steps["worker"].add(Upkeep)

@@ -1,0 +1,16 @@
+from provisioning.engine.models import Run
+from provisioning.steps import adopt
+from provisioning.steps.context import Step
+from provisioning.workflows.base import Params, Workflow
+
+
+class Adopt(Workflow[Params]):
+    """Discover a kubeadm cluster from one of its control-plane nodes. Changes nothing on any host."""
+
+    name = "adopt"
+    params = Params
+    needs_cluster = uses_api = False
+    locks_cluster = True
+
+    def steps(self, params: Params, run: Run) -> list[Step]:
+        return [adopt.Adopt()]

@@ -1,0 +1,112 @@
+"""What a workflow declares: its parameters, what it needs, and its steps."""
+
+from collections.abc import Callable, Sequence
+from typing import Annotated, Any, ClassVar, Generic, TypeVar
+
+import pydantic
+from django.core.exceptions import ValidationError
+
+from controlplane.errors import Refusal
+from nodes import validators
+from nodes.models import Cluster, Node
+from provisioning.engine.guards import LockCluster, PlanStillHolds
+from provisioning.engine.models import Run
+from provisioning.engine.rollback import Rollback, rollback_of
+from provisioning.engine.step import Step
+
+WORKFLOWS: dict[str, "Workflow[Any]"] = {}
+
+
+def checked_by(validator: Callable[[Any], None]) -> pydantic.AfterValidator:
+    """Apply one of the inventory's rules to a parameter, unless it is empty."""
+
+    def check(value: Any) -> Any:
+        try:
+            if value:
+                validator(value)
+        except ValidationError as error:
+            raise ValueError(error.messages[0]) from None
+        return value
+
+    return pydantic.AfterValidator(check)
+
+
+Pool = Annotated[
+    str,
+    checked_by(validators.validate_pool),
+    pydantic.Field(
+        description="The NodePool, made if missing. By default the node's, or default-edge or default-cloud."
+    ),
+]
+
+
+def pool_for(node: Node, mode: str) -> str:
+    return node.pool if node.pool not in ("", "default-edge", "default-cloud") else f"default-{mode}"
+
+
+class Params(pydantic.BaseModel):
+    """The one declaration from which the API's validation, the schema and the form are made."""
+
+    model_config = pydantic.ConfigDict(extra="forbid", strict=True, frozen=True)
+
+    timeout: int = pydantic.Field(
+        300, ge=5, le=3600, description="The longest that any one wait may last, in seconds."
+    )
+
+
+P = TypeVar("P", bound=Params)
+
+
+class Workflow(Generic[P]):
+    """The docstring of a subclass is what users read about it."""
+
+    name: ClassVar[str]
+    params: type[P]
+    needs_cluster: ClassVar[bool] = True
+    uses_api: ClassVar[bool] = True  # so its cluster, if it has one, must have been adopted
+    locks_cluster: ClassVar[bool] = False
+
+    def __init_subclass__(cls) -> None:
+        WORKFLOWS[cls.name] = cls()
+
+    def complete(self, params: P, node: Node, cluster: Cluster | None) -> P:
+        """Fill in the node's defaults when the run is asked for, or raise a Refusal."""
+        return params
+
+    def steps(self, params: P, run: Run) -> Sequence[Step[Any]]:
+        """Must give the same list for the same run, on every worker."""
+        raise NotImplementedError
+
+    @property
+    def description(self) -> str:
+        return " ".join((self.__doc__ or "").split())
+
+    def schema(self) -> dict[str, Any]:
+        return self.params.model_json_schema()
+
+    def parse(self, given: object) -> P:
+        try:
+            return self.params.model_validate(given)
+        except pydantic.ValidationError as error:
+            first = error.errors()[0]
+            field = ".".join(["params", *map(str, first["loc"][:1])])
+            cause = first["msg"].removeprefix("Value error, ").rstrip(".") + "."
+            if first["type"] == "extra_forbidden":
+                known = ", ".join(self.params.model_fields)
+                raise Refusal(
+                    f"{self.name} has no such parameter.", f"Use one of: {known}.", field=field
+                ) from None
+            raise Refusal(cause, "Correct it and try again.", field=field) from None
+
+    def steps_of(self, run: Run) -> list[Step[Any]]:
+        """The workflow's steps, or those that roll them back, behind the engine's guards."""
+        steps = (
+            self.rollback(run.rollback_of).steps
+            if run.rollback_of
+            else list(self.steps(self.parse(run.params), run))
+        )
+        lock = [LockCluster()] if self.locks_cluster else []
+        return [*lock, *([PlanStillHolds(steps)] if run.from_plan_id else []), *steps]
+
+    def rollback(self, run: Run) -> Rollback:
+        return rollback_of(run, self.steps_of(run))

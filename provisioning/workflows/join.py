@@ -1,0 +1,92 @@
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from controlplane.errors import Refusal
+from nodes import validators
+from nodes.models import Cluster, Mode, Node, NodeRole
+from provisioning.engine.models import Run
+from provisioning.steps import host_setup, join, join_preflight, openyurt
+from provisioning.steps.context import Step
+from provisioning.steps.inventory import Record
+from provisioning.steps.join_configuration import Registration
+from provisioning.steps.kinds import Preflight, downloadable
+from provisioning.workflows.base import Params, Pool, Workflow, checked_by, pool_for
+
+FROM_NODE = {"labels", "taints", "node_ip", "provider_id", "kubelet_args"}
+
+
+class JoinParams(Params):
+    role: Literal["worker"] = Field("worker", description="What it joins as.")
+    mode: Literal["plain", "edge", "cloud"] = Field(
+        "plain", description="Edge and cloud nodes are converted too."
+    )
+    pool: Pool = ""
+    labels: Annotated[dict[str, str], checked_by(validators.validate_labels)] = Field(
+        {}, description="Added to the node's."
+    )
+    taints: Annotated[list[str], checked_by(validators.validate_taints)] = Field(
+        [], description="Each as key=value:Effect. By default the node's."
+    )
+    node_ip: Annotated[str, checked_by(validators.validate_ip)] = Field(
+        "", title="Node IP", description="By default the node's, or the kubelet's own choice."
+    )
+    provider_id: Annotated[str, checked_by(validators.validate_argument_value)] = Field(
+        "", title="Provider ID", description="By default the node's.", max_length=512
+    )
+    kubelet_args: Annotated[dict[str, str], checked_by(validators.validate_kubelet_arguments)] = Field(
+        {}, description="Added to the cluster's and the node's."
+    )
+    ignore_preflight_errors: list[Annotated[str, Field(pattern=r"^[\w.-]{1,100}$")]] = Field(
+        [],
+        max_length=20,
+        description="Checks of kubeadm's to turn into warnings, such as SystemVerification.",
+    )
+
+
+class Join(Workflow[JoinParams]):
+    """Join a host to a cluster as a worker, and wait until it is Ready."""
+
+    name = "join"
+    params = JoinParams
+
+    def complete(self, params: JoinParams, node: Node, cluster: Cluster | None) -> JoinParams:
+        if node.role == NodeRole.CONTROL_PLANE:
+            raise Refusal(f"{node} is a control-plane node.", "Only workers can be joined.", field="nodes")
+        defaults = {
+            "labels": node.labels | params.labels,
+            "kubelet_args": node.kubelet_args | params.kubelet_args,
+            "taints": params.taints or node.taints,
+            "node_ip": params.node_ip or node.node_ip,
+            "provider_id": params.provider_id or node.provider_id,
+        }
+        if params.mode != Mode.PLAIN:
+            defaults["pool"] = params.pool or pool_for(node, params.mode)
+        elif params.pool:
+            raise Refusal("A plain node is in no pool.", "Set mode to edge or cloud.", field="params.pool")
+        return self.parse(params.model_dump() | defaults)
+
+    def steps(self, params: JoinParams, run: Run) -> list[Step]:
+        registration = Registration(**params.model_dump(include={*FROM_NODE, "ignore_preflight_errors"}))
+        desired = params.model_dump(include=FROM_NODE) | {"cluster": run.cluster_id}
+        inspections = [
+            join_preflight.identity,
+            join_preflight.name_is_free,
+            join_preflight.host,
+            join_preflight.versions,
+            join_preflight.api_is_reachable,
+            join_preflight.settings(params.node_ip, params.kubelet_args),
+            downloadable(*host_setup.binaries()),
+        ]
+        conversion: list[Step] = []
+        if params.mode != Mode.PLAIN:
+            desired |= {"mode": params.mode, "pool": params.pool}
+            inspections += openyurt.convert_inspections(params.mode, params.pool)
+            conversion = openyurt.convert_steps(params.mode, params.pool, params.node_ip)
+        return [
+            Preflight(*inspections),
+            Record(**desired),
+            *host_setup.steps(),
+            *join.steps(registration),
+            *conversion,
+        ]

@@ -1,0 +1,38 @@
+"""Workflows that put the engine under a load that no real one makes. Django imports this module at start."""
+
+from provisioning.engine.step import Done, Needed
+from provisioning.remote.shell import PREAMBLE, Script
+from provisioning.steps.context import Step
+from provisioning.workflows.base import Params, Workflow
+
+
+class ShellParams(Params):
+    script: str
+    done_when: str  # a path that the script makes
+    stoppable: bool = False
+
+
+class RunScript(Step):
+    name = title = "script"
+
+    def __init__(self, params):
+        self.params = params
+
+    def check(self, ctx):
+        missing = ctx.shell.run(Script("look", f"test -e {self.params.done_when}")).status
+        return Needed("Run the script.") if missing else Done()
+
+    def apply(self, ctx):
+        script = Script("script", PREAMBLE + self.params.script)
+        ctx.run_command(script, seconds=self.params.timeout, stoppable=self.params.stoppable)
+
+
+class Shell(Workflow[ShellParams]):
+    """Run a script as a changing command."""
+
+    name = "shell"
+    params = ShellParams
+    needs_cluster = uses_api = False
+
+    def steps(self, params, run):
+        return [RunScript(params)]

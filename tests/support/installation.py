@@ -1,0 +1,95 @@
+"""Nodeyard as users run it: real `serve` and `worker` processes on one data folder."""
+
+import os
+import signal
+import socket
+import subprocess
+import sys
+from itertools import count
+from pathlib import Path
+
+import requests
+
+from tests.lab import wait_until
+from tests.support.api import Api
+
+CHECKOUT = Path(__file__).parents[2]
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+class Installation:
+    """`settings` are NODEYARD_* variables without the prefix."""
+
+    def __init__(self, folder, *, test_workflows=False, **settings):
+        self.folder, self.port = folder, free_port()
+        self.url = f"http://127.0.0.1:{self.port}"
+        self.home = folder / "home"
+        self.processes = []
+        self.server = None
+        self._numbers = count(1)
+        inherited = {name: value for name, value in os.environ.items() if not name.startswith("NODEYARD_")}
+        # Without a mirror, a download goes to a closed port here rather than to the internet.
+        settings = {"HOME": self.home, "URL": self.url, "MIRROR_URL": "http://127.0.0.1:1"} | settings
+        module = "tests.support.server_settings" if test_workflows else "controlplane.settings"
+        self.environment = inherited | {"DJANGO_SETTINGS_MODULE": module}
+        self.environment |= {f"NODEYARD_{name}": str(value) for name, value in settings.items()}
+        folder.mkdir(parents=True, exist_ok=True)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        for process in self.processes:
+            self.kill(process)
+
+    def command(self, *arguments, check=True):
+        """Run `nodeyard ARGUMENTS` to its end."""
+        done = subprocess.run(
+            self._argv(arguments),
+            env=self.environment,
+            capture_output=True,
+            text=True,
+            timeout=120,
+            check=False,
+        )
+        assert not (check and done.returncode), done.stderr
+        return done
+
+    def spawn(self, *arguments, **settings):
+        environment = self.environment | {f"NODEYARD_{name}": str(value) for name, value in settings.items()}
+        with (self.folder / f"{arguments[0]}-{next(self._numbers)}.log").open("w") as log:
+            process = subprocess.Popen(self._argv(arguments), env=environment, stdout=log, stderr=log)
+        self.processes.append(process)
+        return process
+
+    def serve(self, *options):
+        self.server = self.spawn("serve", "--bind", f"127.0.0.1:{self.port}", *options)
+        wait_until(self._is_up, "the server to answer")
+        return self.server
+
+    def api(self, user="admin"):
+        return Api(self.url, self.command("token", user).stdout.strip())
+
+    def kill(self, process):
+        process.send_signal(signal.SIGKILL)
+        process.wait()
+
+    @property
+    def output(self):
+        """All that its processes have printed."""
+        return "".join(log.read_text(errors="replace") for log in sorted(self.folder.glob("*.log")))
+
+    def _argv(self, arguments):
+        return [sys.executable, str(CHECKOUT / "manage.py"), *map(str, arguments)]
+
+    def _is_up(self):
+        assert self.server.poll() is None, self.output
+        try:
+            return requests.get(f"{self.url}/healthz", timeout=5).ok
+        except requests.RequestException:
+            return False
