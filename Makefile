@@ -1,0 +1,53 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+PYTEST := $(BIN)/python -m pytest
+COMPILE := CUSTOM_COMPILE_COMMAND="make requirements" pip-compile --quiet --strip-extras \
+	--no-emit-index-url --no-emit-options --annotation-style=line
+
+.PHONY: run demo test test-all chaos lint packages lab-packages requirements
+.NOTPARALLEL:
+
+run: $(VENV)/.installed
+	$(BIN)/nodeyard serve --sign-in-link $(if $(BIND),--bind $(BIND))
+
+demo: lab-packages $(VENV)/.installed
+	$(BIN)/python -m tests.demo
+
+test: MARKS := not slow
+test test-all: packages lint
+	$(BIN)/python -m tests.support.services $(PYTEST) -q -m "$(MARKS)" tests/api tests/engine
+	$(PYTEST) -m "$(MARKS)"
+
+chaos: packages $(VENV)/.installed-dev
+	NODEYARD_CHAOS=all $(PYTEST) tests/faults/test_kills.py -s
+
+lint: $(VENV)/.installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/python manage.py makemigrations --check --dry-run --settings tests.settings
+
+packages:
+	$(PYTHON) tests/install_packages.py
+
+lab-packages:
+	$(PYTHON) tests/install_packages.py --lab
+
+# Needs pip-tools. A pin moves only if pyproject.toml demands it, or if its line is deleted first.
+requirements:
+	$(COMPILE) --output-file requirements.txt pyproject.toml
+	$(COMPILE) --output-file requirements-dev.txt --extra dev --constraint requirements.txt pyproject.toml
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Nodeyard needs Python 3.11 or later: make PYTHON=python3.11")'
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.installed: requirements.txt pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --disable-pip-version-check --requirement requirements.txt --editable .
+	@touch $@
+
+$(VENV)/.installed-dev: requirements-dev.txt $(VENV)/.installed
+	$(BIN)/pip install --quiet --disable-pip-version-check --requirement requirements-dev.txt
+	@touch $@
