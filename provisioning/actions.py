@@ -60,6 +60,7 @@ def _start(request: RunRequest, actor: Actor, key: str) -> Run:
         rules=run_requests.rules_for(request, orders, plan) if is_batch else None,
         plan=request.plan,
         start_at=request.start_at,
+        waiting_for=f"its start, at {request.start_at:%Y-%m-%d %H:%M:%S %Z}" if request.start_at else "",
         defer_until=request.defer_until,
         from_plan=plan,
         idempotency_key=key,
@@ -77,18 +78,12 @@ def _create(
     *,
     rules: Rules | None,
     plan: bool = False,
-    start_at: datetime | None = None,
     defer_until: datetime | None = None,
     **on_top: Any,
 ) -> Run:
     """One run, or a parent with a child for each order. `on_top` are fields of the one that is returned."""
     shared = {"workflow": workflow.name, "plan": plan, "wake_at": Now()}
     shared |= {"requested_by": actor.name, "source": actor.source, "request_id": actor.request_id}
-    on_top |= (
-        {"wake_at": start_at, "waiting_for": f"its start, at {start_at:%Y-%m-%d %H:%M:%S %Z}"}
-        if start_at
-        else {}
-    )
     runs = [Run(**shared, **vars(order), subject=order.node.name) for order in orders]
     if rules:
         clusters = {order.cluster for order in orders}
@@ -112,8 +107,7 @@ def _create(
     RunStep.objects.bulk_create(
         row for run in runs for row in lifecycle.step_rows(run, workflow.steps_of(run))
     )
-    if not start_at:
-        lifecycle.wake(top.pk)
+    lifecycle.wake(top.pk)
     return Run.objects.get(pk=top.pk)
 
 
@@ -147,7 +141,8 @@ def resume(run: Run, *, actor: Actor) -> None:
     authorize(actor, Role.OPERATOR)
     record(actor, "run.resume", run)
     if Run.objects.filter(pk=run.pk, state__in=UNFINISHED, paused=True).update(paused=False):
-        return lifecycle.wake(run.pk) if run.started_at else None
+        lifecycle.wake(run.pk)
+        return
     run.refresh_from_db()
     stopped = [one for one in _family(run) if one.state in STOPPED]
     if not run.is_finished or not stopped:
@@ -162,7 +157,6 @@ def resume(run: Run, *, actor: Actor) -> None:
     parent = run if run.is_batch else run.parent
     if parent and parent.is_finished:
         lifecycle.reopen(parent)
-    return None
 
 
 @transaction.atomic

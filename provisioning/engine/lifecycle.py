@@ -7,7 +7,7 @@ from typing import Any
 import structlog
 from django.db import transaction
 from django.db.models import Q
-from django.db.models.functions import Now
+from django.db.models.functions import Coalesce, Greatest, Now
 
 from controlplane.audit.events import record
 from controlplane.celery import app
@@ -31,7 +31,8 @@ def send(run_id: int) -> bool:
 
 
 def wake(run_id: int, **changes: Any) -> None:
-    Run.objects.filter(pk=run_id, state__in=UNFINISHED).update(wake_at=Now(), **changes)
+    wake_at = Greatest(Now(), Coalesce("start_at", Now()))
+    Run.objects.filter(pk=run_id, state__in=UNFINISHED).update(wake_at=wake_at, **changes)
     transaction.on_commit(partial(send, run_id))
 
 
@@ -91,6 +92,7 @@ def reopen(run: Run, *, held: bool = False) -> bool:
         "cancel_requested": False,
         "paused": False,
         "finished_at": None,
+        "start_at": None,
         "defer_until": None,
     }
     notes = run.notes if run.rollback_of_id else []  # a rollback's notes say what it leaves, and still hold

@@ -49,6 +49,7 @@ class Run(models.Model):
     rollback_of = models.ForeignKey("self", models.PROTECT, null=True, related_name="rollbacks")
     parent = models.ForeignKey("self", models.CASCADE, null=True, related_name="children")
     batch = models.JSONField(null=True, help_text="A parent's rules for starting its children.")
+    start_at = models.DateTimeField(null=True)
     defer_until = models.DateTimeField(null=True)
 
     # Who asked.

@@ -24,3 +24,8 @@ def next_delay(step: RunStep, *, has_changed: bool) -> float | None:
     elif step.retries >= QUICK_RETRIES:
         return None
     return min(2 ** min(step.retries, 8), LONGEST_DELAY) * random.uniform(0.5, 1)
+
+
+def offline_delay(attempts: int) -> float:
+    """Seconds until a deferred node is tried again. It may be away for days."""
+    return min(5 * attempts, 300)

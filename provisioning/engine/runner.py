@@ -23,7 +23,6 @@ from provisioning.remote.spool import Fenced
 SHORT_WAIT_SECONDS = 10
 POLL_SECONDS = 0.3
 PARK_SECONDS = 2
-DEFER_SECONDS = 15
 MAX_DIFF = 64 * 1024
 
 log = structlog.get_logger(__name__)
@@ -181,7 +180,11 @@ class Runner:
         """Give the place in the batch to another node, until the parent lets this one try again."""
         self._end(StepState.WAITING, f"{error.cause} Deferred.", error.cause)
         with suppress(Parked):
-            self._park(DEFER_SECONDS, f"{self.run.subject} to come online", held=True)
+            self._park(
+                retries.offline_delay(self.ctx.attempt.number),
+                f"{self.run.subject} to come online",
+                held=True,
+            )
         assert self.run.parent_id
         lifecycle.wake(self.run.parent_id)
         raise Parked

@@ -1,5 +1,7 @@
 """Lab hosts and a Nodeyard that knows them."""
 
+from contextlib import contextmanager
+
 from tests.support.api import FINISHED
 
 
@@ -31,6 +33,15 @@ class Yard:
             # The kernel that lab hosts share has no dummy interfaces.
             self.api.add("clusters", name="lab", yurthub_args={"enable-dummy-if": "false"})
             self.api.run("adopt", cluster.control_plane.name, cluster="lab")
+
+    @contextmanager
+    def cluster_setting(self, **fields):
+        before = self.api.get("clusters/lab/")
+        self.api.change("clusters", "lab", **fields)
+        try:
+            yield
+        finally:
+            self.api.change("clusters", "lab", **{name: before[name] for name in fields})
 
     def enter(self, host, **fields):
         return self.api.add(
