@@ -1,9 +1,23 @@
 from django.urls import include, path
 
 from controlplane import probes
+from controlplane.accounts import views as accounts
+from controlplane.audit import views as audit
+from controlplane.pages import errors
 
 urlpatterns = [
     path("healthz", probes.healthz),
     path("api/v1/", include("controlplane.api.urls")),
-    path("sign-in/<str:secret>/", probes.healthz, name="sign-in-link"),
+    path("sign-in/", accounts.sign_in, name="sign-in"),
+    path("sign-in/<str:secret>/", accounts.sign_in_with_link, name="sign-in-link"),
+    path("sign-out/", accounts.sign_out, name="sign-out"),
+    path("tokens/", accounts.tokens, name="tokens"),
+    path("audit/", audit.events, name="audit"),
+    path("", include("nodes.pages.urls")),
+    path("", include("provisioning.pages.urls")),
 ]
+
+handler400 = errors.bad_request
+handler403 = errors.forbidden
+handler404 = errors.not_found
+handler500 = errors.server_error

@@ -1,0 +1,76 @@
+"""Form fields for lists, mappings and secrets."""
+
+from typing import Any
+
+from django import forms
+from django.core.exceptions import ValidationError
+
+
+class CodeArea(forms.Textarea):
+    def __init__(self, rows: int = 3, placeholder: str = "") -> None:
+        attrs = {"rows": rows, "spellcheck": "false", "autocomplete": "off", "autocapitalize": "off"}
+        super().__init__(attrs | {"placeholder": placeholder or False})
+
+    def format_value(self, value: Any) -> str | None:
+        # A private key that was pasted into the wrong box is still a secret.
+        return None if "PRIVATE KEY" in str(value) else super().format_value(value)
+
+
+class SecretArea(CodeArea):
+    def format_value(self, value: Any) -> None:
+        return None
+
+
+class SecretField(forms.CharField):
+    """Never rendered back, and taken exactly as it was typed."""
+
+    def __init__(self, *, multiline: bool = False, **options: Any) -> None:
+        widget = SecretArea(rows=6) if multiline else forms.PasswordInput({"autocomplete": "new-password"})
+        super().__init__(widget=widget, strip=False, required=False, **options)
+
+
+class LinesField(forms.Field):
+    """A list, one entry per line."""
+
+    how = "One per line."
+
+    def __init__(self, *, help_text: str = "", example: str = "", **options: Any) -> None:
+        super().__init__(
+            widget=CodeArea(placeholder=example), help_text=f"{help_text} {self.how}".strip(), **options
+        )
+
+    def prepare_value(self, value: Any) -> Any:
+        return "\n".join(value) if isinstance(value, list) else value
+
+    def to_python(self, value: Any) -> Any:
+        return [line.strip() for line in (value or "").splitlines() if line.strip()]
+
+    def has_changed(self, initial: Any, data: Any) -> bool:
+        try:
+            return bool((self.to_python(data) or None) != (initial or None))
+        except ValidationError:
+            return True
+
+
+class PairsField(LinesField):
+    """A mapping, one key=value per line."""
+
+    how = "One `key=value` per line."
+
+    def prepare_value(self, value: Any) -> Any:
+        return "\n".join(f"{key}={value[key]}" for key in value) if isinstance(value, dict) else value
+
+    def to_python(self, value: Any) -> Any:
+        pairs: dict[str, str] = {}
+        for line in super().to_python(value):
+            key, equals, text = (part.strip() for part in line.partition("="))
+            if not equals:
+                raise ValidationError(f"{line!r:.80} has no equals sign. Write it as key=value.")
+            if key in pairs:
+                raise ValidationError(f"{key!r:.80} is given twice. Keep one of them.")
+            pairs[key] = text
+        return pairs
+
+
+class MomentField(forms.DateTimeField):
+    widget = forms.DateTimeInput({"type": "datetime-local"}, format="%Y-%m-%dT%H:%M")

@@ -1,0 +1,67 @@
+"""What all forms share. A form only reads what was typed; the action decides whether it is allowed."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from django import forms
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
+
+from controlplane.errors import Refusal
+from controlplane.pages.fields import SecretField
+
+
+@dataclass(frozen=True)
+class Fold:
+    title: str
+    fields: list[forms.BoundField]
+
+    @property
+    def is_open(self) -> bool:
+        """Neither an error nor a value that someone chose is hidden."""
+        return any(one.errors or _is_chosen(one) for one in self.fields)
+
+
+def _is_chosen(bound: forms.BoundField) -> bool:
+    value = bound.value()
+    return bool(value) and str(value) != str(bound.field.initial)
+
+
+class PageForm(forms.Form):
+    folded: dict[str, Sequence[str]] = {}  # rarely used fields, under their headings
+    refusal: Refusal | None = None
+
+    def __init__(self, request: HttpRequest, **options: Any) -> None:
+        super().__init__(request.POST if request.method == "POST" else None, label_suffix="", **options)
+
+    @property
+    def main_fields(self) -> list[forms.BoundField]:
+        away = {name for names in self.folded.values() for name in names}
+        return [one for one in self.visible_fields() if one.name not in away]
+
+    @property
+    def folds(self) -> list[Fold]:
+        shown = {one.name: one for one in self.visible_fields()}
+        folds = (Fold(title, [shown[n] for n in names if n in shown]) for title, names in self.folded.items())
+        return [fold for fold in folds if fold.fields]
+
+    @property
+    def lost_secrets(self) -> bool:
+        return any(isinstance(one.field, SecretField) and one.data for one in self)
+
+    @contextmanager
+    def showing_refusal(self) -> Iterator[None]:
+        """Turn an action's refusal into an error at the field that it names."""
+        try:
+            yield
+        except Refusal as refusal:
+            self.refusal = refusal
+            is_shown = any(one.name == refusal.field for one in self.visible_fields())
+            self.add_error(refusal.field if is_shown else None, str(refusal))
+
+
+def render_form(request: HttpRequest, template: str, form: PageForm, **context: object) -> HttpResponse:
+    status = form.refusal.status if form.refusal else 400 if form.errors else 200
+    return render(request, template, {"form": form, **context}, status=status)

@@ -1,0 +1,93 @@
+"""How values are worded on pages."""
+
+import json
+import re
+from datetime import datetime
+
+from django import template
+from django.urls import reverse
+from django.utils import timezone
+from django.utils.html import format_html, format_html_join
+
+from controlplane.accounts.models import Role, User
+from controlplane.audit.models import AuditEvent
+
+register = template.Library()
+NOTHING = "—"
+UNITS = ((86400, "d"), (3600, "h"), (60, "min"))
+
+
+@register.simple_tag(takes_context=True)
+def nav_link(context: template.Context, route: str, label: str) -> str:
+    url, here = reverse(route), context["request"].path
+    is_current = here == url if route == "overview" else here.startswith(url)
+    return format_html('<a href="{}" aria-current="{}">{}</a>', url, "page" if is_current else "false", label)
+
+
+@register.filter
+def has_role(user: User, role: str) -> bool:
+    return user.has_role(Role(role))
+
+
+@register.filter
+def prose(text: object) -> str:
+    """Escape a message, and set what it has in backticks as code."""
+    parts = re.split(r"`([^`\n]+)`", str(text))
+    pieces = (format_html("<code>{}</code>", part) if n % 2 else part for n, part in enumerate(parts))
+    return format_html_join("", "{}", ((piece,) for piece in pieces))
+
+
+@register.filter
+def shown(value: object) -> str:
+    if value is None or value in ("", [], {}):
+        return NOTHING
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, list):
+        return ", ".join(map(shown, value))
+    if isinstance(value, dict):
+        return ", ".join(f"{k}={v if isinstance(v, str) else json.dumps(v)}" for k, v in value.items())
+    return str(value)
+
+
+@register.filter
+def entries(mapping: dict[str, object]) -> list[tuple[str, object]]:
+    """In a template, `mapping.items` would find a key of that name first."""
+    return list(mapping.items())
+
+
+@register.filter
+def changes(event: AuditEvent) -> list[tuple[str, object, object]]:
+    """Each field with its value before and after, unless both are empty."""
+    rows = ((name, event.before.get(name), event.after.get(name)) for name in event.before | event.after)
+    return [row for row in rows if shown(row[1]) != NOTHING or shown(row[2]) != NOTHING]
+
+
+@register.filter
+def moment(time: datetime) -> str:
+    return format_html('<time datetime="{}">{}</time>', time.isoformat(), _exactly(time))
+
+
+@register.filter
+def ago(time: datetime | None) -> str:
+    if time is None:
+        return "never"
+    seconds = (timezone.now() - time).total_seconds()
+    words = next((f"{seconds // size:.0f} {unit} ago" for size, unit in UNITS if seconds >= size), "just now")
+    return format_html('<time datetime="{}" title="{}">{}</time>', time.isoformat(), _exactly(time), words)
+
+
+@register.filter
+def lasted(start: datetime | None, end: datetime | None) -> str:
+    """The time from `start` to `end`, or until now."""
+    if not start:
+        return ""
+    seconds = max(((end or timezone.now()) - start).total_seconds(), 0)
+    if seconds < 60:
+        return f"{seconds:.1f} s" if end and seconds < 10 else f"{int(seconds)} s"
+    minutes, seconds = divmod(int(seconds), 60)
+    return f"{minutes} min {seconds} s" if minutes < 60 else f"{minutes // 60} h {minutes % 60} min"
+
+
+def _exactly(time: datetime) -> str:
+    return f"{timezone.localtime(time):%Y-%m-%d %H:%M:%S %Z}"

@@ -1,0 +1,114 @@
+"""Inventory forms, made from the models: whatever is editable there can be set here."""
+
+from typing import Any
+
+from django import forms
+from django.db import models
+from django.http import HttpRequest
+from django.utils.text import capfirst
+
+from controlplane.encryption import EncryptedTextField
+from controlplane.pages.fields import CodeArea, LinesField, PairsField, SecretField
+from controlplane.pages.forms import PageForm
+from nodes.models import Named
+
+SECRETS = ("private_key", "password", "sudo_password")
+EXAMPLES = {"labels": "rack=a1", "taints": "gpu=true:NoSchedule", "kubelet_args": "max-pods=200"}
+
+
+def _form_field(field: "models.Field[Any, Any]", **_: Any) -> forms.Field | None:
+    words: dict[str, Any] = {"label": capfirst(field.verbose_name), "help_text": field.help_text}
+    if isinstance(field, EncryptedTextField):
+        return SecretField(multiline=field.name == "private_key", **words)
+    if isinstance(field, models.JSONField):
+        kind = LinesField if isinstance(field.get_default(), list) else PairsField
+        return kind(required=False, example=EXAMPLES.get(field.name, ""), **words)
+    if isinstance(field, models.TextField):
+        return field.formfield(widget=CodeArea())
+    if isinstance(field, models.ForeignKey):
+        choices = field.related_model._default_manager.only("name").order_by("name")
+        return field.formfield(queryset=choices, empty_label="None" if field.blank else "Choose…")
+    return field.formfield()
+
+
+class ItemForm(PageForm):
+    def __init__(self, request: HttpRequest, item: Named) -> None:
+        super().__init__(request)
+        self.item = item
+        self.fields = forms.fields_for_model(type(item), formfield_callback=_form_field)
+        for name, field in self.fields.items():
+            if isinstance(field, SecretField):
+                continue
+            field.show_hidden_initial = bool(item.pk)
+            if item.pk:
+                self.initial[name] = item.serializable_value(name)
+            elif name in request.GET:
+                self.initial[name] = request.GET[name]
+            elif isinstance(field, forms.ModelChoiceField) and field.required:
+                self._choose_the_only_one(name, field)
+        self.adjust()
+        self.order_fields(self.field_order)
+
+    def adjust(self) -> None:
+        """Add the fields that the model does not have."""
+
+    def _choose_the_only_one(self, name: str, field: "forms.ModelChoiceField[Any]") -> None:
+        assert field.queryset is not None
+        if len(choices := list(field.queryset[:2])) == 1:
+            self.initial[name] = choices[0].pk
+
+    def changes(self) -> dict[str, Any]:
+        """Only what the user changed, so that a form left open does not undo what a run has stored since."""
+        names = self.changed_data if self.item.pk else self.fields
+        return {name: self.cleaned_data[name] for name in names}
+
+
+class CredentialForm(ItemForm):
+    field_order = ["name", "username", "private_key", "remove_private_key", "passphrase"]
+    folded = {
+        "Passwords and certificate": (
+            *("password", "remove_password", "sudo_password", "remove_sudo_password", "certificate"),
+        )
+    }
+
+    def adjust(self) -> None:
+        self.fields["passphrase"] = SecretField(help_text="If the key has one. It is not stored.")
+        for name in SECRETS:
+            if getattr(self.item, name):
+                self.fields[name].help_text = "One is stored. Leave this empty to keep it."
+                label = f"Remove the stored {name.replace('_', ' ')}"
+                self.fields[f"remove_{name}"] = forms.BooleanField(label=label, required=False)
+
+    def changes(self) -> dict[str, Any]:
+        changes = super().changes()
+        for name in SECRETS:
+            if changes.pop(f"remove_{name}", False):
+                changes.setdefault(name, "")
+        return changes
+
+
+class JumpHostForm(ItemForm):
+    folded = {"Route and host key": ("via", "host_key")}
+
+
+class ClusterForm(ItemForm):
+    folded = {"OpenYurt": ("yurthub_version", "yurthub_args"), "Connection": ("direct_api",)}
+
+
+class NodeForm(ItemForm):
+    field_order = ["name", "address", "credential", "role"]
+    folded = {
+        "Route and host key": ("port", "via", "host_key"),
+        "Labels and taints": ("labels", "taints"),
+        "Cluster and kubelet": (
+            *("cluster", "kubernetes_name", "mode", "pool", "node_ip", "provider_id", "kubelet_args"),
+        ),
+    }
+
+
+class HostKeyForm(PageForm):
+    fingerprint = forms.CharField(
+        label="Fingerprint of the new key",
+        help_text="As `ssh-keygen -lf /etc/ssh/ssh_host_ed25519_key.pub` prints it on the host's console.",
+        widget=forms.TextInput({"placeholder": "SHA256:…", "autocomplete": "off"}),
+    )
