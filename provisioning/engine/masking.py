@@ -1,7 +1,7 @@
 """Taking secrets out of text before it is stored, also when the text arrives in pieces."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from provisioning.remote.spool import CUT
 
@@ -9,46 +9,74 @@ HIDDEN = b"[hidden]"
 LEFT_OUT = b"\n[... the middle of this output was left out ...]\n"
 SHORTEST_SECRET = 4  # hiding anything shorter would show where it stands in ordinary words
 LONGEST_LINE = 16 * 1024
-OVERLAP = 4096  # longer than any secret that fits on a line
+LONGEST_SECRET = 8000  # of those that fit on a line
+OVERLAP = 8192
 
+# A match holds all that shows it to be a secret. Of a pattern with a group, only the group is hidden.
 PATTERNS = (
-    # The words on both sides of a cut may be halves of secrets.
-    rb"(?:(?<!\S)\S{1,2000})?" + re.escape(CUT) + rb"\S{0,2000}",
-    rb"-----BEGIN [A-Z ]*PRIVATE KEY-----(?s:.{0,16384}?)(?:-----END [A-Z ]*PRIVATE KEY-----|\Z)",
-    rb"(?m:^[A-Za-z0-9+/=]{60,80}\r?$)",  # a key's body without its first line, or kubeadm's certificate key
+    rb"-----BEGIN [A-Z ]*PRIVATE KEY-----"
+    rb"(?s:.{0,16384}?-----END [A-Z ]*PRIVATE KEY-----|.{0,16384}[^\n]{0,100})",
+    rb"(?m)^[A-Za-z0-9+/=]{60,80}\r?$",  # a key's body without its first line, or kubeadm's certificate key
     rb"\b[a-z0-9]{6}\.[a-z0-9]{16}\b",  # a bootstrap token
     rb"\bK10[0-9a-f]{64}::\S+",  # a k3s token
-    rb"\beyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*",  # a service account's token
+    rb"\beyJ[\w-]{8,400}+\.[\w-]{8,}+\.[\w-]*",  # a service account's token
     rb"\bnyt_[\w-]{43}",  # one of our API tokens
-    rb"(?<=client-key-data: )\S+",
-    rb"(?<=--certificate-key[ =])\w+",
-    rb"(?<=://)[^\s/:@]{1,200}:[^\s/@]{1,200}(?=@)",  # a password in an address
-    rb"(?:(?<=password = )|(?<=auth = )|(?<=token = ))[\"'][^\n]*",  # a registry login in containerd's file
+    rb"client-key-data: (\S+)",
+    rb"--certificate-key[ =](\w+)",
+    rb"://([^\s/:@]{0,200}:[^\s/@]{1,200})@",  # a password in an address
+    rb"(?:password|auth|token) = ([\"'][^\n]*)",  # a registry login in containerd's file
 )
+
+Span = tuple[int, int]
 
 
 class Masker:
     def __init__(self, secrets: Iterable[str] = ()) -> None:
-        known = sorted(
-            {secret for secret in secrets if len(secret) >= SHORTEST_SECRET}, key=len, reverse=True
-        )
-        self._pattern = re.compile(b"|".join([*PATTERNS, *(re.escape(secret.encode()) for secret in known)]))
+        known = {re.escape(secret.encode()) for secret in secrets if len(secret) >= SHORTEST_SECRET}
+        # Each by itself: as alternatives of one pattern, a secret that overlaps another would stay in part.
+        self._patterns = [re.compile(pattern) for pattern in (*PATTERNS, *known)]
 
     def text(self, text: str) -> str:
         return self.output(text.encode(errors="replace"))
 
     def output(self, data: bytes) -> str:
-        masked = self._pattern.sub(lambda match: LEFT_OUT if CUT in match[0] else HIDDEN, data)
-        return masked.decode(errors="replace").replace("\0", "\ufffd")
+        pieces, position = [], 0
+        for start, end in self._spans(data, with_context=False):
+            pieces += [data[position:start], LEFT_OUT if CUT in data[start:end] else HIDDEN]
+            position = end
+        return b"".join([*pieces, data[position:]]).decode(errors="replace").replace("\0", "\ufffd")
 
     def safe_length(self, data: bytes) -> int:
         """How much of unfinished output can be masked now, whatever follows it."""
-        end = data.rfind(b"\n") + 1
-        if len(data) - end > LONGEST_LINE:
-            end = len(data) - OVERLAP
+        length = data.rfind(b"\n") + 1
+        if len(data) - length > LONGEST_LINE:
+            length = len(data) - OVERLAP
             for _ in range(3):  # not inside a UTF-8 character
-                end -= data[end] & 0xC0 == 0x80
-        for match in self._pattern.finditer(data):
-            if match.start() < end <= match.end():
-                return match.start()
-        return end
+                length -= data[length] & 0xC0 == 0x80
+        for start, end in self._spans(data, with_context=True):
+            if start < length <= end:
+                return start
+        return length
+
+    def _spans(self, data: bytes, *, with_context: bool) -> list[Span]:
+        """Where the secrets are, in order, with those that overlap as one."""
+        found = [
+            match.span(0 if with_context else pattern.groups)
+            for pattern in self._patterns
+            for match in pattern.finditer(data)
+        ]
+        merged: list[Span] = []
+        for start, end in sorted([*found, *_cut_lines(data)]):
+            if merged and start < merged[-1][1]:
+                merged[-1] = merged[-1][0], max(end, merged[-1][1])
+            else:
+                merged.append((start, end))
+        return merged
+
+
+def _cut_lines(data: bytes) -> Iterator[Span]:
+    """What is left of the lines on both sides of a cut may be halves of secrets."""
+    for cut in re.finditer(re.escape(CUT), data):
+        start, end = max(cut.start() - LONGEST_SECRET, 0), min(cut.end() + LONGEST_SECRET, len(data))
+        line_end = data.find(b"\n", cut.end(), end)
+        yield max(data.rfind(b"\n", start, cut.start()) + 1, start), end if line_end < 0 else line_end
