@@ -1,12 +1,16 @@
 """Making a host fit to join: kernel settings, containerd, kubeadm and the kubelet."""
 
+import json
+import tomllib
 from collections.abc import Sequence
-from functools import partial
+from contextlib import suppress
+from functools import partial, reduce
 from typing import Any
 
 import tomlkit
 import yaml
 from tomlkit.exceptions import TOMLKitError
+from tomlkit.items import InlineTable
 
 from provisioning.engine.step import Needed, Verdict
 from provisioning.errors import Failure
@@ -17,6 +21,8 @@ from provisioning.steps.scripts import script, unit_file
 
 CRI_PLUGIN = "io.containerd.grpc.v1.cri"
 RUNTIME_PLUGIN = "io.containerd.cri.v1.runtime"  # takes over its settings from version 3 of the file
+
+Changes = dict[tuple[str, ...], object]  # values in a TOML file, by the keys that lead to them
 
 
 def steps() -> list[Step]:
@@ -101,28 +107,57 @@ def containerd_files(ctx: Context) -> Contents:
 def containerd_config(current: str | None, *, systemd_cgroups: bool) -> str | None:
     """The file with the CRI on and the kubelet's cgroup driver. All else stays, comments too."""
     try:
-        document = tomlkit.parse(current or "")
-    except TOMLKitError as error:
+        settings = tomllib.loads(current or "")
+        changes = _containerd_changes(settings, systemd_cgroups)
+        for keys, value in changes.items():
+            reduce(lambda table, key: table.setdefault(key, {}), keys[:-1], settings)[keys[-1]] = value
+    except tomllib.TOMLDecodeError as error:
         raise Failure(f"{paths.CONTAINERD_CONFIG} is not valid TOML: {error}.", "Repair it.") from None
-    settings = document.unwrap()
-    version = settings.get("version", 1 if "plugins" in settings else 2)
-    plugin = {1: "cri", 2: CRI_PLUGIN}.get(version, RUNTIME_PLUGIN)
-    runc = ["plugins", plugin, "containerd", "runtimes", "runc"]
+    except (AttributeError, TypeError):
+        raise Failure(f"{paths.CONTAINERD_CONFIG} has a value of the wrong type.", "Repair it.") from None
+    if not changes:
+        return current
+    # tomlkit can misplace a table that it adds among dotted keys, so the result is read back.
+    for edit in (_set_in_place, _set_at_the_end):
+        with suppress(TOMLKitError, ValueError):
+            if tomllib.loads(text := edit(current or "", changes)) == settings:
+                return text
+    wanted = ", ".join(f"{tomlkit.key(keys).as_string()} = {json.dumps(changes[keys])}" for keys in changes)
+    raise Failure(f"{paths.CONTAINERD_CONFIG} cannot be edited safely.", f"Set by hand: {wanted}.")
+
+
+def _containerd_changes(settings: dict[str, Any], systemd_cgroups: bool) -> Changes:
     disabled = settings.get("disabled_plugins", [])
     still_disabled = [name for name in disabled if name not in ("cri", CRI_PLUGIN, RUNTIME_PLUGIN)]
-    driver_differs = bool(_look_up(settings, [*runc, "options", "SystemdCgroup"])) != systemd_cgroups
-    if still_disabled == disabled and not driver_differs:
-        return current
+    # Only version 1 knows plugins by short names.
+    is_old = "plugins" in settings or any("." not in name for name in still_disabled)
+    version = settings.get("version", 1 if is_old else 2)
+    plugin = RUNTIME_PLUGIN if version > 2 else CRI_PLUGIN if version == 2 else "cri"
+    runc = ("plugins", plugin, "containerd", "runtimes", "runc")
 
+    changes: Changes = {}
     if still_disabled != disabled:
-        document["disabled_plugins"] = still_disabled
-    if version > 1:
-        document["version"] = version
-    if driver_differs:
+        changes["disabled_plugins",] = still_disabled
+    if bool(_look_up(settings, [*runc, "options", "SystemdCgroup"])) != systemd_cgroups:
         if not _look_up(settings, [*runc, "runtime_type"]):
-            _set(document, [*runc, "runtime_type"], "io.containerd.runc.v2")  # 1.x forgets its default
-        _set(document, [*runc, "options", "SystemdCgroup"], systemd_cgroups)
+            changes[*runc, "runtime_type"] = "io.containerd.runc.v2"  # 1.x forgets its default
+        changes[*runc, "options", "SystemdCgroup"] = systemd_cgroups
+    if changes and version > 1 and "version" not in settings:
+        return {("version",): version, **changes}
+    return changes
+
+
+def _set_in_place(text: str, changes: Changes) -> str:
+    document = tomlkit.parse(text)
+    for keys, value in changes.items():
+        _set(document, keys, value)
     return tomlkit.dumps(document)
+
+
+def _set_at_the_end(text: str, changes: Changes) -> str:
+    in_tables = {keys: value for keys, value in changes.items() if len(keys) > 1}
+    at_the_top: Changes = {keys: value for keys, value in changes.items() if len(keys) == 1}
+    return f"{_set_in_place(text, at_the_top)}\n{_set_in_place('', in_tables)}"
 
 
 def _look_up(table: Any, keys: list[str]) -> Any:
@@ -131,7 +166,7 @@ def _look_up(table: Any, keys: list[str]) -> Any:
     return table
 
 
-def _set(table: Any, keys: list[str], value: object) -> None:
+def _set(table: Any, keys: Sequence[str], value: object) -> None:
     """Creates the tables on the way."""
     key, *rest = keys
     if not rest:
@@ -139,6 +174,7 @@ def _set(table: Any, keys: list[str], value: object) -> None:
     elif key in table:
         _set(table[key], rest, value)
     else:
-        inner = tomlkit.table(is_super_table=len(rest) > 1)
+        is_inline = isinstance(table, InlineTable)
+        inner = tomlkit.inline_table() if is_inline else tomlkit.table(is_super_table=len(rest) > 1)
         _set(inner, rest, value)
         table[key] = inner

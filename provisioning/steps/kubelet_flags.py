@@ -8,7 +8,7 @@ from provisioning.steps.membership import HUB_FLAG
 
 # Exactly what upstream's node-servant appends, spaces included, so either tool can undo the other's work.
 FRAGMENT = f"  {HUB_FLAG} --bootstrap-kubeconfig= "
-ARGUMENTS = re.compile(r'(?m)^KUBELET_KUBEADM_ARGS="[^"]*(?=")')
+ARGUMENTS = re.compile(r'(?m)^KUBELET_KUBEADM_ARGS="(?:[^"\\]|\\[\s\S])*(?=")')
 
 
 def with_redirect(text: str) -> str:
