@@ -50,9 +50,10 @@ class Cache:
         """The binary's path. The file's name is its SHA-256."""
         url = self._url(artifact.location)
         slot = self.folder / hashlib.sha256(url.encode()).hexdigest()[:16]
-        slot.mkdir(parents=True, exist_ok=True)
+        self.folder.mkdir(parents=True, exist_ok=True)
         with slot.with_suffix(".lock").open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)  # of many runs that want it, one downloads
+            slot.mkdir(exist_ok=True)
             for entry in slot.iterdir():
                 if entry.is_file() and _sha256(entry) == entry.name:
                     return entry
@@ -110,7 +111,7 @@ class Cache:
 
 
 def _shown(url: str) -> str:
-    return re.sub(r"//[^/]*@", "//", url)  # a mirror's address may hold a password
+    return re.sub(r"//.*@", "//", url)  # a mirror's address may hold a password
 
 
 def _extract(archive: Path, artifact: Artifact) -> Path:
