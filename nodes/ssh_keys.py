@@ -2,7 +2,6 @@
 
 import base64
 import hashlib
-import textwrap
 from itertools import pairwise
 
 from cryptography.exceptions import UnsupportedAlgorithm
@@ -27,7 +26,7 @@ def _public_line(key: formats.SSHPublicKeyTypes) -> str:
 
 def read_private_key(text: str, passphrase: str = "") -> tuple[str, str]:
     """Return the key in OpenSSH's format without its passphrase, and its public line."""
-    data = textwrap.dedent(text.replace("\r\n", "\n").lstrip("\ufeff")).strip().encode() + b"\n"
+    data = "".join(f"{line.strip()}\n" for line in text.lstrip("\ufeff").splitlines()).encode()
     load = formats.load_ssh_private_key if b"OPENSSH PRIVATE KEY" in data else formats.load_pem_private_key
     try:
         key = load(data, None)
@@ -63,6 +62,8 @@ def read_certificate(text: str, public_key: str) -> str:
         certificate = None
     if not isinstance(certificate, formats.SSHCertificate):
         raise Refusal("This is not an SSH certificate.", "Paste the -cert.pub file.", field="certificate")
+    if certificate.type != formats.SSHCertificateType.USER:
+        raise Refusal("This is a host's certificate.", "Give one signed without -h.", field="certificate")
     if _public_line(certificate.public_key()) != public_key:
         raise Refusal(
             "This certificate is for another key.", "Give the one signed for this key.", field="certificate"
@@ -73,6 +74,8 @@ def read_certificate(text: str, public_key: str) -> str:
 def read_host_key(text: str) -> str:
     """Return `type base64` from a .pub file, or from a line of known_hosts or ssh-keyscan."""
     for kind, blob in pairwise(text.split()):
+        if kind.startswith("@"):  # known_hosts marks a revoked key or a CA's this way
+            break
         if kind in HOST_KEY_TYPES:
             try:
                 return _public_line(formats.load_ssh_public_key(f"{kind} {blob}".encode()))

@@ -47,7 +47,9 @@ RESERVED_HUB_ARGUMENTS = dict.fromkeys(
 
 
 def _require(pattern: str, value: object, what: str, rule: str, longest: int = 1024) -> None:
-    if not (isinstance(value, str) and len(value) <= longest and re.fullmatch(pattern, value)):
+    if not (
+        isinstance(value, str) and len(value) <= longest and value.isascii() and re.fullmatch(pattern, value)
+    ):
         raise ValidationError(f"{value!r:.80} is not {what}: {rule}.")
 
 
@@ -80,14 +82,15 @@ def is_ip(value: str) -> bool:
 
 def validate_ip(value: str) -> None:
     """One address, or one of each family with a comma between them."""
-    if value.count(",") > 1 or not all(is_ip(part) for part in value.split(",")):
+    parts = value.split(",")
+    if not all(map(is_ip, parts)) or len({":" in part for part in parts}) < len(parts):
         raise ValidationError(f"{value!r:.80} is not an IP address: write it as 192.0.2.7 or 2001:db8::7.")
 
 
 def validate_address(value: str) -> None:
     if not is_ip(value):
         rule = "give an IP address or a host name, without a user, a scheme or a port"
-        _require(rf"(?![0-9.]+$){DNS_NAME}\.?", value.lower(), "an address", rule, longest=253)
+        _require(rf"(?i)(?![0-9.]+$){DNS_NAME}\.?", value, "an address", rule, longest=253)
 
 
 def validate_version(value: str) -> None:
@@ -101,7 +104,8 @@ def validate_argument_value(value: object) -> None:
 
 def _validate_label(key: object, value: object) -> None:
     rule = "use up to 63 letters, digits, dots, hyphens and underscores"
-    _require(rf"({DNS_NAME}/)?{LABEL_WORD}", key, "a key", f"{rule}, after an optional domain/", longest=317)
+    domain = rf"(?=[^/]{{1,253}}/){DNS_NAME}/"
+    _require(f"({domain})?{LABEL_WORD}", key, "a key", f"{rule}, after an optional domain/")
     _require(f"({LABEL_WORD})?", value, f"a value for {key}", rule)
 
 

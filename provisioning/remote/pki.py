@@ -83,5 +83,5 @@ class Kubeconfig:
                 ca=embedded("cluster", "certificate-authority"),
                 certificate_and_key=embedded("user", "client-certificate") + embedded("user", "client-key"),
             )
-        except (yaml.YAMLError, AttributeError, KeyError, TypeError, ValueError):
+        except (yaml.YAMLError, AttributeError, KeyError, TypeError, ValueError, RecursionError):
             return cls()

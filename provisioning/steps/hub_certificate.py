@@ -17,6 +17,13 @@ DNS_NAMES = {
 }
 OWN_ADDRESSES = {"127.0.0.1", "169.254.2.1"}  # its loopback and its dummy interface
 USAGES = {"digital signature", "key encipherment", "server auth"}
+UNREADABLE = (
+    ValueError,
+    x509.DuplicateExtension,
+    x509.ExtensionNotFound,
+    x509.InvalidVersion,
+    x509.UnsupportedGeneralNameType,
+)
 
 
 def objection(request: Object, node_name: str, addresses: Collection[str]) -> str:
@@ -29,8 +36,8 @@ def objection(request: Object, node_name: str, addresses: Collection[str]) -> st
     try:
         parsed = x509.load_pem_x509_csr(base64.b64decode(spec["request"]))
         names = parsed.extensions.get_extension_for_class(x509.SubjectAlternativeName).value
-    except (ValueError, x509.ExtensionNotFound):
-        return "it has no names"
+    except UNREADABLE:
+        return "it has no names that can be read"
     subject = sorted((part.oid.dotted_string, part.value) for part in parsed.subject)
     if subject != sorted(
         [(NameOID.COMMON_NAME.dotted_string, user), (NameOID.ORGANIZATION_NAME.dotted_string, "system:nodes")]

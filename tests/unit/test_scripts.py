@@ -1,0 +1,36 @@
+import subprocess
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import provisioning
+from provisioning.remote.shell import Script
+
+SYNTAX = ["'", '"', "\\", "\n", "$(echo a)", "`echo a`", "$HOME", "~", "*", ";", "}", "#", " ", "\udcff"]
+texts = st.lists(st.sampled_from(SYNTAX) | st.characters(codec="utf-8", exclude_characters="\0")).map("".join)
+
+
+@pytest.fixture(scope="module")
+def printer(tmp_path_factory):
+    path = tmp_path_factory.mktemp("scripts") / "print.sh"
+    path.write_text("""printf '%s|%s' "$first" "$second"\n""")
+    return path
+
+
+@given(texts, texts)
+def test_a_variable_is_only_ever_text(printer, first, second):
+    script = Script.load(printer, first=first, second=second).text.encode(errors="surrogateescape")
+    printed = subprocess.run(["sh"], input=script, capture_output=True, check=True).stdout
+    assert printed == f"{first}|{second}".encode(errors="surrogateescape")
+
+
+def test_a_script_does_not_show_its_variables(printer):
+    assert repr(Script.load(printer, first="SECRET")) == "Script(name='print')"
+
+
+def test_every_script_is_valid_sh():
+    scripts = list(Path(provisioning.__file__).parent.rglob("*.sh"))
+    assert scripts
+    assert [path.name for path in scripts if subprocess.call(["sh", "-n", path])] == []
