@@ -1,4 +1,9 @@
-from rest_framework.pagination import CursorPagination
+from typing import Any
+
+from rest_framework.exceptions import NotFound
+from rest_framework.pagination import Cursor, CursorPagination
+
+from controlplane.errors import Refusal
 
 
 class ByName(CursorPagination):
@@ -7,6 +12,21 @@ class ByName(CursorPagination):
     page_size_query_param = "limit"
     max_page_size = 1000
 
+    def decode_cursor(self, request: Any) -> Cursor | None:
+        try:
+            cursor = super().decode_cursor(request)
+            if cursor is None or cursor.position is None or self.is_position(str(cursor.position)):
+                return cursor
+        except NotFound:
+            pass
+        raise Refusal("This is not a cursor.", "Follow the `next` of an earlier answer.", field="cursor")
+
+    def is_position(self, text: str) -> bool:
+        return text.isprintable()
+
 
 class NewestFirst(ByName):
     ordering = "-id"
+
+    def is_position(self, text: str) -> bool:
+        return text.isdecimal() and len(text) <= 18

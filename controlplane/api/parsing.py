@@ -1,29 +1,23 @@
-import io
 import re
 from collections.abc import Mapping
 from typing import IO, Any
 
-from django.conf import settings
 from rest_framework.parsers import JSONParser
 
-from controlplane.errors import Refusal, TooLarge
+from controlplane.errors import Refusal
 
 MAX_DEPTH = 20
 UNSTORABLE = re.compile("[\0\ud800-\udfff]")  # PostgreSQL has no place for these in text
 
 
 class LimitedJSONParser(JSONParser):
-    """JSON objects of bounded size and depth, holding only text that the database can store."""
+    """JSON objects of bounded depth, holding only text that the database can store."""
 
     def parse(
         self, stream: IO[Any], media_type: str | None = None, parser_context: Mapping[str, Any] | None = None
     ) -> dict[str, Any]:
-        limit = settings.DATA_UPLOAD_MAX_MEMORY_SIZE
-        body = stream.read(limit + 1)
-        if len(body) > limit:
-            raise TooLarge(f"The request's body is larger than {limit} bytes.", "Send less at a time.")
         try:
-            document = super().parse(io.BytesIO(body), media_type, parser_context)
+            document = super().parse(stream, media_type, {"encoding": "utf-8"})  # JSON has no other
         except RecursionError:
             raise _too_deep() from None
         if not isinstance(document, dict):

@@ -4,11 +4,13 @@ from collections.abc import Iterator
 from http import HTTPStatus
 from typing import Any
 
+from django.conf import settings
+from django.core.exceptions import RequestDataTooBig
 from django.http import JsonResponse
 from rest_framework.exceptions import ValidationError
 from rest_framework.views import exception_handler
 
-from controlplane.errors import Refusal
+from controlplane.errors import Refusal, TooLarge
 
 REMEDIES = {
     401: "Send `Authorization: Bearer TOKEN`; `nodeyard token USER` makes a token.",
@@ -32,6 +34,9 @@ def problem(status: int, cause: str, remedy: str = "", field: str = "", **detail
 
 
 def as_problem(error: Exception, context: dict[str, Any]) -> JsonResponse | None:
+    if isinstance(error, RequestDataTooBig):
+        limit = settings.DATA_UPLOAD_MAX_MEMORY_SIZE
+        error = TooLarge(f"The request's body is larger than {limit} bytes.", "Send less at a time.")
     if isinstance(error, Refusal):
         return problem(error.status, error.cause, error.remedy, error.field, **error.details)
     if isinstance(error, ValidationError):

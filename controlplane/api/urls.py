@@ -1,6 +1,7 @@
-from django.urls import include, path
+from django.urls import include, path, re_path
 from drf_spectacular.views import SpectacularJSONAPIView
 
+from controlplane.api.fallback import add_slash
 from controlplane.audit.api import AuditViewSet
 
 app_name = "api"
@@ -9,4 +10,5 @@ urlpatterns = [
     path("audit/", AuditViewSet.as_view({"get": "list"}), name="audit"),
     path("", include("nodes.api_urls")),
     path("", include("provisioning.api.urls")),
+    re_path(r"^.*[^/]\Z", add_slash),
 ]

@@ -1,0 +1,51 @@
+from datetime import datetime
+
+import pytest
+from django.utils import timezone
+
+from controlplane.audit.models import AuditEvent
+from tests.api.client import SOURCE
+
+
+def test_an_event_says_who_did_what_when_and_from_where(fleet):
+    began = timezone.now()
+    headers = {"X-Forwarded-For": "203.0.113.9"}  # believed only from a trusted proxy
+    response = fleet.request("PATCH", "nodes/a/", {"port": 2222, "cluster": "east", "mode": "plain"}, headers)
+    event = fleet.get("audit/")["results"][0]
+    assert began <= datetime.fromisoformat(event["time"]) <= timezone.now()
+    expected = {
+        "actor": "alice",
+        "source": SOURCE,
+        "request_id": response["X-Request-Id"],
+        "action": "node.update",
+        "target": "a",
+        "before": {"port": 22, "cluster": None},
+        "after": {"port": 2222, "cluster": "east"},
+    }
+    assert event.items() >= expected.items()
+
+
+def test_every_write_has_its_event_which_outlives_its_target(api):
+    api.add_node("a")
+    run = api.start("probe", "a")
+    api.refused(409, "POST", f"runs/{run}/resume/")
+    api.steer(run, "cancel")
+    api.change("nodes", "a", port=22)
+    api.expect(204, "DELETE", "nodes/a/")
+    assert [(event["action"], event["target"]) for event in api.get("audit/?actor=alice")["results"]] == [
+        ("node.delete", "a"),
+        *((f"run.{verb}", f"run {run}: probe a") for verb in ("cancelled", "cancel", "start")),
+        ("node.create", "a"),
+        ("credential.create", "ops"),
+    ]
+
+
+def test_events_cannot_be_changed(api):
+    before, event = api.get("audit/"), AuditEvent.objects.first()
+    for method in ("POST", "PUT", "PATCH", "DELETE"):
+        api.refused(405, method, "audit/", {})
+        api.refused(404, method, f"audit/{event.pk}/", {})
+    for change in (event.save, event.delete, AuditEvent.objects.all().delete, AuditEvent.objects.update):
+        with pytest.raises(TypeError, match="cannot be changed"):
+            change()
+    assert api.get("audit/") == before

@@ -1,0 +1,28 @@
+import io
+
+from django.core.management import call_command
+
+from provisioning.workflows import WORKFLOWS
+
+
+def test_the_schema_is_valid_and_made_without_warnings():
+    call_command("spectacular", "--validate", "--fail-on-warn", stdout=io.StringIO())
+
+
+def test_it_holds_each_workflows_parameters(api):
+    schemas = api.get("schema/")["components"]["schemas"]
+    request = schemas["RunRequestRequest"]["properties"]
+    assert request["workflow"]["enum"] == sorted(WORKFLOWS)
+    referred = [schemas[choice["$ref"].rpartition("/")[2]] for choice in request["params"]["anyOf"]]
+    listed = [workflow["params"] for workflow in api.get("workflows/")["results"]]
+    assert [list(one["properties"]) for one in referred] == [list(one["properties"]) for one in listed]
+    assert schemas["JoinParams"]["properties"]["mode"]["enum"] == ["plain", "edge", "cloud"]
+
+
+def test_it_shows_secrets_only_in_requests(api):
+    schemas, secrets = (
+        api.get("schema/")["components"]["schemas"],
+        {"private_key", "password", "sudo_password"},
+    )
+    assert schemas["CredentialRequest"]["properties"].keys() >= secrets
+    assert not schemas["Credential"]["properties"].keys() & secrets
