@@ -1,23 +1,46 @@
 """Secrets at rest. The first key encrypts and any key decrypts, so that keys can be rotated."""
 
+import hashlib
 import json
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from cryptography.fernet import Fernet, MultiFernet
+from cryptography.fernet import Fernet, InvalidToken, MultiFernet
 from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
 from django.db import models
+from django.db.models.functions import Cast
 
 
 def key_file() -> Path:
     return settings.NODEYARD_HOME / "encryption.key"
 
 
+def key_source() -> str:
+    return "NODEYARD_ENCRYPTION_KEYS" if settings.NODEYARD_ENCRYPTION_KEYS else str(key_file())
+
+
 def configured_keys() -> list[str]:
-    text = settings.NODEYARD_ENCRYPTION_KEYS or (key_file().read_text() if key_file().exists() else "")
+    """The file is read each time, so that a running server follows a rotation."""
+    try:
+        text = settings.NODEYARD_ENCRYPTION_KEYS or key_file().read_text(errors="replace")
+    except FileNotFoundError:
+        return []
+    except OSError as error:
+        raise ImproperlyConfigured(
+            f"The encryption key in {key_file()} cannot be read: {error.strerror}. Run as the file's owner."
+        ) from None
     return text.replace(",", " ").split()
+
+
+def new_key() -> str:
+    return Fernet.generate_key().decode()
+
+
+def fingerprint(key: str) -> str:
+    """Names a key without giving it away."""
+    return hashlib.sha256(key.encode()).hexdigest()[:12]
 
 
 @lru_cache(maxsize=4)
@@ -37,6 +60,19 @@ def encrypt(text: str) -> str:
 
 def decrypt(token: str) -> str:
     return _cipher(*configured_keys()).decrypt(token).decode()
+
+
+def opens(token: str, keys: list[str]) -> bool:
+    try:
+        _cipher(*keys).decrypt(token)
+    except (InvalidToken, ValueError):
+        return False
+    return True
+
+
+def as_stored(field_name: str) -> Cast:
+    """A column's text as the database holds it, past the field's own decrypting or parsing."""
+    return Cast(field_name, models.TextField())
 
 
 class EncryptedTextField(models.TextField):
@@ -64,7 +100,7 @@ class EncryptedDictField(EncryptedTextField):
 
 
 class KeyCheck(models.Model):
-    """One encrypted row, by which a start with the wrong key is noticed before anything is written."""
+    """One row for each key in use, by which a wrong key is noticed before anything is written."""
 
     proof = EncryptedTextField()
 

@@ -1,0 +1,118 @@
+"""Moving every secret to a new key, while the installation runs.
+
+A key is on disk before anything is encrypted with it, and leaves only when nothing is, so the work can
+stop at any point.
+"""
+
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from django.apps import apps
+from django.conf import settings
+from django.db import connection, models, transaction
+
+from controlplane import encryption, installation
+from controlplane.accounts.actor import Actor, authorize
+from controlplane.accounts.models import Role
+from controlplane.encryption import EncryptedTextField, KeyCheck
+from controlplane.errors import Refusal
+from controlplane.private_file import replacing
+
+ROWS_AT_A_TIME = 200
+READER_GRACE_SECONDS = 2  # for whoever has fetched a row and has yet to decrypt it
+
+
+@dataclass(frozen=True)
+class Rotation:
+    key: str  # its fingerprint
+    secrets: int
+    old_keys: int
+
+
+def rotate(*, drop_old_keys: bool = False, actor: Actor) -> Rotation:
+    authorize(actor, Role.ADMIN)
+    in_file = not settings.NODEYARD_ENCRYPTION_KEYS
+    if drop_old_keys and not in_file:
+        raise Refusal(
+            "The keys come from NODEYARD_ENCRYPTION_KEYS, which this command cannot change.",
+            "Run it without --drop-old-keys, then take the old keys out of that setting everywhere.",
+        )
+    with installation.one_at_a_time("rotate-key"):
+        if in_file:
+            _write_keys([encryption.new_key(), *encryption.configured_keys()])
+        newest, *older = encryption.configured_keys()
+        name = encryption.fingerprint(newest)
+        with transaction.atomic():
+            # Until the older proofs go, a start needs the old key as well as the new one.
+            proof = KeyCheck.objects.create(proof="nodeyard")
+            installation.record(actor, "key.rotate", key=name)
+        _outwait_open_transactions()
+        secrets = sum(_encrypt_again(field, newest) for field in _encrypted_fields())
+        if drop_old_keys:
+            time.sleep(READER_GRACE_SECONDS)
+        with transaction.atomic():
+            KeyCheck.objects.exclude(pk=proof.pk).delete()
+            installation.record(actor, "key.rotated", key=name, secrets=secrets, drop_old_keys=drop_old_keys)
+        if drop_old_keys:
+            _write_keys([newest])
+    return Rotation(name, secrets, len(older))
+
+
+def _write_keys(keys: list[str]) -> None:
+    try:
+        with replacing(encryption.key_file()) as file:
+            file.write("".join(f"{key}\n" for key in keys).encode())
+    except OSError as error:
+        raise Refusal(
+            f"{encryption.key_file()} cannot be written: {error.strerror}.",
+            "Run this as the server's user, with free space in that folder.",
+        ) from None
+
+
+def _outwait_open_transactions() -> None:
+    """One that began earlier may yet commit a secret under the old key, behind the rotation's back."""
+    if connection.vendor == "sqlite":
+        return  # it has one writer at a time, and the caller has just been that writer
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT clock_timestamp()")
+        (now,) = cursor.fetchone()
+        while True:
+            cursor.execute(
+                "SELECT 1 FROM pg_stat_activity WHERE datname = current_database() "
+                "AND backend_type = 'client backend' AND xact_start < %s",
+                [now],
+            )
+            if not cursor.fetchone():
+                return
+            time.sleep(0.1)
+
+
+def _encrypted_fields() -> Iterator[EncryptedTextField]:
+    for model in apps.get_models():
+        if model is not KeyCheck:
+            yield from (one for one in model._meta.local_fields if isinstance(one, EncryptedTextField))
+
+
+def _encrypt_again(field: EncryptedTextField, newest: str) -> int:
+    rows = field.model._base_manager.annotate(stored=encryption.as_stored(field.name))
+    filled = rows.exclude(stored="").exclude(stored=None).order_by("pk").values_list("pk", "stored")
+    count, page = 0, list(filled[:ROWS_AT_A_TIME])
+    while page:
+        for pk, old in page:  # each in its own transaction, which can deadlock with no worker
+            if not encryption.opens(old, [newest]):
+                new = _renewed(field, pk, old)
+                # Only if it is unchanged: a write that came between is newer, and has the new key.
+                count += rows.filter(pk=pk, stored=old).update(**{field.name: models.Value(new)})
+        page = list(filled.filter(pk__gt=page[-1][0])[:ROWS_AT_A_TIME])
+    return count
+
+
+def _renewed(field: EncryptedTextField, pk: object, token: str) -> str:
+    if not encryption.opens(token, encryption.configured_keys()):
+        raise Refusal(
+            f"No key opens the {field.verbose_name} of {field.model._meta.verbose_name} {pk}.",
+            f"Add the key that it was written with to the end of {encryption.key_source()}, "
+            "and run this again. No key has been dropped.",
+        )
+    return encryption.encrypt(encryption.decrypt(token))
