@@ -1,0 +1,97 @@
+"""Prometheus metrics. They are read from the database, so every server gives the same figures."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator
+from datetime import datetime
+
+from django.db.models import Case, Count, Min, When
+from django.utils import timezone
+from prometheus_client.core import GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from provisioning.engine.lease import claimable
+from provisioning.engine.models import UNFINISHED, Attempt, Run, RunState
+from provisioning.engine.upkeep import live_workers
+from provisioning.workflows import WORKFLOWS
+
+LATEST_ATTEMPTS = 10_000  # a window, so that a scrape does not slow down as history grows
+QUANTILES = (0.5, 0.9, 0.99, 1.0)
+OLDEST_RUNS = 100
+
+
+class DatabaseCollector(Collector):
+    def collect(self) -> Iterator[Metric]:
+        yield _runs()
+        yield _unfinished_runs()
+        yield _step_times()
+        yield from _queue()
+        yield from _workers()
+
+
+def _runs() -> Metric:
+    # Zeros too: a series that appears with its first failure shows no increase.
+    counts = {(workflow, state): 0 for workflow in WORKFLOWS for state in RunState.values}
+    for workflow, state, count in Run.objects.values_list("workflow", "state").annotate(Count("id")):
+        counts[workflow, state] = count
+    metric = GaugeMetricFamily("nodeyard_runs", "Runs, plans and batches.", labels=["workflow", "state"])
+    for labels, count in sorted(counts.items()):
+        metric.add_metric(labels, count)
+    return metric
+
+
+def _unfinished_runs() -> Metric:
+    metric = GaugeMetricFamily(
+        "nodeyard_unfinished_run_age_seconds",
+        f"Time since a run was asked for, for the {OLDEST_RUNS} oldest that have not ended.",
+        labels=["run", "workflow", "state"],
+    )
+    oldest = Run.objects.filter(state__in=UNFINISHED).order_by("id")[:OLDEST_RUNS]
+    for run_id, workflow, state, created_at in oldest.values_list("pk", "workflow", "state", "created_at"):
+        metric.add_metric([str(run_id), workflow, state], _age(created_at))
+    return metric
+
+
+def _step_times() -> Metric:
+    latest = Attempt.objects.order_by("-id").values("pk")[:LATEST_ATTEMPTS]
+    ended = Attempt.objects.filter(pk__in=latest, finished_at__isnull=False, step__run__plan=False)
+    times = defaultdict(list)
+    for workflow, step, start, end in ended.values_list(
+        "step__run__workflow", "step__name", "started_at", "finished_at"
+    ):
+        assert end
+        times[workflow, step].append(max((end - start).total_seconds(), 0))
+    metric = Metric(
+        "nodeyard_step_duration_seconds",
+        f"How long an attempt at a step took, over the latest {LATEST_ATTEMPTS} attempts, without plans.",
+        "summary",
+    )
+    for (workflow, step), seconds in sorted(times.items()):
+        seconds.sort()
+        for quantile in QUANTILES:
+            labels = {"workflow": workflow, "step": step, "quantile": str(quantile)}
+            metric.add_sample(metric.name, labels, seconds[math.ceil(quantile * len(seconds)) - 1])
+    return metric
+
+
+def _queue() -> Iterator[Metric]:
+    due_since = Case(When(state=RunState.RUNNING, then="lease_until"), default="wake_at")
+    due = claimable().aggregate(count=Count("id"), since=Min(due_since))
+    yield GaugeMetricFamily("nodeyard_queue_runs", "Runs that are due and have no worker.", due["count"])
+    yield GaugeMetricFamily(
+        "nodeyard_queue_age_seconds", "How long the first of them has been due.", _age(due["since"])
+    )
+
+
+def _workers() -> Iterator[Metric]:
+    workers = list(live_workers().order_by("name"))
+    threads = GaugeMetricFamily("nodeyard_worker_threads", "Runs it can work on at once.", labels=["worker"])
+    busy = GaugeMetricFamily("nodeyard_worker_busy_threads", "Runs it is working on.", labels=["worker"])
+    for worker in workers:
+        threads.add_metric([worker.name], worker.threads)
+        busy.add_metric([worker.name], worker.busy)
+    yield from (GaugeMetricFamily("nodeyard_workers", "Live workers.", len(workers)), threads, busy)
+
+
+def _age(since: datetime | None) -> float:
+    return max((timezone.now() - since).total_seconds(), 0) if since else 0
