@@ -11,11 +11,10 @@ from controlplane.audit.events import auditable, record
 from controlplane.errors import Conflict, Refusal
 from controlplane.validation import validate
 from nodes import ssh_keys
-from nodes.models import Credential, Named, Node, NodeState, SshEndpoint
+from nodes.models import Credential, Named, Node, SshEndpoint
 from nodes.signals import about_to_change
 
 Item = TypeVar("Item", bound=Named)
-JOINED = (NodeState.PLAIN, NodeState.EDGE, NodeState.CLOUD)
 
 
 def create(model: type[Item], fields: dict[str, Any], *, actor: Actor) -> Item:
@@ -74,6 +73,8 @@ def write(item: Item, fields: dict[str, Any], *, actor: Actor, verb: str = "") -
     before = {} if is_new else {name: getattr(item, name) for name in changes}
     for name, value in changes.items():
         setattr(item, name, value)
+    if isinstance(item, Node):
+        _refuse_taken_kubernetes_name(item)
     validate(item)
     try:
         with transaction.atomic():
@@ -105,9 +106,19 @@ def _as_stored(item: Named, given: dict[str, Any]) -> dict[str, Any]:
     return fields
 
 
+def _refuse_taken_kubernetes_name(node: Node) -> None:
+    namesakes = Node.objects.filter(cluster=node.cluster, kubernetes_name=node.kubernetes_name)
+    if node.cluster and (other := namesakes.exclude(pk=node.pk).first()):
+        raise Refusal(
+            f"{other} is already {node.kubernetes_name} in {node.cluster}.",
+            "Choose another Kubernetes name.",
+            field="kubernetes_name",
+        )
+
+
 def _keep_identity(node: Node, fields: dict[str, Any]) -> None:
     """A joined node's record must go on naming its own Node, or a reset would aim at another."""
-    if node.cluster and node.state in JOINED:
+    if node.is_member:
         for name in ("cluster", "kubernetes_name", "role"):
             if fields.get(name, getattr(node, name)) != getattr(node, name):
                 raise Conflict(f"{node} is a member of {node.cluster}.", "Reset it first.", field=name)

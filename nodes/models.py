@@ -143,6 +143,9 @@ class NodeState(models.TextChoices):
     CLOUD = "cloud"
 
 
+JOINED = (NodeState.PLAIN, NodeState.EDGE, NodeState.CLOUD)
+
+
 class Node(SshEndpoint):
     cluster = models.ForeignKey(Cluster, models.PROTECT, null=True, blank=True, related_name="nodes")
     kubernetes_name = models.CharField(
@@ -188,6 +191,11 @@ class Node(SshEndpoint):
                 violation_error_message="Another node of this cluster has this Kubernetes name.",
             )
         ]
+
+    @property
+    def is_member(self) -> bool:
+        """Whether it was last seen as a Node of its cluster, rather than only meant to be one."""
+        return self.cluster_id is not None and self.state in JOINED and self.ready is not None
 
 
 class EtcdMember(models.Model):

@@ -10,7 +10,6 @@ from django.core.serializers.json import DjangoJSONEncoder
 
 from controlplane.errors import Conflict, Refusal
 from nodes import selectors
-from nodes.actions import JOINED
 from nodes.models import Cluster, Node
 from provisioning.engine.batches import Rules
 from provisioning.engine.models import Run, RunState
@@ -96,7 +95,6 @@ def orders_from(plan: Run, request: RunRequest) -> list[Order]:
     )
     orders = [Order(run.node, run.cluster, run.params, from_plan=run) for run in planned if run.node]
     workflow = find_workflow(plan.workflow)
-    asked = workflow.parse(request.params)
     differs = (
         len(orders) != len(planned)
         or request.plan
@@ -108,7 +106,10 @@ def orders_from(plan: Run, request: RunRequest) -> list[Order]:
         )
         or (
             request.params
-            and any(workflow.complete(asked, o.node, o.cluster).model_dump() != o.params for o in orders)
+            and any(
+                workflow.complete(workflow.parse(request.params), o.node, o.cluster).model_dump() != o.params
+                for o in orders
+            )
         )
     )
     if differs:
@@ -172,7 +173,7 @@ def _select(selector: str, cluster: Cluster | None) -> list[str]:
 
 
 def _cluster_of(node: Node, named: Cluster | None, workflow: Workflow[Any]) -> Cluster | None:
-    if named and node.cluster and named != node.cluster and node.state in JOINED:
+    if named and node.is_member and named != node.cluster:
         raise Refusal(
             f"{node} already belongs to another cluster, {node.cluster}.",
             "Reset it there first.",

@@ -15,7 +15,7 @@ from provisioning.engine.context import Context
 from provisioning.engine.interruptions import Cancelled, HandOver, Parked
 from provisioning.engine.lease import LeaseLost, release_database
 from provisioning.engine.models import UNFINISHED_STEP, RunState, RunStep, StepState
-from provisioning.engine.step import Blocked, Done, Needed, Step, Verdict, Wait
+from provisioning.engine.step import Blocked, Needed, Step, Verdict, Wait
 from provisioning.errors import Failure, Transient, Unreachable
 from provisioning.remote.spool import Fenced
 
@@ -111,44 +111,35 @@ class Runner:
         if isinstance(verdict, Blocked):
             self._fail(verdict.problems)
         else:
-            self._end(StepState.SUCCEEDED, self._last_line(verdict))
+            self._end(StepState.SUCCEEDED, _last_line(ctx.step, verdict))
 
     def _note(self, step: Step[Any], verdict: Verdict) -> None:
-        """Store a verdict. A step that was applied keeps the one that says what it changed."""
+        """Store a verdict, and with the first `needed` of a real run, that its change begins."""
         ctx, row = self.ctx, self.ctx.step
-        needed = isinstance(verdict, Needed)
-        changes = {"warning": ctx.masker.text(verdict.warning) or row.warning * row.changed}
-        if isinstance(verdict, Blocked):
-            changes["verdict"] = verdict.name
-        elif not row.changed:
-            changes |= {"verdict": verdict.name, "diff": stored_diff(ctx, verdict)}
-        elif row.verdict == Blocked.name:
-            changes["verdict"] = Needed.name
-        begins_change = needed and step.changes and not row.changed
-        if self.run.plan and needed:
-            ctx.foreseen.add(row.name)
-        if begins_change or any(getattr(row, name) != value for name, value in changes.items()):
-            self.run.changed |= begins_change
-            with self.lease.fenced(changed=self.run.changed):
-                _update(row, changed=row.changed or (begins_change and not self.run.plan), **changes)
-
-    def _last_line(self, verdict: Verdict) -> str:
-        if isinstance(verdict, Done):
-            line = (
-                "Done, and checked."
-                if self.ctx.step.changed or self.ctx.step.waiting_since
-                else "Nothing to change."
-            )
+        needed, warning = isinstance(verdict, Needed), ctx.masker.text(verdict.warning)
+        changes: dict[str, Any]
+        if row.changed:  # it keeps the diff that says what it changed
+            changes = {"verdict": verdict.name if isinstance(verdict, Blocked) else Needed.name}
+            changes["warning"] = warning or row.warning
         else:
-            line = "Needed."
-        return f"{line} {verdict.warning}".strip()
+            changes = {"verdict": verdict.name, "diff": stored_diff(ctx, verdict), "warning": warning}
+            changes["changed"] = needed and step.changes and not self.run.plan
+        if needed and self.run.plan:
+            ctx.foreseen.add(row.name)
+        if any(getattr(row, name) != value for name, value in changes.items()):
+            self.run.changed |= needed and step.changes
+            with self.lease.fenced(changed=self.run.changed):
+                _update(row, **changes)
 
     def _wait(self, wait: Wait) -> None:
         ctx, row = self.ctx, self.ctx.step
         if row.waiting_since is None:
             ctx.log(f"Waiting for {wait.what}, for up to {wait.seconds:.0f} s.")
+        now = timezone.now()
+        # Time in which the host or the cluster could not be asked does not count against the deadline.
+        since = row.waiting_since + (now - (row.failing_since or now)) if row.waiting_since else now
         with self.lease.fenced(waiting_for=ctx.masker.text(wait.what)):
-            _update(row, waiting_since=row.waiting_since or timezone.now(), failing_since=None)
+            _update(row, waiting_since=since, failing_since=None)
         waited = ctx.waited
         if waited > wait.seconds:
             raise Failure(f"Waited {wait.seconds:.0f} s for {wait.what}. {wait.status}".strip(), wait.remedy)
@@ -223,6 +214,13 @@ class Runner:
 
 def stored_diff(ctx: Context, verdict: Verdict) -> str:
     return ctx.masker.text(verdict.diff)[:MAX_DIFF]
+
+
+def _last_line(row: RunStep, verdict: Verdict) -> str:
+    if isinstance(verdict, Needed):
+        return f"Needed. {verdict.warning}".strip()
+    line = "Done, and checked." if row.changed or row.waiting_since else "Nothing to do."
+    return f"{line} {verdict.warning}".strip()
 
 
 def _update(row: Any, **changes: Any) -> None:

@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 from django.utils import timezone
 
 from nodes import actions
-from nodes.models import Cluster, Node, NodeRole
+from nodes.models import JOINED, Cluster, Node, NodeRole
 from provisioning.engine.context import Context
 from provisioning.errors import Failure, Transient
 from provisioning.remote import paths, pki, ssh
@@ -67,7 +67,7 @@ def open_kube(ctx: Context, through: Sequence[Node], endpoint: str, ca: str, cer
 
 def connect(ctx: Context, cluster: Cluster) -> Kube:
     control_planes = list(
-        cluster.nodes.filter(role=NodeRole.CONTROL_PLANE, state__in=actions.JOINED)
+        cluster.nodes.filter(role=NodeRole.CONTROL_PLANE, state__in=JOINED)
         .select_related("credential", "via")
         .order_by("-host_key", "id")  # those that have been reached before come first
     )

@@ -15,6 +15,10 @@ def is_claimed(ctx: Context) -> bool:
     return ctx.run.cluster_id is not None and ctx.node.cluster_id == ctx.run.cluster_id
 
 
+def is_claimed_by_another(ctx: Context) -> bool:
+    return ctx.cluster.nodes.filter(kubernetes_name=ctx.node.kubernetes_name).exclude(pk=ctx.node.pk).exists()
+
+
 def departing_node(ctx: Context) -> Object | None:
     """The Node, if it is this very machine's."""
     node = ctx.node_object() if ctx.run.cluster_id else None
@@ -23,7 +27,8 @@ def departing_node(ctx: Context) -> Object | None:
     if node["metadata"]["uid"] == ctx.outputs("kubeadm-reset").get("node_uid"):
         return node
     facts = ctx.facts
-    if node_info(node, "machineID") != facts.machine_id:
+    # A machine that was given up and came back posts its own ids into its successor's Node.
+    if node_info(node, "machineID") != facts.machine_id or is_claimed_by_another(ctx):
         return None
     # Machines cloned from one image share a machine id, so that alone does not do either.
     has_its_certificate = membership.joined_as(facts) == ctx.node.kubernetes_name

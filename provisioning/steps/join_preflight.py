@@ -9,6 +9,7 @@ from provisioning.remote.ssh import ForwardingForbidden
 from provisioning.steps import host_setup, membership
 from provisioning.steps.cluster_access import split_endpoint
 from provisioning.steps.context import Context
+from provisioning.steps.departing import is_claimed_by_another
 from provisioning.steps.kinds import Inspection
 from provisioning.steps.versions import minor, skew_problems
 
@@ -43,10 +44,9 @@ def identity(ctx: Context) -> Iterator[Failure]:
 
 def name_is_free(ctx: Context) -> Iterator[Failure]:
     name, exists = ctx.node.kubernetes_name, ctx.node_object() is not None
-    claimed = ctx.cluster.nodes.filter(kubernetes_name=name).exclude(pk=ctx.node.pk).exists()
     is_member = membership.is_joined(ctx.facts) and not any(identity(ctx))
     # kubeadm would take over the name of a Node that is not Ready, and its pods with it.
-    if claimed or (exists and not is_member):
+    if is_claimed_by_another(ctx) or (exists and not is_member):
         yield Failure(
             f"The node name {name} is already in use in {ctx.cluster}.",
             "Reset the node that has it (with host_gone if it is dead), or choose another kubernetes_name.",

@@ -153,10 +153,12 @@ class DeleteNode(Step):
 
     def apply(self, ctx: Context) -> None:
         if node := departing_node(ctx):
-            # No kubelet is left to confirm their end, and they would pass to a successor of the same name.
-            for pod in drain.pods_on(ctx, node):
+            pods = drain.pods_on(ctx, node)
+            ctx.kube.delete(ctx.node_path, node)  # first, or DaemonSets would replace their pods
+            # No kubelet is left to confirm their end. The cluster would collect them, but only in a
+            # minute, and a successor of the same name might have taken them over by then.
+            for pod in pods:
                 ctx.kube.delete(pod_path(pod), pod, gracePeriodSeconds=0)
-            ctx.kube.delete(ctx.node_path, node)
             raise Wait("the Node to go", ctx.timeout, "Look at its finalizers, then resume.")
 
 

@@ -10,7 +10,7 @@ from provisioning.steps import membership
 from provisioning.steps.containers import RestartContainersBehindHub
 from provisioning.steps.context import Context, Step
 from provisioning.steps.join_preflight import KUBELET_PORT
-from provisioning.steps.kinds import Absent, Contents, Files, Until
+from provisioning.steps.kinds import Contents, Files, Until
 from provisioning.steps.kubelet_flags import FRAGMENT, with_redirect, without_redirect
 from provisioning.steps.objects import is_ready, last_kubelet_write
 from provisioning.steps.scripts import script, unit_file
@@ -59,7 +59,11 @@ class Redirect(Files):
             return []
         return [
             *away_from_hub(),
-            Absent("undo-hub-kubeconfig", "Remove the kubeconfig for YurtHub", [paths.HUB_KUBECONFIG]),
+            Files(
+                "undo-hub-kubeconfig",
+                "Remove the kubeconfig for YurtHub",
+                lambda _: {paths.HUB_KUBECONFIG: None},
+            ),
         ]
 
 

@@ -93,7 +93,8 @@ def test_a_mounted_data_volume_stops_the_reset(yard, cluster):
     assert (orphan in run["error"], run["changed"]) == (True, False)
 
     # One of a pod that the drain evicts, whose driver then fails to unmount it.
-    stuck = f"/var/lib/kubelet/pods/{cluster.get('pod', pod)['metadata']['uid']}/volumes/kubernetes.io~csi/pv/mount"
+    uid = cluster.get("pod", pod)["metadata"]["uid"]
+    stuck = f"/var/lib/kubelet/pods/{uid}/volumes/kubernetes.io~csi/pv/mount"
     host.sh(f"umount '{orphan}'; mkdir -p {stuck}; mount --bind /var/data {stuck}")
     run_id = api.start("reset", host.name, params={"timeout": 8})
     api.until(run_id, lambda run: step(run, "drain")["changed"])
@@ -150,6 +151,11 @@ def test_a_replacement_takes_the_name_of_a_dead_machine(yard, cluster):
     # Neither a repeat, nor cleaning the old machine if it comes back, touches the successor.
     assert not api.run("reset", dead.name, cluster="lab", params=gone)["changed"]
     dead.power_on()
+    old_machine = dead.sh("cat /etc/machine-id").strip()
+    wait_until(
+        lambda: cluster.get("node", dead.name)["status"]["nodeInfo"]["machineID"] == old_machine,
+        "the old kubelet to write into its successor's Node",
+    )
     api.run("reset", dead.name, cluster="lab")
     assert not dead.exists("/etc/kubernetes/kubelet.conf")
     now = cluster.get("node", dead.name)

@@ -9,7 +9,7 @@ fi
 
 if [ "$remove" = True ]; then
     rm -f "$path"
-    case $path in *.service.d/*) rmdir "${path%/*}" 2>/dev/null || true ;; esac
+    case $path in *.service.d/* | /var/lib/openyurt/*) rmdir "${path%/*}" 2>/dev/null || true ;; esac
     echo "Removed $path"
 else
     path=$(realpath -m "$path")
