@@ -1,4 +1,4 @@
-// What HTML and htmx cannot say. Without it, every page still works, but needs reloading.
+// What HTML and htmx cannot say. Without scripts every page still works, but needs reloading.
 "use strict";
 
 const all = (selector, root = document) => [...root.querySelectorAll(selector)];
@@ -45,7 +45,7 @@ document.addEventListener("htmx:afterSwap", () => {
 });
 
 document.addEventListener("toggle", ({ target }) => {
-  if (target.matches(".step[open]")) all(".log", target).filter((log) => !log.scrollTop).forEach(scrollToEnd);
+  if (target.open) all(".log", target).filter((log) => !log.scrollTop).forEach(scrollToEnd);
 }, true);
 
 document.addEventListener("htmx:afterRequest", ({ detail }) => {

@@ -1,0 +1,154 @@
+"""What must hold on every page, checked on every route."""
+
+import pytest
+from django.db import connection
+from django.test.utils import CaptureQueriesContext
+from django.urls import resolve, reverse
+
+from controlplane.accounts.actions import add_user
+from controlplane.accounts.models import Role
+from controlplane.audit.models import AuditEvent
+from nodes.models import Cluster, Credential, EtcdMember, JumpHost, Node
+from provisioning.engine.models import Run
+from provisioning.workflows import WORKFLOWS
+from tests.browser import samples
+from tests.browser.samples import HOSTILE
+
+ITEMS = {"credential": "ops", "jump-host": "bastion", "cluster": "prod", "node": "web1"}
+LISTS = ["/runs/", "/audit/", *(f"/{kind}s/" for kind in ITEMS)]
+
+
+class Site:
+    """Every address, with runs of each sort behind them, and hostile text wherever a host could put it."""
+
+    def __init__(self):
+        failed = samples.start("join", "web1")
+        samples.log(samples.begin_step(failed, "kubeadm-join", diff=HOSTILE, warning=HOSTILE), HOSTILE)
+        samples.fail(failed, "kubeadm-join", HOSTILE, HOSTILE)
+        plan = samples.start("reset", "web1", plan=True)
+        samples.begin_step(plan, "drain", verdict="needed", diff=f"@@ -0,0 +1 @@\n+{HOSTILE}", title=HOSTILE)
+        samples.end(plan, changed=True, notes=[HOSTILE])
+        batch = samples.start("probe", "web1", "web2")
+        batch.children.update(subject=HOSTILE, waiting_for=HOSTILE)
+        facts = {"hostname": HOSTILE, "kubelet": HOSTILE, "addresses": [HOSTILE]}
+        Node.objects.update(facts=facts, labels={"items": HOSTILE}, offered_host_key=samples.host_key())
+        EtcdMember.objects.update(name=HOSTILE)
+
+        self.reads = ["/", *LISTS, "/tokens/", *(f"/{kind}s/{name}/" for kind, name in ITEMS.items())]
+        self.reads += [f"/runs/{run.pk}/" for run in (failed, plan, batch)]
+        self.polls = [f"/runs/{run.pk}/updates/" for run in (failed, plan, batch)]
+        self.forms = ["/runs/new/", f"/runs/{plan.pk}/start/", f"/runs/{failed.pk}/rollback/"]
+        self.forms += [f"/runs/new/?workflow={name}&nodes=web1" for name in WORKFLOWS]
+        self.forms += ["/nodes/web1/host-key/", "/jump-hosts/bastion/host-key/"]
+        for kind, name in ITEMS.items():
+            self.forms += [f"/{kind}s/-/add/", f"/{kind}s/{name}/edit/", f"/{kind}s/{name}/delete/"]
+        self.buttons = [f"/runs/{batch.pk}/{verb}/" for verb in ("cancel", "pause", "resume")]
+        self.all = [*self.reads, *self.polls, *self.forms, *self.buttons, "/sign-out/"]
+
+
+@pytest.fixture
+def site(inventory):
+    return Site()
+
+
+def test_these_tests_know_every_page(site):
+    known = {resolve(path.partition("?")[0]).view_name for path in site.all}
+    pages = {name for name in samples.route_names() if ":" in name or name.startswith("run")}
+    assert pages - known == set()
+
+
+def test_a_stranger_is_sent_to_sign_in(client, site):
+    for path in site.all:
+        for response in (client.get(path), client.post(path)):
+            assert (response.status_code, response.url.partition("?")[0]) == (302, reverse("sign-in")), path
+
+
+@pytest.mark.parametrize("role", [Role.VIEWER, Role.OPERATOR])
+def test_a_role_cannot_write_beyond_itself(client, site, role):
+    client.force_login(add_user("victor", role, actor=samples.SHELL))
+    events = AuditEvent.objects.count()
+    closed = [path for path in site.forms + site.buttons if role == Role.VIEWER or "/runs/" not in path]
+    for path in closed:
+        assert client.post(path, {"name": "other", "nodes": "web1"}).status_code == 403, path
+    assert AuditEvent.objects.count() == events
+    for path in site.reads:
+        response = client.get(path)
+        assert response.status_code == 200
+        assert [one for one in closed if f'"{one}' in response.text] == [], path
+
+
+def test_no_page_holds_a_secret_or_a_hosts_markup(signed_in, site, inventory):
+    escaped = 0
+    for path in site.reads + site.polls + site.forms:
+        response = signed_in.get(path)
+        assert response.status_code == 200, path
+        for secret in (samples.PASSWORD, "PRIVATE KEY", inventory.credential.private_key.splitlines()[4]):
+            assert secret not in response.text, path
+        for markup in ("<img src=x", "<script>", "<i class"):
+            assert markup not in response.text, path
+        escaped += "&lt;img src=x" in response.text
+    assert escaped >= 10
+
+
+def test_every_page_is_clean_in_chromium_and_fits_a_phone(visitor, site):
+    visitor.page.set_viewport_size({"width": 375, "height": 700})
+    for path in site.reads + site.forms:
+        visitor.go(path)
+        assert visitor.page.locator("h1").count() == 1, path
+        assert visitor.page.locator(".planted").count() == 0, path
+        assert visitor.page.evaluate("document.documentElement.scrollWidth") <= 375, path
+        unnamed = "all => all.filter(one => !one.labels.length && !one.ariaLabel).map(one => one.name)"
+        fields = visitor.page.locator("input:not([type=hidden]), select, textarea")
+        assert fields.evaluate_all(unnamed) == [], path
+
+
+def test_lists_take_the_same_queries_however_long_they_are(signed_in, site, inventory):
+    def queries():
+        counts = {}
+        for path in [*LISTS, "/", "/clusters/prod/", "/credentials/ops/", "/jump-hosts/bastion/"]:
+            with CaptureQueriesContext(connection) as captured:
+                signed_in.get(path)
+            counts[path] = len(captured)
+        return counts
+
+    Node.objects.update(cluster=inventory.cluster)
+    few = queries()
+    for n in range(55):
+        samples.add(Node, f"n{n:02}", cluster=inventory.cluster, via=inventory.bastion, **inventory.route)
+        samples.add(JumpHost, f"j{n}", via=inventory.bastion, **inventory.route)
+        samples.add(Credential, f"c{n}", username="ops", password="x")
+        samples.add(Cluster, f"k{n}")
+        samples.start("probe", f"n{n:02}")
+    assert queries() == few
+    assert "?q=n&amp;page=2" in signed_in.get("/nodes/?q=n").text
+    assert [node.name for node in signed_in.get("/nodes/?q=n&page=2").context["page"]][:1] == ["n50"]
+
+
+def test_filters_narrow_a_list_and_survive_nonsense(signed_in, site):
+    def listed(path):
+        return list(signed_in.get(path).context["page"])
+
+    assert listed("/runs/?plan=1") == list(Run.objects.filter(plan=True))
+    assert [run.workflow for run in listed("/runs/?plan=0&state=failed")] == ["join"]
+    assert [event.action for event in listed("/audit/?target=bastion")] == ["jumphost.create"]
+    for path in ("/nodes/?state=x", "/nodes/?q=%00", "/audit/?since=x", "/audit/?target_id=1e99&page=x"):
+        assert listed(path) == [], path
+
+
+def test_errors_are_pages_for_people_and_problems_for_scripts(signed_in, admin, monkeypatch):
+    def crash(*_, **__):
+        raise RuntimeError("an inner detail")
+
+    monkeypatch.setattr("controlplane.audit.views.listing", crash)
+    monkeypatch.setattr("controlplane.api.authentication.digest", crash)
+    signed_in.raise_request_exception = False
+    for path, status, kind in [
+        ("/nodes/missing/", 404, "text/html"),
+        ("/audit/", 500, "text/html"),
+        ("/api/v1/missing/", 404, "application/problem+json"),
+        ("/api/v1/nodes/", 500, "application/problem+json"),
+    ]:
+        response = signed_in.get(path, headers={"Authorization": "Bearer x"})
+        assert (response.status_code, response["Content-Type"].partition(";")[0]) == (status, kind)
+        assert "an inner detail" not in response.text
+        assert status != 500 or response["X-Request-Id"] in response.text
