@@ -1,0 +1,49 @@
+import os
+from contextlib import ExitStack
+from itertools import count
+
+import pytest
+
+from tests.operations.helpers import KEY, populate
+from tests.support import services
+from tests.support.installation import Installation
+
+
+def _server(kind):
+    if reason := kind.why_unavailable():
+        (pytest.fail if os.environ.get("NODEYARD_REQUIRE_LAB") == "1" else pytest.skip)(reason)
+    return kind()
+
+
+@pytest.fixture(scope="package")
+def postgres():
+    with _server(services.Postgres) as server:
+        yield server
+
+
+@pytest.fixture(scope="package")
+def redis():
+    with _server(services.Redis) as server:
+        yield server
+
+
+@pytest.fixture
+def install(tmp_path):
+    """Makes installations, each with its own data folder."""
+    numbers = count(1)
+    with ExitStack() as stack:
+        yield lambda **settings: stack.enter_context(Installation(tmp_path / str(next(numbers)), **settings))
+
+
+@pytest.fixture(scope="package")
+def original(tmp_path_factory):
+    """An embedded installation with data and a backup of it. It is stopped, and tests only read it."""
+    with Installation(tmp_path_factory.mktemp("original"), ENCRYPTION_KEYS=KEY) as installation:
+        server = installation.serve()
+        installation.client = installation.api()
+        installation.runs = populate(installation.client)
+        installation.backup = installation.folder / "nodeyard.backup"
+        installation.said = installation.command("backup", installation.backup).stdout
+        server.terminate()
+        server.wait()
+    return installation
