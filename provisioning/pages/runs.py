@@ -82,6 +82,6 @@ def rollback(request: HttpRequest, pk: str) -> HttpResponse:
             return redirect("run", actions.rollback(run, actor=Actor.of(request)).pk)
     workflow = WORKFLOWS.get(run.workflow)
     undoing = [workflow.rollback(one) for one in family(run).exclude(node=None)] if workflow else []
-    steps = list(dict.fromkeys(step.title for one in undoing for step in one.steps))
+    steps = list({step.name: step for one in undoing for step in one.steps}.values())
     left = list(dict.fromkeys(note for one in undoing for note in one.left))
     return render_form(request, "runs/rollback.html", form, run=run, steps=steps, left=left)
