@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-from controlplane.cli import main
+from controlplane.cli import manage
 
 if __name__ == "__main__":
-    main()
+    manage()

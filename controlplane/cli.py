@@ -3,18 +3,41 @@
 import os
 import sys
 
+COMMANDS = {
+    "serve": "serve the pages and the API, and carry out runs",
+    "worker": "carry out runs, on PostgreSQL and Redis",
+    "add-user": "add a user",
+    "sign-in-link": "print a link that signs a user in once",
+    "token": "print a new API token",
+    "backup": "save the database to a file",
+    "restore": "load such a file",
+    "rotate-key": "encrypt every secret with a new key",
+}
+
 
 def main() -> None:
+    """Only Nodeyard's own commands: Django's `flush` and `migrate APP zero` would erase the audit history."""
+    command = sys.argv[1] if len(sys.argv) > 1 else "--help"
+    if command in COMMANDS:
+        manage()
+        return
+    listed = "\n".join(f"  {name:14}{purpose}" for name, purpose in COMMANDS.items())
+    usage = f"usage: nodeyard COMMAND [--help]\n\n{listed}"
+    if command not in ("--help", "-h", "help"):
+        sys.exit(f"nodeyard has no command {command!r}.\n{usage}")
+    print(usage)
+
+
+def manage() -> None:
+    """Those, and Django's commands for developers."""
     os.environ.setdefault("DJANGO_SETTINGS_MODULE", "controlplane.settings")
     from django.core.exceptions import ImproperlyConfigured
     from django.core.management import execute_from_command_line
 
-    arguments = sys.argv[:]
-    # Commands are spelled with hyphens; Django finds them by their module's name.
-    position = 2 if arguments[1:2] == ["help"] else 1
-    if len(arguments) > position and not arguments[position].startswith("-"):
-        arguments[position] = arguments[position].replace("-", "_")
+    program, *arguments = sys.argv
+    if arguments and arguments[0] in COMMANDS:
+        arguments[0] = arguments[0].replace("-", "_")  # Django finds a command by its module's name
     try:
-        execute_from_command_line(arguments)
+        execute_from_command_line([program, *arguments])
     except ImproperlyConfigured as error:
         sys.exit(str(error))

@@ -2,6 +2,7 @@
 
 import json
 import ssl
+import threading
 from collections.abc import Callable
 from typing import Any
 from urllib.parse import urlencode
@@ -12,10 +13,15 @@ from provisioning.remote.tunnel import HTTP_ERRORS, REQUEST_SECONDS, Dial, https
 Object = dict[str, Any]
 SERVER_NAME = "kubernetes"  # in every API server's certificate, by whichever address it is reached
 
+# The client takes a second to import, so that waits until it is needed. Its modules import each other,
+# and two threads that import it at once can be handed half of one.
+_importing = threading.Lock()
+
 
 class Kube:
     def __init__(self, dial: Dial, tls: ssl.SSLContext, before_write: Callable[[], None]) -> None:
-        from kubernetes.client import ApiClient, Configuration  # takes a second, so only when needed
+        with _importing:
+            from kubernetes.client import ApiClient, Configuration
 
         self._before_write = before_write
         self._pool = https_pool(dial, SERVER_NAME, tls)
