@@ -41,7 +41,8 @@ def _field(name: str, declared: Schema, *, required: bool) -> forms.Field:
     limits: dict[str, Any] = {"min_value": declared.get("minimum"), "max_value": declared.get("maximum")}
     match declared.get("type"):
         case "boolean":
-            return forms.BooleanField(**options | {"required": False})
+            options["required"] = False  # or it would have to be ticked
+            return forms.BooleanField(**options)
         case "integer":
             return forms.IntegerField(**limits, **options)
         case "number":
