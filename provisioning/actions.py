@@ -63,6 +63,7 @@ def _start(request: RunRequest, actor: Actor, key: str) -> Run:
         waiting_for=f"its start, at {request.start_at:%Y-%m-%d %H:%M:%S %Z}" if request.start_at else "",
         defer_until=request.defer_until,
         from_plan=plan,
+        rollback_of=plan and plan.rollback_of,
         idempotency_key=key,
         request_digest=request.digest,
     )
@@ -104,6 +105,9 @@ def _create(
             run.parent, run.held, run.defer_until = top, True, defer_until
         Run.objects.bulk_create(runs)
     _take_locks(runs)
+    for run in runs:
+        if run.rollback_of:
+            _refuse_if_overtaken(run.rollback_of)
     RunStep.objects.bulk_create(
         row for run in runs for row in lifecycle.step_rows(run, workflow.steps_of(run))
     )
@@ -160,7 +164,7 @@ def resume(run: Run, *, actor: Actor) -> None:
 
 
 @transaction.atomic
-def rollback(run: Run, *, actor: Actor) -> Run:
+def rollback(run: Run, *, actor: Actor, plan: bool = False) -> Run:
     authorize(actor, Role.OPERATOR)
     run.refresh_from_db()
     if not run.is_finished:
@@ -172,25 +176,20 @@ def rollback(run: Run, *, actor: Actor) -> Run:
     workflow = run_requests.find_workflow(run.workflow)
     undoing = {one: workflow.rollback(one) for one in _family(run) if one.node}
     orders = [
-        Order(one.node, one.cluster, one.params, rollback_of=one)
+        Order(one.node, one.cluster, one.params, rollback_of=one, notes=undoing[one].left)
         for one in undoing
         if one.node and undoing[one].steps
     ]
     if not orders:
-        left = " ".join(note for plan in undoing.values() for note in plan.left)
+        left = " ".join(note for one in undoing.values() for note in one.left)
         raise Conflict(
             f"Run {run.pk} changed nothing that can be undone. {left}".strip(),
             "Start the workflow that you want.",
         )
     rules = Rules(**run.batch | {"first": None}) if run.batch else None
-    new = _create(workflow, orders, actor, rules=rules, rollback_of=run)
-    for one in _family(new):
-        assert one.rollback_of
-        _refuse_if_overtaken(one.rollback_of)
-        one.notes = undoing[one.rollback_of].left
-        one.save(update_fields=["notes"])
-    record(actor, "run.rollback", new, after={"rollback_of": run.pk})
-    return Run.objects.get(pk=new.pk)
+    new = _create(workflow, orders, actor, rules=rules, plan=plan, rollback_of=run)
+    record(actor, "run.plan" if plan else "run.rollback", new, after={"rollback_of": run.pk})
+    return new
 
 
 def _family(run: Run) -> list[Run]:

@@ -59,6 +59,7 @@ class Order:
     params: dict[str, Any]
     from_plan: Run | None = None
     rollback_of: Run | None = None
+    notes: list[str] = field(default_factory=list)
 
 
 def find_workflow(name: str) -> Workflow[Any]:
@@ -93,7 +94,11 @@ def orders_from(plan: Run, request: RunRequest) -> list[Order]:
     planned = (
         list(plan.children.select_related("node", "cluster").order_by("id")) if plan.is_batch else [plan]
     )
-    orders = [Order(run.node, run.cluster, run.params, from_plan=run) for run in planned if run.node]
+    orders = [
+        Order(run.node, run.cluster, run.params, from_plan=run, rollback_of=run.rollback_of, notes=run.notes)
+        for run in planned
+        if run.node
+    ]
     workflow = find_workflow(plan.workflow)
     differs = (
         len(orders) != len(planned)

@@ -18,6 +18,7 @@ PACKAGES = LAB_PACKAGES | {
     "chromium": "chromium",
     "postgresql": "/usr/lib/postgresql/*/bin/initdb",
     "redis-server": "redis-server",
+    "tcsh": "tcsh",  # a login shell that is nothing like sh
 }
 POLICY = Path("/usr/sbin/policy-rc.d")
 UNITS = {"postgresql": "postgresql.service", "redis-server": "redis-server.service"}

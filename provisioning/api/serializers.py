@@ -49,6 +49,10 @@ class RunRequestSerializer(Strict):
         return {name: value for name, value in attrs.items() if value is not None}
 
 
+class RollbackRequestSerializer(Strict):
+    plan = serializers.BooleanField(default=False, help_text="Only plan it; `from_plan` carries that out.")
+
+
 class AttemptSerializer(serializers.ModelSerializer[Attempt]):
     class Meta:
         model = Attempt

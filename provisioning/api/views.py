@@ -75,11 +75,15 @@ class RunViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, viewsets.Gene
         actions.resume(run := self.get_object(), actor=Actor.of(request))
         return self._accepted(run)
 
-    @steers_run
+    @extend_schema(request=serializers.RollbackRequestSerializer, responses={202: serializers.RunSerializer})
     @action(detail=True, methods=["post"])
     def rollback(self, request: Request, pk: str) -> Response:
         """Start a new run that undoes what this one changed."""
-        return self._accepted(actions.rollback(self.get_object(), actor=Actor.of(request)))
+        body = serializers.RollbackRequestSerializer(data=request.data)
+        body.is_valid(raise_exception=True)
+        return self._accepted(
+            actions.rollback(self.get_object(), actor=Actor.of(request), **body.validated_data)
+        )
 
     @extend_schema(responses=serializers.LogPageSerializer, parameters=[OpenApiParameter("after")])
     @action(detail=True, filter_backends=[], pagination_class=None)

@@ -96,8 +96,11 @@ class Run(models.Model):
 
     @property
     def title(self) -> str:
-        prefix = "plan " if self.plan else "roll back " if self.rollback_of_id else ""
-        return f"{prefix}{self.workflow} {self.subject}"
+        return f"{'plan ' if self.plan else ''}{self.activity} {self.subject}"
+
+    @property
+    def activity(self) -> str:
+        return f"rollback of {self.workflow}" if self.rollback_of_id else self.workflow
 
     @property
     def is_finished(self) -> bool:

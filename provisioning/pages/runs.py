@@ -1,5 +1,8 @@
 """Listing, watching and steering runs."""
 
+from collections.abc import Callable
+from functools import partial
+
 import django_filters as filters
 from django.contrib import messages
 from django.core.exceptions import BadRequest
@@ -12,15 +15,20 @@ from controlplane.accounts.actor import Actor
 from controlplane.accounts.models import Role
 from controlplane.errors import Refusal
 from controlplane.pages.errors import needs
-from controlplane.pages.forms import PageForm, render_form
 from controlplane.pages.lists import listing
 from provisioning import actions
 from provisioning.engine.models import Run, RunState
-from provisioning.pages.queries import family, listed_runs
+from provisioning.pages.queries import listed_runs
 from provisioning.pages.run_parts import RunPage
 from provisioning.workflows import WORKFLOWS
 
-STEERING = {"cancel": actions.cancel, "pause": actions.pause, "resume": actions.resume}
+# An action that returns a run has made a new one to look at.
+STEERING: dict[str, Callable[..., Run | None]] = {
+    "cancel": actions.cancel,
+    "pause": actions.pause,
+    "resume": actions.resume,
+    "rollback": partial(actions.rollback, plan=True),
+}
 
 
 class RunFilters(filters.FilterSet):
@@ -67,21 +75,7 @@ def updates(request: HttpRequest, pk: str) -> HttpResponse:
 def steer(request: HttpRequest, pk: str, verb: str) -> HttpResponse:
     run = get_object_or_404(Run, pk=pk)
     try:
-        STEERING[verb](run, actor=Actor.of(request))
+        run = STEERING[verb](run, actor=Actor.of(request)) or run
     except Refusal as refusal:
         messages.error(request, str(refusal))
     return redirect("run", run.pk)
-
-
-@needs(Role.OPERATOR)
-def rollback(request: HttpRequest, pk: str) -> HttpResponse:
-    """A rollback has no plan, so this page names its steps first."""
-    run, form = get_object_or_404(Run, pk=pk), PageForm(request)
-    if form.is_valid():
-        with form.showing_refusal():
-            return redirect("run", actions.rollback(run, actor=Actor.of(request)).pk)
-    workflow = WORKFLOWS.get(run.workflow)
-    undoing = [workflow.rollback(one) for one in family(run).exclude(node=None)] if workflow else []
-    steps = list({step.name: step for one in undoing for step in one.steps}.values())
-    left = list(dict.fromkeys(note for one in undoing for note in one.left))
-    return render_form(request, "runs/rollback.html", form, run=run, steps=steps, left=left)

@@ -15,6 +15,5 @@ urlpatterns = [
     re_path(f"{RUN}$", runs.show, name="run"),
     re_path(f"{RUN}updates/$", runs.updates, name="run-updates"),
     re_path(f"{RUN}start/$", starting.from_plan, name="run-from-plan"),
-    re_path(f"{RUN}rollback/$", runs.rollback, name="run-rollback"),
-    re_path(f"{RUN}(?P<verb>cancel|pause|resume)/$", runs.steer, name="run-steer"),
+    re_path(f"{RUN}(?P<verb>cancel|pause|resume|rollback)/$", runs.steer, name="run-steer"),
 ]

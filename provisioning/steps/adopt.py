@@ -21,6 +21,7 @@ from provisioning.remote.etcd import Member
 from provisioning.steps import membership
 from provisioning.steps.context import Context, Step
 from provisioning.steps.discovery import Discovery, discover
+from provisioning.steps.inventory import shown
 
 MEMBER_FIELDS = ("member_id", "name", "peer_urls", "client_urls", "is_learner")
 
@@ -107,12 +108,12 @@ def _busy_nodes(ctx: Context) -> set[int]:
 
 
 def _describe(change: Change) -> str:
-    shown = auditable(change.item, change.fields)
-    name = shown.pop("name", change.item)
-    if "ca_certificate" in shown:
-        shown["ca_certificate"] = " ".join(pki.ca_hashes(change.fields["ca_certificate"]))
-    fields = "".join(f"  {key}: {value}\n" for key, value in shown.items() if value or change.item.pk)
-    return f"{'Update' if change.item.pk else 'Add'} {change.item._meta.verbose_name} {name}\n{fields}"
+    fields = auditable(change.item, change.fields)
+    name = fields.pop("name", change.item)
+    if "ca_certificate" in fields:
+        fields["ca_certificate"] = " ".join(pki.ca_hashes(change.fields["ca_certificate"]))
+    lines = "".join(f"  {key}: {shown(value)}\n" for key, value in fields.items() if value or change.item.pk)
+    return f"{'Update' if change.item.pk else 'Add'} {change.item._meta.verbose_name} {name}\n{lines}"
 
 
 def _members_differ(cluster: Cluster, found: Discovery) -> bool:

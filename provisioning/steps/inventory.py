@@ -41,7 +41,7 @@ class Record(Step):
 
     def check(self, ctx: Context) -> Verdict:
         lines = [
-            f"{name}: {_shown(getattr(ctx.node, name))} -> {_shown(value)}\n"
+            f"{name}: {shown(getattr(ctx.node, name))} -> {shown(value)}\n"
             for name, value in _with_cluster(self.differing(ctx)).items()
         ]
         return Needed("".join(lines)) if lines else Done()
@@ -77,5 +77,5 @@ def _with_cluster(fields: dict[str, Any]) -> dict[str, Any]:
     return fields
 
 
-def _shown(value: object) -> str:
+def shown(value: object) -> str:
     return json.dumps(value, sort_keys=True) if isinstance(value, dict | list) else str(value or "(none)")

@@ -76,7 +76,12 @@ class RestoreFiles(Files):
     def __init__(self, of: str, saved: dict[str, Any], then: Script | None) -> None:
         self.before: Contents = saved.get("before", {})
         self.after: Contents = saved.get("after", {})
-        super().__init__(f"undo-{of}", f"Put back what {of} wrote", lambda _: self.before, then)
+        super().__init__(
+            f"undo-{of}",
+            f"Put back {' and '.join(self.before) or 'the earlier state'}",
+            lambda _: self.before,
+            then,
+        )
 
     def check(self, ctx: Context) -> Verdict:
         edited = [path for path in self.differing(ctx) if ctx.facts.files.get(path) != self.after[path]]

@@ -5,7 +5,6 @@ from typing import Any
 
 from nodes.validators import POOL_LABEL
 from provisioning.engine.step import Done, Needed, Verdict
-from provisioning.remote.kube import Object
 from provisioning.steps.context import Context, Step
 
 POOL_VERSION = "apps.openyurt.io/v1beta2"
@@ -47,13 +46,14 @@ class DeleteUnusedPool(Step):
     def __init__(self, pool: str) -> None:
         self.pool = pool
 
-    def _members(self, ctx: Context) -> list[Object]:
-        return ctx.kube.list("/api/v1/nodes", labelSelector=f"{POOL_LABEL}={self.pool}")
+    def _has_other_members(self, ctx: Context) -> bool:
+        members = ctx.kube.list("/api/v1/nodes", labelSelector=f"{POOL_LABEL}={self.pool}")
+        return any(node["metadata"]["name"] != ctx.node.kubernetes_name for node in members)
 
     def check(self, ctx: Context) -> Verdict:
         if not ctx.kube.get(pool_path(self.pool)):
             return Done()
-        if self._members(ctx):
+        if self._has_other_members(ctx):
             return Done(f"Not undone: the NodePool {self.pool} stays, because other nodes are in it.")
         return Needed(f"Delete the NodePool {self.pool}.\n")
 

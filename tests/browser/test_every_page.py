@@ -37,12 +37,12 @@ class Site:
         self.reads = ["/", *LISTS, "/tokens/", *(f"/{kind}s/{name}/" for kind, name in ITEMS.items())]
         self.reads += [f"/runs/{run.pk}/" for run in (failed, plan, batch)]
         self.polls = [f"/runs/{run.pk}/updates/" for run in (failed, plan, batch)]
-        self.forms = ["/runs/new/", f"/runs/{plan.pk}/start/", f"/runs/{failed.pk}/rollback/"]
+        self.forms = ["/runs/new/", f"/runs/{plan.pk}/start/"]
         self.forms += [f"/runs/new/?workflow={name}&nodes=web1" for name in WORKFLOWS]
         self.forms += ["/nodes/web1/host-key/", "/jump-hosts/bastion/host-key/"]
         for kind, name in ITEMS.items():
             self.forms += [f"/{kind}s/-/add/", f"/{kind}s/{name}/edit/", f"/{kind}s/{name}/delete/"]
-        self.buttons = [f"/runs/{batch.pk}/{verb}/" for verb in ("cancel", "pause", "resume")]
+        self.buttons = [f"/runs/{batch.pk}/{verb}/" for verb in ("cancel", "pause", "resume", "rollback")]
         self.all = [*self.reads, *self.polls, *self.forms, *self.buttons, "/sign-out/"]
 
 

@@ -114,8 +114,9 @@ def test_a_rollback_says_what_it_will_undo(signed_in, inventory):
     assert "Roll back" not in signed_in.get(f"/runs/{run.pk}/").text
     samples.fail(run, "kubeadm-join")
     assert "Roll back" in signed_in.get(f"/runs/{run.pk}/").text
-    assert run.steps.get(name="record").title in signed_in.get(f"/runs/{run.pk}/rollback/").text
-    assert signed_in.post(f"/runs/{run.pk}/rollback/").url == f"/runs/{run.rollbacks.get().pk}/"
+    shown = signed_in.post(f"/runs/{run.pk}/rollback/", follow=True).text
+    assert run.steps.get(name="record").title in shown
+    assert run.rollbacks.get().plan
     assert "There is nothing to cancel" in signed_in.post(f"/runs/{run.pk}/cancel/", follow=True).text
 
 

@@ -128,6 +128,17 @@ def test_a_rollback_undoes_in_reverse_only_what_the_run_changed(world):
     assert world.of("a") == {"first"}
 
 
+def test_a_rollback_can_be_planned_and_its_plan_goes_stale(world):
+    run = finished("a")
+    work_until_idle(plan := actions.rollback(run, actor=ACTOR, plan=True))
+    assert (plan.changed, world.of("a")) == (True, set(THINGS))
+
+    work_until_idle(rollback := actions.start(RunRequest(from_plan=plan.pk), actor=ACTOR))
+    assert (rollback.rollback_of, rollback.state, world.of("a")) == (run, "succeeded", set())
+    with pytest.raises(Conflict, match=f"changed by run {rollback.pk}"):
+        actions.start(RunRequest(from_plan=plan.pk), actor=ACTOR)
+
+
 def test_resume_and_rollback_are_refused_after_a_later_change(world):
     world.blocked.add(("a", "third"))
     stale = finished("a")

@@ -121,7 +121,7 @@ def test_the_kubelet_is_put_back_if_the_node_is_not_healthy_behind_the_hub(yard,
     yard.api.finish(yard.api.steer(run["id"], "resume"))
     witness.assert_openyurt_node(cluster, host)
 
-    yard.api.finish(yard.api.steer(run["id"], "rollback"))
+    yard.api.roll_back(run["id"])
     witness.assert_plain_node(cluster, host)
     assert host.read(FLAGS) == original
 
@@ -193,7 +193,7 @@ def test_new_hub_arguments_restart_it_and_a_revert_can_be_rolled_back(yard, clus
     assert {"--v=4", f"--server-addr=https://{cluster.endpoint}"} < set(hub)
 
     revert = yard.api.run("revert", host.name)
-    yard.api.finish(yard.api.steer(revert["id"], "rollback"))
+    yard.api.roll_back(revert["id"])
     witness.assert_openyurt_node(cluster, host)
     assert yard.api.get(f"nodes/{host.name}/")["mode"] == "edge"
 

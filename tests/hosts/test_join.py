@@ -29,7 +29,7 @@ def test_a_host_with_nothing_but_ssh_joins_while_the_api_port_is_closed(yard, cl
 
     downloads = len(mirror.requests)
     assert {"install-kubeadm", "kubelet-unit"} < set(changed_steps(run))
-    rollback = yard.api.finish(yard.api.steer(run["id"], "rollback"))
+    rollback = yard.api.roll_back(run["id"])
     assert rollback["warnings"] == []
     assert cluster.get("node", "minimal.example.com") is None
     assert (

@@ -57,6 +57,13 @@ class Api:
         """Start a run, wait for its end, and require that state."""
         return self.finish(self.start(workflow, *nodes, **request), state)
 
+    def roll_back(self, run_id):
+        """By way of a plan, which must name every change."""
+        plan = self.finish(self.expect(202, "POST", f"runs/{run_id}/rollback/", {"plan": True})["id"])
+        run = self.run(plan["workflow"], from_plan=plan["id"])
+        assert {step(plan, name)["verdict"] for name in changed_steps(run)} == {"needed"}
+        return run
+
     def chunks(self, run_id):
         chunks, cursor = [], ""
         while (page := self.get(f"runs/{run_id}/logs/?after={cursor}"))["results"]:

@@ -1,9 +1,15 @@
 """Workflows that put the engine under a load that no real one makes. Django imports this module at start."""
 
+import os
+
 from provisioning.engine.step import Done, Needed
 from provisioning.remote.shell import PREAMBLE, Script
 from provisioning.steps.context import Step
 from provisioning.workflows.base import Params, Workflow
+from tests.support.extra_workflows import tripwires
+
+if "NODEYARD_TEST_TRIPWIRES" in os.environ:
+    tripwires.install(os.environ["NODEYARD_TEST_TRIPWIRES"])
 
 
 class ShellParams(Params):
