@@ -2,6 +2,9 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 PYTEST := $(BIN)/python -m pytest
+# Each job has a cluster of its own. Lab tests wait a lot, so three jobs suit even two cores.
+JOBS ?= 3
+SPREAD := --quiet --numprocesses $(JOBS) --dist worksteal
 COMPILE := CUSTOM_COMPILE_COMMAND="make requirements" pip-compile --quiet --strip-extras \
 	--no-emit-index-url --no-emit-options --annotation-style=line
 
@@ -16,11 +19,11 @@ demo: lab-packages $(VENV)/.installed
 
 test: MARKS := not slow
 test test-all: packages lint
-	$(BIN)/python -m tests.support.services $(PYTEST) -q -m "$(MARKS)" tests/api tests/engine
-	$(PYTEST) -m "$(MARKS)"
+	$(BIN)/python -m tests.support.services $(PYTEST) $(SPREAD) -m "$(MARKS)" tests/api tests/engine
+	$(PYTEST) $(SPREAD) -m "$(MARKS)"
 
 chaos: packages $(VENV)/.installed-dev
-	NODEYARD_CHAOS=all $(PYTEST) tests/faults/test_kills.py -s
+	NODEYARD_CHAOS=all $(PYTEST) --quiet --capture no tests/faults/test_kills.py
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .

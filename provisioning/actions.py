@@ -147,6 +147,8 @@ def resume(run: Run, *, actor: Actor) -> None:
     if Run.objects.filter(pk=run.pk, state__in=UNFINISHED, paused=True).update(paused=False):
         lifecycle.wake(run.pk)
         return
+    # Locked, or a parent could end on seeing a child as failed that is just being resumed.
+    top = Run.objects.select_for_update(no_key=True).get(pk=run.parent_id or run.pk)
     run.refresh_from_db()
     stopped = [one for one in _family(run) if one.state in STOPPED]
     if not run.is_finished or not stopped:
@@ -158,9 +160,8 @@ def resume(run: Run, *, actor: Actor) -> None:
         _refuse_if_overtaken(one)
         if not lifecycle.reopen(one, held=run.is_batch):
             raise Conflict(f"Run {run.pk} has just been resumed.", "Watch it go on.")
-    parent = run if run.is_batch else run.parent
-    if parent and parent.is_finished:
-        lifecycle.reopen(parent)
+    if top.is_batch and top.is_finished:
+        lifecycle.reopen(top)
 
 
 @transaction.atomic

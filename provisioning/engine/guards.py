@@ -52,7 +52,12 @@ class PlanStillHolds(Step[Context]):
                 if isinstance(verdict, Blocked):
                     return verdict
                 now = (verdict.name, stored_diff(ctx, verdict))
-                if step.changes and (before is None or (before.verdict, before.diff) != now):
+                is_done_already = step.shared and isinstance(verdict, Done)
+                if (
+                    step.changes
+                    and not is_done_already
+                    and (before is None or (before.verdict, before.diff) != now)
+                ):
                     cause = f"Things have changed since the plan: '{step.title}' would now do something else."
                     return Blocked([Failure(cause, "Plan again, and read what is different.")])
                 if isinstance(verdict, Needed):

@@ -24,7 +24,7 @@ PATTERNS = (
     rb"client-key-data: (\S+)",
     rb"--certificate-key[ =](\w+)",
     rb"://([^\s/:@]{0,200}:[^\s/@]{1,200})@",  # a password in an address
-    rb"(?:password|auth|token) = ([\"'][^\n]*)",  # a registry login in containerd's file
+    rb"(?:password|auth|token)[ \t]{0,40}=[ \t]{0,40}([\"'][^\n]*)",  # a registry login in containerd's file
 )
 
 Span = tuple[int, int]

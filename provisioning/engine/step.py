@@ -59,6 +59,7 @@ class Step(Generic[C]):
     changes = True  # False for one that only looks or waits
     always = False  # runs after a failure or a cancel too
     repeats = False  # runs again on resume, because what it made or saw does not last
+    shared = False  # another node of the same plan may get there first
     irreversible = False  # a rollback leaves its work, and says so
     final = False  # once it has begun, the steps before it cannot be undone either
 

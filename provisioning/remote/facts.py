@@ -22,7 +22,7 @@ PATHS = (
     *(paths.BOOTSTRAP_KUBECONFIG, f"{paths.MANIFESTS}/*", "/usr/bin/kubeadm", "/usr/bin/kubelet"),
     *(paths.HUB_BINARY, paths.HUB_FOLDER, paths.HUB_CACHE, "/run/systemd/system"),
 )
-PROGRAMS = ("kubeadm", "kubelet", "conntrack")
+PROGRAMS = ("kubeadm", "kubelet", "conntrack", "crictl")
 UNITS = ("containerd", "kubelet", "yurthub")
 ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
 
@@ -139,7 +139,7 @@ def parse(output: bytes) -> Facts:
         kubelet_flags=parse_flags(found["kubelet"].splitlines()),
         addresses=parse_addresses(found["addresses"], files.get("/proc/net/if_inet6", "")),
         listening={int(port, 16) for port in re.findall(r":(\w{4}) \w+:0000 0A ", found["sockets"])},
-        mounts=parse_mounts(files.get("/proc/self/mountinfo", "")),
+        mounts=parse_mounts(files.get("/proc/self/mountinfo", ""), found.get("kubelet-folder", "").strip()),
     )
 
 
@@ -174,11 +174,18 @@ def parse_addresses(fib_trie: str, if_inet6: str) -> list[str]:
     return list(dict.fromkeys(str(ip) for ip in found if not (ip.is_loopback or ip.is_link_local)))
 
 
-def parse_mounts(mountinfo: str) -> list[Mount]:
+def parse_mounts(mountinfo: str, real_kubelet_folder: str = "") -> list[Mount]:
+    """The kubelet's folder may be a link. Mounts under its target are given by the usual path."""
+
     def unescape(text: str) -> str:
         return re.sub(r"\\([0-7]{3})", lambda match: chr(int(match[1], 8)), text)
 
+    def usual(point: str) -> str:
+        is_inside = real_kubelet_folder and point.startswith(f"{real_kubelet_folder}/")
+        return paths.KUBELET_FOLDER + point.removeprefix(real_kubelet_folder) if is_inside else point
+
     lines = re.findall(r"(?m)^\d+ \d+ \S+ (\S+) (\S+) .*? - (\S+) (\S*)", mountinfo)
     return [
-        Mount(unescape(point), unescape(root), kind, unescape(source)) for root, point, kind, source in lines
+        Mount(usual(unescape(point)), unescape(root), kind, unescape(source))
+        for root, point, kind, source in lines
     ]

@@ -77,7 +77,9 @@ def connect(ctx: Context, cluster: Cluster) -> Kube:
             f"No control-plane node of {cluster} is in the inventory.",
             "Add one and run `adopt`, or switch on the cluster's direct_api.",
         )
-    through = [] if cluster.direct_api else control_planes
+    # One that accepts connections may still be unwell, so each retry begins with the next.
+    first = ctx.step.retries % (len(control_planes) or 1)
+    through = [] if cluster.direct_api else control_planes[first:] + control_planes[:first]
     return open_kube(ctx, through, cluster.endpoint, cluster.ca_certificate, cluster.admin_certificate)
 
 

@@ -1,5 +1,6 @@
 """Which Node may be drained and deleted. A name is not enough: a replacement may have taken it."""
 
+from nodes.models import Node
 from provisioning.remote.kube import Object
 from provisioning.steps import membership
 from provisioning.steps.context import Context
@@ -15,8 +16,9 @@ def is_claimed(ctx: Context) -> bool:
     return ctx.run.cluster_id is not None and ctx.node.cluster_id == ctx.run.cluster_id
 
 
-def is_claimed_by_another(ctx: Context) -> bool:
-    return ctx.cluster.nodes.filter(kubernetes_name=ctx.node.kubernetes_name).exclude(pk=ctx.node.pk).exists()
+def other_claimant(ctx: Context) -> Node | None:
+    """The other node to which the inventory gives this Kubernetes name."""
+    return ctx.cluster.nodes.filter(kubernetes_name=ctx.node.kubernetes_name).exclude(pk=ctx.node.pk).first()
 
 
 def departing_node(ctx: Context) -> Object | None:
@@ -28,7 +30,7 @@ def departing_node(ctx: Context) -> Object | None:
         return node
     facts = ctx.facts
     # A machine that was given up and came back posts its own ids into its successor's Node.
-    if node_info(node, "machineID") != facts.machine_id or is_claimed_by_another(ctx):
+    if node_info(node, "machineID") != facts.machine_id or other_claimant(ctx):
         return None
     # Machines cloned from one image share a machine id, so that alone does not do either.
     has_its_certificate = membership.joined_as(facts) == ctx.node.kubernetes_name

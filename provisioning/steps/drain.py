@@ -67,16 +67,25 @@ def _blocks(pod: Object, budget: Object) -> str:
 
 
 def budgets_can_allow(ctx: Context) -> Iterator[Failure]:
-    """A budget that allows nothing while all of its pods are healthy never will. Any other is waited for."""
-    pods = [pod for pod in pods_on(ctx, departing_node(ctx)) if not stays(pod) and not _is_leaving(pod)]
-    for pod, budget in _budgets(ctx, [pod for pod in pods if is_ready(pod)]):
+    """A budget that allows nothing while all of its pods are healthy never will by itself.
+
+    Some operators lift theirs once the node is cordoned, so on a cordoned node every budget is waited for.
+    """
+    node = departing_node(ctx)
+    if node is None or node["spec"].get("unschedulable"):
+        return
+    pods = [pod for pod in pods_on(ctx, node) if is_ready(pod) and not stays(pod) and not _is_leaving(pod)]
+    for pod, budget in _budgets(ctx, pods):
         status = budget.get("status", {})
         is_full = 0 < status.get("expectedPods", 0) <= status.get("currentHealthy", 0)
         if is_full and not status.get("disruptionsAllowed") and not status.get("disruptedPods"):
-            yield Failure(_blocks(pod, budget), BUDGET_REMEDY)
+            hint = "If an operator lifts it for a cordoned node, cordon the node first."
+            yield Failure(_blocks(pod, budget), f"{BUDGET_REMEDY} {hint}")
 
 
 class Cordon(Step):
+    repeats = True  # like the drain: someone may have let pods back while the run was stopped
+
     def __init__(self, *, cordoned: bool = True) -> None:
         self.cordoned = cordoned
         self.name = "cordon" if cordoned else "uncordon"
@@ -99,7 +108,7 @@ class Cordon(Step):
 class Drain(Step):
     name = "drain"
     title = "Evict the node's pods"
-    irreversible = True
+    irreversible = repeats = True
 
     def __init__(self, *, force: bool) -> None:
         self.force = force
@@ -108,7 +117,10 @@ class Drain(Step):
         node = departing_node(ctx)
         # Only a live kubelet confirms that a pod has ended.
         confirms = node is not None and is_ready(node) and not host_is_gone(ctx)
-        return [pod for pod in pods_on(ctx, node) if not stays(pod) and (confirms or not _is_leaving(pod))]
+        pods = [pod for pod in pods_on(ctx, node) if not stays(pod) and (confirms or not _is_leaving(pod))]
+        # A replacement that tolerates the cordon may land here again, and chasing it would never end.
+        first_seen = ctx.outputs(self.name)["pods"] if ctx.waited else None
+        return [pod for pod in pods if first_seen is None or pod["metadata"]["uid"] in first_seen]
 
     def check(self, ctx: Context) -> Verdict:
         lines = [f"Evict {full_name(pod)}{_losses(pod)}\n" for pod in self._remaining(ctx)]
@@ -118,6 +130,8 @@ class Drain(Step):
 
     def apply(self, ctx: Context) -> None:
         pods, refused = self._remaining(ctx), []
+        if not ctx.waited:
+            ctx.save(pods=[pod["metadata"]["uid"] for pod in pods])
         for pod in pods:
             if _is_leaving(pod):
                 continue

@@ -70,7 +70,10 @@ class ClearForeignState(Absent):
         found = ctx.facts.files.get(paths.HUB_CERTIFICATE, "")
         is_ours = pki.is_issued_by(found, ctx.cluster.ca_certificate)
         is_ours &= pki.common_name(found) == f"system:node:{ctx.node.kubernetes_name}"
-        return [] if is_ours or not found or not ctx.facts.units["yurthub"].stopped else super().present(ctx)
+        return super().present(ctx) if found and not is_ours else []
+
+    def apply(self, ctx: Context) -> None:
+        ctx.run_command(script("remove-hub", paths=" ".join(STATE)))
 
 
 class HubService(Unit):
@@ -81,7 +84,7 @@ class HubService(Unit):
             "Run YurtHub, now and at boot",
             "yurthub",
             reads=reads,
-            after=("hub-binary", "hub-unit"),
+            after=("hub-old-state", "hub-binary", "hub-unit"),
         )
 
     def undo(self, saved: dict[str, Any]) -> Sequence[Step]:

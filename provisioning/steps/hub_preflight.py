@@ -76,8 +76,14 @@ def _node_may_watch(ctx: Context, group: str, resource: str) -> bool:
     return all(ctx.kube.ask(path, review)["status"]["allowed"] for review in reviews)
 
 
-def no_other_hub(ctx: Context) -> Iterator[Failure]:
+def known_wiring(ctx: Context) -> Iterator[Failure]:
     facts = ctx.facts
+    runtime = facts.kubelet_flags.get("container-runtime-endpoint", paths.CONTAINERD_SOCKET)
+    if not (runtime.endswith("/run/containerd/containerd.sock") and facts.units["containerd"].exists):
+        yield Failure(
+            f"{ctx.node} does not use containerd, so containers behind YurtHub could not be restarted.",
+            "Use OpenYurt's own tools on it, or move it to containerd.",
+        )
     manifests = [path for path in paths.HUB_MANIFESTS if facts.has(path)]
     if manifests or membership.kubelet_kubeconfig(facts).server == membership.HUB_PROXY:
         where = manifests[0] if manifests else paths.KUBELET_KUBECONFIG

@@ -9,12 +9,13 @@ from provisioning.remote.ssh import ForwardingForbidden
 from provisioning.steps import host_setup, membership
 from provisioning.steps.cluster_access import split_endpoint
 from provisioning.steps.context import Context
-from provisioning.steps.departing import is_claimed_by_another
+from provisioning.steps.departing import other_claimant
 from provisioning.steps.kinds import Inspection
 from provisioning.steps.versions import minor, skew_problems
 
 MAX_CLOCK_OFFSET = 300  # new certificates are dated back by five minutes, and no more
 KUBELET_PORT = 10250
+NEEDED_BY_OLDER_KUBEADM = {"crictl": 31, "conntrack": 32}
 
 
 def other_cluster(ctx: Context) -> Iterator[Failure]:
@@ -46,7 +47,7 @@ def name_is_free(ctx: Context) -> Iterator[Failure]:
     name, exists = ctx.node.kubernetes_name, ctx.node_object() is not None
     is_member = membership.is_joined(ctx.facts) and not any(identity(ctx))
     # kubeadm would take over the name of a Node that is not Ready, and its pods with it.
-    if is_claimed_by_another(ctx) or (exists and not is_member):
+    if other_claimant(ctx) or (exists and not is_member):
         yield Failure(
             f"The node name {name} is already in use in {ctx.cluster}.",
             "Reset the node that has it (with host_gone if it is dead), or choose another kubernetes_name.",
@@ -65,8 +66,11 @@ def host(ctx: Context) -> Iterator[Failure]:
         yield Failure(f"{node} is a {facts.architecture} machine.", "Use an amd64 or arm64 one.")
     if not facts.units["containerd"].exists:
         yield Failure(f"{node} has no containerd.", "Install its distribution's containerd package.")
-    if "conntrack" not in facts.programs and minor(ctx.cluster.version) < 32:
-        yield Failure(f"{node} has no conntrack, which kubeadm needs before 1.32.", "Install that package.")
+    for program, needless_from in NEEDED_BY_OLDER_KUBEADM.items():
+        if program not in facts.programs and minor(ctx.cluster.version) < needless_from:
+            yield Failure(
+                f"{node} has no {program}, which kubeadm needs before 1.{needless_from}.", "Install it."
+            )
     if abs(facts.clock_offset) > MAX_CLOCK_OFFSET:
         cause = f"The clock of {node} is {abs(facts.clock_offset):.0f} s away from Nodeyard's."
         yield Failure(cause, "Set both by NTP, or the node's certificates will not be valid.")

@@ -8,7 +8,7 @@ from operator import add
 from typing import Any
 
 from provisioning.engine.step import Done, Needed, Verdict, Wait, unless
-from provisioning.errors import Failure
+from provisioning.errors import Failure, Transient
 from provisioning.remote.artifacts import Artifact
 from provisioning.remote.facts import Facts
 from provisioning.remote.shell import Script
@@ -27,7 +27,7 @@ def file_diff(path: str, before: str | None, after: str | None) -> str:
         "/dev/null" if before is None else path,
         "/dev/null" if after is None else path,
         lineterm="",
-        n=1,
+        n=0,  # the lines around a change are the user's, and may hold secrets
     )
     return "\n".join(lines) + "\n"
 
@@ -204,7 +204,10 @@ class Preflight(Step):
         self.inspections = inspections
 
     def check(self, ctx: Context) -> Verdict:
-        return unless(problem for inspect in self.inspections for problem in inspect(ctx))
+        problems = [problem for inspect in self.inspections for problem in inspect(ctx)]
+        if problems and all(isinstance(problem, Transient) for problem in problems):
+            raise problems[0]
+        return unless(problems)
 
 
 def downloadable(*binaries: Binary) -> Inspection:

@@ -4,15 +4,20 @@ import re
 
 from provisioning.errors import Failure
 from provisioning.remote import paths
-from provisioning.steps.membership import HUB_FLAG
 
+HUB_FLAG = f"--kubeconfig={paths.HUB_KUBECONFIG}"
 # Exactly what upstream's node-servant appends, spaces included, so either tool can undo the other's work.
 FRAGMENT = f"  {HUB_FLAG} --bootstrap-kubeconfig= "
+SETTING = re.compile(r"(?m)^(?![ \t]*[#;]).+\n?")  # any line but a comment
 ARGUMENTS = re.compile(r'(?m)^KUBELET_KUBEADM_ARGS="(?:[^"\\]|\\[\s\S])*(?=")')
 
 
+def has_redirect(text: str) -> bool:
+    return any(HUB_FLAG in line for line in SETTING.findall(text))
+
+
 def with_redirect(text: str) -> str:
-    if HUB_FLAG in text:
+    if has_redirect(text):
         return text
     assignments = list(ARGUMENTS.finditer(text))
     if not assignments:
@@ -26,10 +31,14 @@ def with_redirect(text: str) -> str:
 
 def without_redirect(text: str) -> str:
     """The file as it is now, less our two flags, however they have been moved about."""
-    if HUB_FLAG not in text:
+    if not has_redirect(text):
         return text
     # A flag that was added right after ours leans on the fragment's last space.
-    text = re.sub(rf'{re.escape(FRAGMENT)}(?=["\s])', "", text)
-    if HUB_FLAG not in text:
-        return text
-    return re.sub(rf' *(?:{re.escape(HUB_FLAG)}|--bootstrap-kubeconfig=)(?=["\s])', "", text)
+    text = _remove(re.escape(FRAGMENT), text)
+    return (
+        _remove(f" *(?:{re.escape(HUB_FLAG)}|--bootstrap-kubeconfig=)", text) if has_redirect(text) else text
+    )
+
+
+def _remove(pattern: str, text: str) -> str:
+    return SETTING.sub(lambda line: re.sub(rf'{pattern}(?=["\s])', "", line[0]), text)

@@ -8,9 +8,9 @@ from provisioning.errors import Failure
 from provisioning.remote import paths
 from provisioning.remote.kube import pod_path
 from provisioning.steps import drain, join_preflight, membership, reset_safety
-from provisioning.steps.containers import StopRemainingPods
+from provisioning.steps.containers import StopRemainingPods, running
 from provisioning.steps.context import Context, Step
-from provisioning.steps.departing import departing_node, host_is_gone, is_claimed
+from provisioning.steps.departing import departing_node, host_is_gone, is_claimed, other_claimant
 from provisioning.steps.kinds import Inspection, Preflight, Until
 from provisioning.steps.objects import full_name, is_control_plane, is_ready, last_heartbeat
 from provisioning.steps.scripts import script
@@ -63,6 +63,11 @@ def _is_known_worker(ctx: Context) -> Iterator[Failure]:
             )
         return
     yield from join_preflight.identity(ctx)
+    twin = other_claimant(ctx)
+    if has_traces and twin and twin.facts.get("machine_id") == ctx.facts.machine_id:
+        yield Failure(
+            f"The machine at {ctx.node.address} is in {ctx.cluster} as {twin}.", f"Reset {twin} instead."
+        )
     if is_claimed(ctx) and ctx.node_object() and not departing_node(ctx):
         yield Failure(
             f"The Node {ctx.node.kubernetes_name} is not the machine at {ctx.node.address}.",
@@ -76,10 +81,11 @@ class HostIsSilent(Step):
     name = "host-silent"
     title = "Make sure that the machine is silent"
     changes = False
+    repeats = True
 
     def check(self, ctx: Context) -> Verdict:
         node = departing_node(ctx)
-        if node is None or not is_ready(node) or ctx.outputs(self.name).get("silent"):
+        if node is None or not is_ready(node) or ctx.outputs(self.name).get("silent_in") == ctx.attempt.pk:
             return Done()
         return Needed(f"The Node is still Ready: listen for {SILENCE_SECONDS} s for a heartbeat.\n")
 
@@ -95,7 +101,7 @@ class HostIsSilent(Step):
             )
         if ctx.waited < SILENCE_SECONDS:
             raise Wait("its heartbeats to stay away", 10 * SILENCE_SECONDS, "Resume the run.")
-        ctx.save(silent=True)
+        ctx.save(silent_in=ctx.attempt.pk)
 
 
 class VolumesReleased(Until):
@@ -103,6 +109,7 @@ class VolumesReleased(Until):
     title = "Wait until no data volume is mounted"
     what = "data volumes to be unmounted"
     remedy = "Unmount them, then resume."
+    repeats = True
 
     def unmet(self, ctx: Context) -> str:
         return " ".join(problem.cause for problem in reset_safety.no_volumes(ctx))
@@ -116,12 +123,11 @@ class KubeadmReset(Step):
     def check(self, ctx: Context) -> Verdict:
         if not any(map(ctx.facts.has, TRACES)):
             return Done()
-        pods = [pod for pod in drain.pods_on(ctx, departing_node(ctx)) if drain.stays(pod)]
         manifests = sorted(path for path in ctx.facts.changed_at if path.startswith(f"{paths.MANIFESTS}/"))
         diff = (
             "kubeadm reset, without its etcd phase:\n"
             + "Stop the kubelet\n"
-            + "".join(f"Stop the pod {full_name(pod)}\n" for pod in pods)
+            + "".join(f"Stop the pod {pod}\n" for pod in _pods_left_by_drain(ctx))
             + "".join(f"Delete {path}\n" for path in manifests)
             + f"Empty {paths.KUBELET_FOLDER} and /etc/kubernetes/pki\n"
             + "Delete the kubeconfigs in /etc/kubernetes\n"
@@ -137,6 +143,13 @@ class KubeadmReset(Step):
             ctx.remember(node_uid=node["metadata"]["uid"])
         socket = ctx.facts.kubelet_flags.get("container-runtime-endpoint", "")
         ctx.run_command(script("kubeadm-reset", socket=socket), seconds=600)
+
+
+def _pods_left_by_drain(ctx: Context) -> list[str]:
+    node = departing_node(ctx)
+    if node is None:  # nothing was drained, so whatever runs here is stopped
+        return sorted({container.pod for container in running(ctx)})
+    return [full_name(pod) for pod in drain.pods_on(ctx, node) if drain.stays(pod) or not ctx.planning]
 
 
 class DeleteNode(Step):

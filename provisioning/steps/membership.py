@@ -3,9 +3,9 @@
 from nodes.models import NodeState
 from provisioning.remote import paths, pki
 from provisioning.remote.facts import Facts
+from provisioning.steps.kubelet_flags import has_redirect
 
 HUB_PROXY = "http://127.0.0.1:10261"
-HUB_FLAG = f"--kubeconfig={paths.HUB_KUBECONFIG}"
 
 
 def kubelet_kubeconfig(facts: Facts) -> pki.Kubeconfig:
@@ -30,7 +30,7 @@ def joined_as(facts: Facts) -> str:
 
 
 def is_redirected(facts: Facts) -> bool:
-    return HUB_FLAG in facts.files.get(paths.KUBELET_FLAGS, "")
+    return has_redirect(facts.files.get(paths.KUBELET_FLAGS, ""))
 
 
 def runs_behind_hub(facts: Facts) -> bool:

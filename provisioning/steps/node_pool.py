@@ -22,6 +22,7 @@ def pool_type(mode: str) -> str:
 class NodePool(Step):
     name = "node-pool"
     title = "Make its NodePool"
+    shared = True
 
     def __init__(self, mode: str, pool: str) -> None:
         self.mode, self.pool = mode, pool

@@ -16,7 +16,7 @@ from provisioning.steps.node_pool import NodePool
 def convert_inspections(mode: str, pool: str) -> list[Inspection]:
     return [
         hub_preflight.cluster_side(mode, pool),
-        hub_preflight.no_other_hub,
+        hub_preflight.known_wiring,
         hub_preflight.host_side,
         downloadable(hub.binary()),
     ]

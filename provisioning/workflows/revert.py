@@ -14,7 +14,7 @@ class Revert(Workflow[Params]):
 
     def steps(self, params: Params, run: Run) -> list[Step]:
         return [
-            Preflight(join_preflight.identity, hub_preflight.no_other_hub, hub_preflight.can_stand_alone),
+            Preflight(join_preflight.identity, hub_preflight.known_wiring, hub_preflight.can_stand_alone),
             Record(mode="plain"),
             *openyurt.revert_steps(),
         ]

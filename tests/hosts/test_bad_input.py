@@ -4,7 +4,8 @@ import subprocess
 
 from tests.lab import binaries
 from tests.support import witness
-from tests.support.installation import free_port
+from tests.support.installation import Installation, free_port
+from tests.support.yard import Yard
 
 
 def refused(yard, host, name=None, workflow="join", **request):
@@ -109,6 +110,16 @@ def test_every_problem_is_told_at_once(yard, cluster, tmp_path):
     assert "v1.34.3, outside the version skew policy" in kubelet
     assert "cannot connect to the API server" in route
     assert "127.0.0.7 is not an address" in address
+
+
+def test_a_mirror_that_is_away_is_tried_again(lab, cluster, tmp_path):
+    with Installation(tmp_path) as installation:
+        installation.serve()
+        with Yard(installation.api(), lab) as yard:
+            yard.adopt(cluster)
+            run = refused(yard, yard.host(kubernetes=None))
+    assert "Cannot download http://127.0.0.1:1/dl.k8s.io/release/v1.33.4/" in run["error"]
+    assert len(run["steps"][0]["attempts"]) == 3
 
 
 def test_a_download_that_does_not_match_its_checksum(yard, mirror):

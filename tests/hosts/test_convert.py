@@ -166,6 +166,8 @@ def test_only_the_hubs_own_request_is_approved_and_foreign_state_is_cleared(yard
         "/var/lib/yurthub/pki/yurthub-server-current.pem", host.sh(f"openssl req -x509 {new_key} {subject}")
     )
     host.write("/etc/kubernetes/cache/stale", "")
+    host.write("/etc/systemd/system/yurthub.service", "[Service]\nExecStart=/usr/bin/sleep 1000\n")
+    host.sh("systemctl start yurthub")  # as an old hub would still be running
 
     run = yard.api.run("convert", host.name)
 
@@ -198,12 +200,19 @@ def test_new_hub_arguments_restart_it_and_a_revert_can_be_rolled_back(yard, clus
     assert yard.api.get(f"nodes/{host.name}/")["mode"] == "edge"
 
 
-def test_a_hub_of_an_older_release_is_left_alone(yard):
+def test_a_hub_of_an_older_release_and_another_runtime_are_left_alone(yard):
     host = yard.joined()
     host.write("/etc/kubernetes/manifests/yurt-hub.yaml", "")
     for workflow in ("convert", "revert"):
         run = yard.api.run(workflow, host.name, state="failed")
         assert ("yurt-hub.yaml" in run["error"], run["changed"]) == (True, False)
+
+    host.sh("ln -s /run/containerd/containerd.sock /run/crio.sock")
+    host.write(
+        "/etc/default/kubelet", "KUBELET_EXTRA_ARGS=--container-runtime-endpoint=unix:///run/crio.sock\n"
+    )
+    host.sh("systemctl restart kubelet")
+    assert "does not use containerd" in yard.api.run("convert", host.name, state="failed")["error"]
 
 
 @pytest.mark.slow

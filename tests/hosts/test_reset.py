@@ -69,20 +69,28 @@ def test_a_daemonsets_pod_is_stopped_and_its_configuration_is_no_data(yard, clus
         {"name": "config", "mountPath": "/ca.crt", "subPath": "ca.crt"},
         {"name": "scratch", "mountPath": "/scratch"},
     ]
+    objects(witness.workload("Deployment", f"{name}-that-tolerates-a-cordon", host))
+    wait_until(lambda: witness.ready_pods(cluster, f"{name}-that-tolerates-a-cordon"), "the Deployment's pod")
     objects(witness.workload("DaemonSet", name, host, volumes=volumes, container={"volumeMounts": mounts}))
     wait_until(lambda: witness.ready_pods(cluster, name), "the DaemonSet's pod")
-    assert witness.pause_processes(host) == 2
+    assert witness.pause_processes(host) == 4
     assert "volume-subpaths" in host.sh("cat /proc/self/mountinfo")
+
+    yard.enter(host, name="twin", kubernetes_name=host.name)
+    refused = yard.api.run("reset", "twin", cluster="lab", state="failed")
+    assert (f"Reset {host.name} instead" in refused["error"], refused["changed"]) == (True, False)
 
     run = yard.api.run("reset", host.name)
 
     assert f"Stop the pod default/{name}" in step(run, "kubeadm-reset")["diff"]
     witness.assert_has_left(cluster, host)
-    assert cluster.get("pods", None, f"--selector=app={name}")["items"] == []
+    assert witness.ready_pods(cluster, name) == []
 
 
 def test_a_mounted_data_volume_stops_the_reset(yard, cluster):
-    api, host = yard.api, yard.joined()
+    api, host = yard.api, yard.host()
+    host.sh("mkdir /var/big-disk; ln -s /var/big-disk /var/lib/kubelet")  # mounts then go by another path
+    api.run("join", host.name, cluster="lab")
     pod = witness.start_pod(cluster, host, "pod")
     orphan = "/var/lib/kubelet/plugins/kubernetes.io/csi/ceph/global mount"
     host.sh(
@@ -101,6 +109,12 @@ def test_a_mounted_data_volume_stops_the_reset(yard, cluster):
     cluster.kubectl("delete", "pod", pod, "--force", "--ignore-not-found")
     run = api.finish(run_id, "failed")
     assert (stuck in run["error"], run["problems"][0]["step"]) == (True, "volumes-released")
+
+    # Someone lets pods back in the meantime. A resume drains again, and still refuses.
+    cluster.kubectl("uncordon", host.name)
+    latecomer = witness.start_pod(cluster, host, "latecomer")
+    api.finish(api.steer(run_id, "resume"), "failed")
+    assert f"Evicted default/{latecomer}" in api.log(run_id, "drain")
 
     rollback = api.finish(api.steer(run_id, "rollback"))
     assert rollback["warnings"] == ["Not undone: Evict the node's pods."]

@@ -89,10 +89,13 @@ def test_two_shops_behind_nat_with_the_same_private_address(yard, cluster, keyge
         yard.enter(shop, address="127.0.0.1", port=port, via="bastion", node_ip="192.168.1.10")
     wait_until(lambda: all(f":{port} " in bastion.sh("ss -ltn") for port in shops), "both tunnels")
 
-    api.run("join", *(shop.name for shop in shops.values()), cluster="lab", params={"mode": "edge"})
+    # Both plans say that they will make the pool, and only one of the runs does.
+    names, params = [shop.name for shop in shops.values()], {"mode": "edge", "pool": "behind-nat"}
+    plan = api.run("join", *names, cluster="lab", params=params, first=names[0], plan=True)
+    api.run("join", from_plan=plan["id"])
 
     for shop in shops.values():
-        witness.assert_openyurt_node(cluster, shop)
+        witness.assert_openyurt_node(cluster, shop, pool="behind-nat")
         status = cluster.get("node", shop.name)["status"]
         assert status["nodeInfo"]["machineID"] == shop.sh("cat /etc/machine-id").strip()
         assert {"type": "InternalIP", "address": "192.168.1.10"} in status["addresses"]

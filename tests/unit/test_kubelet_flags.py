@@ -63,3 +63,10 @@ def test_revert_keeps_what_was_changed_since(now, expected):
 def test_a_file_without_the_assignment_is_refused(text):
     with pytest.raises(Failure, match="has no KUBELET_KUBEADM_ARGS"):
         with_redirect(text)
+
+
+def test_a_comment_is_neither_a_redirect_nor_edited():
+    line = 'KUBELET_KUBEADM_ARGS="--v=2"\n'
+    comment = f"# {with_redirect(line)}"
+    assert with_redirect(comment + line) == comment + with_redirect(line)
+    assert without_redirect(comment + with_redirect(line)) == comment + line

@@ -42,6 +42,9 @@ systemctl show $units --property Id,LoadState,ActiveState,UnitFileState \
 section kubelet
 tr '\0' '\n' <"/proc/$(systemctl show --property MainPID --value kubelet)/cmdline"
 
+section kubelet-folder
+realpath -m /var/lib/kubelet
+
 section addresses
 head -c 500000 /proc/net/fib_trie
 section sockets
