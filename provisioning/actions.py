@@ -122,7 +122,7 @@ def _take_locks(runs: Sequence[Run]) -> None:
 @transaction.atomic
 def cancel(run: Run, *, actor: Actor) -> None:
     authorize(actor, Role.OPERATOR)
-    if not Run.objects.filter(pk=run.pk, state__in=UNFINISHED).update(cancel_requested=True):
+    if not Run.objects.filter(pk=run.pk, state__in=UNFINISHED).update(cancel_requested=True, paused=False):
         raise Conflict(f"Run {run.pk} has already ended.", "There is nothing to cancel.")
     record(actor, "run.cancel", run)
     lifecycle.cancel([*run.children.filter(state__in=UNFINISHED).order_by("id"), run])

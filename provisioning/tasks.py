@@ -10,7 +10,8 @@ from controlplane.celery import app
 from controlplane.worker import stopping
 from provisioning.engine import batches, lifecycle, upkeep
 from provisioning.engine.lease import Lease, LeaseLost
-from provisioning.engine.runner import Runner
+from provisioning.engine.models import RunState
+from provisioning.engine.runner import INTERRUPTIONS, Runner, unexpected
 from provisioning.remote.spool import Fenced
 from provisioning.steps.context import Context
 from provisioning.workflows import WORKFLOWS
@@ -35,11 +36,20 @@ def work_on_run(run_id: int) -> None:
 
 def take_turn(lease: Lease) -> None:
     run = lease.run
-    if run.is_batch:
-        batches.take_turn(lease)
-    else:
-        workflow = WORKFLOWS.get(run.workflow)
-        Runner(Context(lease), workflow.steps_of(run) if workflow else []).take_turn()
+    try:
+        if run.is_batch:
+            batches.take_turn(lease)
+        else:
+            workflow = WORKFLOWS.get(run.workflow)
+            Runner(Context(lease), workflow.steps_of(run) if workflow else []).take_turn()
+    except INTERRUPTIONS:
+        raise
+    except Exception as error:
+        # Left as it is, the run would be claimed and dropped again for ever.
+        failure = unexpected(error)
+        problem = {"step": "", "cause": failure.cause, "remedy": failure.remedy}
+        with lease.fenced(problems=[*run.problems, problem]):
+            lifecycle.finish(run, RunState.FAILED)
 
 
 class Upkeep(bootsteps.StartStopStep):

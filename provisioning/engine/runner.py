@@ -24,6 +24,8 @@ SHORT_WAIT_SECONDS = 10
 POLL_SECONDS = 0.3
 PARK_SECONDS = 2
 MAX_DIFF = 64 * 1024
+# These end a worker's turn, not the run.
+INTERRUPTIONS = (DatabaseError, Fenced, HandOver, LeaseLost, Parked)
 
 log = structlog.get_logger(__name__)
 
@@ -69,12 +71,10 @@ class Runner:
             self._retry_or_fail(error)
         except Failure as error:
             self._fail([error])
-        except (DatabaseError, Fenced, HandOver, LeaseLost, Parked):
+        except INTERRUPTIONS:
             raise
         except Exception as error:
-            log.exception("a step raised an unexpected error", step=row.name)
-            cause = f"Nodeyard itself failed in this step: {type(error).__name__}."
-            self._fail([Failure(cause, "Report it with the traceback from the worker's log.")])
+            self._fail([unexpected(error)])
 
     def _begin(self, row: RunStep, step: Step[Any]) -> None:
         ctx = self.ctx
@@ -210,6 +210,13 @@ class Runner:
     def _store_observations(self) -> None:
         if not self.run.plan:
             self.ctx.store_observations()
+
+
+def unexpected(error: Exception) -> Failure:
+    """Only its type is stored with the run, because its text could hold a secret."""
+    log.exception("an unexpected error")
+    cause = f"Nodeyard itself failed: {type(error).__name__}."
+    return Failure(cause, "Report it with the traceback from the worker's log.")
 
 
 def stored_diff(ctx: Context, verdict: Verdict) -> str:

@@ -149,6 +149,17 @@ def test_a_cancel_reaches_every_child(world):
     )
 
 
+def test_a_paused_batch_is_cancelled_even_as_a_node_is_being_deferred(world):
+    parent = start("a", "b", parallelism=1)
+    let_go(parent)
+    actions.pause(parent, actor=ACTOR)
+    parent.children.filter(subject="a").update(epoch=1)
+    actions.cancel(parent, actor=ACTOR)
+    parent.children.filter(subject="a").update(held=True)  # as its worker parks it a moment later
+    work_until_idle(parent)
+    assert parent.state == "cancelled"
+
+
 def test_locks_are_taken_all_or_none(world):
     single = start("c")
     with pytest.raises(Conflict, match=f"c is busy with run {single.pk}"):

@@ -8,7 +8,7 @@ from controlplane.worker import stopping
 from nodes.models import Cluster
 from provisioning import actions
 from provisioning.engine import runner
-from provisioning.engine.models import Lock, RunStep
+from provisioning.engine.models import Lock, Run, RunStep
 from provisioning.engine.step import Wait
 from provisioning.errors import Failure, Transient
 from provisioning.run_requests import RunRequest
@@ -177,6 +177,13 @@ def test_a_bug_in_a_step_fails_the_run_without_showing_its_values(world):
     run = finished("a")
     assert "KeyError" in run.error
     assert ("hunter2" in run.error, world.of("a")) == (False, {"first"})
+
+
+def test_a_run_that_no_worker_can_make_sense_of_fails_and_frees_its_node(world):
+    run = start("a")
+    Run.objects.update(params={})
+    work_until_idle(run)
+    assert (run.state, Lock.objects.count()) == ("failed", 0)
 
 
 def test_a_busy_cluster_is_waited_for(world, monkeypatch):
