@@ -1,10 +1,10 @@
-import os
-
 import pytest
 
 from tests import lab as lab_package
 from tests.lab import Lab, Mirror
 from tests.support.installation import Installation
+from tests.support.requirements import require
+from tests.support.services import Postgres, Redis
 from tests.support.yard import Yard
 
 KUBERNETES = "1.33.4"
@@ -17,10 +17,22 @@ def pytest_collection_modifyitems(items):
 
 
 @pytest.fixture(scope="session")
+def postgres():
+    require(Postgres.why_unavailable())
+    with Postgres() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def redis():
+    require(Redis.why_unavailable())
+    with Redis() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
 def lab():
-    if reason := lab_package.why_unavailable():
-        give_up = pytest.fail if os.environ.get("NODEYARD_REQUIRE_LAB") == "1" else pytest.skip
-        give_up(f"the lab cannot start: {reason}")
+    require(lab_package.why_unavailable())
     lab_package.build()
     with Lab() as lab:
         yield lab

@@ -14,16 +14,12 @@ def _is_worker(node: Node) -> bool:
     return node.role == NodeRole.WORKER
 
 
-def _is_member(node: Node) -> bool:
-    return node.cluster is not None and node.state in JOINED
-
-
 # In the order of a node's life. A workflow that is not listed fits every node.
 FITS: dict[str, Callable[[Node], bool]] = {
     "adopt": lambda node: not _is_worker(node) or (node.cluster is None and node.state in JOINED),
     "join": lambda node: _is_worker(node) and node.state not in JOINED,
-    "convert": lambda node: _is_member(node) and node.state == NodeState.PLAIN,
-    "revert": lambda node: _is_member(node) and node.state != NodeState.PLAIN,
+    "convert": lambda node: node.is_member and node.state == NodeState.PLAIN,
+    "revert": lambda node: node.is_member and node.state != NodeState.PLAIN,
     "reset": lambda node: _is_worker(node) and node.cluster is not None,
 }
 

@@ -4,6 +4,7 @@ from functools import partial
 
 from nodes.models import Mode
 from nodes.validators import EDGE_LABEL, OPENYURT_LABELS, POOL_LABEL
+from provisioning.engine.step import Done, Verdict
 from provisioning.remote.kube import Object
 from provisioning.steps import hub, hub_preflight, redirect
 from provisioning.steps.context import Context, Step
@@ -11,6 +12,7 @@ from provisioning.steps.departing import departing_node
 from provisioning.steps.kinds import Inspection, downloadable
 from provisioning.steps.node_metadata import NodeMetadata
 from provisioning.steps.node_pool import NodePool
+from provisioning.steps.scripts import script
 
 
 def convert_inspections(mode: str, pool: str) -> list[Inspection]:
@@ -35,7 +37,7 @@ def convert_steps(mode: str, pool: str, node_ip: str) -> list[Step]:
 
 
 def revert_steps() -> list[Step]:
-    return [*redirect.away_from_hub(), RemoveLabels(), hub.RemoveHub()]
+    return [*redirect.away_from_hub(), RemoveLabels(), hub.RemoveHub(), ReportResidue()]
 
 
 def revert_steps_before_leaving() -> list[Step]:
@@ -50,3 +52,18 @@ class RemoveLabels(NodeMetadata):
 
     def find(self, ctx: Context) -> Object | None:
         return departing_node(ctx)
+
+
+class ReportResidue(Step):
+    """Nodeyard did not make these rules, so it does not remove them."""
+
+    name = "residue"
+    title = "Look for what other OpenYurt parts left"
+    changes = False
+
+    def check(self, ctx: Context) -> Verdict:
+        if ctx.shell.read(script("tunnel-rules")):
+            return Done(
+                "yurt-tunnel's nat chain TUNNEL-PORT is still there, and can break `kubectl exec`: delete it."
+            )
+        return Done()

@@ -1,4 +1,3 @@
-import os
 import shutil
 
 import pytest
@@ -8,6 +7,7 @@ from controlplane.accounts.actions import add_user, issue_sign_in_link
 from controlplane.accounts.models import Role
 from tests.browser import samples
 from tests.browser.visitor import Visitor
+from tests.support.requirements import require
 
 QUIET = (
     "--disable-background-networking",
@@ -22,9 +22,7 @@ QUIET = (
 def chromium(monkeypatch):
     """One for each test: while Playwright's event loop runs, Django takes this thread for an async one."""
     program = shutil.which("chromium")
-    if program is None:
-        give_up = pytest.fail if os.environ.get("NODEYARD_REQUIRE_LAB") == "1" else pytest.skip
-        give_up("there is no chromium on the PATH")
+    require(program is None and "there is no chromium on the PATH")
     monkeypatch.setenv("DJANGO_ALLOW_ASYNC_UNSAFE", "1")
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=program, args=QUIET)

@@ -1,20 +1,10 @@
-import os
 from contextlib import ExitStack
 
 import pytest
 from cryptography.fernet import Fernet
 
 from tests.faults.site import Site
-from tests.support import services
 from tests.support.yard import Yard
-
-
-@pytest.fixture(scope="session")
-def stores():
-    if reason := services.why_unavailable():
-        (pytest.fail if os.environ.get("NODEYARD_REQUIRE_LAB") == "1" else pytest.skip)(reason)
-    with services.Postgres() as postgres, services.Redis() as redis:
-        yield postgres, redis
 
 
 @pytest.fixture
@@ -24,7 +14,7 @@ def open_site(tmp_path, lab, cluster, mirror, request):
 
         def open_one(mode, workers=2, **settings):
             if mode == "production":
-                postgres, redis = request.getfixturevalue("stores")
+                postgres, redis = map(request.getfixturevalue, ("postgres", "redis"))
                 redis.flush()
                 keys = {"ENCRYPTION_KEYS": Fernet.generate_key().decode(), "SECRET_KEY": "for this test"}
                 settings |= {"DATABASE_URL": postgres.new_database(), "REDIS_URL": redis.url} | keys

@@ -79,8 +79,8 @@ def test_sigterm_hands_a_run_over_without_waiting_for_its_lease(open_site, clust
 
 
 @pytest.mark.parametrize("seconds", [3, pytest.param(60, marks=pytest.mark.slow)])
-def test_redis_is_flushed_and_goes_down_and_postgresql_restarts(open_site, cluster, stores, seconds):
-    (postgres, redis), (site, yard) = stores, open_site("production", LEASE_SECONDS=5)
+def test_redis_is_flushed_and_goes_down_and_postgresql_restarts(open_site, cluster, postgres, redis, seconds):
+    site, yard = open_site("production", LEASE_SECONDS=5)
     api, host, other = yard.api, yard.host(), yard.host()
     gate, run_id = Gate(host), api.start("join", host.name, cluster="lab")
     redis.flush()

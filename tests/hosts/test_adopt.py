@@ -110,3 +110,21 @@ def test_where_sshd_forbids_forwarding_the_api_is_reached_directly(empty_yard, c
     finally:
         control_plane.sh("rm /etc/ssh/sshd_config.d/test.conf; systemctl restart ssh")
     assert yard.api.get(f"clusters/{name}/")["version"] == "v1.33.4"
+
+
+def test_the_admin_certificate_is_read_again_before_it_expires(empty_yard, cloud_cluster):
+    api, control_plane, path = empty_yard.api, cloud_cluster.control_plane, "/etc/kubernetes/admin.conf"
+    lasting = control_plane.read(path)
+    user = "--client-name soon-over --org kubeadm:cluster-admins --validity-period 24h"
+    control_plane.write(
+        path, control_plane.sh(f"kubeadm kubeconfig user --config /root/init.yaml {user}"), 0o600
+    )
+    empty_yard.enter(control_plane)
+    try:
+        api.run("adopt", control_plane.name)
+    finally:
+        control_plane.write(path, lasting, 0o600)
+
+    for _ in range(2):
+        api.run("revert", control_plane.name)  # any run that asks the API server
+    assert len(api.get("audit/?action=cluster.renew-access")["results"]) == 1

@@ -9,6 +9,7 @@ from tests.support.api import changed_steps, step
 from tests.support.witness import EDGE_LABEL, FLAGS, POOL_LABEL
 
 BREAK_PROXY = "/run/yurthub-stand-in/break-proxy"
+NEW_KEY = "-newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout /dev/null"
 WIRING = (
     *(FLAGS, "/var/lib/openyurt/kubelet.conf", "/usr/local/bin/yurthub"),
     *("/etc/systemd/system/yurthub.service", "/etc/systemd/system/yurthub.service.d/10-yurthub.conf"),
@@ -97,8 +98,15 @@ def test_revert_keeps_what_others_changed_in_the_meantime(yard, cluster):
 
     host.write(FLAGS, edited(host.read(FLAGS)), 0o640)
     host.sh("rm /var/lib/openyurt/kubelet.conf")
-    yard.api.run("revert", host.name)
+    host.sh("iptables -t nat -N TUNNEL-PORT; iptables -t nat -A OUTPUT -j TUNNEL-PORT")
 
+    certificate = "/var/lib/kubelet/pki/kubelet-client-current.pem"
+    expired = f"-subj /CN=system:node:{host.name} -not_before 20200101000000Z -not_after 20210101000000Z"
+    host.sh(f"mv {certificate} /var/tmp/valid; openssl req -x509 {NEW_KEY} {expired} -out {certificate}")
+    assert "no valid certificate" in yard.api.run("revert", host.name, state="failed")["error"]
+    host.sh(f"mv /var/tmp/valid {certificate}")
+
+    assert "TUNNEL-PORT" in yard.api.run("revert", host.name)["warnings"][0]
     assert host.read(FLAGS) == edited(original)
     assert host.sh(f"stat -c %a {FLAGS}") == "640\n"
     witness.assert_plain_node(cluster, host)
@@ -143,7 +151,6 @@ def test_a_hub_that_does_not_start_leaves_the_kubelet_alone_and_can_be_reverted(
 
 def test_only_the_hubs_own_request_is_approved_and_foreign_state_is_cleared(yard, cluster):
     host = yard.joined()
-    new_key = "-newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout /dev/null"
     subject = f"-subj /O=system:nodes/CN=system:node:{host.name}"
     domains = ("", ".default", ".default.svc", ".default.svc.cluster.local")
     hub_names = ",".join(f"DNS:kubernetes{domain}" for domain in domains)
@@ -153,7 +160,7 @@ def test_only_the_hubs_own_request_is_approved_and_foreign_state_is_cleared(yard
         f"{host.name}-more-names": (f"{hub_names},IP:{cluster.control_plane.address}", as_node),
     }
     for name, (names, identity) in forgeries.items():
-        request = host.sh(f"openssl req -new {new_key} {subject} -addext subjectAltName={names}")
+        request = host.sh(f"openssl req -new {NEW_KEY} {subject} -addext subjectAltName={names}")
         spec = {
             "signerName": "kubernetes.io/kubelet-serving",
             "usages": ["digital signature", "server auth"],
@@ -163,7 +170,7 @@ def test_only_the_hubs_own_request_is_approved_and_foreign_state_is_cleared(yard
         document = json.dumps(kind | {"metadata": {"name": name}, "spec": spec})
         cluster.kubectl("create", "--validate=false", "--filename=-", *identity, input=document)
     host.write(
-        "/var/lib/yurthub/pki/yurthub-server-current.pem", host.sh(f"openssl req -x509 {new_key} {subject}")
+        "/var/lib/yurthub/pki/yurthub-server-current.pem", host.sh(f"openssl req -x509 {NEW_KEY} {subject}")
     )
     host.write("/etc/kubernetes/cache/stale", "")
     host.write("/etc/systemd/system/yurthub.service", "[Service]\nExecStart=/usr/bin/sleep 1000\n")

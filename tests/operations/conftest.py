@@ -1,30 +1,10 @@
-import os
 from contextlib import ExitStack
 from itertools import count
 
 import pytest
 
 from tests.operations.helpers import KEY, populate
-from tests.support import services
 from tests.support.installation import Installation
-
-
-def _server(kind):
-    if reason := kind.why_unavailable():
-        (pytest.fail if os.environ.get("NODEYARD_REQUIRE_LAB") == "1" else pytest.skip)(reason)
-    return kind()
-
-
-@pytest.fixture(scope="package")
-def postgres():
-    with _server(services.Postgres) as server:
-        yield server
-
-
-@pytest.fixture(scope="package")
-def redis():
-    with _server(services.Redis) as server:
-        yield server
 
 
 @pytest.fixture

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from tests.lab import network
+from tests.support.requirements import require
 
 numbers = count()
 
@@ -98,8 +99,7 @@ def test_a_banner_and_a_noisy_profile(hosts_only, host):
 
 @pytest.mark.parametrize("shell", ["dash", "tcsh"])
 def test_a_login_shell_that_is_not_bash(hosts_only, host, shell):
-    if not shutil.which(shell):
-        pytest.skip(f"{shell} is not installed")
+    require(not shutil.which(shell) and f"{shell} is not installed")
     host.write(f"/usr/local/bin/{shell}", Path(shutil.which(shell)).read_bytes(), 0o755)
     host.sh(f"usermod --shell /usr/local/bin/{shell} ops")
     log_in(hosts_only, host, private_key=hosts_only.lab.private_key)

@@ -22,11 +22,6 @@ from tests.lab import wait_until
 from tests.support.installation import free_port
 
 
-def why_unavailable():
-    """Why one of the two servers cannot run on this machine; None if both can."""
-    return Postgres.why_unavailable() or Redis.why_unavailable()
-
-
 class Server:
     """Keeps its port and its folder from `stop` to `start`."""
 
