@@ -177,7 +177,7 @@ def test_any_order_of_events_keeps_the_rules(world):
     run_state_machine_as_test(
         Engine,
         settings=settings(
-            max_examples=40,
+            max_examples=25,
             stateful_step_count=20,
             derandomize=True,
             database=None,

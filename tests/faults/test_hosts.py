@@ -3,6 +3,8 @@
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
+import pytest
+
 from tests.faults.site import Gate, assert_no_gap_and_no_repeat
 from tests.lab import wait_until
 from tests.support import witness
@@ -27,6 +29,7 @@ def join_up_to_the_gate(yard):
     return host, gate, run_id
 
 
+@pytest.mark.slow
 def test_the_connection_is_cut_and_then_black_holed_during_a_command(yard, cluster):
     api, (host, gate, run_id) = yard.api, join_up_to_the_gate(yard)
 
@@ -47,6 +50,7 @@ def test_the_connection_is_cut_and_then_black_holed_during_a_command(yard, clust
     assert api.log(run_id, "kubeadm-join").count("This node has joined the cluster") == 1
 
 
+@pytest.mark.slow
 def test_after_a_power_cut_check_decides_that_the_join_is_still_needed(yard, cluster):
     host, gate, run_id = join_up_to_the_gate(yard)
     host.power_off()
@@ -73,6 +77,7 @@ def test_after_a_power_cut_check_decides_that_the_work_was_done(hosts_only):
     assert (host.read("/var/done"), host.sh("ls /var/lib/nodeyard/spool")) == (b"ran\n", "")
 
 
+@pytest.mark.slow
 def test_the_api_server_is_away_for_a_while(yard, cluster):
     api, (host, gate, run_id) = yard.api, join_up_to_the_gate(yard)
     control_plane, manifest = cluster.control_plane, "/etc/kubernetes/manifests/kube-apiserver.yaml"
@@ -95,6 +100,7 @@ def test_the_api_server_is_away_for_a_while(yard, cluster):
     assert len(witness.tokens(cluster)) == len(tokens) - 1
 
 
+@pytest.mark.slow
 def test_a_full_disk_is_named_damages_nothing_and_can_be_resumed(yard, cluster):
     api, host, config = yard.api, yard.host(kubernetes=None), "/etc/containerd/config.toml"
     theirs = host.read(config).replace(b"SystemdCgroup = true", b"SystemdCgroup = false")
@@ -178,6 +184,7 @@ def test_a_command_that_never_ends_is_stopped(hosts_only):
     assert host.sh("pgrep -x sleep || true") == ""
 
 
+@pytest.mark.slow
 def test_a_dead_host_holds_up_no_other_and_is_joined_when_it_returns(yard, cluster):
     api, (dead, alive) = yard.api, (yard.host({"labels": {"shop": "7"}}) for _ in range(2))
     dead.power_off()

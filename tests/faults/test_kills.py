@@ -52,7 +52,7 @@ def chosen_points(workflow, mode):
 
 
 @pytest.mark.timeout(3600)
-@pytest.mark.parametrize("mode", ["embedded", "production"])
+@pytest.mark.parametrize("mode", [pytest.param("embedded", marks=pytest.mark.slow), "production"])
 def test_a_node_lives_its_life_through_kills(open_site, cluster, mode):
     site, yard = open_site(mode, LEASE_SECONDS=2)
     api, host, tokens, kills = yard.api, yard.host(kubernetes=None), witness.tokens(cluster), Counter()

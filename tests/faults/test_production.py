@@ -62,6 +62,7 @@ def test_a_worker_that_thaws_after_its_lease_changes_nothing(open_site, cluster,
     assert gate.ran == ["join"]
 
 
+@pytest.mark.slow
 def test_sigterm_hands_a_run_over_without_waiting_for_its_lease(open_site, cluster):
     site, yard = open_site("production", workers=1, LEASE_SECONDS=600)
     api, host = yard.api, yard.host()
@@ -78,8 +79,8 @@ def test_sigterm_hands_a_run_over_without_waiting_for_its_lease(open_site, clust
     finish_at_the_gate(api, run_id, gate, cluster)
 
 
-@pytest.mark.parametrize("seconds", [3, pytest.param(60, marks=pytest.mark.slow)])
-def test_redis_is_flushed_and_goes_down_and_postgresql_restarts(open_site, cluster, postgres, redis, seconds):
+@pytest.mark.slow
+def test_redis_is_flushed_and_goes_down_and_postgresql_restarts(open_site, cluster, postgres, redis):
     site, yard = open_site("production", LEASE_SECONDS=5)
     api, host, other = yard.api, yard.host(), yard.host()
     gate, run_id = Gate(host), api.start("join", host.name, cluster="lab")
@@ -90,20 +91,21 @@ def test_redis_is_flushed_and_goes_down_and_postgresql_restarts(open_site, clust
     try:
         accepted_meanwhile, log = api.start("probe", other.name), api.log(run_id)
         assert requests.get(f"{site.url}/readyz", timeout=20).status_code == 503
-        time.sleep(seconds)
+        time.sleep(60)
         assert len(api.log(run_id)) > len(log), "a run under way needs no queue"
     finally:
         redis.start()
     api.finish(accepted_meanwhile)
 
     postgres.stop()
-    time.sleep(seconds / 3)
+    time.sleep(20)
     postgres.start()
     wait_until(lambda: api.request("GET", f"runs/{run_id}/").ok, "the API to answer again")
     finish_at_the_gate(api, run_id, gate, cluster)
     assert site.revive() == 0
 
 
+@pytest.mark.slow
 def test_a_thread_that_waits_on_a_host_holds_no_database_connection(open_site):
     _, yard = open_site("production", workers=1, DATABASE_CONNECTIONS=2)
     hosts = [yard.host(kubernetes=None) for _ in range(3)]

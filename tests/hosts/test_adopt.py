@@ -75,6 +75,7 @@ def test_adopt_discovers_merges_and_changes_nothing(empty_yard, cluster):
     assert "not a kubeadm control-plane node" in api.run("adopt", "by-address", state="failed")["error"]
 
 
+@pytest.mark.slow
 def test_a_cluster_with_a_cloud_provider_and_without_openyurt(empty_yard, cloud_cluster):
     yard, api = empty_yard, empty_yard.api
     yard.enter(cloud_cluster.control_plane)
@@ -101,6 +102,7 @@ def test_a_cluster_with_a_cloud_provider_and_without_openyurt(empty_yard, cloud_
     assert "node.cloudprovider.kubernetes.io/uninitialized" in run["warnings"][0]
 
 
+@pytest.mark.slow
 def test_where_sshd_forbids_forwarding_the_api_is_reached_directly(empty_yard, cloud_cluster):
     yard, control_plane = empty_yard, cloud_cluster.control_plane
     yard.enter(control_plane)
@@ -112,6 +114,7 @@ def test_where_sshd_forbids_forwarding_the_api_is_reached_directly(empty_yard, c
     assert yard.api.get(f"clusters/{name}/")["version"] == "v1.33.4"
 
 
+@pytest.mark.slow
 def test_the_admin_certificate_is_read_again_before_it_expires(empty_yard, cloud_cluster):
     api, control_plane, path = empty_yard.api, cloud_cluster.control_plane, "/etc/kubernetes/admin.conf"
     lasting = control_plane.read(path)

@@ -2,6 +2,8 @@
 
 import subprocess
 
+import pytest
+
 from tests.lab import binaries
 from tests.support import witness
 from tests.support.installation import Installation, free_port
@@ -81,6 +83,7 @@ def test_a_host_key_given_beforehand_is_checked(yard, tmp_path):
     yard.api.run("probe", host.name)
 
 
+@pytest.mark.slow
 def test_a_host_of_another_cluster(yard, cloud_cluster):
     host = yard.host()
     cloud_cluster.join_by_hand(host)
@@ -112,6 +115,7 @@ def test_every_problem_is_told_at_once(yard, cluster, tmp_path):
     assert "127.0.0.7 is not an address" in address
 
 
+@pytest.mark.slow
 def test_a_mirror_that_is_away_is_tried_again(lab, cluster, tmp_path):
     with Installation(tmp_path) as installation:
         installation.serve()

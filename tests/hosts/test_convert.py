@@ -76,6 +76,7 @@ def test_both_ways_to_an_edge_node_leave_the_same_files(yard, cluster, label_rul
     witness.assert_has_left(cluster, in_two_steps)
 
 
+@pytest.mark.slow
 def test_a_cloud_node_comes_back_after_a_power_cut(yard, cluster):
     host = yard.joined(mode="cloud")
     host.power_off()
@@ -194,6 +195,7 @@ def test_only_the_hubs_own_request_is_approved_and_foreign_state_is_cleared(yard
     witness.assert_openyurt_node(cluster, host)
 
 
+@pytest.mark.slow
 def test_new_hub_arguments_restart_it_and_a_revert_can_be_rolled_back(yard, cluster):
     host = yard.joined(mode="edge")
     with yard.cluster_setting(yurthub_args={"enable-dummy-if": "false", "v": "4"}):
@@ -207,6 +209,7 @@ def test_new_hub_arguments_restart_it_and_a_revert_can_be_rolled_back(yard, clus
     assert yard.api.get(f"nodes/{host.name}/")["mode"] == "edge"
 
 
+@pytest.mark.slow
 def test_a_hub_of_an_older_release_and_another_runtime_are_left_alone(yard):
     host = yard.joined()
     host.write("/etc/kubernetes/manifests/yurt-hub.yaml", "")

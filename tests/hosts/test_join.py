@@ -113,6 +113,7 @@ def test_a_failed_join_deletes_its_token_and_can_be_resumed(yard, cluster):
     }
 
 
+@pytest.mark.slow
 def test_a_token_that_is_never_signed_is_told_from_one_that_expired(yard, cluster):
     host, control_plane, tokens = yard.host(), cluster.control_plane, witness.tokens(cluster)
     manifest = "/etc/kubernetes/manifests/kube-controller-manager.yaml"
@@ -131,6 +132,7 @@ def test_a_token_that_is_never_signed_is_told_from_one_that_expired(yard, cluste
     yard.api.run("join", host.name, cluster="lab")
 
 
+@pytest.mark.slow
 def test_a_run_stops_if_its_plan_no_longer_holds(yard, cluster):
     host = yard.joined()
     plan = yard.api.run("reset", host.name, plan=True)

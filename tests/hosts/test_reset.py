@@ -143,6 +143,7 @@ def test_an_etcd_on_the_host_is_never_harmed(yard, cluster):
     assert host.sh("systemctl restart etcd; etcdctl get precious --print-value-only") == "yes\n"
 
 
+@pytest.mark.slow
 def test_a_replacement_takes_the_name_of_a_dead_machine(yard, cluster):
     api, dead = yard.api, yard.joined()
     pod, gone = witness.start_pod(cluster, dead, "pod"), {"host_gone": True, "confirm": dead.name}

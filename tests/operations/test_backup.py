@@ -31,6 +31,7 @@ def test_a_backup_is_private_audited_and_holds_no_secret(original):
 
 
 @pytest.mark.parametrize("store", ["sqlite", "postgresql"])
+@pytest.mark.slow
 def test_a_backup_is_one_moment_of_a_busy_database(store, install, original, copy, request):
     if store == "postgresql":
         copy = install(ENCRYPTION_KEYS=KEY, DATABASE_URL=request.getfixturevalue("postgres").new_database())
@@ -59,6 +60,7 @@ def test_a_backup_is_one_moment_of_a_busy_database(store, install, original, cop
     assert early["first_name"] == late["warning"] != ""
 
 
+@pytest.mark.slow
 def test_a_large_backup_holds_up_no_writer_and_needs_little_memory(install, copy):
     sql(
         copy,

@@ -43,6 +43,7 @@ def test_the_key_file_is_rotated_under_a_running_server(install):
     assert only not in embedded.output + str(api.get("audit/?action=key.rotated"))
 
 
+@pytest.mark.slow
 def test_keys_from_the_environment_are_rotated_in_the_documented_order(install, original, postgres):
     production = install(ENCRYPTION_KEYS=KEY, DATABASE_URL=postgres.new_database())
     production.command("restore", original.backup)
@@ -61,6 +62,7 @@ def test_keys_from_the_environment_are_rotated_in_the_documented_order(install, 
     [(Fernet.generate_key().decode(), "is not the one"), ("", "no usable"), ("nonsense", "no usable")],
     ids=["wrong", "missing", "malformed"],
 )
+@pytest.mark.slow
 def test_a_start_without_the_key_refuses_before_it_migrates(key, said, install, original):
     target = install(ENCRYPTION_KEYS=key)
     shutil.copytree(original.home, target.home)

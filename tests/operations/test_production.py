@@ -71,6 +71,7 @@ def test_logs_and_metrics_carry_run_ids(production):
     assert "/metrics" not in api.request("GET", "schema/").text
 
 
+@pytest.mark.slow
 def test_redis_frozen_then_down(production, redis):
     api = production.client
     until_down(production)
@@ -89,6 +90,7 @@ def test_redis_frozen_then_down(production, redis):
     until_down(production)
 
 
+@pytest.mark.slow
 def test_postgresql_down(production, postgres):
     until_down(production)
     postgres.stop()
@@ -100,6 +102,7 @@ def test_postgresql_down(production, postgres):
     until_down(production)
 
 
+@pytest.mark.slow
 def test_several_processes_migrate_one_new_database_at_once(install, postgres):
     new = install(DATABASE_URL=postgres.new_database(), ENCRYPTION_KEYS=KEY)
     processes = [new.spawn("token", "admin") for _ in range(3)]

@@ -92,6 +92,7 @@ def test_unfinished_runs_fail_and_can_be_resumed(install, original, postgres):
 
 
 @pytest.mark.parametrize("store", ["sqlite", "postgresql"])
+@pytest.mark.slow
 def test_replacing_is_asked_for_is_all_or_nothing_and_keeps_what_was_there(store, install, original, request):
     url = request.getfixturevalue("postgres").new_database() if store == "postgresql" else ""
     target = install(ENCRYPTION_KEYS=KEY, DATABASE_URL=url)
@@ -125,6 +126,7 @@ def _numbers_that_hosts_see(installation):
     )
 
 
+@pytest.mark.slow
 def test_into_an_installation_that_has_been_started_with_a_key_of_its_own(install, original):
     target = install()
     target.command("token", "admin")
@@ -158,6 +160,7 @@ def _with_header(backup, **changes):
     ],
     ids=["no-key", "cut", "no-end-mark", "flipped", "not-a-backup", "newer-format", "newer-schema"],
 )
+@pytest.mark.slow
 def test_refusals_come_before_any_change(spoil, key, said, install, original):
     target = install(ENCRYPTION_KEYS=key)
     (target.folder / "backup").write_bytes(spoil(original.backup))
@@ -165,6 +168,7 @@ def test_refusals_come_before_any_change(spoil, key, said, install, original):
     assert [path.name for path in target.home.iterdir()] == ["secret.key"]
 
 
+@pytest.mark.slow
 def test_a_backup_of_an_earlier_schema_is_migrated_forward(install, original, postgres):
     migrations = lines_of(original.backup)[0]["migrations"]
     target = install(ENCRYPTION_KEYS=KEY, DATABASE_URL=postgres.new_database())

@@ -65,6 +65,7 @@ def test_sqlite_itself_refuses_to_change_an_event(original):
         sql(original, "UPDATE controlplane_auditevent SET actor = 'other'")
 
 
+@pytest.mark.slow
 def test_postgresql_itself_refuses_to_change_or_delete_one_also_after_a_restore(install, original, postgres):
     production = install(ENCRYPTION_KEYS=KEY, DATABASE_URL=postgres.new_database())
     production.command("restore", original.backup)

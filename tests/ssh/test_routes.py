@@ -5,6 +5,8 @@ import socket
 import threading
 from contextlib import suppress
 
+import pytest
+
 from tests.conftest import KUBERNETES
 from tests.lab import binaries, wait_until
 from tests.support import witness
@@ -54,6 +56,7 @@ def test_two_jump_hosts_each_with_its_own_pinned_key(hosts_only):
     assert "inner does not forward" in api.run("probe", host.name, state="failed")["error"]
 
 
+@pytest.mark.slow
 def test_thirty_nodes_at_once_stay_under_the_bastions_max_startups(hosts_only):
     api, (bastion, host) = hosts_only.api, (hosts_only.boot(kubernetes=None) for _ in range(2))
     bastion.sh("echo 'MaxStartups 10' >/etc/ssh/sshd_config.d/test.conf; systemctl restart ssh")
@@ -67,6 +70,7 @@ def test_thirty_nodes_at_once_stay_under_the_bastions_max_startups(hosts_only):
     assert (journal.count("Accepted publickey"), "drop connection" in journal) == (30, False)
 
 
+@pytest.mark.slow
 def test_two_shops_behind_nat_with_the_same_private_address(yard, cluster, keygen):
     api, bastion = yard.api, yard.boot(kubernetes=None)
     shops, folder = {2201: yard.boot(), 2202: yard.boot()}, keygen("-t", "ed25519", "-N", "", "-f", "key")
@@ -131,6 +135,7 @@ class CuttingProxy(threading.Thread):
                     key.data.sendall(data)
 
 
+@pytest.mark.slow
 def test_a_large_transfer_goes_on_where_it_was_cut(yard, cluster):
     sizes = [(binaries(KUBERNETES) / program).stat().st_size for program in ("kubeadm", "kubelet")]
     host = yard.boot(kubernetes=None)

@@ -15,7 +15,8 @@ HUB_FILES = (
     "/var/lib/openyurt",
     "/etc/kubernetes/cache",
 )
-SECRET = re.compile(r"\b[a-z0-9]{6}\.[a-z0-9]{16}\b|PRIVATE KEY|client-key-data")
+# An event about node12 is named like a token.
+SECRET = re.compile(r"\b(?!node\d\d\.)[a-z0-9]{6}\.[a-z0-9]{16}\b|PRIVATE KEY|client-key-data")
 
 
 def labels(cluster, host):
