@@ -45,13 +45,17 @@ def test_a_disruption_budget_is_named_and_only_force_goes_on(yard, cluster, obje
     assert (blocks in run["error"], run["changed"]) == (True, False)
 
     # With a second replica on its way it might: the drain waits, gives up, and can be rolled back.
-    cluster.kubectl("cordon", host.name)
+    cluster.kubectl("taint", "node", host.name, "full:NoSchedule")
     cluster.kubectl("scale", "deployment", name, "--replicas=2")
     wait_until(lambda: cluster.get("pdb", name)["status"]["expectedPods"] == 2, "the budget to expect two")
     run = api.run("reset", host.name, params={"timeout": 5}, state="failed")
     assert (blocks in run["error"], run["problems"][0]["step"]) == (True, "drain")
     assert [one["metadata"]["uid"] for one in witness.ready_pods(cluster, name)] == [pod["metadata"]["uid"]]
     assert witness.is_ready(cluster.get("node", host.name))
+
+    rollback = api.finish(api.steer(run["id"], "rollback"))
+    assert rollback["warnings"] == ["Not undone: Evict the node's pods."]
+    assert "unschedulable" not in cluster.get("node", host.name)["spec"]
 
     forced = api.run("reset", host.name, params={"force": True})
     assert "by force" in api.log(forced["id"], "drain")
@@ -104,21 +108,20 @@ def test_a_mounted_data_volume_stops_the_reset(yard, cluster):
     uid = cluster.get("pod", pod)["metadata"]["uid"]
     stuck = f"/var/lib/kubelet/pods/{uid}/volumes/kubernetes.io~csi/pv/mount"
     host.sh(f"umount '{orphan}'; mkdir -p {stuck}; mount --bind /var/data {stuck}")
-    run_id = api.start("reset", host.name, params={"timeout": 8})
+    run_id = api.start("reset", host.name, params={"timeout": 15})
     api.until(run_id, lambda run: step(run, "drain")["changed"])
     cluster.kubectl("delete", "pod", pod, "--force", "--ignore-not-found")
     run = api.finish(run_id, "failed")
     assert (stuck in run["error"], run["problems"][0]["step"]) == (True, "volumes-released")
 
-    # Someone lets pods back in the meantime. A resume drains again, and still refuses.
+    # Someone unmounts it, but has let pods back in the meantime: a resume drains again.
     cluster.kubectl("uncordon", host.name)
     latecomer = witness.start_pod(cluster, host, "latecomer")
-    api.finish(api.steer(run_id, "resume"), "failed")
+    assert stuck in api.finish(api.steer(run_id, "resume"), "failed")["error"]
+    host.sh(f"umount {stuck}")
+    api.finish(api.steer(run_id, "resume"))
     assert f"Evicted default/{latecomer}" in api.log(run_id, "drain")
-
-    rollback = api.finish(api.steer(run_id, "rollback"))
-    assert rollback["warnings"] == ["Not undone: Evict the node's pods."]
-    assert "unschedulable" not in cluster.get("node", host.name)["spec"]
+    witness.assert_has_left(cluster, host)
     assert host.read("/var/data/marker") == b"precious\n"
 
 
