@@ -63,6 +63,7 @@ def test_after_a_power_cut_check_decides_that_the_join_is_still_needed(yard, clu
     witness.assert_plain_node(cluster, host)
 
 
+@pytest.mark.slow
 def test_after_a_power_cut_check_decides_that_the_work_was_done(hosts_only):
     api, host = hosts_only.api, hosts_only.host(kubernetes=None)
     run_id = api.start(

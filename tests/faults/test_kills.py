@@ -96,6 +96,7 @@ def test_a_node_lives_its_life_through_kills(open_site, cluster, mode):
     )
 
 
+@pytest.mark.slow
 def test_with_the_default_lease_a_run_goes_on_within_30_seconds(open_site, cluster):
     site, yard = open_site("embedded")
     api, host = yard.api, yard.host()

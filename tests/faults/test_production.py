@@ -12,6 +12,7 @@ from tests.faults.site import Gate, assert_no_gap_and_no_repeat
 from tests.lab import wait_until
 from tests.support import witness
 
+pytestmark = pytest.mark.slow
 TABLES = ("run", "runstep", "attempt", "command", "logchunk", "lock")
 
 
@@ -37,10 +38,8 @@ def finish_at_the_gate(api, run_id, gate, cluster):
     "point",
     [
         "join.kubeadm-join.launch",  # only the host itself can turn this one away
-        pytest.param(
-            "join.record.during", marks=pytest.mark.slow
-        ),  # inside a transaction, holding the run's row
-        pytest.param("join.create-token.before", marks=pytest.mark.slow),
+        "join.record.during",  # inside a transaction, holding the run's row
+        "join.create-token.before",
     ],
 )
 def test_a_worker_that_thaws_after_its_lease_changes_nothing(open_site, cluster, point):
@@ -62,7 +61,6 @@ def test_a_worker_that_thaws_after_its_lease_changes_nothing(open_site, cluster,
     assert gate.ran == ["join"]
 
 
-@pytest.mark.slow
 def test_sigterm_hands_a_run_over_without_waiting_for_its_lease(open_site, cluster):
     site, yard = open_site("production", workers=1, LEASE_SECONDS=600)
     api, host = yard.api, yard.host()
@@ -79,7 +77,6 @@ def test_sigterm_hands_a_run_over_without_waiting_for_its_lease(open_site, clust
     finish_at_the_gate(api, run_id, gate, cluster)
 
 
-@pytest.mark.slow
 def test_redis_is_flushed_and_goes_down_and_postgresql_restarts(open_site, cluster, postgres, redis):
     site, yard = open_site("production", LEASE_SECONDS=5)
     api, host, other = yard.api, yard.host(), yard.host()
@@ -105,7 +102,6 @@ def test_redis_is_flushed_and_goes_down_and_postgresql_restarts(open_site, clust
     assert site.revive() == 0
 
 
-@pytest.mark.slow
 def test_a_thread_that_waits_on_a_host_holds_no_database_connection(open_site):
     _, yard = open_site("production", workers=1, DATABASE_CONNECTIONS=2)
     hosts = [yard.host(kubernetes=None) for _ in range(3)]

@@ -88,6 +88,7 @@ def test_a_cloud_node_comes_back_after_a_power_cut(yard, cluster):
     assert yard.api.get(f"nodes/{host.name}/")["state"] == "cloud"
 
 
+@pytest.mark.slow
 def test_revert_keeps_what_others_changed_in_the_meantime(yard, cluster):
     host = yard.joined()
     original = host.read(FLAGS)
@@ -135,6 +136,7 @@ def test_the_kubelet_is_put_back_if_the_node_is_not_healthy_behind_the_hub(yard,
     assert host.read(FLAGS) == original
 
 
+@pytest.mark.slow
 def test_a_hub_that_does_not_start_leaves_the_kubelet_alone_and_can_be_reverted(yard, cluster):
     host = yard.joined()
     kubelet = host.sh("systemctl show -p MainPID kubelet")

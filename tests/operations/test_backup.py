@@ -93,6 +93,7 @@ def peak_bytes(process, meanwhile=lambda: None):
     return peak
 
 
+@pytest.mark.slow
 def test_a_backup_overwrites_only_a_backup(copy, original):
     database = copy.home / "nodeyard.sqlite3"
     assert "is not a backup" in refusal(copy, "backup", database)
