@@ -123,7 +123,8 @@ def test_a_refused_host_key_is_accepted_by_its_fingerprint(signed_in, inventory,
     ],
 )
 def test_a_node_is_offered_the_workflows_that_fit_it(signed_in, inventory, role, state, offered):
-    Node.objects.update(role=role, state=state, cluster=None if state == "bare" else inventory.cluster)
+    membership = {"cluster": None} if state == "bare" else {"cluster": inventory.cluster, "ready": True}
+    Node.objects.update(role=role, state=state, **membership)
     page = signed_in.get("/nodes/web1/").text
     life = ("adopt", "join", "convert", "revert", "reset")
     assert {name for name in life if f"?workflow={name}&" in page} == offered
