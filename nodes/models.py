@@ -8,6 +8,7 @@ from django.db import models
 
 from controlplane.encryption import EncryptedTextField
 from nodes import validators
+from nodes.quorum import Quorum
 from nodes.ssh_keys import fingerprint
 
 
@@ -116,9 +117,21 @@ class Cluster(Named):
     direct_api = models.BooleanField(
         "direct API", default=False, help_text="Reach the API server directly instead of through SSH."
     )
+    snapshots_kept = models.PositiveIntegerField(
+        default=10,
+        validators=[MinValueValidator(1), MaxValueValidator(1000)],
+        help_text="How many etcd snapshots that were asked for, and how many taken before changes.",
+    )
 
     version = models.CharField(max_length=64, blank=True, editable=False)
     endpoint = models.CharField(max_length=300, blank=True, editable=False, help_text="host:port")
+    virtual_ip = models.CharField(
+        "virtual IP",
+        max_length=45,
+        blank=True,
+        editable=False,
+        help_text="The endpoint's address, if Nodeyard's keepalived holds it.",
+    )
     ca_certificate = models.TextField(blank=True, editable=False)
     admin_certificate = EncryptedTextField(blank=True, editable=False, help_text="With its key, as PEM.")
     adopted_at = models.DateTimeField(null=True, blank=True, editable=False)
@@ -127,6 +140,7 @@ class Cluster(Named):
 class NodeRole(models.TextChoices):
     WORKER = "worker"
     CONTROL_PLANE = "control-plane"
+    ETCD = "etcd"  # a host of an etcd member that is no Node
 
 
 class Mode(models.TextChoices):
@@ -198,6 +212,35 @@ class Node(SshEndpoint):
         return self.cluster_id is not None and self.state in JOINED and self.ready is not None
 
 
+class Layout(models.TextChoices):
+    STACKED = "stacked"  # kubeadm's own static pod on each control plane
+    EXTERNAL = "external"  # on hosts of its own
+    COLOCATED = "colocated"  # on control planes, but external as far as kubeadm knows
+
+
+class EtcdCluster(models.Model):
+    """A cluster's etcd as it was last seen."""
+
+    cluster = models.OneToOneField(Cluster, models.CASCADE, related_name="etcd")
+    layout = models.CharField(max_length=16, choices=Layout)
+    virtual_ip = models.CharField(
+        "virtual IP", max_length=45, blank=True, help_text="Through which API servers reach it, if any."
+    )
+    api_servers = models.JSONField(
+        default=list,
+        help_text="Each with its `node`, its etcd `endpoints`, and the ids of the `members` behind them.",
+    )
+    findings = models.JSONField(default=list, help_text="What needs a person, each with its remedy.")
+    seen_at = models.DateTimeField(null=True)
+
+    def __str__(self) -> str:
+        return f"etcd of {self.cluster}"
+
+    @property
+    def quorum(self) -> Quorum:
+        return Quorum.of([bool(one.healthy) for one in self.cluster.etcd_members.all() if not one.is_learner])
+
+
 class EtcdMember(models.Model):
     """A member as etcd last listed it."""
 
@@ -208,6 +251,15 @@ class EtcdMember(models.Model):
     client_urls = models.JSONField(default=list)
     is_learner = models.BooleanField(default=False)
     node = models.ForeignKey(Node, models.SET_NULL, null=True, blank=True, related_name="etcd_members")
+
+    version = models.CharField(max_length=32, blank=True)
+    is_leader = models.BooleanField(default=False)
+    healthy = models.BooleanField(null=True)
+    size = models.BigIntegerField(null=True, help_text="Of its database, in bytes.")
+    alarms = models.JSONField(default=list)
+    certificate_expires_at = models.DateTimeField(null=True)
+    setup = models.JSONField(default=dict, help_text="Its `unit` or `manifest`, `data_dir` and `files`.")
+    at_risk = models.JSONField(default=list, help_text="Its paths that a plain `kubeadm reset` would wipe.")
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["cluster", "member_id"], name="etcd_member_unique")]

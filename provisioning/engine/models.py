@@ -44,6 +44,7 @@ class Run(models.Model):
     node = models.ForeignKey(Node, models.SET_NULL, null=True, related_name="runs")
     subject = models.CharField(max_length=320, help_text="The node's name as it was, or a batch's size.")
     cluster = models.ForeignKey(Cluster, models.SET_NULL, null=True, related_name="runs")
+    scope = models.JSONField(default=dict, help_text="The inventory's part in its list of steps, as it was.")
     plan = models.BooleanField(default=False)
     from_plan = models.ForeignKey("self", models.PROTECT, null=True, related_name="applications")
     rollback_of = models.ForeignKey("self", models.PROTECT, null=True, related_name="rollbacks")
