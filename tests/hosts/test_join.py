@@ -72,7 +72,8 @@ def test_labels_taints_and_arguments_reach_the_node(yard, cluster):
     )
     assert changed_steps(again) == ["record", "labels-and-taints"]
     assert witness.labels(cluster, host)["rack"] == "b"
-    assert [taint["value"] for taint in cluster.get("node", host.name)["spec"]["taints"]] == ["cpu"]
+    taints = cluster.get("node", host.name)["spec"]["taints"]  # not-ready may linger for a few seconds
+    assert [taint["value"] for taint in taints if taint["key"] == "dedicated"] == ["cpu"]
 
 
 def test_containerd_is_configured_and_enabled_and_keeps_the_users_settings(yard, cluster):
