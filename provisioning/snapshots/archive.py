@@ -1,0 +1,149 @@
+"""A snapshot's file, written and read as a stream. docs/operations.md describes the format.
+
+Each file has a key of its own, so a frame's number can be its nonce. The nonce also says whether the frame
+is the last, and the header is every frame's associated data: nothing can be cut, moved or changed unseen.
+"""
+
+import base64
+import json
+import re
+import secrets
+from collections.abc import Iterable, Iterator
+from dataclasses import asdict, dataclass, field
+from itertools import chain, count
+from typing import IO
+
+from cryptography.exceptions import InvalidTag
+from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+
+from controlplane import encryption
+from provisioning.errors import Failure
+
+FORMAT = 1
+FRAME = 1 << 20
+TAG = 16
+HEADER = 512  # padded to this size, so that damage cannot make a reader look for its end
+HEADER_PATTERN = re.compile(rb"nodeyard-snapshot 1\n([0-9a-f]{12})\n([\w=-]+)\n *\n")
+
+Pki = dict[str, dict[str, str]]
+
+
+@dataclass(frozen=True)
+class Manifest:
+    cluster: str
+    revision: int
+    etcd_version: str
+    created_at: str
+    pki: Pki = field(repr=False)
+
+
+class Damaged(Failure):
+    def __init__(self, how: str) -> None:
+        super().__init__(
+            f"The snapshot's file is damaged: {how}.", "Use another copy of it, or another snapshot."
+        )
+
+
+def new_key() -> str:
+    return base64.urlsafe_b64encode(secrets.token_bytes(32)).decode()
+
+
+def seal(manifest: Manifest, data: Iterable[bytes], key: str) -> Iterator[bytes]:
+    """The file's bytes. `key` must be new: using one twice would repeat its nonces."""
+    wrapped = encryption.encrypt(key)
+    wrapper = next(one for one in encryption.configured_keys() if encryption.opens(wrapped, [one]))
+    lines = f"nodeyard-snapshot {FORMAT}\n{encryption.fingerprint(wrapper)}\n{wrapped}\n"
+    header = lines.encode().ljust(HEADER - 1) + b"\n"
+    yield header
+    text = json.dumps(asdict(manifest)).encode()  # as ASCII, which keeps lone surrogates
+    cipher = _cipher(key)
+    for number, plain in enumerate(blocks(chain([len(text).to_bytes(4), text], data), FRAME)):
+        yield cipher.encrypt(_nonce(number, is_last=len(plain) < FRAME), plain, header)
+
+
+def unseal(file: IO[bytes], key: str = "") -> tuple[Manifest, Iterator[bytes]]:
+    """The manifest and the data, which is whole only if it ends without an error.
+
+    Without `key`, the one in the header is unwrapped with the installation's.
+    """
+    header = _read(file, HEADER)
+    fingerprint, wrapped = _parse(header)
+    frames = _frames(file, _cipher(key or _unwrap(wrapped, fingerprint)), header)
+    start = bytearray(next(frames))
+    end = 4 + int.from_bytes(start[:4])
+    while len(start) < end:
+        start += next(frames)
+    return Manifest(**json.loads(start[4:end])), filter(None, chain([bytes(start[end:])], frames))
+
+
+def blocks(chunks: Iterable[bytes], size: int) -> Iterator[bytes]:
+    """The same bytes in blocks of `size`, and then one that is shorter, even if that makes it empty."""
+    block = bytearray()
+    for chunk in chunks:
+        rest = memoryview(chunk)
+        while len(rest) >= (room := size - len(block)):
+            block += rest[:room]
+            yield bytes(block)
+            block.clear()
+            rest = rest[room:]
+        block += rest
+    yield bytes(block)
+
+
+def _parse(header: bytes) -> tuple[str, str]:
+    named = re.match(rb"nodeyard-snapshot ([1-9]\d{0,3})\n", header)
+    if named and int(named[1]) > FORMAT:
+        raise Failure(
+            f"The snapshot's file has format {int(named[1])}, and this release reads up to {FORMAT}.",
+            "Open it with the release that wrote it, or a later one.",
+        )
+    if not named:
+        raise Damaged("it does not begin as Nodeyard's snapshots do")
+    if len(header) < HEADER or not (found := HEADER_PATTERN.fullmatch(header)):
+        raise Damaged("its header cannot be read")
+    return found[1].decode(), found[2].decode()
+
+
+def _unwrap(wrapped: str, fingerprint: str) -> str:
+    keys = encryption.configured_keys()
+    if keys:
+        encryption.encrypt("")  # refuses a key that is malformed
+    if keys and encryption.opens(wrapped, keys):
+        return encryption.decrypt(wrapped)
+    if fingerprint in map(encryption.fingerprint, keys):
+        raise Damaged("the key in its header cannot be read")
+    raise Failure(
+        f"The snapshot's file needs the encryption key with fingerprint {fingerprint}.",
+        f"Add that key to the end of {encryption.key_source()}.",
+    )
+
+
+def _frames(file: IO[bytes], cipher: AESGCM, header: bytes) -> Iterator[bytes]:
+    for number in count():
+        sealed = _read(file, FRAME + TAG)
+        is_last = len(sealed) < FRAME + TAG
+        try:
+            plain = cipher.decrypt(_nonce(number, is_last=is_last), sealed, header)
+        except InvalidTag:
+            offset = HEADER + number * (FRAME + TAG)
+            raise Damaged(f"from byte {offset:,} on it was changed, cut short or replaced") from None
+        yield plain
+        if is_last:
+            return
+
+
+def _read(file: IO[bytes], size: int) -> bytes:
+    """A network stream may give less than was asked for before its end."""
+    parts = []
+    while size and (part := file.read(size)):
+        parts.append(part)
+        size -= len(part)
+    return b"".join(parts)
+
+
+def _cipher(key: str) -> AESGCM:
+    return AESGCM(base64.urlsafe_b64decode(key))
+
+
+def _nonce(number: int, *, is_last: bool) -> bytes:
+    return number.to_bytes(11) + bytes([is_last])

@@ -1,0 +1,65 @@
+"""Snapshots in a folder."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from errno import EAGAIN, EINTR, EIO, ESTALE, ETIMEDOUT
+from pathlib import Path
+
+from django.core.files import File
+from django.core.files.storage import FileSystemStorage
+
+from controlplane.private_file import replacing
+from provisioning.errors import Failure, Transient
+from provisioning.snapshots.storage import SnapshotStorage
+
+PASSING = {EAGAIN, EINTR, EIO, ESTALE, ETIMEDOUT}  # how a network file system stumbles
+REMEDY = "Make NODEYARD_SNAPSHOT_URL name a folder that Nodeyard's user can write to, with free space."
+
+
+class Folder(FileSystemStorage, SnapshotStorage):
+    def __init__(self, folder: Path) -> None:
+        super().__init__(location=folder, allow_overwrite=True)
+        self.folder = folder
+
+    def __str__(self) -> str:
+        return str(self.folder)
+
+    def check(self) -> None:
+        nearest = next(one for one in (self.folder, *self.folder.parents) if one.is_symlink() or one.exists())
+        if not nearest.is_dir():
+            raise self._unusable(f"{nearest} is not a folder")
+        if not os.access(nearest, os.W_OK | os.X_OK):
+            raise self._unusable(f"{nearest} cannot be written")
+
+    @contextmanager
+    def explaining(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            kind = Transient if error.errno in PASSING else Failure
+            raise self._unusable(error.strerror or str(error), kind) from None
+
+    def delete(self, name: str) -> None:
+        self._delete_drafts(name)
+        super().delete(name)
+
+    def _save(self, name: str, content: File) -> str:
+        """Django's own writes in place, and does not sync."""
+        for folder in (*reversed(self.folder.parents), self.folder):
+            if not folder.is_dir():
+                folder.mkdir(mode=0o700, exist_ok=True)
+        self._delete_drafts(name)
+        with replacing(Path(self.path(name))) as draft:
+            draft.writelines(content.chunks())
+        return name
+
+    def _delete_drafts(self, name: str) -> None:
+        """A killed worker leaves one. A worker that is only late finds its own gone, and replaces nothing."""
+        for draft in self.folder.glob(".*.partial"):
+            if re.fullmatch(rf"\.{re.escape(name)}\.\w+\.partial", draft.name):
+                draft.unlink(missing_ok=True)
+
+    def _unusable(self, why: str, kind: type[Failure] = Failure) -> Failure:
+        return kind(f"The snapshot folder {self} cannot be used: {why}.", REMEDY)
