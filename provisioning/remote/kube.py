@@ -1,6 +1,7 @@
 """A Kubernetes API server. Objects are plain dictionaries, addressed by their REST paths."""
 
 import json
+import re
 import ssl
 import threading
 from collections.abc import Callable
@@ -46,6 +47,11 @@ class Kube:
                 break
         return items
 
+    def resources(self, api_version: str) -> dict[str, Object]:
+        """What discovery says of each kind that is served under this version."""
+        listed = (self.get(api_path(api_version)) or {}).get("resources") or []
+        return {resource["kind"]: resource for resource in listed if "/" not in resource["name"]}
+
     def ask(self, path: str, review: Object) -> Object:
         """Post a review, which stores nothing."""
         return self._request("POST", path, review)
@@ -69,6 +75,17 @@ class Kube:
             headers |= {"Impersonate-User": f"system:node:{as_node}", "Impersonate-Group": "system:nodes"}
         self._before_write()
         self._request("PATCH", path, changes | {"metadata": changes.get("metadata", {}) | identity}, headers)
+
+    def apply(self, path: str, body: Object) -> None:
+        """Server-side apply. It takes over the fields that `body` sets, and a misspelt one is an error."""
+        query = urlencode({"fieldManager": "nodeyard", "force": "true", "fieldValidation": "Strict"})
+        headers = {"Content-Type": "application/apply-patch+yaml"}
+        self._before_write()
+        status, answer = self._send("PATCH", f"{path}?{query}", _as_yaml(body), headers)
+        # An object that does not fit its schema is answered with 500, as if that might pass.
+        if "failed to create typed patch object" in (message := str(answer.get("message"))):
+            raise Failure(f"The API server refuses {path}: {message}.", "Correct it, and start a new run.")
+        _raise_for(status, answer, f"PATCH {path}")
 
     def delete(self, path: str, seen: Object, **options: object) -> None:
         self._before_write()
@@ -104,7 +121,7 @@ class Kube:
         return answer
 
     def _send(
-        self, method: str, path: str, body: Object | None, headers: dict[str, str] | None = None
+        self, method: str, path: str, body: Object | bytes | None, headers: dict[str, str] | None = None
     ) -> tuple[int, Object]:
         from kubernetes.client.exceptions import ApiException
 
@@ -120,8 +137,18 @@ class Kube:
             return response.status, {"message": content[:200].decode(errors="replace")}
 
 
+def api_path(api_version: str) -> str:
+    return f"/apis/{api_version}" if "/" in api_version else f"/api/{api_version}"
+
+
 def pod_path(pod: Object) -> str:
     return "/api/v1/namespaces/{namespace}/pods/{name}".format(**pod["metadata"])
+
+
+def _as_yaml(body: Object) -> bytes:
+    """JSON, but without the surrogate pairs that it writes for emoji, which YAML does not have."""
+    text = json.dumps(body, ensure_ascii=False)
+    return re.sub(r"[\x7f-\uffff]", lambda found: f"\\u{ord(found[0]):04x}", text).encode()
 
 
 def _no_answer(reason: str) -> Failure:
