@@ -50,6 +50,7 @@ def cluster(lab):
 def mirror(lab):
     with Mirror() as mirror:
         mirror.add_kubernetes(KUBERNETES)
+        mirror.add_etcd()
         mirror.add_yurthub("v1.7.0")
         yield mirror
 

@@ -1,6 +1,7 @@
 """Real Linux hosts and kubeadm clusters on one machine. The manual is docs/lab.md."""
 
-from .cluster import Cluster
+from .cluster import CLUSTER_CONFIGURATION, KUBELET_CONFIGURATION, Cluster
+from .etcd_release import ETCD_VERSION
 from .host import Host
 from .lab import Lab, build
 from .mirror import STAND_IN, Mirror
@@ -10,7 +11,10 @@ from .system import LabError, wait_until
 
 __all__ = [
     "APT_PACKAGES",
+    "CLUSTER_CONFIGURATION",
     "DEFAULT_KUBERNETES",
+    "ETCD_VERSION",
+    "KUBELET_CONFIGURATION",
     "PAUSE_IMAGE",
     "STAND_IN",
     "Cluster",

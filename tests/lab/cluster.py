@@ -8,7 +8,6 @@ from typing import Any
 
 from . import network, openyurt
 from .host import Host
-from .images import control_plane_archive
 from .system import wait_until
 
 Object = dict[str, Any]
@@ -23,6 +22,20 @@ KUBELET_CONFIGURATION = {
     "failSwapOn": False,
     "imageGCHighThresholdPercent": 100,
     "evictionHard": {"nodefs.available": "0%", "nodefs.inodesFree": "0%", "imagefs.available": "0%"},
+}
+
+# For a ClusterConfiguration with several control planes. A leader that is starved of CPU has 20 s to renew
+# its lease, not 10, and a dead one is still succeeded in about 30 s.
+_PATIENT_ELECTION = [
+    {"name": "leader-elect-lease-duration", "value": "25s"},
+    {"name": "leader-elect-renew-deadline", "value": "20s"},
+    {"name": "leader-elect-retry-period", "value": "2s"},
+]
+CLUSTER_CONFIGURATION = {
+    "controllerManager": {"extraArgs": _PATIENT_ELECTION},
+    "scheduler": {"extraArgs": _PATIENT_ELECTION},
+    "dns": {"disabled": True},
+    "proxy": {"disabled": True},
 }
 
 
@@ -61,7 +74,7 @@ class Cluster:
 
     @classmethod
     def create(cls, host: Host, version: str, cloud_provider: str | None = None) -> "Cluster":
-        host.sh("ctr -n k8s.io images import -", input=control_plane_archive(version).read_bytes())
+        host.load_control_plane_images(version)
         documents = _init_documents(host.address, version, cloud_provider)
         host.write("/root/init.yaml", "\n---\n".join(map(json.dumps, documents)))
         host.sh(f"{PREPARE_NODE}; kubeadm init --config /root/init.yaml")

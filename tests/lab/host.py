@@ -7,7 +7,8 @@ import subprocess
 from pathlib import PurePath, PurePosixPath
 
 from . import container, disk, network
-from .settings import HOSTS_DIR
+from .images import control_plane_archive
+from .settings import DEFAULT_KUBERNETES, HOSTS_DIR
 from .system import LabError, locked, run, wait_until
 
 
@@ -47,6 +48,11 @@ class Host:
         """A dangling link counts, since tests ask this to find what was left behind."""
         file = shlex.quote(str(path))
         return bool(self.sh(f"if [ -e {file} ] || [ -L {file} ]; then echo yes; fi"))
+
+    def load_control_plane_images(self, version: str = DEFAULT_KUBERNETES) -> None:
+        """Give containerd what kubeadm would pull for a control plane, etcd included."""
+        archive = control_plane_archive(version.removeprefix("v"))
+        self.sh("ctr -n k8s.io images import -", input=archive.read_bytes())
 
     def _run(
         self, script: str, check: bool = True, input: str | bytes | None = None, timeout: float = 300

@@ -71,6 +71,13 @@ class Lab:
         """Run `kubeadm init` on a new host."""
         return Cluster.create(self.host(version), version, cloud_provider)
 
+    def spare_address(self) -> str:
+        """An address for a virtual IP, which nobody else gets until the block ends."""
+        never_booted = claims.claim()
+        self._hosts.insert(0, never_booted)  # freed last, after any host that holds the address
+        network.forget(never_booted.number)
+        return never_booted.address
+
     def keep(self) -> None:
         """Let the hosts made so far outlive the block and the process, until the `down` command."""
         for host in self._hosts:

@@ -7,6 +7,7 @@ from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
+from .etcd_release import ETCD_VERSION, etcd_release
 from .images import tar_bytes
 from .releases import NODE_PROGRAMS, binaries
 from .settings import DEFAULT_KUBERNETES
@@ -40,6 +41,10 @@ class Mirror:
             path = f"dl.k8s.io/release/v{version}/bin/linux/amd64/{name}"
             self.add(path, program)
             self.add(f"{path}.sha256", hashlib.sha256(program.read_bytes()).hexdigest().encode())
+
+    def add_etcd(self) -> None:
+        for file in etcd_release().iterdir():
+            self.add(f"github.com/etcd-io/etcd/releases/download/v{ETCD_VERSION}/{file.name}", file)
 
     def add_yurthub(self, tag: str, path: Path | str = STAND_IN) -> None:
         """Serve the program at `path` as a YurtHub release. The same program gives the same archive."""

@@ -55,7 +55,10 @@ def plug(number: int) -> None:
         f"route add default via {SUBNET}.254",
         options=("-netns", namespace(number)),
     )
-    # A look-up that failed while the host was off would fail the first connections.
+    forget(number)  # a look-up that failed while the host was off would fail the first connections
+
+
+def forget(number: int) -> None:
     run("ip", "neighbour", "delete", address(number), "dev", BRIDGE, check=False)
 
 
