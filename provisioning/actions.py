@@ -6,18 +6,20 @@ from datetime import datetime
 from typing import Any
 
 from django.db import IntegrityError, transaction
+from django.db.models import Q
 from django.db.models.functions import Now
 
 from controlplane.accounts.actor import Actor, authorize
 from controlplane.accounts.models import Role
 from controlplane.audit.events import record
 from controlplane.errors import Conflict, Refusal
+from nodes.models import Node
 from provisioning import run_requests
 from provisioning.engine import lifecycle, locks
 from provisioning.engine.batches import Rules
 from provisioning.engine.models import UNFINISHED, Run, RunState, RunStep
 from provisioning.run_requests import Order, RunRequest
-from provisioning.workflows.base import Workflow
+from provisioning.workflows.base import Workflow, hosts
 
 STOPPED = (RunState.FAILED, RunState.CANCELLED)
 
@@ -52,7 +54,7 @@ def _start(request: RunRequest, actor: Actor, key: str) -> Run:
     plan = run_requests.find_plan(request.from_plan) if request.from_plan else None
     workflow = run_requests.find_workflow(plan.workflow if plan else request.workflow)
     orders = run_requests.orders_from(plan, request) if plan else run_requests.orders_for(request, workflow)
-    is_batch = len(orders) > 1 or request.selector or request.has_batch_options or (plan and plan.is_batch)
+    is_batch = run_requests.is_batch(request, workflow, orders, plan)
     run = _create(
         workflow,
         orders,
@@ -85,10 +87,10 @@ def _create(
     """One run, or a parent with a child for each order. `on_top` are fields of the one that is returned."""
     shared = {"workflow": workflow.name, "plan": plan, "wake_at": Now()}
     shared |= {"requested_by": actor.name, "source": actor.source, "request_id": actor.request_id}
-    runs = [Run(**shared, **vars(order), subject=order.node.name) for order in orders]
+    runs = [Run(**shared, **vars(order), subject=order.subject) for order in orders]
     if rules:
         clusters = {order.cluster for order in orders}
-        subject = f"{len(orders)} nodes" if len(orders) > 1 else orders[0].node.name
+        subject = f"{len(orders)} nodes" if len(orders) > 1 else orders[0].subject
         top = Run(
             **shared,
             subject=subject,
@@ -116,7 +118,11 @@ def _create(
 
 
 def _take_locks(runs: Sequence[Run]) -> None:
-    locks.take({run.node: run for run in runs if run.node and not run.plan})
+    locks.take({node: run for run in runs if not run.plan for node in _own_nodes(run)})
+
+
+def _own_nodes(run: Run) -> list[Node]:
+    return [*([run.node] if run.node else []), *hosts(run, "nodes")]
 
 
 @transaction.atomic
@@ -175,11 +181,9 @@ def rollback(run: Run, *, actor: Actor, plan: bool = False) -> Run:
             "Neither a plan nor a rollback can be rolled back.", "Start the workflow that you want."
         )
     workflow = run_requests.find_workflow(run.workflow)
-    undoing = {one: workflow.rollback(one) for one in _family(run) if one.node}
+    undoing = {one: workflow.rollback(one) for one in _family(run) if not run_requests.lost_host(one)}
     orders = [
-        Order(one.node, one.cluster, one.params, rollback_of=one, notes=undoing[one].left)
-        for one in undoing
-        if one.node and undoing[one].steps
+        Order.like(one, rollback_of=one, notes=undo.left) for one, undo in undoing.items() if undo.steps
     ]
     if not orders:
         left = " ".join(note for one in undoing.values() for note in one.left)
@@ -200,10 +204,13 @@ def _family(run: Run) -> list[Run]:
 
 def _refuse_if_overtaken(run: Run) -> None:
     """Call it with the node's lock taken, so that the answer stays true."""
-    if run.node is None:
-        raise Conflict(f"{run.subject} has been deleted.", "Add it again and start a new run.")
-    later = run.node.runs.filter(plan=False, changed=True, finished_at__gt=run.finished_at).first()
+    if lost := run_requests.lost_host(run):
+        raise Conflict(f"{lost} has been deleted.", "Add it again and start a new run.")
+    its_hosts = Q(node__in=_own_nodes(run)) | Q(node__in=run.steps.filter(changed=True).values("node"))
+    later = RunStep.objects.filter(its_hosts, changed=True, run__finished_at__gt=run.finished_at).first()
     if later and not run.plan:
         raise Conflict(
-            f"{run.subject} has since been changed by {later}.", "Start a new run instead.", run=later.pk
+            f"{later.node} has since been changed by {later.run}.",
+            "Start a new run instead.",
+            run=later.run_id,
         )

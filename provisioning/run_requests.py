@@ -52,14 +52,33 @@ class RunRequest(BatchOptions):
 
 @dataclass(frozen=True)
 class Order:
-    """The run that is to be made for one node."""
+    """The run that is to be made for one node, or for a cluster as a whole."""
 
-    node: Node
+    node: Node | None
     cluster: Cluster | None
     params: dict[str, Any]
     from_plan: Run | None = None
     rollback_of: Run | None = None
     notes: list[str] = field(default_factory=list)
+    scope: dict[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def like(cls, run: Run, **fields: Any) -> "Order":
+        return cls(run.node, run.cluster, run.params, scope=run.scope, **fields)
+
+    @property
+    def subject(self) -> str:
+        return str(self.node or self.cluster)
+
+
+def lost_host(run: Run) -> str:
+    """The name of a host that the run needs and the inventory no longer has."""
+    if not run.scope:
+        return "" if run.node else run.subject
+    groups = (group for group in run.scope.values() if isinstance(group, list))
+    names = {host["id"]: host["name"] for group in groups for host in group}
+    known = set(Node.objects.filter(pk__in=names).values_list("pk", flat=True))
+    return next((name for pk, name in names.items() if pk not in known), "" if run.cluster else run.subject)
 
 
 def find_workflow(name: str) -> Workflow[Any]:
@@ -71,11 +90,32 @@ def find_workflow(name: str) -> Workflow[Any]:
 
 def orders_for(request: RunRequest, workflow: Workflow[Any]) -> list[Order]:
     params, cluster = workflow.parse(request.params), _find_cluster(request.cluster)
-    orders = []
-    for node in _find_nodes(request, cluster):
-        its_cluster = _cluster_of(node, cluster, workflow)
-        orders.append(Order(node, its_cluster, workflow.complete(params, node, its_cluster).model_dump()))
-    return orders
+    if workflow.takes == "each":
+        return [_order(workflow, params, [node], cluster) for node in _find_nodes(request, cluster)]
+    is_named = request.nodes or request.selector
+    nodes = _find_nodes(request, cluster) if is_named or workflow.takes != "none" else []
+    if workflow.takes != "all" and len(nodes) > 1:
+        raise Refusal(f"{workflow.name} takes one node at a time.", "Start a run for each.", field="nodes")
+    return [_order(workflow, params, nodes, cluster)]
+
+
+def _order(workflow: Workflow[Any], params: Any, nodes: list[Node], named: Cluster | None) -> Order:
+    cluster = named or next((node.cluster for node in nodes if node.cluster), None)
+    _check_cluster(nodes, cluster, workflow)
+    params = workflow.complete(params, nodes[0], cluster) if nodes else params
+    node = nodes[0] if workflow.takes in ("each", "one") else None
+    return Order(node, cluster, params.model_dump(), scope=workflow.scope(params, nodes, cluster))
+
+
+def is_batch(request: RunRequest, workflow: Workflow[Any], orders: list[Order], plan: Run | None) -> bool:
+    if workflow.takes == "each":
+        return bool(
+            len(orders) > 1 or request.selector or request.has_batch_options or (plan and plan.is_batch)
+        )
+    for option in fields(BatchOptions):
+        if getattr(request, option.name):
+            raise Refusal(f"{workflow.name} is one run, not a batch.", "Leave this out.", field=option.name)
+    return False
 
 
 def find_plan(plan_id: int) -> Run:
@@ -95,9 +135,9 @@ def orders_from(plan: Run, request: RunRequest) -> list[Order]:
         list(plan.children.select_related("node", "cluster").order_by("id")) if plan.is_batch else [plan]
     )
     orders = [
-        Order(run.node, run.cluster, run.params, from_plan=run, rollback_of=run.rollback_of, notes=run.notes)
+        Order.like(run, from_plan=run, rollback_of=run.rollback_of, notes=run.notes)
         for run in planned
-        if run.node
+        if not lost_host(run)
     ]
     workflow = find_workflow(plan.workflow)
     differs = (
@@ -105,28 +145,42 @@ def orders_from(plan: Run, request: RunRequest) -> list[Order]:
         or request.plan
         or request.workflow not in ("", plan.workflow)
         or any(request.cluster not in ("", str(order.cluster)) for order in orders)
-        or (
-            (request.nodes or request.selector)
-            and set(_find_nodes(request, _find_cluster(request.cluster))) != {o.node for o in orders}
-        )
-        or (
-            request.params
-            and any(
-                workflow.complete(workflow.parse(request.params), o.node, o.cluster).model_dump() != o.params
-                for o in orders
-            )
-        )
+        or _names_other_nodes(request, orders)
+        or (request.params and any(_completed(request, workflow, order) != order.params for order in orders))
     )
     if differs:
         cause = f"This is not what plan {plan.pk} was made for."
         raise Conflict(cause, "Send from_plan alone, or plan again.", field="from_plan")
     for order in orders:
-        _cluster_of(order.node, order.cluster, workflow)
+        _check_cluster(_named_in(order), order.cluster, workflow)
     return orders
 
 
+def _named_in(order: Order) -> list[Node]:
+    if order.node:
+        return [order.node]
+    ids = [host["id"] for host in order.scope.get("nodes", [])]
+    return sorted(Node.objects.filter(pk__in=ids), key=lambda node: ids.index(node.pk))
+
+
+def _names_other_nodes(request: RunRequest, orders: list[Order]) -> bool:
+    if not (request.nodes or request.selector):
+        return False
+    named = set(_find_nodes(request, _find_cluster(request.cluster)))
+    planned = {node for order in orders for node in _named_in(order)}
+    if all(order.node for order in orders):
+        return named != planned
+    # Parameters name the rest of such a run's hosts; and where it has none, a node only names the cluster.
+    return not (named <= planned if planned else {node.cluster for node in named} == {orders[0].cluster})
+
+
+def _completed(request: RunRequest, workflow: Workflow[Any], order: Order) -> dict[str, Any]:
+    params, nodes = workflow.parse(request.params), _named_in(order)
+    return (workflow.complete(params, nodes[0], order.cluster) if nodes else params).model_dump()
+
+
 def rules_for(request: RunRequest, orders: list[Order], plan: Run | None) -> Rules:
-    first = next((order.node.pk for order in orders if order.node.name == request.first), None)
+    first = next((order.node.pk for order in orders if order.node and order.subject == request.first), None)
     if request.first and first is None:
         raise Refusal(
             f"{request.first!r:.80} is not one of the run's nodes.", "Name one that is.", field="first"
@@ -177,20 +231,24 @@ def _select(selector: str, cluster: Cluster | None) -> list[str]:
     return names
 
 
-def _cluster_of(node: Node, named: Cluster | None, workflow: Workflow[Any]) -> Cluster | None:
-    if named and node.is_member and named != node.cluster:
-        raise Refusal(
-            f"{node} already belongs to another cluster, {node.cluster}.",
-            "Reset it there first.",
-            field="cluster",
-        )
-    cluster = named or node.cluster
+def _check_cluster(nodes: list[Node], cluster: Cluster | None, workflow: Workflow[Any]) -> None:
+    for node in nodes:
+        if (
+            cluster
+            and node.cluster_id not in (None, cluster.pk)
+            and (node.is_member or node.etcd_members.exists())
+        ):
+            raise Refusal(
+                f"{node} already belongs to another cluster, {node.cluster}.",
+                "Reset it there first.",
+                field="cluster",
+            )
     if cluster is None and workflow.needs_cluster:
-        raise Refusal(f"{node} is in no cluster.", "Name one in `cluster`.", field="cluster")
+        cause = f"{nodes[0]} is in no cluster." if nodes else f"{workflow.name} needs a cluster."
+        raise Refusal(cause, "Name one in `cluster`.", field="cluster")
     if cluster and not cluster.endpoint and workflow.uses_api:
         raise Refusal(
             f"{cluster} has not been adopted.",
             "Run `adopt` on one of its control-plane nodes.",
             field="cluster",
         )
-    return cluster

@@ -1,5 +1,8 @@
 """What a step works with: its host, the stored outputs of the run, and the log."""
 
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,11 +16,12 @@ from provisioning.engine.interruptions import Cancelled, HandOver
 from provisioning.engine.lease import Lease, LeaseLost
 from provisioning.engine.masking import Masker
 from provisioning.engine.models import Attempt, LogChunk, RunStep
+from provisioning.engine.step import name_on
 from provisioning.errors import Failure
 from provisioning.remote import facts
 from provisioning.remote.facts import Facts
 from provisioning.remote.shell import Script, Shell
-from provisioning.remote.spool import Spool
+from provisioning.remote.spool import Spool, blocks_of
 
 
 class Context:
@@ -36,17 +40,29 @@ class Context:
         self.seen: dict[int, Facts] = {}
         self._fresh: set[int] = set()
         self._nodes: dict[int, Node] = {}
+        self._visited: int | None = None
 
     # The host.
 
     @property
     def node(self) -> Node:
-        node_id = self.step.node_id
-        if node_id is None:
-            raise Failure(f"{self.run.subject} has been deleted.", "Add it again and start a new run.")
+        node_id = self._visited or self.step.node_id or 0
         if node_id not in self._nodes:
-            self._nodes[node_id] = Node.objects.select_related("credential", "via").get(pk=node_id)
+            node = Node.objects.select_related("credential", "via").filter(pk=node_id).first()
+            if node is None:
+                what = "A host of this run" if self.run.scope else self.run.subject
+                raise Failure(f"{what} has been deleted.", "Add it again and start a new run.")
+            self._nodes[node_id] = node
         return self._nodes[node_id]
+
+    @contextmanager
+    def visiting(self, node: Node) -> Iterator[None]:
+        """Read another host as if it were the step's own."""
+        before, self._visited = self._visited, node.pk
+        try:
+            yield
+        finally:
+            self._visited = before
 
     @property
     def shell(self) -> Shell:
@@ -72,27 +88,36 @@ class Context:
 
     def run_command(self, script: Script, *, seconds: int = 120, stoppable: bool = False) -> None:
         """Run a changing script, once per attempt. A cancel stops it only if it is `stoppable`."""
+        assert self._visited is None  # whoever resumes looks for it on the step's own host
         Commands(self).run(script, seconds, stoppable)
 
     def upload(self, path: Path, sha256: str) -> None:
         """Send a file to the host's uploads, going on from where an earlier transfer was cut."""
-        size, offset = path.stat().st_size, self.spool.uploaded(sha256)
+        self.send(partial(blocks_of, path), path.stat().st_size, sha256)
+
+    def send(self, content: Callable[[], Iterable[bytes]], size: int, sha256: str) -> None:
+        """The same, for content that is in no file."""
+        offset = self.spool.uploaded(sha256)
         if offset < size:
             self.log(f"Sending {size - offset} of {size} bytes.")
-            self.spool.upload(path, sha256, offset, self.pulse)
+            self.spool.send(content(), sha256, offset, self.pulse)
 
     # The other steps.
 
     def will_change(self, *steps: str) -> bool:
         """In a plan, whether one of these earlier steps is needed. In a real run they have been applied."""
-        return not self.foreseen.isdisjoint(steps)
+        return any(row and row.name in self.foreseen for row in map(self._row, steps))
 
     def has_changed(self, step: str) -> bool:
-        return step in self.rows and self.rows[step].changed
+        return bool((row := self._row(step)) and row.changed)
 
     def outputs(self, step: str) -> dict[str, Any]:
-        saved: Any = self.rows[step].outputs if step in self.rows else {}
+        saved: Any = row.outputs if (row := self._row(step)) else {}
         return dict(saved)
+
+    def _row(self, step: str) -> RunStep | None:
+        """Where several hosts have a step, its name means the one on this host."""
+        return self.rows.get(name_on(self._visited or self.step.node_id, step)) or self.rows.get(step)
 
     def remember(self, **outputs: Any) -> dict[str, Any]:
         """Store outputs of this step, and return them all. One that is already stored keeps its value,

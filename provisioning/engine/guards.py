@@ -4,14 +4,18 @@ from collections.abc import Sequence
 from typing import Any
 
 from controlplane.errors import Conflict
+from nodes.models import Node
 from provisioning.engine import locks
 from provisioning.engine.context import Context
+from provisioning.engine.models import UNFINISHED_STEP, Lock, Run
 from provisioning.engine.runner import stored_diff
 from provisioning.engine.step import Blocked, Done, Needed, Step, Verdict, Wait
 from provisioning.errors import Failure
 
 
 class LockCluster(Step[Context]):
+    """Takes the cluster, and with it those hosts of the run that its request did not name."""
+
     name = "lock-cluster"
     title = "Wait for other changes to the cluster"
     changes = False
@@ -26,9 +30,18 @@ class LockCluster(Step[Context]):
         assert ctx.run.cluster
         try:
             with ctx.lease.fenced():
-                locks.take({ctx.run.cluster: ctx.run})
+                locks.take(dict.fromkeys([ctx.run.cluster, *self._hosts(ctx)], ctx.run))
         except Conflict as busy:
             raise Wait(f"run {busy.details['run']} to leave the cluster", 3600, busy.remedy) from None
+
+    def _hosts(self, ctx: Context) -> list[Node]:
+        # A run in this same queue cannot touch its hosts before we end. Waiting for it would be for ever.
+        queued = Run.objects.filter(
+            cluster=ctx.run.cluster, steps__name=self.name, steps__state__in=UNFINISHED_STEP
+        )
+        spoken_for = set(Lock.objects.filter(run__in=queued).values_list("key", flat=True))
+        hosts = Node.objects.filter(pk__in=ctx.run.steps.values("node"))
+        return [host for host in hosts if locks.key(host) not in spoken_for]
 
 
 class PlanStillHolds(Step[Context]):
@@ -48,7 +61,7 @@ class PlanStillHolds(Step[Context]):
         try:
             for step in self.steps:
                 ctx.step = ctx.rows[step.name]
-                verdict, before = step.check(ctx), planned.get(step.name)
+                verdict, before = step.verdict(ctx), planned.get(step.name)
                 if isinstance(verdict, Blocked):
                     return verdict
                 now = (verdict.name, stored_diff(ctx, verdict))

@@ -6,7 +6,7 @@ from nodes import actions
 from nodes.models import Node, SshEndpoint
 from nodes.ssh_keys import fingerprint
 from provisioning.engine.lease import Lease, release_database
-from provisioning.errors import Failure
+from provisioning.errors import Failure, Unreachable
 from provisioning.remote.shell import Shell
 from provisioning.remote.ssh import Connection, Login, Target
 
@@ -17,6 +17,7 @@ class Hosts:
     def __init__(self, lease: Lease) -> None:
         self._lease = lease
         self._shells: dict[int, Shell] = {}
+        self._silent: dict[int, Unreachable] = {}
         self.passwords: set[str] = set()
 
     def shell(self, node: Node) -> Shell:
@@ -24,9 +25,15 @@ class Hosts:
         if shell is None or not shell.connection.is_open:
             if shell:
                 shell.connection.close()
+            if node.pk in self._silent:  # a dead host costs one timeout a turn, however often it is asked
+                raise self._silent[node.pk]
             target = self._target(node)
             release_database()
-            shell = self._shells[node.pk] = Shell(Connection(target))
+            try:
+                shell = self._shells[node.pk] = Shell(Connection(target))
+            except Unreachable as error:
+                self._silent[node.pk] = error
+                raise
         release_database()
         return shell
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from provisioning.engine.models import Run
-from provisioning.engine.step import Step
+from provisioning.engine.step import Step, on
 
 
 @dataclass
@@ -23,6 +23,8 @@ def rollback_of(run: Run, steps: Sequence[Step[Any]]) -> Rollback:
         inverses = None if step is None or step.irreversible or past_return else step.undo(saved)
         if inverses is None:
             rollback.left.append(f"Not undone: {row.title}.")
+        elif step and step.node:
+            inverses = on(step.node, inverses)
         taken = {earlier.name for earlier in rollback.steps}
         rollback.steps += [inverse for inverse in inverses or () if inverse.name not in taken]
         past_return |= bool(step and step.final)

@@ -93,7 +93,7 @@ class Runner:
         if not ctx.step.changed:
             ctx.pulse()
         Commands(ctx).settle()
-        verdict = step.check(ctx)
+        verdict = step.verdict(ctx)
         while isinstance(verdict, Needed) and not self.run.plan:
             ctx.pulse()
             self._note(step, verdict)
@@ -101,9 +101,9 @@ class Runner:
                 step.apply(ctx)
             except Wait as wait:
                 self._wait(wait)
-                verdict = step.check(ctx)
+                verdict = step.verdict(ctx)
                 continue
-            verdict = step.check(ctx)
+            verdict = step.verdict(ctx)
             if isinstance(verdict, Needed):
                 cause = f"'{step.title}' was carried out, but is still needed: {verdict.diff.strip()[:300]}"
                 raise Failure(cause, "Look for what undoes it on the host or in the cluster, then resume.")
@@ -227,7 +227,7 @@ def _last_line(row: RunStep, verdict: Verdict) -> str:
     if isinstance(verdict, Needed):
         return f"Needed. {verdict.warning}".strip()
     line = "Done, and checked." if row.changed or row.waiting_since else "Nothing to do."
-    return f"{line} {verdict.warning}".strip()
+    return f"{verdict.diff}{line} {verdict.warning}".strip()
 
 
 def _update(row: Any, **changes: Any) -> None:

@@ -16,8 +16,8 @@ C = TypeVar("C", bound="Context")
 @dataclass(frozen=True)
 class Done:
     name: ClassVar[str] = "done"
-    diff: ClassVar[str] = ""
     warning: str = ""
+    diff: str = ""  # what it found, where a plan's reader needs to know that
 
 
 @dataclass(frozen=True)
@@ -62,6 +62,10 @@ class Step(Generic[C]):
     shared = False  # another node of the same plan may get there first
     irreversible = False  # a rollback leaves its work, and says so
     final = False  # once it has begun, the steps before it cannot be undone either
+    input_from: Sequence[str] = ()  # a plan cannot check it while one of these steps is needed
+
+    def verdict(self, ctx: C) -> Verdict:
+        return Needed(f"{self.title}.\n") if ctx.will_change(*self.input_from) else self.check(ctx)
 
     def check(self, ctx: C) -> Verdict:
         raise NotImplementedError
@@ -73,3 +77,20 @@ class Step(Generic[C]):
     def undo(self, saved: dict[str, Any]) -> Sequence["Step[C]"] | None:
         """The steps that take this one back, given what `apply` saved; None if this time nothing can."""
         return ()
+
+
+S = TypeVar("S", bound=Step[Any])
+
+
+def name_on(node_id: int | None, name: str) -> str:
+    return f"{name}.{node_id}"
+
+
+def on(node: Node, steps: Iterable[S]) -> list[S]:
+    """Put steps on a host. Their names then say which, so one run can have the same step on several."""
+    placed = list(steps)
+    for step in placed:
+        step.node, step.title = node, f"{node.name[:60]}: {step.title}"[:200]
+        if not step.name.endswith(name_on(node.pk, "")):  # an undo is named after its step
+            step.name = name_on(node.pk, step.name)
+    return placed

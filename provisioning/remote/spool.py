@@ -82,14 +82,17 @@ class Spool:
         return self._upload(sha256, 0, ())
 
     def upload(self, path: Path, sha256: str, offset: int, pulse: Callable[[], None]) -> None:
-        def blocks() -> Iterator[bytes]:
-            with path.open("rb") as file:
-                file.seek(offset)
-                while block := file.read(256 * 1024):
-                    pulse()
-                    yield block
+        self.send(blocks_of(path), sha256, offset, pulse)
 
-        self._upload(sha256, offset, blocks())
+    def send(self, content: Iterable[bytes], sha256: str, offset: int, pulse: Callable[[], None]) -> None:
+        def rest() -> Iterator[bytes]:
+            position = 0
+            for block in content:
+                pulse()
+                yield block[max(offset - position, 0) :]
+                position += len(block)
+
+        self._upload(sha256, offset, rest())
 
     def _upload(self, sha256: str, offset: int, data: Iterable[bytes]) -> int:
         script = self._fence(0) + Script.load(SH / "upload.sh", sha256=sha256, offset=offset)
@@ -112,6 +115,12 @@ class Spool:
         if result.status:
             raise self.shell.failure(script, result)
         return result
+
+
+def blocks_of(path: Path) -> Iterator[bytes]:
+    with path.open("rb") as file:
+        while block := file.read(256 * 1024):
+            yield block
 
 
 def upload_path(sha256: str) -> str:

@@ -1,7 +1,7 @@
 """What a workflow declares: its parameters, what it needs, and its steps."""
 
-from collections.abc import Callable, Sequence
-from typing import Annotated, Any, ClassVar, Generic, TypeVar
+from collections.abc import Callable, Iterable, Sequence
+from typing import Annotated, Any, ClassVar, Generic, Literal, TypeVar
 
 import pydantic
 from django.core.exceptions import ValidationError
@@ -55,6 +55,17 @@ class Params(pydantic.BaseModel):
 
 
 P = TypeVar("P", bound=Params)
+Scope = dict[str, Any]
+
+
+def noted(nodes: Iterable[Node]) -> list[dict[str, Any]]:
+    """Hosts as a scope holds them."""
+    return [{"id": node.pk, "name": node.name} for node in nodes]
+
+
+def hosts(run: Run, group: str) -> list[Node]:
+    """Enough of those hosts to put steps on them, even if they have since been deleted."""
+    return [Node(**host) for host in run.scope.get(group, [])]
 
 
 class Workflow(Generic[P]):
@@ -65,6 +76,8 @@ class Workflow(Generic[P]):
     needs_cluster: ClassVar[bool] = True
     uses_api: ClassVar[bool] = True  # so its cluster, if it has one, must have been adopted
     locks_cluster: ClassVar[bool] = False
+    # Of the request's nodes: a run for each; exactly one; one run for all; or they only name the cluster.
+    takes: ClassVar[Literal["each", "one", "all", "none"]] = "each"
 
     def __init_subclass__(cls) -> None:
         WORKFLOWS[cls.name] = cls()
@@ -72,6 +85,16 @@ class Workflow(Generic[P]):
     def complete(self, params: P, node: Node, cluster: Cluster | None) -> P:
         """Fill in the node's defaults when the run is asked for, or raise a Refusal."""
         return params
+
+    def scope(self, params: P, nodes: list[Node], cluster: Cluster | None) -> Scope:
+        """What `steps` needs of the inventory, which may change later; or raise a Refusal.
+
+        The hosts under "nodes" are locked when the run is asked for, and all others with the cluster.
+        """
+        return {}
+
+    def needs_cluster_lock(self, params: P) -> bool:
+        return self.locks_cluster
 
     def steps(self, params: P, run: Run) -> Sequence[Step[Any]]:
         """Must give the same list for the same run, on every worker."""
@@ -100,12 +123,9 @@ class Workflow(Generic[P]):
 
     def steps_of(self, run: Run) -> list[Step[Any]]:
         """The workflow's steps, or those that roll them back, behind the engine's guards."""
-        steps = (
-            self.rollback(run.rollback_of).steps
-            if run.rollback_of
-            else list(self.steps(self.parse(run.params), run))
-        )
-        lock = [LockCluster()] if self.locks_cluster else []
+        params = self.parse(run.params)
+        steps = self.rollback(run.rollback_of).steps if run.rollback_of else list(self.steps(params, run))
+        lock = [LockCluster()] if self.needs_cluster_lock(params) else []
         return [*lock, *([PlanStillHolds(steps)] if run.from_plan_id else []), *steps]
 
     def rollback(self, run: Run) -> Rollback:
