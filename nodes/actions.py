@@ -1,4 +1,4 @@
-"""Every change to the inventory. Each one checks permission and writes its audit event with it."""
+"""Every change to the inventory, and every secret that leaves it. Each is authorized and audited here."""
 
 from typing import Any, TypeVar
 
@@ -10,8 +10,8 @@ from controlplane.accounts.models import Role
 from controlplane.audit.events import auditable, record
 from controlplane.errors import Conflict, Refusal
 from controlplane.validation import validate
-from nodes import ssh_keys
-from nodes.models import Credential, Named, Node, SshEndpoint
+from nodes import kubeconfig, ssh_keys
+from nodes.models import Cluster, Credential, Named, Node, SshEndpoint
 from nodes.signals import about_to_change
 
 Item = TypeVar("Item", bound=Named)
@@ -62,6 +62,16 @@ def accept_host_key(endpoint: SshEndpoint, fingerprint: str, *, actor: Actor) ->
         )
     fields = {"host_key": endpoint.offered_host_key, "offered_host_key": ""}
     write(endpoint, fields, actor=actor, verb="accept-host-key")
+
+
+@transaction.atomic
+def download_kubeconfig(cluster: Cluster, *, actor: Actor) -> str:
+    authorize(actor, Role.ADMIN)
+    text = kubeconfig.text_of(cluster)
+    if text is None:
+        raise Conflict(f"{cluster} has no kubeconfig yet.", "Run `create-cluster` or `adopt` first.")
+    record(actor, "cluster.download-kubeconfig", cluster)
+    return text
 
 
 def write(item: Item, fields: dict[str, Any], *, actor: Actor, verb: str = "") -> Item:
@@ -122,3 +132,7 @@ def _keep_identity(node: Node, fields: dict[str, Any]) -> None:
         for name in ("cluster", "kubernetes_name", "role"):
             if fields.get(name, getattr(node, name)) != getattr(node, name):
                 raise Conflict(f"{node} is a member of {node.cluster}.", "Reset it first.", field=name)
+    moves = node.cluster_id and fields.get("cluster", node.cluster) != node.cluster
+    if moves and node.etcd_members.filter(cluster=node.cluster_id).exists():
+        cause = f"{node} holds an etcd member of {node.cluster}."
+        raise Conflict(cause, "Run `etcd-remove` first.", field="cluster")

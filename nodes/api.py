@@ -1,17 +1,21 @@
 from typing import Any
 
+from django.db.models import Prefetch
+from django.http import HttpResponse
 from drf_spectacular.utils import extend_schema
 from rest_framework import serializers, viewsets
 from rest_framework.decorators import action
+from rest_framework.renderers import BaseRenderer
 from rest_framework.request import Request
 from rest_framework.response import Response
 
 from controlplane.accounts.actor import Actor
 from controlplane.api.serializers import Strict, by_name
-from nodes import actions
-from nodes.models import Cluster, Credential, EtcdMember, JumpHost, Node
+from nodes import actions, kubeconfig
+from nodes.models import Cluster, Credential, EtcdCluster, EtcdMember, JumpHost, Node
 
 SECRET = {"write_only": True, "trim_whitespace": False}
+MEMBERS = EtcdMember.objects.select_related("node").order_by("name", "member_id")
 
 
 class CredentialSerializer(Strict, serializers.ModelSerializer[Credential]):
@@ -61,7 +65,30 @@ class EtcdMemberSerializer(serializers.ModelSerializer[EtcdMember]):
         exclude = ["id", "cluster"]
 
 
+class ApiServerSerializer(serializers.Serializer[Any]):
+    node = serializers.CharField()
+    endpoints = serializers.ListField(child=serializers.CharField(), help_text="Empty if its host is silent.")
+    members = serializers.ListField(child=serializers.CharField(), help_text="The ids behind its endpoints.")
+
+
+class EtcdSerializer(serializers.ModelSerializer[EtcdCluster]):
+    voters = serializers.IntegerField(source="quorum.voters", help_text="Members that are not learners.")
+    healthy = serializers.IntegerField(source="quorum.healthy", help_text="Voters that are healthy.")
+    quorum = serializers.IntegerField(source="quorum.needed", help_text="Healthy voters that it needs.")
+    failures_tolerated = serializers.IntegerField(source="quorum.failures_tolerated")
+    api_servers = ApiServerSerializer(many=True)
+    findings = serializers.ListField(child=serializers.CharField(), help_text="What needs a person.")
+
+    class Meta:
+        model = EtcdCluster
+        fields = [
+            *("layout", "virtual_ip", "voters", "healthy", "quorum", "failures_tolerated"),
+            *("api_servers", "findings", "seen_at"),
+        ]
+
+
 class ClusterSerializer(Strict, serializers.ModelSerializer[Cluster]):
+    etcd = EtcdSerializer(read_only=True, allow_null=True)
     etcd_members = EtcdMemberSerializer(many=True, read_only=True)
 
     class Meta:
@@ -71,6 +98,13 @@ class ClusterSerializer(Strict, serializers.ModelSerializer[Cluster]):
 
 class AcceptHostKeySerializer(Strict):
     fingerprint = serializers.CharField(help_text="Of the new key, as `ssh-keygen -l` prints it.")
+
+
+class AnyMediaType(BaseRenderer):
+    """For a view that makes its own answer, whatever the client says that it accepts."""
+
+    media_type = "*/*"
+    format = "file"
 
 
 class InventoryViewSet(viewsets.ModelViewSet[Any]):
@@ -125,7 +159,19 @@ class NodeViewSet(EndpointViewSet):
 
 
 class ClusterViewSet(InventoryViewSet):
-    """Kubernetes clusters. `adopt` fills one in."""
+    """Kubernetes clusters. `create-cluster` or `adopt` fills one in."""
 
-    queryset = Cluster.objects.prefetch_related("etcd_members__node").defer("admin_certificate")
+    queryset = (
+        Cluster.objects.select_related("etcd")
+        .prefetch_related(Prefetch("etcd_members", MEMBERS))
+        .defer("admin_certificate")
+    )
     serializer_class = ClusterSerializer
+
+    @extend_schema(responses={(200, kubeconfig.MEDIA_TYPE): str})
+    # Without HEAD, which would be audited as a download.
+    @action(detail=True, url_path="kubeconfig", renderer_classes=[AnyMediaType], http_method_names=["get"])
+    def download_kubeconfig(self, request: Request, name: str) -> HttpResponse:
+        """The admin's kubeconfig. It needs the admin role, and every download is audited."""
+        cluster = self.get_object()
+        return kubeconfig.attachment(cluster, actions.download_kubeconfig(cluster, actor=Actor.of(request)))

@@ -10,7 +10,7 @@ from django.template.loader import render_to_string
 from controlplane.accounts.actor import Actor, authorize
 from controlplane.accounts.models import Role
 from controlplane.api.problems import problem
-from controlplane.errors import Forbidden
+from controlplane.errors import Forbidden, Refusal
 
 View = Callable[..., HttpResponse]
 
@@ -24,12 +24,16 @@ def needs(role: Role) -> Callable[[View], View]:
             try:
                 authorize(Actor.of(request), role)
             except Forbidden as refusal:
-                return _answer(request, 403, "Not allowed", refusal.cause, refusal.remedy)
+                return refused(request, refusal, "Not allowed")
             return view(request, **arguments)
 
         return guarded
 
     return decorate
+
+
+def refused(request: HttpRequest, refusal: Refusal, title: str) -> HttpResponse:
+    return _answer(request, refusal.status, title, refusal.cause, refusal.remedy)
 
 
 def bad_request(request: HttpRequest, exception: Exception) -> HttpResponse:

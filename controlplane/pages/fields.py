@@ -29,6 +29,17 @@ class SecretField(forms.CharField):
         super().__init__(widget=widget, strip=False, required=False, **options)
 
 
+class DocumentField(forms.CharField):
+    """Text whose lines and indentation matter."""
+
+    def __init__(self, *, placeholder: str = "", **options: Any) -> None:
+        super().__init__(widget=CodeArea(rows=8, placeholder=placeholder), strip=False, **options)
+
+    def to_python(self, value: Any) -> str:
+        text = (super().to_python(value) or "").replace("\r\n", "\n")  # as browsers end lines
+        return text if text.strip() else ""
+
+
 class LinesField(forms.Field):
     """A list, one entry per line."""
 

@@ -2,12 +2,13 @@
 
 import json
 import re
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from django import template
 from django.urls import reverse
 from django.utils import timezone
 from django.utils.html import format_html, format_html_join
+from django.utils.text import capfirst
 
 from controlplane.accounts.models import Role, User
 from controlplane.audit.models import AuditEvent
@@ -15,6 +16,7 @@ from controlplane.audit.models import AuditEvent
 register = template.Library()
 NOTHING = "—"
 UNITS = ((86400, "d"), (3600, "h"), (60, "min"))
+SOON = timedelta(days=30)
 
 
 @register.simple_tag(takes_context=True)
@@ -38,6 +40,12 @@ def prose(text: object) -> str:
 
 
 @register.filter
+def capital(text: object) -> str:
+    """As `capfirst`, but etcd keeps its spelling."""
+    return str(text) if str(text).startswith("etcd") else capfirst(str(text)) or ""
+
+
+@register.filter
 def shown(value: object) -> str:
     if value is None or value in ("", [], {}):
         return NOTHING
@@ -48,6 +56,11 @@ def shown(value: object) -> str:
     if isinstance(value, dict):
         return ", ".join(f"{k}={v if isinstance(v, str) else json.dumps(v)}" for k, v in value.items())
     return str(value)
+
+
+@register.filter
+def is_document(value: object) -> bool:
+    return isinstance(value, str) and "\n" in value
 
 
 @register.filter
@@ -75,6 +88,18 @@ def ago(time: datetime | None) -> str:
     seconds = (timezone.now() - time).total_seconds()
     words = next((f"{seconds // size:.0f} {unit} ago" for size, unit in UNITS if seconds >= size), "just now")
     return format_html('<time datetime="{}" title="{}">{}</time>', time.isoformat(), _exactly(time), words)
+
+
+@register.filter
+def expiry(time: datetime | None) -> str:
+    """The day, with a warning once it is near."""
+    if time is None:
+        return NOTHING
+    left = time - timezone.now()
+    day = format_html('<time datetime="{}">{}</time>', time.isoformat(), f"{timezone.localtime(time):%F}")
+    if left <= timedelta():
+        return format_html('{} <span class="tag bad">expired</span>', day)
+    return format_html('{} <span class="tag warn">in {} d</span>', day, left.days) if left < SOON else day
 
 
 @register.filter

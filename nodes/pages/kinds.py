@@ -73,12 +73,16 @@ JUMP_HOST = Kind(
 )
 CLUSTER = Kind(
     "cluster",
-    Cluster.objects.defer("admin_certificate").annotate(
-        node_count=Count("nodes"), ready_count=Count("nodes", filter=Q(nodes__ready=True))
+    Cluster.objects.select_related("etcd")
+    .prefetch_related("etcd_members")
+    .defer("admin_certificate")
+    .annotate(
+        node_count=Count("nodes", filter=Q(nodes__role__in=[NodeRole.WORKER, NodeRole.CONTROL_PLANE])),
+        ready_count=Count("nodes", filter=Q(nodes__ready=True)),
     ),
     forms.ClusterForm,
     ByName,
-    "Kubernetes clusters. Their settings are their nodes' defaults, and `adopt` discovers the rest.",
+    "Kubernetes clusters. Their settings are their nodes' defaults, and runs discover the rest.",
 )
 NODE = Kind(
     "node",

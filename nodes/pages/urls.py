@@ -5,7 +5,7 @@ from django.urls import URLResolver, include, path, re_path
 from controlplane.pages.errors import View
 from nodes.models import SshEndpoint
 from nodes.pages import views
-from nodes.pages.kinds import CREDENTIAL, JUMP_HOST, Kind
+from nodes.pages.kinds import CLUSTER, CREDENTIAL, JUMP_HOST, Kind
 
 NAME = r"^(?P<name>[A-Za-z0-9][A-Za-z0-9._-]*)/"
 
@@ -21,6 +21,8 @@ def routes(kind: Kind, show: View, index: View | None = None) -> URLResolver:
     ]
     if issubclass(kind.rows.model, SshEndpoint):
         patterns.append(re_path(f"{NAME}host-key/$", views.accept_host_key, of_kind, name="host-key"))
+    if kind is CLUSTER:
+        patterns.append(re_path(f"{NAME}kubeconfig/$", views.download_kubeconfig, name="kubeconfig"))
     return path(f"{kind.slug}s/", include((patterns, kind.slug)))
 
 

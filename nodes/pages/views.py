@@ -2,18 +2,19 @@ from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.debug import sensitive_post_parameters
-from django.views.decorators.http import require_safe
+from django.views.decorators.http import require_POST, require_safe
 
 from controlplane.accounts.actor import Actor
 from controlplane.accounts.models import Role
 from controlplane.audit.views import history_of
-from controlplane.pages.errors import needs
+from controlplane.errors import Refusal
+from controlplane.pages.errors import needs, refused
 from controlplane.pages.forms import PageForm, render_form
 from controlplane.pages.lists import listing, page_of
-from nodes import actions
+from nodes import actions, kubeconfig
 from nodes.models import Named
 from nodes.pages.forms import HostKeyForm
-from nodes.pages.kinds import CREDENTIAL, JUMP_HOST, NODE, Kind
+from nodes.pages.kinds import CLUSTER, CREDENTIAL, JUMP_HOST, NODE, Kind
 
 
 def render_list(request: HttpRequest, kind: Kind, **context: object) -> HttpResponse:
@@ -84,3 +85,13 @@ def accept_host_key(request: HttpRequest, kind: Kind, name: str) -> HttpResponse
             messages.success(request, f"Accepted the new host key of {item}.")
             return redirect(back)
     return render_form(request, "inventory/host_key.html", form, kind=kind, item=item, back=back)
+
+
+@require_POST
+@needs(Role.ADMIN)
+def download_kubeconfig(request: HttpRequest, name: str) -> HttpResponse:
+    cluster = CLUSTER.find(name)
+    try:
+        return kubeconfig.attachment(cluster, actions.download_kubeconfig(cluster, actor=Actor.of(request)))
+    except Refusal as refusal:
+        return refused(request, refusal, "No kubeconfig")

@@ -8,13 +8,14 @@ from django.http import HttpRequest
 from controlplane.pages.fields import MomentField
 from controlplane.pages.forms import PageForm
 from nodes.models import Cluster
-from provisioning.pages import offers, schema_fields
+from provisioning.pages import initial, offers, schema_fields
+from provisioning.pages.offers import PARAM
 from provisioning.run_requests import MAX_NODES, RunRequest
 from provisioning.workflows.base import Params, Workflow
 
-PARAM = "params."  # as a Refusal names a parameter
 PARAMS_IN_VIEW = 3  # a workflow declares its most used parameters first
 BATCH = ("selector", "parallelism", "first", "max_failures", "per_pool")
+ONLY_FOR_EACH = (*BATCH, "defer_until")
 EMPTY = forms.Field.empty_values
 
 
@@ -50,24 +51,41 @@ class StartForm(ScheduleForm):
     max_failures = _count("Failure limit", "Start no more nodes once this many have failed.")
     per_pool = _count("Nodes of one pool at a time", "By default there is no limit.")
 
-    def __init__(self, request: HttpRequest, workflow: Workflow[Any], initial: dict[str, Any]) -> None:
-        super().__init__(request, initial=initial)
+    def __init__(self, request: HttpRequest, workflow: Workflow[Any]) -> None:
+        super().__init__(request)
         self.workflow, self.plans = workflow, workflow.name not in offers.WITHOUT_PLAN
-        self._offer_clusters()
         params = schema_fields.fields_for(workflow.schema())
         self.fields |= {PARAM + name: field for name, field in params.items()}
+        self.initial = initial.values_for(self.fields, request.GET)
+        self._offer_clusters()
+        self._fit_to_workflow()
         in_view = [name for name in params if name not in Params.model_fields][:PARAMS_IN_VIEW]
         rare = [PARAM + name for name in params if name not in in_view and not params[name].required]
         self.folded = {"More parameters": rare, "Batch": BATCH, "Schedule": list(ScheduleForm.base_fields)}
-        if self.plans:
-            for name in ScheduleForm.base_fields:
-                del self.fields[name]
+
+    def _fit_to_workflow(self) -> None:
+        takes = self.workflow.takes
+        unused = [*(ScheduleForm.base_fields if self.plans else ())]
+        if takes != "each":
+            unused += ONLY_FOR_EACH
+            self.fields["nodes"].required = True
+        if takes == "one":
+            self.fields["nodes"].label, self.fields["nodes"].help_text = "Node", "Its name in the inventory."
+        elif takes == "none":
+            unused.append("nodes")
+        for name in unused:
+            self.fields.pop(name, None)
 
     def _offer_clusters(self) -> None:
         field = self.fields["cluster"]
         assert isinstance(field, forms.ChoiceField)
-        names = Cluster.objects.order_by("name").values_list("name", flat=True)
-        field.choices = [("", "The node's own"), *((name, name) for name in names)]
+        names = list(Cluster.objects.order_by("name").values_list("name", flat=True))
+        field.required = self.workflow.takes == "none"
+        blank = "Choose…" if field.required else "The node's own"
+        field.choices = [("", blank), *((name, name) for name in names)]
+        if field.required:  # the form has no nodes, so those of the link can only name the cluster
+            of_nodes = Cluster.objects.filter(nodes__name__in=self.initial.get("nodes", "").split()[:1])
+            names = list(of_nodes.values_list("name", flat=True)) or names
         if not self.workflow.needs_cluster:
             field.help_text = "Optional. For a node that has none, `adopt` makes one."
         elif len(names) == 1:

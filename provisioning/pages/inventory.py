@@ -1,20 +1,27 @@
 """The pages of nodes and clusters, which show runs beside the inventory."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
+from django.db.models import F, Prefetch, prefetch_related_objects
 from django.http import HttpRequest, HttpResponse
 from django.views.decorators.http import require_safe
 
+from controlplane.accounts.models import Role, User
 from controlplane.pages.lists import page_of
-from nodes.models import Node, NodeState
+from nodes.models import Cluster, EtcdMember, Node, NodeRole, NodeState
+from nodes.pages import etcd_drawing
 from nodes.pages.kinds import CLUSTER, NODE
 from nodes.pages.views import render_item, render_list
 from provisioning.engine import locks
 from provisioning.pages import offers
-from provisioning.pages.queries import listed_runs
+from provisioning.pages.queries import listed_runs, on_node
 from provisioning.remote import pki
 
 RECENT = 10
+MEMBERS = EtcdMember.objects.select_related("node").order_by(
+    F("node__name").asc(nulls_last=True), "name", "member_id"
+)
 FACT_LABELS = {"os": "OS", "cpus": "CPUs", "memory_mib": "Memory (MiB)"}
 
 
@@ -28,7 +35,7 @@ class Comparison:
 
 @require_safe
 def nodes(request: HttpRequest) -> HttpResponse:
-    return render_list(request, NODE, workflows=offers.all_workflows())
+    return render_list(request, NODE, workflows=offers.for_many_nodes())
 
 
 @require_safe
@@ -38,15 +45,17 @@ def node(request: HttpRequest, name: str) -> HttpResponse:
         (FACT_LABELS.get(key) or key.replace("_id", " ID").replace("_", " "), value)
         for key, value in item.facts.items()
     ]
+    members = list(item.etcd_members.select_related("cluster__etcd").defer("cluster__admin_certificate"))
     return render_item(
         request,
         NODE,
         item,
-        workflows=offers.fitting(item),
+        offers=_if_allowed(request, offers.for_node(item, members)),
+        members=[(one, _if_allowed(request, offers.for_member(one))) for one in members],
         busy_with=locks.holder(item),
         comparisons=_comparisons(item),
         facts=facts,
-        runs=listed_runs().filter(node=item)[:RECENT],
+        runs=on_node(listed_runs(), name)[:RECENT],
     )
 
 
@@ -59,9 +68,29 @@ def cluster(request: HttpRequest, name: str) -> HttpResponse:
         item,
         ca_hashes=pki.ca_hashes(item.ca_certificate) if item.ca_certificate else [],
         page=page_of(request, NODE.rows.filter(cluster=item).order_by("name")),
-        members=item.etcd_members.select_related("node").order_by("name"),
         runs=listed_runs().filter(cluster=item, parent=None)[:RECENT],
+        offers=_if_allowed(request, offers.for_cluster(item)),
+        **_about_etcd(request, item),
     )
+
+
+def _about_etcd(request: HttpRequest, cluster: Cluster) -> dict[str, object]:
+    prefetch_related_objects([cluster], Prefetch("etcd_members", MEMBERS))
+    etcd, members = getattr(cluster, "etcd", None), list(cluster.etcd_members.all())
+    snapshots = cluster.snapshots.defer("key").order_by("-id")
+    return {
+        "etcd": etcd,
+        "quorum": etcd and etcd.quorum,
+        "drawing": etcd_drawing.draw(etcd, members),
+        "etcd_offers": _if_allowed(request, offers.for_etcd(cluster)),
+        "members": [(one, _if_allowed(request, offers.for_member(one))) for one in members],
+        "snapshots": [(one, _if_allowed(request, offers.for_snapshot(one))) for one in snapshots],
+    }
+
+
+def _if_allowed(request: HttpRequest, offered: Iterable[offers.Offer]) -> list[offers.Offer]:
+    assert isinstance(request.user, User)
+    return list(offered) if request.user.has_role(Role.OPERATOR) else []
 
 
 def _comparisons(node: Node) -> list[Comparison]:
@@ -69,9 +98,13 @@ def _comparisons(node: Node) -> list[Comparison]:
     version, kubelet = node.cluster.version if node.cluster else "", node.facts.get("kubelet", "")
     addresses = node.facts.get("addresses", [])
     lacks_ip = bool(node.node_ip and addresses) and not set(node.node_ip.split(",")) <= set(addresses)
+    node_ip = Comparison("Node IP", node.node_ip or "automatic", addresses, lacks_ip)
+    if node.role == NodeRole.ETCD:  # in its cluster, but not meant to be a Node
+        wanted, holds_one = node.cluster is not None, node.etcd_members.exists()
+        return [Comparison("etcd member", wanted, holds_one, wanted != holds_one), node_ip]
     return [
         Comparison("State", state, node.state, node.state not in (state, NodeState.UNKNOWN)),
         Comparison("Ready", True if node.cluster else None, node.ready, node.ready is False),
         Comparison("Version", version, kubelet, bool(version and kubelet) and version != kubelet),
-        Comparison("Node IP", node.node_ip or "automatic", addresses, lacks_ip),
+        node_ip,
     ]

@@ -1,32 +1,105 @@
 """Which workflows a page suggests. This is only advice: a workflow's preflight decides."""
 
-from collections.abc import Callable
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any
+from urllib.parse import urlencode
 
-from nodes.models import JOINED, Node, NodeRole, NodeState
+from django.urls import reverse
+
+from nodes.models import JOINED, Cluster, EtcdMember, Layout, Node, NodeRole, NodeState
+from provisioning.snapshots.models import Snapshot
 from provisioning.workflows import WORKFLOWS
 from provisioning.workflows.base import Workflow
 
-WITHOUT_PLAN = {"probe"}
+PARAM = "params."  # as a Refusal names a parameter
+WITHOUT_PLAN = {"probe", "etcd-health"}
+LIFE = ("adopt", "create-cluster", "join", "convert", "revert", "reset", "probe")
+CONTROL_PLANE = NodeRole.CONTROL_PLANE
 
 
-def _is_worker(node: Node) -> bool:
-    return node.role == NodeRole.WORKER
+@dataclass(frozen=True)
+class Offer:
+    """A link to a workflow's form, with what the page knows filled in."""
+
+    label: str
+    url: str
+    about: str
 
 
-# In the order of a node's life. A workflow that is not listed fits every node.
-FITS: dict[str, Callable[[Node], bool]] = {
-    "adopt": lambda node: not _is_worker(node) or (node.cluster is None and node.state in JOINED),
-    "join": lambda node: _is_worker(node) and node.state not in JOINED,
-    "convert": lambda node: node.is_member and node.state == NodeState.PLAIN,
-    "revert": lambda node: node.is_member and node.state != NodeState.PLAIN,
-    "reset": lambda node: _is_worker(node) and node.cluster is not None,
-}
+def _offer(label: str, workflow: str, subject: Node | Cluster, **params: str) -> Offer:
+    query = {"workflow": workflow, "nodes" if isinstance(subject, Node) else "cluster": subject.name}
+    query |= {PARAM + name: value for name, value in params.items()}
+    about = WORKFLOWS[workflow].description if workflow in WORKFLOWS else ""
+    return Offer(label, f"{reverse('run-new')}?{urlencode(query)}", about)
 
 
 def all_workflows() -> list[Workflow[Any]]:
-    return [WORKFLOWS[name] for name in dict.fromkeys([*FITS, *sorted(WORKFLOWS)])]
+    return [WORKFLOWS[name] for name in dict.fromkeys([*LIFE, *sorted(WORKFLOWS)]) if name in WORKFLOWS]
 
 
-def fitting(node: Node) -> list[Workflow[Any]]:
-    return [one for one in all_workflows() if one.name not in FITS or FITS[one.name](node)]
+def for_many_nodes() -> list[Workflow[Any]]:
+    return [one for one in all_workflows() if one.takes in ("each", "all")]
+
+
+def layout_of(cluster: Cluster | None) -> str:
+    return cluster.etcd.layout if cluster and hasattr(cluster, "etcd") else ""
+
+
+def for_node(node: Node, members: Sequence[EtcdMember]) -> Iterator[Offer]:
+    """The likeliest comes first."""
+    layout, is_joined = layout_of(node.cluster), node.state in JOINED
+    role = {"role": CONTROL_PLANE} if node.role == CONTROL_PLANE else {}
+    if node.role == NodeRole.ETCD:
+        if members and layout == Layout.COLOCATED:
+            yield _offer("Join as control plane", "join", node, role=CONTROL_PLANE)
+    else:
+        may_be_unknown = node.role == CONTROL_PLANE and node.state != NodeState.BARE
+        if may_be_unknown or (node.cluster is None and is_joined):
+            yield _offer("Adopt", "adopt", node)
+        if not is_joined:
+            yield _offer("Join", "join", node, **role)
+        if node.is_member:
+            workflow = "convert" if node.state == NodeState.PLAIN else "revert"
+            yield _offer(workflow.capitalize(), workflow, node)
+        if node.cluster:
+            yield _offer("Reset", "reset", node, **role)
+    if not members and (node.role == NodeRole.ETCD or (role and layout == Layout.COLOCATED)):
+        yield _offer("Add to etcd", "etcd-add", node)
+    if not (is_joined or members or (node.cluster and node.cluster.endpoint) or node.role == NodeRole.ETCD):
+        yield _offer("Create a cluster", "create-cluster", node)
+    # A workflow that this module does not know fits every node.
+    for other in all_workflows():
+        if other.takes == "each" and (other.name == "probe" or other.name not in LIFE):
+            yield _offer(other.name.capitalize(), other.name, node)
+
+
+def for_cluster(cluster: Cluster) -> list[Offer]:
+    if not cluster.endpoint:
+        return [_offer("Create the cluster", "create-cluster", cluster), _offer("Adopt", "adopt", cluster)]
+    return [
+        _offer("Join a worker", "join", cluster),
+        _offer("Join a control plane", "join", cluster, role=CONTROL_PLANE),
+    ]
+
+
+def for_etcd(cluster: Cluster) -> Iterator[Offer]:
+    yield _offer("Check health", "etcd-health", cluster)
+    yield _offer("Take a snapshot", "etcd-snapshot", cluster)
+    if layout_of(cluster) not in ("", Layout.STACKED):
+        yield _offer("Add a member", "etcd-add", cluster)
+
+
+def for_member(member: EtcdMember) -> Iterator[Offer]:
+    cluster = member.cluster
+    if not (layout := layout_of(cluster)):
+        return
+    yield _offer("Replace", "etcd-replace", cluster, member=member.member_id)
+    if layout == Layout.STACKED and member.node:  # it goes with its control plane
+        yield _offer("Reset", "reset", member.node, role=CONTROL_PLANE)
+    else:
+        yield _offer("Remove", "etcd-remove", cluster, member=member.member_id)
+
+
+def for_snapshot(snapshot: Snapshot) -> list[Offer]:
+    return [_offer("Restore", "etcd-restore", snapshot.cluster, snapshot=snapshot.name)]

@@ -1,6 +1,7 @@
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 
-from provisioning.engine.models import Run
+from nodes.models import Node
+from provisioning.engine.models import Run, RunStep
 
 
 def listed_runs() -> QuerySet[Run]:
@@ -11,3 +12,15 @@ def listed_runs() -> QuerySet[Run]:
 def family(run: Run) -> QuerySet[Run]:
     """The runs that have steps: a batch's children, or the run itself."""
     return (run.children.all() if run.is_batch else Run.objects.filter(pk=run.pk)).order_by("id")
+
+
+def on_node(runs: QuerySet[Run], name: str) -> QuerySet[Run]:
+    """Its own runs, and those of a whole cluster or of another node that have steps on it."""
+    return runs.filter(Q(node__name=name) | Q(pk__in=RunStep.objects.filter(node__name=name).values("run")))
+
+
+def hosts_of(run: Run) -> list[tuple[str, bool]]:
+    """The nodes of a run over several: each one's name now, and whether the inventory still has it."""
+    noted = {host["id"]: host["name"] for host in run.scope.get("nodes", [])}
+    known = dict(Node.objects.filter(pk__in=noted).values_list("pk", "name"))
+    return [(known.get(pk, name), pk in known) for pk, name in noted.items()]

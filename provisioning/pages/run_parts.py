@@ -19,9 +19,9 @@ from controlplane.pages.lists import page_of
 from provisioning import health, run_log
 from provisioning.actions import STOPPED
 from provisioning.engine.models import Attempt, Run, RunState, RunStep, StepState
-from provisioning.engine.step import Needed
+from provisioning.engine.step import Done, Needed
 from provisioning.pages import diffs
-from provisioning.pages.queries import family
+from provisioning.pages.queries import family, hosts_of
 
 ACTIVE = (StepState.RUNNING, StepState.WAITING)
 MAX_WARNINGS = 20
@@ -90,12 +90,13 @@ class RunPage:
 
     def _step(self, row: RunStep) -> StepView:
         attempts = list(row.attempts.all())
-        is_open = row.state == StepState.FAILED or (
-            bool(row.diff or row.warning) if self.run.plan else row.state in ACTIVE
-        )
+        is_report = row.verdict == Done.name and bool(row.diff)  # of what it found, such as the quorum
+        has_news = bool(row.diff or row.warning) if self.run.plan else row.state in ACTIVE
+        is_open = row.state == StepState.FAILED or is_report or has_news
         context = {
             "step": row,
             "is_open": is_open,
+            "is_report": is_report,
             "attempts": attempts,
             "last": attempts[-1] if attempts else None,
             "problems": [problem for problem in self.run.problems if problem["step"] == row.name],
@@ -116,6 +117,7 @@ class RunPage:
         warnings = steps.exclude(warning="").order_by("warning").values_list("warning", flat=True).distinct()
         changes = list(needed.annotate(nodes=Count("id"), at=Min("id")).order_by("at")) if run.plan else []
         return {
+            "hosts": [] if run.node_id else hosts_of(run),
             "waiting_for": health.waiting_for(run),
             "warnings": [*run.notes, *warnings[:MAX_WARNINGS]],
             "failed_steps": [row for row in rows if row.state == StepState.FAILED],

@@ -18,7 +18,7 @@ from controlplane.pages.errors import needs
 from controlplane.pages.lists import listing
 from provisioning import actions
 from provisioning.engine.models import Run, RunState
-from provisioning.pages.queries import listed_runs
+from provisioning.pages.queries import listed_runs, on_node
 from provisioning.pages.run_parts import RunPage
 from provisioning.workflows import WORKFLOWS
 
@@ -32,7 +32,7 @@ STEERING: dict[str, Callable[..., Run | None]] = {
 
 
 class RunFilters(filters.FilterSet):
-    node = filters.CharFilter("node__name", label="Node")
+    node = filters.CharFilter(label="Node", method=lambda runs, _, name: on_node(runs, name))
     cluster = filters.CharFilter("cluster__name", label="Cluster")
     workflow = filters.ChoiceFilter(
         label="Workflow", choices=lambda: [(name, name) for name in sorted(WORKFLOWS)], empty_label="Any"

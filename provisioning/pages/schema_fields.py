@@ -4,7 +4,8 @@ from typing import Any
 
 from django import forms
 
-from controlplane.pages.fields import CodeArea, LinesField, PairsField
+from controlplane.pages.fields import CodeArea, DocumentField, LinesField, PairsField
+from controlplane.templatetags.pages import capital
 
 Schema = dict[str, Any]
 
@@ -28,7 +29,7 @@ def _field(name: str, declared: Schema, *, required: bool) -> forms.Field:
     words = name.replace("_", " ")
     title = declared.get("title", words.title())
     options: dict[str, Any] = {
-        "label": words.capitalize() if title == words.title() else title,  # pydantic's own are in Title Case
+        "label": capital(words) if title == words.title() else title,  # pydantic's own are in Title Case
         "help_text": declared.get("description", ""),
         "initial": declared.get("default"),
         "required": required,
@@ -47,6 +48,8 @@ def _field(name: str, declared: Schema, *, required: bool) -> forms.Field:
             return forms.IntegerField(**limits, **options)
         case "number":
             return forms.FloatField(**limits, **options)
+        case "string" if declared.get("format") == "yaml":
+            return DocumentField(placeholder="YAML", max_length=declared.get("maxLength"), **options)
         case "string":
             return forms.CharField(max_length=declared.get("maxLength"), **options)
         case "array" if _is_text(declared.get("items")):

@@ -8,10 +8,10 @@ from django.urls import resolve, reverse
 from controlplane.accounts.actions import add_user
 from controlplane.accounts.models import Role
 from controlplane.audit.models import AuditEvent
-from nodes.models import Cluster, Credential, EtcdMember, JumpHost, Node
+from nodes.models import Cluster, Credential, EtcdCluster, EtcdMember, JumpHost, Node
 from provisioning.engine.models import Run
 from provisioning.workflows import WORKFLOWS
-from tests.browser import samples
+from tests.browser import etcd_samples, samples
 from tests.browser.samples import HOSTILE
 
 ITEMS = {"credential": "ops", "jump-host": "bastion", "cluster": "prod", "node": "web1"}
@@ -32,7 +32,7 @@ class Site:
         batch.children.update(subject=HOSTILE, waiting_for=HOSTILE)
         facts = {"hostname": HOSTILE, "kubelet": HOSTILE, "addresses": [HOSTILE]}
         Node.objects.update(facts=facts, labels={"items": HOSTILE}, offered_host_key=samples.host_key())
-        EtcdMember.objects.update(name=HOSTILE)
+        self._add_etcd(Cluster.objects.get())
 
         self.reads = ["/", *LISTS, "/tokens/", *(f"/{kind}s/{name}/" for kind, name in ITEMS.items())]
         self.reads += [f"/runs/{run.pk}/" for run in (failed, plan, batch)]
@@ -43,7 +43,24 @@ class Site:
         for kind, name in ITEMS.items():
             self.forms += [f"/{kind}s/-/add/", f"/{kind}s/{name}/edit/", f"/{kind}s/{name}/delete/"]
         self.buttons = [f"/runs/{batch.pk}/{verb}/" for verb in ("cancel", "pause", "resume", "rollback")]
+        self.buttons += ["/clusters/prod/kubeconfig/"]
         self.all = [*self.reads, *self.polls, *self.forms, *self.buttons, "/sign-out/"]
+
+    def _add_etcd(self, cluster):
+        lists = dict.fromkeys(("peer_urls", "client_urls", "alarms", "at_risk"), (HOSTILE, "https://["))
+        texts = {"name": HOSTILE, "version": HOSTILE[:32], "setup": {"unit": HOSTILE, "data_dir": HOSTILE}}
+        cluster.etcd_members.create(member_id="2f", healthy=True, node=Node.objects.get(name="web1"))
+        EtcdMember.objects.update(**lists, **texts)
+        servers = [{"node": HOSTILE, "endpoints": [HOSTILE], "members": ["1f", "2f", "gone"]}]
+        EtcdCluster.objects.create(
+            cluster=cluster,
+            layout="external",
+            virtual_ip=HOSTILE[:45],
+            api_servers=servers,
+            findings=[HOSTILE],
+        )
+        etcd_samples.snapshot(cluster, "prod-1", etcd_version=HOSTILE[:32])
+        Cluster.objects.update(ca_certificate="a CA")
 
 
 @pytest.fixture
@@ -114,11 +131,14 @@ def test_lists_take_the_same_queries_however_long_they_are(signed_in, site, inve
     Node.objects.update(cluster=inventory.cluster)
     few = queries()
     for n in range(55):
-        samples.add(Node, f"n{n:02}", cluster=inventory.cluster, via=inventory.bastion, **inventory.route)
+        node = samples.add(
+            Node, f"n{n:02}", cluster=inventory.cluster, via=inventory.bastion, **inventory.route
+        )
         samples.add(JumpHost, f"j{n}", via=inventory.bastion, **inventory.route)
         samples.add(Credential, f"c{n}", username="ops", password="x")
-        samples.add(Cluster, f"k{n}")
-        samples.start("probe", f"n{n:02}")
+        EtcdCluster.objects.create(cluster=samples.add(Cluster, f"k{n}"), layout="stacked")
+        inventory.cluster.etcd_members.create(member_id=f"a{n}", node=node)
+        etcd_samples.snapshot(inventory.cluster, f"s{n}", run=samples.start("probe", node.name))
     assert queries() == few
     assert "?q=n&amp;page=2" in signed_in.get("/nodes/?q=n").text
     assert [node.name for node in signed_in.get("/nodes/?q=n&page=2").context["page"]][:1] == ["n50"]

@@ -119,7 +119,7 @@ def test_a_refused_host_key_is_accepted_by_its_fingerprint(signed_in, inventory,
         ("worker", "bare", {"join"}),
         ("worker", "plain", {"convert", "reset"}),
         ("worker", "edge", {"revert", "reset"}),
-        ("control-plane", "plain", {"adopt", "convert"}),
+        ("control-plane", "plain", {"adopt", "convert", "reset"}),
     ],
 )
 def test_a_node_is_offered_the_workflows_that_fit_it(signed_in, inventory, role, state, offered):

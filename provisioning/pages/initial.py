@@ -1,0 +1,47 @@
+"""What a start form holds before anything is typed: an earlier run's request, then the link's own values."""
+
+from typing import Any
+
+from django import forms
+from django.http import QueryDict
+
+from controlplane.pages.fields import LinesField
+from provisioning.engine.models import Run
+from provisioning.pages.offers import PARAM
+from provisioning.pages.queries import family, hosts_of
+
+CONFIRM = f"{PARAM}confirm"  # worth something only if the person typed it
+
+
+def values_for(fields: dict[str, forms.Field], query: QueryDict) -> dict[str, Any]:
+    values = _as_asked_before(query.get("like", ""))
+    for name in query.keys() & fields.keys():
+        if name in ("nodes", "cluster") or name.startswith(PARAM):
+            values[name] = _linked(name, fields[name], query.getlist(name))
+    values.pop(CONFIRM, None)
+    return values
+
+
+def _linked(name: str, field: forms.Field, texts: list[str]) -> object:
+    if isinstance(field, forms.BooleanField):
+        return field.to_python(texts[-1])
+    if isinstance(field, LinesField):
+        return "\n".join(texts)
+    return " ".join(texts) if name == "nodes" else texts[-1]
+
+
+def _as_asked_before(run_id: str) -> dict[str, Any]:
+    run = Run.objects.filter(pk=run_id).first() if run_id.isdecimal() and len(run_id) < 19 else None
+    if run is None:
+        return {}
+    members = list(family(run).select_related("node"))
+    names = {one.node.pk: one.node.name for one in members if one.node}
+    # A parameter that differs between nodes came from their defaults, and will again.
+    initial = {
+        PARAM + name: value
+        for name, value in members[0].params.items()
+        if all(one.params.get(name) == value for one in members)
+    }
+    nodes = list(names.values()) or [name for name, _ in hosts_of(run)]
+    initial |= {"nodes": " ".join(nodes), "cluster": run.cluster.name if run.cluster else ""}
+    return initial | (run.batch | {"first": names.get(run.batch["first"])} if run.batch else {})
