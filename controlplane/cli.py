@@ -11,6 +11,7 @@ COMMANDS = {
     "token": "print a new API token",
     "backup": "save the database to a file",
     "restore": "load such a file",
+    "open-snapshot": "decrypt an etcd snapshot and its PKI into a folder",
     "rotate-key": "encrypt every secret with a new key",
 }
 
@@ -21,7 +22,7 @@ def main() -> None:
     if command in COMMANDS:
         manage()
         return
-    listed = "\n".join(f"  {name:14}{purpose}" for name, purpose in COMMANDS.items())
+    listed = "\n".join(f"  {name:15}{purpose}" for name, purpose in COMMANDS.items())
     usage = f"usage: nodeyard COMMAND [--help]\n\n{listed}"
     if command not in ("--help", "-h", "help"):
         sys.exit(f"nodeyard has no command {command!r}.\n{usage}")

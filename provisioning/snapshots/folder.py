@@ -18,6 +18,13 @@ PASSING = {EAGAIN, EINTR, EIO, ESTALE, ETIMEDOUT}  # how a network file system s
 REMEDY = "Make NODEYARD_SNAPSHOT_URL name a folder that Nodeyard's user can write to, with free space."
 
 
+def make_private_folder(folder: Path) -> None:
+    """`mkdir(parents=True)` would leave the parents open to others."""
+    for one in (*reversed(folder.parents), folder):
+        if not one.is_dir():
+            one.mkdir(mode=0o700, exist_ok=True)
+
+
 class Folder(FileSystemStorage, SnapshotStorage):
     def __init__(self, folder: Path) -> None:
         super().__init__(location=folder, allow_overwrite=True)
@@ -47,9 +54,7 @@ class Folder(FileSystemStorage, SnapshotStorage):
 
     def _save(self, name: str, content: File) -> str:
         """Django's own writes in place, and does not sync."""
-        for folder in (*reversed(self.folder.parents), self.folder):
-            if not folder.is_dir():
-                folder.mkdir(mode=0o700, exist_ok=True)
+        make_private_folder(self.folder)
         self._delete_drafts(name)
         with replacing(Path(self.path(name))) as draft:
             draft.writelines(content.chunks())

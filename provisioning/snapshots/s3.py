@@ -115,8 +115,8 @@ class Bucket(S3Storage, SnapshotStorage):
     def _refused(self, error: exceptions.ClientError) -> Failure:
         status = error.response.get("ResponseMetadata", {}).get("HTTPStatusCode", 0)
         code = error.response.get("Error", {}).get("Code") or ""
-        shown = f"{status} {code}" if re.fullmatch(r"[A-Za-z]{1,48}", code) else status
-        cause = f"{self} answered {shown}."
+        is_harmless = re.fullmatch(r"[A-Za-z]{1,48}", code) and code not in (self.access_key, self.secret_key)
+        cause = f"{self} answered {status} {code}." if is_harmless else f"{self} answered {status}."
         if status >= 500 or status in (408, 429) or code in PASSING_CODES:
             return Transient(cause, CHECK_SERVER)
         if code == "NoSuchBucket":

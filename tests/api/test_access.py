@@ -5,7 +5,7 @@ from django.utils import timezone
 from controlplane.accounts.models import ApiToken, User
 from tests.api.client import LocalApi
 
-LISTS = ["credentials/", "nodes/", "jump-hosts/", "clusters/", "workflows/", "runs/", "audit/"]
+LISTS = ["credentials/", "nodes/", "jump-hosts/", "clusters/", "workflows/", "runs/", "snapshots/", "audit/"]
 
 
 @pytest.mark.parametrize(

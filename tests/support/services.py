@@ -1,24 +1,29 @@
-"""Real PostgreSQL and Redis servers on loopback, each in a folder that is thrown away.
+"""Real PostgreSQL, Redis and S3 servers on loopback, each in a folder that is thrown away.
 
 `python -m tests.support.services COMMAND...` runs a command with NODEYARD_TEST_DATABASE_URL set.
 """
 
+import fcntl
+import json
 import os
 import pwd
 import secrets
 import shutil
 import signal
+import socket
 import subprocess
 import sys
 import tempfile
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from itertools import count
 from pathlib import Path
 
 import psycopg
 import redis
+import requests
 
 from tests.lab import wait_until
+from tests.lab.settings import LAB_DIR
 from tests.support.installation import free_port
 
 
@@ -73,7 +78,7 @@ class Server:
         assert self.process.poll() is None, self.output
         try:
             self._ping()
-        except (psycopg.OperationalError, redis.ConnectionError):
+        except (psycopg.OperationalError, redis.ConnectionError, requests.RequestException):
             return False
         return True
 
@@ -165,6 +170,77 @@ class Redis(Server):
     def _ping(self):
         with redis.Redis.from_url(self.url) as client:
             client.ping()
+
+
+class S3(Server):
+    """SeaweedFS. By default it listens on the machine's own address and keeps its sockets in /tmp."""
+
+    stop_signal = signal.SIGKILL  # it would linger for ten seconds
+    prefix = LAB_DIR.with_name(f"{LAB_DIR.name}-seaweedfs")
+    access_key = "nodeyard-tests"
+    _ports = {}
+
+    @classmethod
+    def program(cls):
+        return shutil.which("weed") or shutil.which("weed", path=cls.prefix / "bin")
+
+    @classmethod
+    def why_unavailable(cls):
+        """Installs it from conda-forge, the first time."""
+        if cls.program():
+            return None
+        if not shutil.which("micromamba"):
+            return "SeaweedFS is not installed, and neither is micromamba, which would install it."
+        create = ["micromamba", "create", "--yes", "--quiet", "--prefix", cls.prefix]
+        with suppress(OSError), Path(f"{cls.prefix}.lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if not cls.program():
+                channel = ["--override-channels", "--channel", "conda-forge"]
+                subprocess.run([*create, *channel, "seaweedfs=4.18"], capture_output=True, check=False)
+        return None if cls.program() else "micromamba could not install seaweedfs from conda-forge."
+
+    @property
+    def url(self):
+        return f"http://127.0.0.1:{self.port}"
+
+    def stop(self):
+        super().stop()
+        for name, port in self._ports.items():  # no option moves these
+            Path(f"/tmp/seaweedfs-{name.partition('.')[0]}-grpc-{port}.sock").unlink(missing_ok=True)
+
+    def _prepare(self):
+        keys = {"accessKey": self.access_key, "secretKey": self.password}
+        identity = {"name": "tests", "credentials": [keys], "actions": ["Admin", "Read", "Write", "List"]}
+        (self.folder / "s3.json").write_text(json.dumps({"identities": [identity]}))
+
+    def _command(self):
+        names = [f"{part}.port{kind}" for part in ("master", "volume", "filer") for kind in ("", ".grpc")]
+        with ExitStack() as held:  # all at once, so that they differ
+            self._ports = {
+                name: held.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1]
+                for name in [*names, "s3.port.grpc"]
+            }
+        settings = self._ports | {
+            "ip": "127.0.0.1",
+            "ip.bind": "127.0.0.1",
+            "dir": self.folder,
+            "master.telemetry": "false",
+            "master.telemetry.url": "",
+            "master.peers": "none",
+            "master.volumeSizeLimitMB": 256,
+            "volume.max": 100,
+            "filer.localSocket": self.folder / "filer.sock",
+            "s3": "true",
+            "s3.config": self.folder / "s3.json",
+            "s3.localSocket": self.folder / "s3.sock",
+            "s3.port": self.port,
+            "s3.port.iceberg": 0,
+        }
+        options = (f"-{name}={value}" for name, value in settings.items())
+        return [self.program(), "-logtostderr", "server", *options]
+
+    def _ping(self):
+        requests.get(f"{self.url}/healthz", timeout=5).raise_for_status()
 
 
 def main(command):
