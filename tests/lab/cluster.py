@@ -23,6 +23,11 @@ KUBELET_CONFIGURATION = {
     "imageGCHighThresholdPercent": 100,
     "evictionHard": {"nodefs.available": "0%", "nodefs.inodesFree": "0%", "imagefs.available": "0%"},
 }
+# With what kubeadm would add, for a kubelet whose file it does not write.
+KUBELET_ON_DISK = KUBELET_CONFIGURATION | {
+    "cgroupDriver": "systemd",
+    "staticPodPath": "/etc/kubernetes/manifests",
+}
 
 # For a ClusterConfiguration with several control planes. A leader that is starved of CPU has 20 s to renew
 # its lease, not 10, and a dead one is still succeeded in about 30 s.
@@ -39,7 +44,11 @@ CLUSTER_CONFIGURATION = {
 }
 
 
-def _init_documents(address: str, version: str, cloud_provider: str | None) -> list[Object]:
+def init_documents(
+    address: str, version: str, cloud_provider: str | None = None, **settings: object
+) -> list[Object]:
+    """`settings` replace whole keys of the ClusterConfiguration."""
+
     def arguments(values: dict[str, str]) -> list[Object]:
         return [{"name": name, "value": value} for name, value in values.items()]
 
@@ -64,7 +73,7 @@ def _init_documents(address: str, version: str, cloud_provider: str | None) -> l
         "dns": {"disabled": True},  # the lab has no image for either
         "proxy": {"disabled": True},
     }
-    return [init, cluster, KUBELET_CONFIGURATION]
+    return [init, cluster | settings, KUBELET_CONFIGURATION]
 
 
 class Cluster:
@@ -74,16 +83,20 @@ class Cluster:
 
     @classmethod
     def create(cls, host: Host, version: str, cloud_provider: str | None = None) -> "Cluster":
-        host.load_control_plane_images(version)
-        documents = _init_documents(host.address, version, cloud_provider)
-        host.write("/root/init.yaml", "\n---\n".join(map(json.dumps, documents)))
-        host.sh(f"{PREPARE_NODE}; kubeadm init --config /root/init.yaml")
         cluster = cls(host)
-        # No pod can start until the controller manager has made these.
-        wait_until(lambda: cluster.get("serviceaccount", "default"), "the default service account")
-        wait_until(lambda: cluster.get("configmap", "kube-root-ca.crt"), "the CA's ConfigMap")
-        cluster.wait_until_ready(host.name)
+        cluster.init(version, init_documents(host.address, version, cloud_provider))
         return cluster
+
+    def init(self, version: str, documents: list[Object], path: str = "/root/init.yaml") -> None:
+        """Run `kubeadm init` with these documents, kept at `path`, until pods can start."""
+        host = self.control_plane
+        host.load_control_plane_images(version)
+        host.write(path, as_yaml(documents))
+        host.sh(f"{PREPARE_NODE}; kubeadm init --config {path}")
+        # No pod can start until the controller manager has made these.
+        wait_until(lambda: self.get("serviceaccount", "default"), "the default service account")
+        wait_until(lambda: self.get("configmap", "kube-root-ca.crt"), "the CA's ConfigMap")
+        self.wait_until_ready(host.name)
 
     def kubectl(self, *args: str, input: str | bytes | None = None, check: bool = True) -> str:
         """Run kubectl as the administrator, on the control-plane host."""
@@ -109,11 +122,11 @@ class Cluster:
 
         wait_until(is_ready, f"node {node_name} to be Ready")
 
-    def join_by_hand(self, host: Host) -> None:
+    def join_by_hand(self, host: Host, *flags: str) -> None:
         """A plain `kubeadm join` until the node is Ready. It leaves no token behind."""
         join = self.control_plane.sh("kubeadm token create --ttl=10m --print-join-command").split()
         try:
-            host.sh(f"{PREPARE_NODE}; {shlex.join(join)}")
+            host.sh(f"{PREPARE_NODE}; {shlex.join([*join, *flags])}")
         finally:
             self.control_plane.sh(f"kubeadm token delete {join[join.index('--token') + 1]}")
         self.wait_until_ready(host.name)
@@ -139,6 +152,10 @@ class Cluster:
             yield
         finally:
             self.control_plane.sh("nft destroy table inet lab_api")
+
+
+def as_yaml(documents: list[Object]) -> str:
+    return "\n---\n".join(map(json.dumps, documents))
 
 
 def _as_list(objects: tuple[Object, ...]) -> str:
