@@ -8,14 +8,25 @@ from django.http import HttpRequest
 from controlplane.pages.fields import MomentField
 from controlplane.pages.forms import PageForm
 from nodes.models import Cluster
-from provisioning.pages import initial, offers, schema_fields
+from provisioning.pages import choices, initial, offers, schema_fields
 from provisioning.pages.offers import PARAM
 from provisioning.run_requests import MAX_NODES, RunRequest
 from provisioning.workflows.base import Params, Workflow
 
-PARAMS_IN_VIEW = 3  # a workflow declares its most used parameters first
+PARAMS_IN_VIEW = 4  # a workflow declares its most used parameters first
 BATCH = ("selector", "parallelism", "first", "max_failures", "per_pool")
 ONLY_FOR_EACH = (*BATCH, "defer_until")
+ABOUT_NODES = {
+    "create-cluster": ("Control planes", "Their names, with spaces between them. Workers join afterwards."),
+    "etcd-replace": ("Successor", "The name of the node that takes the member's place."),
+}
+# Where a workflow has too many parameters for one heading.
+TOPICS = {
+    "create-cluster": {
+        "Network": ("pod_range", "service_range", "pod_network", "manifests"),
+        "etcd": ("etcd_virtual_ip", "etcd_version", "etcd_args"),
+    }
+}
 EMPTY = forms.Field.empty_values
 
 
@@ -37,6 +48,8 @@ class ScheduleForm(PageForm):
 
 
 class StartForm(ScheduleForm):
+    lacks_empty_cluster = False
+
     nodes = forms.CharField(required=False, help_text="Their names, with spaces between them.")
     cluster = forms.ChoiceField(required=False)
     selector = forms.CharField(
@@ -57,39 +70,56 @@ class StartForm(ScheduleForm):
         params = schema_fields.fields_for(workflow.schema())
         self.fields |= {PARAM + name: field for name, field in params.items()}
         self.initial = initial.values_for(self.fields, request.GET)
+        if confirm := self.fields.get(initial.CONFIRM):
+            confirm.widget.attrs["autocomplete"] = "off"
         self._offer_clusters()
         self._fit_to_workflow()
-        in_view = [name for name in params if name not in Params.model_fields][:PARAMS_IN_VIEW]
-        rare = [PARAM + name for name in params if name not in in_view and not params[name].required]
-        self.folded = {"More parameters": rare, "Batch": BATCH, "Schedule": list(ScheduleForm.base_fields)}
+        self._fold(params)
+        choices.offer(self, self.data.get("cluster") or self.initial.get("cluster", ""))
+
+    def _fold(self, params: dict[str, forms.Field]) -> None:
+        topics = TOPICS.get(self.workflow.name, {})
+        placed = [name for name in params if name not in Params.model_fields][:PARAMS_IN_VIEW]
+        placed += [name for names in topics.values() for name in names]
+        rare = tuple(name for name in params if name not in placed and not params[name].required)
+        self.folded = {
+            **{title: [PARAM + name for name in names] for title, names in topics.items()},
+            "More parameters": [PARAM + name for name in rare],
+            "Batch": BATCH,
+            "Schedule": list(ScheduleForm.base_fields),
+        }
 
     def _fit_to_workflow(self) -> None:
-        takes = self.workflow.takes
+        takes, nodes = self.workflow.takes, self.fields["nodes"]
         unused = [*(ScheduleForm.base_fields if self.plans else ())]
         if takes != "each":
             unused += ONLY_FOR_EACH
-            self.fields["nodes"].required = True
+            nodes.required = True
         if takes == "one":
-            self.fields["nodes"].label, self.fields["nodes"].help_text = "Node", "Its name in the inventory."
+            nodes.label, nodes.help_text = "Node", "Its name in the inventory."
         elif takes == "none":
             unused.append("nodes")
+        if self.workflow.name in ABOUT_NODES:
+            nodes.label, nodes.help_text = ABOUT_NODES[self.workflow.name]
         for name in unused:
             self.fields.pop(name, None)
 
     def _offer_clusters(self) -> None:
-        field = self.fields["cluster"]
+        field, creates = self.fields["cluster"], self.workflow.name == "create-cluster"
         assert isinstance(field, forms.ChoiceField)
-        names = list(Cluster.objects.order_by("name").values_list("name", flat=True))
-        field.required = self.workflow.takes == "none"
+        clusters = Cluster.objects.order_by("name").values_list("name", flat=True)
+        field.required = creates or self.workflow.takes == "none"
         blank = "Choose…" if field.required else "The node's own"
-        field.choices = [("", blank), *((name, name) for name in names)]
-        if field.required:  # the form has no nodes, so those of the link can only name the cluster
-            of_nodes = Cluster.objects.filter(nodes__name__in=self.initial.get("nodes", "").split()[:1])
-            names = list(of_nodes.values_list("name", flat=True)) or names
+        field.choices = [("", blank), *((name, name) for name in clusters)]
         if not self.workflow.needs_cluster:
             field.help_text = "Optional. For a node that has none, `adopt` makes one."
-        elif len(names) == 1:
-            self.initial.setdefault("cluster", names[0])
+            return
+        likely = clusters.filter(endpoint="") if creates else clusters
+        if self.workflow.takes != "each":
+            likely = likely.filter(nodes__name__in=self.initial.get("nodes", "").split()[:1]) or likely
+        if len(likely) == 1:
+            self.initial.setdefault("cluster", likely[0])
+        self.lacks_empty_cluster = creates and not likely and not self.initial.get("cluster")
 
     def run_request(self) -> RunRequest:
         given = {name: value for name, value in self.cleaned_data.items() if value not in EMPTY}

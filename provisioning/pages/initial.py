@@ -17,7 +17,8 @@ def values_for(fields: dict[str, forms.Field], query: QueryDict) -> dict[str, An
     values = _as_asked_before(query.get("like", ""))
     for name in query.keys() & fields.keys():
         if name in ("nodes", "cluster") or name.startswith(PARAM):
-            values[name] = _linked(name, fields[name], query.getlist(name))
+            texts = [text.replace("\0", "") for text in query.getlist(name)]  # PostgreSQL cannot look for it
+            values[name] = _linked(name, fields[name], texts)
     values.pop(CONFIRM, None)
     return values
 
@@ -27,7 +28,7 @@ def _linked(name: str, field: forms.Field, texts: list[str]) -> object:
         return field.to_python(texts[-1])
     if isinstance(field, LinesField):
         return "\n".join(texts)
-    return " ".join(texts) if name == "nodes" else texts[-1]
+    return " ".join(texts) if name == "nodes" else field.bound_data(texts[-1], None)
 
 
 def _as_asked_before(run_id: str) -> dict[str, Any]:

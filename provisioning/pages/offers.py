@@ -30,12 +30,11 @@ class Offer:
 def _offer(label: str, workflow: str, subject: Node | Cluster, **params: str) -> Offer:
     query = {"workflow": workflow, "nodes" if isinstance(subject, Node) else "cluster": subject.name}
     query |= {PARAM + name: value for name, value in params.items()}
-    about = WORKFLOWS[workflow].description if workflow in WORKFLOWS else ""
-    return Offer(label, f"{reverse('run-new')}?{urlencode(query)}", about)
+    return Offer(label, f"{reverse('run-new')}?{urlencode(query)}", WORKFLOWS[workflow].description)
 
 
 def all_workflows() -> list[Workflow[Any]]:
-    return [WORKFLOWS[name] for name in dict.fromkeys([*LIFE, *sorted(WORKFLOWS)]) if name in WORKFLOWS]
+    return [WORKFLOWS[name] for name in dict.fromkeys([*LIFE, *sorted(WORKFLOWS)])]
 
 
 def for_many_nodes() -> list[Workflow[Any]]:
@@ -94,9 +93,12 @@ def for_member(member: EtcdMember) -> Iterator[Offer]:
     cluster = member.cluster
     if not (layout := layout_of(cluster)):
         return
-    yield _offer("Replace", "etcd-replace", cluster, member=member.member_id)
-    if layout == Layout.STACKED and member.node:  # it goes with its control plane
-        yield _offer("Reset", "reset", member.node, role=CONTROL_PLANE)
+    node = member.node
+    goes_with_node = layout == Layout.STACKED and node and node.role == CONTROL_PLANE
+    if goes_with_node or layout != Layout.STACKED:
+        yield _offer("Replace", "etcd-replace", cluster, member=member.member_id)
+    if node and goes_with_node and not member.is_learner:
+        yield _offer("Reset", "reset", node, role=CONTROL_PLANE)
     else:
         yield _offer("Remove", "etcd-remove", cluster, member=member.member_id)
 

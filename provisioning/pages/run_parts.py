@@ -48,6 +48,7 @@ class AttemptView:
 class StepView:
     row: RunStep
     is_open: bool
+    is_report: bool
     head: Part
     body: Part
     attempts: list[AttemptView]
@@ -105,6 +106,7 @@ class RunPage:
         return StepView(
             row,
             is_open,
+            is_report,
             self._part(f"step-{row.pk}-head", "step_head", context),
             self._part(f"step-{row.pk}-body", "step_body", context),
             [AttemptView(one, self.texts[one.pk], one.pk > self.known_attempt) for one in attempts],

@@ -1,0 +1,40 @@
+"""Parameters that name something of a cluster become lists to choose from, once the cluster is known."""
+
+from collections.abc import Callable
+
+from django import forms
+
+from nodes.models import EtcdMember
+from provisioning.pages.offers import PARAM
+from provisioning.snapshots.models import Snapshot
+
+
+def _members(cluster: str) -> dict[str, str]:
+    members = EtcdMember.objects.filter(cluster__name=cluster).select_related("node").order_by("name")
+    return {
+        one.member_id: f"{one.node or one} ({one.member_id}){', unhealthy' if one.healthy is False else ''}"
+        for one in members
+    }
+
+
+def _snapshots(cluster: str) -> dict[str, str]:
+    snapshots = Snapshot.objects.filter(cluster__name=cluster).defer("key").order_by("-id")
+    return {one.name: f"{one} ({one.get_reason_display().lower()})" for one in snapshots}
+
+
+SOURCES: dict[str, Callable[[str], dict[str, str]]] = {
+    f"{PARAM}member": _members,
+    f"{PARAM}snapshot": _snapshots,
+}
+
+
+def offer(form: forms.Form, cluster: str) -> None:
+    """Only the widget changes: the workflow still judges the value."""
+    for name in SOURCES.keys() & form.fields.keys():
+        if known := cluster.isprintable() and SOURCES[name](cluster):
+            given = form.data.get(name) or form.initial.get(name) or ""
+            choices = {"": "Choose…"} | known | ({given: given} if given and given not in known else {})
+            form.fields[name].widget, form.fields[name].help_text = (
+                forms.Select(choices=[*choices.items()]),
+                "",
+            )
