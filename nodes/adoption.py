@@ -5,7 +5,10 @@ from dataclasses import dataclass, field
 from itertools import count
 from typing import Any
 
-from nodes.models import Cluster, Named, Node
+from django.db.models import Q
+from django.utils.text import slugify
+
+from nodes.models import Cluster, Named, Node, NodeRole
 from nodes.validators import MAX_ENTRIES, is_ip, parse_taint
 
 
@@ -89,8 +92,6 @@ def node_changes(
     cluster: Cluster, entry: Node, found: list[FoundNode], matches: dict[str, Node]
 ) -> Iterator[Change]:
     names = set(Node.objects.values_list("name", flat=True))
-    # A port that only a gateway forwards to the entry node says nothing about the others.
-    is_direct = any(entry.address in node.addresses for node in found) or not is_ip(entry.address)
     for node in found:
         known = matches.get(node.name)
         wanted = node.desired | {"cluster": cluster, "kubernetes_name": node.name}
@@ -99,8 +100,49 @@ def node_changes(
             continue
         name = free_name(node.name, cluster.name, names)
         names.add(name)
-        route = {"address": node.addresses[0], "port": entry.port if is_direct else 22, "via": entry.via}
-        yield Change.of(Node(), {"name": name, "credential": entry.credential} | route | wanted)
+        yield Change.of(Node(), {"name": name} | _like_entry(entry, found, node.addresses[0]) | wanted)
+
+
+def _like_entry(entry: Node, found: list[FoundNode], address: str) -> dict[str, Any]:
+    # A port that only a gateway forwards to the entry node says nothing about the others.
+    is_direct = any(entry.address in node.addresses for node in found) or not is_ip(entry.address)
+    return {
+        "credential": entry.credential,
+        "address": address,
+        "port": entry.port if is_direct else 22,
+        "via": entry.via,
+    }
+
+
+def etcd_host_changes(
+    cluster: Cluster,
+    entry: Node,
+    found: list[FoundNode],
+    members: list[tuple[str, str]],
+    planned: list[Change],
+) -> Iterator[Change]:
+    """For etcd members, each a name and an address, whose hosts are no Nodes."""
+    names = {*Node.objects.values_list("name", flat=True), *(one.fields.get("name", "") for one in planned)}
+    its_own = Q(cluster=None) | Q(cluster=cluster.pk or 0)
+    candidates = list(Node.objects.filter(its_own, via=entry.via).order_by("id")) if members else []
+    for member, address in members:
+        known = [
+            node
+            for node in candidates
+            if address in (node.address, node.node_ip, *node.facts.get("addresses", []))
+        ]
+        if known:
+            # One that is the cluster's already keeps its role: its Node may only have been deleted.
+            if not any(node.cluster_id for node in known):
+                yield Change.of(known[0], {"cluster": cluster, "role": NodeRole.ETCD.value})
+            continue
+        name = free_name(
+            slugify(member.replace(".", "-").replace("_", "-"))[:60] or "etcd", cluster.name, names
+        )
+        names.add(name)
+        identity = {"name": name, "kubernetes_name": slugify(name).replace("_", "-")[:63].strip("-")}
+        role = {"cluster": cluster, "role": NodeRole.ETCD.value}
+        yield Change.of(Node(), identity | _like_entry(entry, found, address) | role)
 
 
 def _keeping_entries(known: Node, wanted: dict[str, Any]) -> dict[str, Any]:

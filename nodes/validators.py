@@ -147,7 +147,7 @@ def validate_taints(taints: object) -> None:
         seen.add((taint["key"], taint["effect"]))
 
 
-def _validate_arguments(arguments: object, reserved: dict[str, str]) -> None:
+def validate_arguments(arguments: object, reserved: dict[str, str]) -> None:
     for name, value in _entries(arguments, '{"v": "2"}').items():
         _require(r"[a-z][a-z0-9-]*", name, "an argument's name", "write it without the leading dashes", 100)
         validate_argument_value(value)
@@ -156,8 +156,8 @@ def _validate_arguments(arguments: object, reserved: dict[str, str]) -> None:
 
 
 def validate_kubelet_arguments(arguments: object) -> None:
-    _validate_arguments(arguments, RESERVED_KUBELET_ARGUMENTS)
+    validate_arguments(arguments, RESERVED_KUBELET_ARGUMENTS)
 
 
 def validate_hub_arguments(arguments: object) -> None:
-    _validate_arguments(arguments, RESERVED_HUB_ARGUMENTS)
+    validate_arguments(arguments, RESERVED_HUB_ARGUMENTS)

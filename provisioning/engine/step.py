@@ -1,6 +1,6 @@
 """What a step is: `check` reads, `apply` changes, and `undo` says which steps would take that back."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
 
@@ -94,3 +94,8 @@ def on(node: Node, steps: Iterable[S]) -> list[S]:
         if not step.name.endswith(name_on(node.pk, "")):  # an undo is named after its step
             step.name = name_on(node.pk, step.name)
     return placed
+
+
+def each(nodes: Iterable[Node], steps: Callable[[], Iterable[S]]) -> list[S]:
+    """The same steps on one host after another."""
+    return [step for node in nodes for step in on(node, steps())]

@@ -40,6 +40,14 @@ def yurthub(version: str, architecture: str) -> Artifact:
     )
 
 
+def etcd(program: str, version: str, architecture: str) -> Artifact:
+    release = f"github.com/etcd-io/etcd/releases/download/{version}"
+    name = f"etcd-{version}-linux-{architecture}"
+    return Artifact(
+        f"{program} {version}", f"{release}/{name}.tar.gz", f"{release}/SHA256SUMS", f"{name}/{program}"
+    )
+
+
 @dataclass(frozen=True)
 class Cache:
     folder: Path
@@ -49,7 +57,7 @@ class Cache:
     def fetch(self, artifact: Artifact) -> Path:
         """The binary's path. The file's name is its SHA-256."""
         url = self._url(artifact.location)
-        slot = self.folder / hashlib.sha256(url.encode()).hexdigest()[:16]
+        slot = self.folder / hashlib.sha256(f"{url}{artifact.member}".encode()).hexdigest()[:16]
         self.folder.mkdir(parents=True, exist_ok=True)
         with slot.with_suffix(".lock").open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)  # of many runs that want it, one downloads

@@ -1,10 +1,23 @@
 """etcd, through the JSON gateway that every member serves, so no host needs etcdctl."""
 
+import base64
+import io
+import json
+import re
 import ssl
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import partial
+from typing import Any
+from urllib.parse import urlsplit
 
 from provisioning.errors import Transient
-from provisioning.remote.tunnel import HTTP_ERRORS, Dial, https_pool
+from provisioning.remote.tunnel import HTTP_ERRORS, REQUEST_SECONDS, Dial, Stream, https_pool
+
+CLIENT_PORT, PEER_PORT, METRICS_PORT = 2379, 2380, 2381
+STATUS_SECONDS = 5
 
 
 @dataclass(frozen=True)
@@ -15,21 +28,124 @@ class Member:
     client_urls: list[str]
     is_learner: bool
 
+    def __str__(self) -> str:
+        return f"{self.name or '(never started)'} ({self.member_id})"
+
+    @property
+    def hosts(self) -> list[str]:
+        return [urlsplit(url).hostname or "" for url in self.peer_urls]
+
+
+@dataclass(frozen=True)
+class Status:
+    """What a member says of itself."""
+
+    member_id: str
+    leader_id: str  # empty if it knows of none
+    version: str
+    size: int
+    revision: int
+    alarms: list[str]
+    certificate_expires_at: datetime
+
+
+def url(host: str, port: int) -> str:
+    return f"https://[{host}]:{port}" if ":" in host else f"https://{host}:{port}"
+
+
+class Etcd:
+    """Each call names the member that is to answer it. Any trouble is Transient."""
+
+    def __init__(
+        self, dial: Callable[[str, int], Stream], tls: ssl.SSLContext, before_write: Callable[[], None]
+    ) -> None:
+        self._dial, self._tls, self._before_write = dial, tls, before_write
+
+    def members(self, endpoint: str) -> list[Member]:
+        with self._call(endpoint, "cluster/member/list", {}) as response:
+            return sorted(map(_member, response.json()["members"]), key=lambda member: member.member_id)
+
+    def status(self, endpoint: str) -> Status:
+        with self._call(endpoint, "maintenance/status", {}, STATUS_SECONDS) as response:
+            expiry = ssl.cert_time_to_seconds(response.connection.sock.getpeercert()["notAfter"])
+            said = response.json()
+            own_id, errors = said["header"]["member_id"], " ".join(said.get("errors", []))
+            return Status(
+                member_id=_hex(own_id),
+                leader_id=_hex(said["leader"]) if int(said.get("leader", 0)) else "",
+                version=f"v{said['version']}",
+                size=int(said.get("dbSize", 0)),
+                revision=int(said["header"].get("revision", 0)),
+                alarms=sorted(re.findall(rf"memberID:\s*{own_id}\s+alarm:\s*(\w+)", errors)),
+                certificate_expires_at=datetime.fromtimestamp(expiry, UTC),
+            )
+
+    def add_learner(self, endpoint: str, peer_url: str) -> None:
+        self._write(endpoint, "cluster/member/add", {"peerURLs": [peer_url], "isLearner": True})
+
+    def promote(self, endpoint: str, member: Member) -> None:
+        self._write(endpoint, "cluster/member/promote", {"ID": _decimal(member)})
+
+    def remove(self, endpoint: str, member: Member) -> None:
+        self._write(endpoint, "cluster/member/remove", {"ID": _decimal(member)})
+
+    def move_leader(self, leaders_endpoint: str, successor: Member) -> None:
+        self._write(leaders_endpoint, "maintenance/transfer-leadership", {"targetID": _decimal(successor)})
+
+    def snapshot(self, endpoint: str) -> Iterator[bytes]:
+        """The member's database, and then its SHA-256: the bytes that `etcdctl snapshot save` writes."""
+        with self._call(endpoint, "maintenance/snapshot", {}) as response:
+            response.auto_close = False
+            for line in io.BufferedReader(response, 1 << 16):
+                yield base64.b64decode(json.loads(line)["result"].get("blob", ""))
+
+    def _write(self, endpoint: str, path: str, body: dict[str, Any]) -> None:
+        self._before_write()
+        with self._call(endpoint, path, body):
+            pass
+
+    @contextmanager
+    def _call(
+        self, endpoint: str, path: str, body: dict[str, Any], seconds: float = REQUEST_SECONDS
+    ) -> Iterator[Any]:
+        parts = urlsplit(endpoint)
+        host, port = parts.hostname or "", parts.port or CLIENT_PORT
+        try:
+            with https_pool(partial(self._dial, host, port), host, self._tls) as pool:
+                response = pool.request(
+                    "POST", f"/v3/{path}", json=body, preload_content=False, timeout=seconds
+                )
+                with response:
+                    if response.status != 200:
+                        said = _reason(response.read(2000).decode(errors="replace"))
+                        raise Transient(f"etcd at {host} refuses: {said}.", "Check its members' logs.")
+                    yield response
+        except (*HTTP_ERRORS, ValueError, KeyError) as error:
+            raise Transient(f"etcd at {host} does not answer: {error}.", "Check it.") from None
+
 
 def list_members(dial: Dial, server_name: str, tls: ssl.SSLContext) -> list[Member]:
-    try:
-        with https_pool(dial, server_name, tls) as pool:
-            listed = pool.request("POST", "/v3/cluster/member/list", json={}).json()["members"]
-    except (*HTTP_ERRORS, ValueError, KeyError) as error:
-        raise Transient(f"etcd at {server_name} does not list its members: {error}.", "Check it.") from None
-    members = [
-        Member(
-            member_id=f"{int(member['ID']):x}",
-            name=member.get("name", ""),  # one that has never started has none
-            peer_urls=member.get("peerURLs", []),
-            client_urls=member.get("clientURLs", []),
-            is_learner=member.get("isLearner", False),
-        )
-        for member in listed
-    ]
-    return sorted(members, key=lambda member: member.member_id)
+    return Etcd(lambda *_: dial(), tls, lambda: None).members(url(server_name, CLIENT_PORT))
+
+
+def _reason(body: str) -> str:
+    match = re.search(r'"message":\s*"([^"]*)', body)
+    return (match[1] if match else body.strip()).removeprefix("etcdserver: ")[:200]
+
+
+def _hex(decimal: str) -> str:
+    return f"{int(decimal):x}"
+
+
+def _decimal(member: Member) -> str:
+    return str(int(member.member_id, 16))
+
+
+def _member(listed: dict[str, Any]) -> Member:
+    return Member(
+        member_id=_hex(listed["ID"]),
+        name=listed.get("name", ""),  # one that has never started has none
+        peer_urls=listed.get("peerURLs", []),
+        client_urls=listed.get("clientURLs", []),
+        is_learner=listed.get("isLearner", False),
+    )

@@ -10,20 +10,33 @@ from pathlib import Path, PurePosixPath
 from provisioning.remote import paths, sections
 from provisioning.remote.shell import Script
 
+Network = ipaddress.IPv4Network | ipaddress.IPv6Network
+
 BOOT_ID = "/proc/sys/kernel/random/boot_id"
 FILES = (
     *("/etc/os-release", "/etc/machine-id", BOOT_ID, "/proc/meminfo", "/proc/swaps", "/proc/net/if_inet6"),
     *("/proc/self/mountinfo", paths.IP_FORWARD, paths.MODULES, paths.SYSCTLS, paths.CONTAINERD_CONFIG),
     *(paths.CA_CERTIFICATE, paths.KUBELET_KUBECONFIG, paths.KUBELET_FLAGS, *paths.KUBELET_EXTRA_FLAGS),
     *(paths.KUBELET_UNIT, paths.KUBELET_DROP_IN, paths.HUB_UNIT, paths.HUB_DROP_IN, paths.HUB_KUBECONFIG),
+    *(paths.API_SERVER_MANIFEST, paths.HELD_API_SERVER_MANIFEST, paths.ROUTES),
+    *(paths.ETCD_SETTINGS, paths.ETCD_UNIT, paths.ETCD_CA, paths.ETCD_CERTIFICATE),
+    *(*paths.virtual_ip_files("api"), *paths.virtual_ip_files("etcd")),
 )
 CERTIFICATES = (paths.KUBELET_CERTIFICATE, paths.HUB_CERTIFICATE)
 PATHS = (
     *(paths.BOOTSTRAP_KUBECONFIG, f"{paths.MANIFESTS}/*", "/usr/bin/kubeadm", "/usr/bin/kubelet"),
     *(paths.HUB_BINARY, paths.HUB_FOLDER, paths.HUB_CACHE, "/run/systemd/system"),
+    *(
+        paths.UNFINISHED,
+        f"{paths.HELD_MANIFESTS}/*",
+        f"{paths.STACKED_ETCD_DATA}/member",
+        *paths.BRIDGE_PLUGINS,
+    ),
+    *(paths.ETCD_FOLDER, paths.ETCD_KEY, paths.ETCD_CA_KEY, paths.ETCD_DATA, f"{paths.ETCD_DATA}/member"),
+    *(paths.ETCD_PROGRAMS, f"{paths.ETCD_PROGRAMS}/*", paths.ETCD_KUBELET_UNIT, paths.ETCD_KUBELET_CONFIG),
 )
-PROGRAMS = ("kubeadm", "kubelet", "conntrack", "crictl")
-UNITS = ("containerd", "kubelet", "yurthub")
+PROGRAMS = ("kubeadm", "kubelet", "conntrack", "crictl", "etcd", "etcdutl", "keepalived")
+UNITS = ("containerd", "kubelet", "yurthub", "etcd-member", "api-virtual-ip", "etcd-virtual-ip")
 ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
 
 SCRIPT = Script.load(
@@ -94,17 +107,27 @@ class Facts:
     def swap_is_on(self) -> bool:
         return len(self.files.get("/proc/swaps", "").splitlines()) > 1
 
+    @property
+    def memory_mib(self) -> int | None:
+        memory = re.search(r"MemTotal:\s*(\d+)", self.files.get("/proc/meminfo", ""))
+        return int(memory[1]) // 1024 if memory else None
+
+    def interface_towards(self, address: str) -> str:
+        """The interface on whose own network the address lies, if there is one."""
+        networks = parse_networks(self.files.get(paths.ROUTES, ""), self.files.get("/proc/net/if_inet6", ""))
+        ip = ipaddress.ip_address(address)
+        return next((name for network, name in networks if ip in network and network.num_addresses > 1), "")
+
     def summary(self) -> dict[str, object]:
         """What the inventory keeps. No file's content is in it."""
         system = re.search(r'^PRETTY_NAME="?([^"\n]*)', self.files.get("/etc/os-release", ""), re.MULTILINE)
-        memory = re.search(r"MemTotal:\s*(\d+)", self.files.get("/proc/meminfo", ""))
         return {
             "hostname": printable(self.hostname),
             "os": printable(system[1]) if system else "",
             "kernel": printable(self.kernel),
             "architecture": printable(self.architecture),
             "cpus": self.cpus,
-            "memory_mib": int(memory[1]) // 1024 if memory else None,
+            "memory_mib": self.memory_mib,
             "machine_id": printable(self.machine_id),
             "boot_id": self.boot_id,
             "addresses": self.addresses[:20],
@@ -135,7 +158,9 @@ def parse(output: bytes) -> Facts:
         changed_at={path: float(when) for when, path in re.findall(r"(?m)^([\d.]+) (.+)$", found["changed"])},
         programs={PurePosixPath(path).name: path for path in found["programs"].split()},
         versions={name: match[0] for name, match in versions.items() if match},
-        units=dict(zip(UNITS, map(parse_unit, (found["units"] + "\n\n" * 3).split("\n\n")), strict=False)),
+        units=dict(
+            zip(UNITS, map(parse_unit, (found["units"] + "\n\n" * len(UNITS)).split("\n\n")), strict=False)
+        ),
         kubelet_flags=parse_flags(found["kubelet"].splitlines()),
         addresses=parse_addresses(found["addresses"], files.get("/proc/net/if_inet6", "")),
         listening={int(port, 16) for port in re.findall(r":(\w{4}) \w+:0000 0A ", found["sockets"])},
@@ -172,6 +197,19 @@ def parse_addresses(fib_trie: str, if_inet6: str) -> list[str]:
     found = [ipaddress.ip_address(text) for text in re.findall(r"-- (\S+)\n\s+/32 host LOCAL", fib_trie)]
     found += [ipaddress.IPv6Address(int(text, 16)) for text in re.findall(r"(?m)^\w{32}", if_inet6)]
     return list(dict.fromkeys(str(ip) for ip in found if not (ip.is_loopback or ip.is_link_local)))
+
+
+def parse_networks(routes: str, if_inet6: str) -> list[tuple[Network, str]]:
+    """The networks that are reached without a router, narrowest first, each with its interface."""
+
+    def ipv4(text: str) -> str:
+        return str(ipaddress.IPv4Address(bytes.fromhex(text)[::-1]))
+
+    direct = re.findall(r"(?m)^(\S+)\t(\w{8})\t0{8}\t(?:\S+\t){4}(?!0{8})(\w{8})", routes)
+    found = [(ipaddress.ip_network(f"{ipv4(net)}/{ipv4(mask)}"), name) for name, net, mask in direct]
+    for address, length, name in re.findall(r"(?m)^(\w{32}) \w+ (\w+) \w+ \w+ +(\S+)", if_inet6):
+        found.append((ipaddress.IPv6Network((int(address, 16), int(length, 16)), strict=False), name))
+    return sorted(found, key=lambda entry: -entry[0].prefixlen)
 
 
 def parse_mounts(mountinfo: str, real_kubelet_folder: str = "") -> list[Mount]:

@@ -1,13 +1,36 @@
 """Where things are on a host."""
 
-CA_CERTIFICATE = "/etc/kubernetes/pki/ca.crt"
+PKI = "/etc/kubernetes/pki"
+CA_CERTIFICATE = f"{PKI}/ca.crt"
 ADMIN_KUBECONFIG = "/etc/kubernetes/admin.conf"
 MANIFESTS = "/etc/kubernetes/manifests"
 API_SERVER_MANIFEST = f"{MANIFESTS}/kube-apiserver.yaml"
+CONTROL_PLANE_MANIFESTS = tuple(
+    f"{MANIFESTS}/kube-{part}.yaml" for part in ("apiserver", "controller-manager", "scheduler")
+)
+HELD_MANIFESTS = "/etc/kubernetes/held-manifests"  # of static pods that a restore has stopped
+HELD_API_SERVER_MANIFEST = f"{HELD_MANIFESTS}/kube-apiserver.yaml"
+UNFINISHED = "/etc/kubernetes/.kubeadm-unfinished"  # kubelet.conf comes long before a control plane is whole
+STACKED_ETCD_DATA = "/var/lib/etcd"
+# The API server's own copies, so that a reset can delete them.
+ETCD_CLIENT_FILES = tuple(f"{PKI}/external-etcd/{name}" for name in ("ca.crt", "client.crt", "client.key"))
+
+# The etcd that Nodeyard installs: clear of kubeadm's paths, and of a distribution's own etcd.
+ETCD_FOLDER = "/etc/etcd-member"
+ETCD_SETTINGS = f"{ETCD_FOLDER}/etcd.env"
+ETCD_CA, ETCD_CA_KEY = f"{ETCD_FOLDER}/pki/ca.crt", f"{ETCD_FOLDER}/pki/ca.key"
+ETCD_CERTIFICATE, ETCD_KEY = f"{ETCD_FOLDER}/pki/member.crt", f"{ETCD_FOLDER}/pki/member.key"
+ETCD_DATA = "/var/lib/etcd-member"
+ETCD_UNIT = "/etc/systemd/system/etcd-member.service"
+ETCD_PROGRAMS = "/usr/local/lib/etcd-member"
+# Keeps someone else's static etcd pod running between a reset and the next join.
+ETCD_KUBELET_UNIT = "/etc/systemd/system/etcd-kubelet.service"
+ETCD_KUBELET_CONFIG = "/etc/kubernetes/etcd-kubelet.json"
 
 KUBELET_FOLDER = "/var/lib/kubelet"
 KUBELET_KUBECONFIG = "/etc/kubernetes/kubelet.conf"
 BOOTSTRAP_KUBECONFIG = "/etc/kubernetes/bootstrap-kubelet.conf"
+KUBELET_CONFIG = f"{KUBELET_FOLDER}/config.yaml"
 KUBELET_FLAGS = f"{KUBELET_FOLDER}/kubeadm-flags.env"
 KUBELET_CERTIFICATE = f"{KUBELET_FOLDER}/pki/kubelet-client-current.pem"
 KUBELET_EXTRA_FLAGS = ("/etc/default/kubelet", "/etc/sysconfig/kubelet")
@@ -19,6 +42,8 @@ CONTAINERD_SOCKET = "unix:///run/containerd/containerd.sock"
 MODULES = "/etc/modules-load.d/nodeyard.conf"
 SYSCTLS = "/etc/sysctl.d/90-nodeyard.conf"
 IP_FORWARD = "/proc/sys/net/ipv4/ip_forward"
+ROUTES = "/proc/net/route"
+BRIDGE_PLUGINS = tuple(f"{folder}/bridge" for folder in ("/opt/cni/bin", "/usr/lib/cni", "/usr/libexec/cni"))
 
 # The same as upstream's node-servant uses, so that either tool can undo the other's work.
 HUB_BINARY = "/usr/local/bin/yurthub"
@@ -29,3 +54,9 @@ HUB_CERTIFICATE = f"{HUB_FOLDER}/pki/yurthub-server-current.pem"
 HUB_CACHE = "/etc/kubernetes/cache"
 HUB_KUBECONFIG = "/var/lib/openyurt/kubelet.conf"
 HUB_MANIFESTS = (f"{MANIFESTS}/yurthub.yaml", f"{MANIFESTS}/yurt-hub.yaml")
+
+
+def virtual_ip_files(service: str) -> tuple[str, str, str]:
+    """keepalived's settings, its health check and its unit, for "api" or "etcd"."""
+    unit = f"/etc/systemd/system/{service}-virtual-ip.service"
+    return f"/etc/virtual-ip/{service}.conf", f"/etc/virtual-ip/{service}-check.sh", unit

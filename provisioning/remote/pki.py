@@ -55,6 +55,15 @@ def common_name(pem: str) -> str:
     return str(names[0].value) if names else ""
 
 
+def names_in(pem: str) -> set[str]:
+    """The host names and addresses that a certificate is good for."""
+    for one in certificates(pem)[:1]:
+        with suppress(x509.ExtensionNotFound):
+            listed = one.extensions.get_extension_for_class(x509.SubjectAlternativeName).value
+            return {str(name.value) for name in listed}
+    return set()
+
+
 @dataclass(frozen=True)
 class Kubeconfig:
     """Only what is written in the file itself: nothing that it names is ever read or run."""

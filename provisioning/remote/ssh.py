@@ -153,11 +153,11 @@ class Connection:
             self.close()
             raise self.lost(error) from None
 
-    def forward(self, address: str, port: int) -> paramiko.Channel:
+    def forward(self, address: str, port: int, seconds: float = CONNECT_SECONDS) -> paramiko.Channel:
         """A TCP connection that the host opens for us. Raises OSError if nothing answers there."""
         try:
             return self.transport.open_channel(
-                "direct-tcpip", (address, port), ("127.0.0.1", 0), timeout=CONNECT_SECONDS
+                "direct-tcpip", (address, port), ("127.0.0.1", 0), timeout=seconds
             )
         except paramiko.ChannelException as error:
             if error.code == paramiko.common.OPEN_FAILED_ADMINISTRATIVELY_PROHIBITED:

@@ -1,17 +1,14 @@
 """Writing a discovered cluster into the inventory."""
 
 from collections.abc import Iterator
-from dataclasses import asdict
-from functools import partial
-from urllib.parse import urlsplit
 
 from django.utils import timezone
 from django.utils.text import slugify
 
-from controlplane.audit.events import auditable, record
+from controlplane.audit.events import auditable
 from controlplane.errors import Refusal
 from nodes import actions
-from nodes.adoption import Change, free_name, match_nodes, node_changes
+from nodes.adoption import Change, etcd_host_changes, free_name, match_nodes, node_changes
 from nodes.models import Cluster, Node
 from provisioning.engine.models import Lock, Run
 from provisioning.engine.step import Done, Needed, Verdict, unless
@@ -21,6 +18,8 @@ from provisioning.remote.etcd import Member
 from provisioning.steps import membership
 from provisioning.steps.context import Context, Step
 from provisioning.steps.discovery import Discovery, discover
+from provisioning.steps.etcd import recording, topology
+from provisioning.steps.etcd.access import LOOPBACK
 from provisioning.steps.inventory import shown
 
 MEMBER_FIELDS = ("member_id", "name", "peer_urls", "client_urls", "is_learner")
@@ -35,17 +34,23 @@ class Adopt(Step):
     def check(self, ctx: Context) -> Verdict:
         if self.found is None:
             self.found = discover(ctx)
-            ctx.observers.append(partial(_observe, ctx, self.found))
         found, cluster = self.found, _cluster_for(ctx, self.found)
         if problems := list(_conflicts(ctx, cluster, found)):
             return unless(problems)
+        if cluster.endpoint and not ctx.run.cluster_id:
+            ctx.take_cluster(cluster)
         lines = [_describe(change) for change in _changes(ctx, cluster, found)]
         if _members_differ(cluster, found):
             lines += [
                 f"etcd member {one.name} ({one.member_id}): {', '.join(one.peer_urls)}\n"
                 for one in found.etcd_members or []
             ]
-        return Needed("".join(lines), found.etcd_warning) if lines else Done(found.etcd_warning)
+        if lines:
+            return Needed("".join(lines), found.etcd_warning)
+        if not ctx.planning:
+            with ctx.lease.fenced():
+                _observe(ctx, found)
+        return Done(found.etcd_warning)
 
     def apply(self, ctx: Context) -> None:
         assert self.found
@@ -54,9 +59,10 @@ class Adopt(Step):
                 cluster = _cluster_for(ctx, self.found)
                 for change in _changes(ctx, cluster, self.found):
                     actions.write(change.item, change.fields, actor=ctx.run.actor, verb="adopt")
-                if _members_differ(cluster, self.found):
+                if self.found.etcd_members is not None:
                     _write_members(ctx, cluster, self.found)
                 Run.objects.filter(pk=ctx.run.pk).update(cluster=cluster)
+            ctx.take_cluster(cluster)
         except Refusal as refusal:
             raise Failure(refusal.cause, refusal.remedy) from None
 
@@ -94,7 +100,8 @@ def _changes(ctx: Context, cluster: Cluster, found: Discovery) -> list[Change]:
     entry = Node.objects.get(pk=ctx.node.pk)
     matches = match_nodes(cluster, entry, membership.joined_as(ctx.facts), found.nodes)
     changes = [Change.of(cluster, found.fields), *node_changes(cluster, entry, found.nodes, matches)]
-    busy = _busy_nodes(ctx)
+    changes += list(_etcd_hosts(cluster, entry, found, changes))
+    busy = _busy_nodes(ctx) - {ctx.node.pk}
     return [
         change
         for change in changes
@@ -104,7 +111,8 @@ def _changes(ctx: Context, cluster: Cluster, found: Discovery) -> list[Change]:
 
 def _busy_nodes(ctx: Context) -> set[int]:
     """Nodes in the middle of other runs, which know better what they should be."""
-    return set(Lock.objects.exclude(run=ctx.run).values_list("run__node_id", flat=True)) - {ctx.node.pk}
+    keys = Lock.objects.exclude(run=ctx.run).filter(key__startswith="node:").values_list("key", flat=True)
+    return {int(key.removeprefix("node:")) for key in keys}
 
 
 def _describe(change: Change) -> str:
@@ -121,35 +129,48 @@ def _members_differ(cluster: Cluster, found: Discovery) -> bool:
     return found.etcd_members is not None and [Member(**one) for one in stored] != found.etcd_members
 
 
-def _write_members(ctx: Context, cluster: Cluster, found: Discovery) -> None:
-    members = found.etcd_members or []
-    node_names = {address: node.name for node in found.nodes for address in node.addresses}
-    before = {"members": list(cluster.etcd_members.values_list("name", flat=True))}
-    cluster.etcd_members.all().delete()
-    for member in members:
-        hosts = [node_names.get(urlsplit(url).hostname or "") for url in member.peer_urls]
-        cluster.etcd_members.create(
-            **asdict(member), node=cluster.nodes.filter(kubernetes_name__in=hosts).first()
-        )
-    record(
-        ctx.run.actor,
-        "cluster.etcd-members",
-        cluster,
-        before=before,
-        after={"members": [one.name for one in members]},
+def _etcd_hosts(cluster: Cluster, entry: Node, found: Discovery, planned: list[Change]) -> Iterator[Change]:
+    """The hosts of members that are on no Node."""
+    nodes = {name for node in found.nodes for name in (node.name, *node.addresses)}
+    placed = (
+        set(cluster.etcd_members.exclude(node=None).values_list("member_id", flat=True))
+        if cluster.pk
+        else set()
     )
+    strays = [
+        (member.name or member.member_id, member.hosts[0])
+        for member in found.etcd_members or []
+        if member.member_id not in placed
+        and nodes.isdisjoint([member.name, *member.hosts])
+        and member.hosts[0] not in LOOPBACK
+    ]
+    return etcd_host_changes(cluster, entry, found.nodes, strays, planned)
+
+
+def _write_members(ctx: Context, cluster: Cluster, found: Discovery) -> None:
+    members, nodes = found.etcd_members or [], list(cluster.nodes.order_by("id"))
+    seen = {node.name: node.addresses for node in found.nodes}
+    for node in nodes:  # only in memory: most of them have never been asked for their facts
+        node.facts = node.facts | {
+            "addresses": [*node.facts.get("addresses", []), *seen.get(node.kubernetes_name, [])]
+        }
+    known = {one.member_id: one.node for one in cluster.etcd_members.select_related("node")}
+    hosts = {one.member_id: known.get(one.member_id) or topology.host_of(one, nodes) for one in members}
+    recording.store_members(ctx, cluster, members, {key: host for key, host in hosts.items() if host})
 
 
 def _observe(ctx: Context, found: Discovery) -> None:
     cluster, now = _same_ca(found), timezone.now()
-    if cluster is None or ctx.run.problems:
+    if cluster is None:
         return
     Cluster.objects.filter(pk=cluster.pk).update(adopted_at=now)
     seen = {node.name: node for node in found.nodes}
-    for node in cluster.nodes.exclude(pk__in=_busy_nodes(ctx)):
+    for node in cluster.nodes.exclude(pk__in=_busy_nodes(ctx) - {ctx.node.pk}):
         if there := seen.get(node.kubernetes_name):
             node.ready, node.seen_at = there.ready, now
-            if node.pk != ctx.node.pk:  # whose own facts say more
+            if node.pk == ctx.node.pk:  # whose own facts say more
+                node.state = membership.state_of(ctx.facts)
+            else:
                 node.state = there.desired["mode"]
                 node.facts |= {"machine_id": there.machine_id, "kubelet": there.kubelet}
         else:

@@ -65,12 +65,18 @@ def open_kube(ctx: Context, through: Sequence[Node], endpoint: str, ca: str, cer
     return Kube(dial, client_tls(ca, certificate), before_write=ctx.lease.renew)
 
 
-def connect(ctx: Context, cluster: Cluster) -> Kube:
-    control_planes = list(
-        cluster.nodes.filter(role=NodeRole.CONTROL_PLANE, state__in=JOINED)
-        .select_related("credential", "via")
-        .order_by("-host_key", "id")  # those that have been reached before come first
+def control_planes_of(ctx: Context, cluster: Cluster) -> list[Node]:
+    """Those that are likeliest to answer come first, and those that this run is about come last."""
+    own = {ctx.run.node_id, *(host["id"] for host in ctx.run.scope.get("nodes", []))}
+    nodes = cluster.nodes.filter(role=NodeRole.CONTROL_PLANE, state__in=JOINED)
+    return sorted(
+        nodes.select_related("credential", "via"),
+        key=lambda node: (node.pk in own, node.ready is False, not node.host_key, node.pk),
     )
+
+
+def connect(ctx: Context, cluster: Cluster) -> Kube:
+    control_planes = control_planes_of(ctx, cluster)
     _renew_admin_certificate(ctx, cluster, control_planes)
     if not control_planes and not cluster.direct_api:
         raise Failure(

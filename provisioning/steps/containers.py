@@ -54,7 +54,7 @@ class StopContainers(Step):
 
     def apply(self, ctx: Context) -> None:
         ids = " ".join(container.id for container in self.chosen(ctx))
-        ctx.run_command(script("stop-containers", ids=ids), stoppable=True)
+        ctx.run_command(script("stop-containers", ids=ids, seconds=30), stoppable=True)
 
 
 class RestartContainersBehindHub(StopContainers):

@@ -1,6 +1,5 @@
 """The engine's context, with the run's cluster in it."""
 
-from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
 
@@ -12,8 +11,10 @@ from provisioning.engine import context, step
 from provisioning.engine.lease import Lease, release_database
 from provisioning.errors import Failure
 from provisioning.remote.artifacts import Artifact, Cache
+from provisioning.remote.facts import Facts
 from provisioning.remote.kube import Kube, Object
 from provisioning.steps import cluster_access, membership
+from provisioning.steps.etcd import access as etcd_access
 from provisioning.steps.objects import is_ready, node_path
 
 
@@ -21,7 +22,6 @@ class Context(context.Context):
     def __init__(self, lease: Lease) -> None:
         super().__init__(lease)
         self.timeout: int = self.run.params["timeout"]
-        self.observers: list[Callable[[], None]] = []  # store more of what was seen, unless in a plan
         self._kube: Kube | None = None
         self._ready: dict[int, bool | None] = {}
 
@@ -32,10 +32,26 @@ class Context(context.Context):
         return self.run.cluster
 
     @property
+    def version(self) -> str:
+        """The cluster's, or the one that this run is creating it with."""
+        return self.cluster.version or self.run.params["version"]
+
+    def take_cluster(self, cluster: Cluster) -> None:
+        self.cluster = self.run.cluster = cluster
+
+    @property
     def kube(self) -> Kube:
         self._kube = self._kube or cluster_access.connect(self, self.cluster)
         release_database()
         return self._kube
+
+    @cached_property
+    def etcd(self) -> etcd_access.Access:
+        return etcd_access.connect(self, self.cluster)
+
+    def facts_of(self, node: Node) -> Facts:
+        with self.visiting(node):
+            return self.facts
 
     @property
     def node_path(self) -> str:
@@ -62,8 +78,6 @@ class Context(context.Context):
             Node.objects.filter(pk=node_id).update(
                 **seen, **({"ready": None} if state == NodeState.BARE else {})
             )
-        for observer in self.observers:
-            observer()
 
     def close(self) -> None:
         if self._kube:

@@ -53,7 +53,7 @@ def binaries() -> list[Binary]:
 def _if_missing(program: str, ctx: Context) -> artifacts.Artifact | None:
     if program in ctx.facts.programs:
         return None
-    return artifacts.kubernetes(program, ctx.cluster.version, ctx.facts.architecture)
+    return artifacts.kubernetes(program, ctx.version, ctx.facts.architecture)
 
 
 def _kubelet_unit_files(ctx: Context) -> Contents:
@@ -94,6 +94,8 @@ def _forwards(ctx: Context) -> bool:
 
 def kubelet_configuration(ctx: Context) -> dict[str, Any]:
     """What kubeadm hands to every kubelet of the cluster."""
+    if not ctx.cluster.endpoint:  # this run creates it
+        return ctx.run.params["kubelet_config"]
     stored = ctx.kube.get("/api/v1/namespaces/kube-system/configmaps/kubelet-config")
     return yaml.safe_load(stored["data"]["kubelet"]) if stored else {}
 

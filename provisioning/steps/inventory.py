@@ -6,11 +6,13 @@ from typing import Any
 
 from controlplane.errors import Refusal
 from nodes import actions
-from nodes.models import Cluster, Node, NodeState
+from nodes.models import Cluster, Layout, Node, NodeRole, NodeState
+from nodes.validators import parse_taint
 from provisioning.engine.step import Done, Needed, Verdict
 from provisioning.errors import Failure
-from provisioning.steps import membership
+from provisioning.steps import addresses, membership
 from provisioning.steps.context import Context, Step
+from provisioning.steps.objects import CONTROL_PLANE_KEYS
 
 
 class Probe(Step):
@@ -34,9 +36,14 @@ class Record(Step):
     def __init__(self, **fields: Any) -> None:
         self.fields = fields
 
+    def wanted(self, ctx: Context) -> dict[str, Any]:
+        return self.fields
+
     def differing(self, ctx: Context) -> dict[str, Any]:
         return {
-            name: value for name, value in self.fields.items() if ctx.node.serializable_value(name) != value
+            name: value
+            for name, value in self.wanted(ctx).items()
+            if ctx.node.serializable_value(name) != value
         }
 
     def check(self, ctx: Context) -> Verdict:
@@ -59,10 +66,34 @@ class Record(Step):
         return [Record(**saved)]
 
 
+class RecordPeer(Record):
+    """Also pins the address that its peers use, since a pod network will give the host more."""
+
+    def wanted(self, ctx: Context) -> dict[str, Any]:
+        node_ip = self.fields.get("node_ip") or ctx.node.node_ip
+        return self.fields | {"node_ip": node_ip or addresses.own(ctx)}
+
+
 class RecordDeparture(Record):
+    """A host whose etcd member outlives its Node stays in the cluster."""
+
     def __init__(self, *, host_gone: bool = False) -> None:
         super().__init__(cluster=None, mode="plain")
         self.host_gone = host_gone
+
+    def wanted(self, ctx: Context) -> dict[str, Any]:
+        node = ctx.node
+        fields = self.fields | {"role": NodeRole.WORKER.value}
+        if node.role == NodeRole.CONTROL_PLANE:  # or it would bring them along as a worker
+            fields["labels"] = {
+                key: value for key, value in node.labels.items() if key not in CONTROL_PLANE_KEYS
+            }
+            fields["taints"] = [
+                one for one in node.taints if parse_taint(one)["key"] not in CONTROL_PLANE_KEYS
+            ]
+        if node.etcd_members.exclude(cluster__etcd__layout=Layout.STACKED).exists():
+            fields |= {"cluster": node.cluster_id, "role": NodeRole.ETCD.value}
+        return fields
 
     def apply(self, ctx: Context) -> None:
         if self.host_gone:

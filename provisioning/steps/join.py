@@ -19,10 +19,11 @@ UNINITIALIZED = "node.cloudprovider.kubernetes.io/uninitialized"
 LEFTOVERS = (paths.CA_CERTIFICATE, paths.BOOTSTRAP_KUBECONFIG, paths.KUBELET_KUBECONFIG)
 
 
-def steps(registration: Registration) -> list[Step]:
+def steps(registration: Registration, kubeadm: Sequence[Step] = ()) -> list[Step]:
+    """`kubeadm` is what a control plane does in place of a worker's join."""
     return [
         token.CreateToken(),
-        KubeadmJoin(registration),
+        *(kubeadm or [KubeadmJoin(registration)]),
         token.DeleteToken(),
         # kubeadm sees to both of these, unless it is cut short.
         Absent("bootstrap-file", "Remove the kubelet's copy of the token", [paths.BOOTSTRAP_KUBECONFIG]),

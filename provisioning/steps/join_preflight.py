@@ -10,12 +10,23 @@ from provisioning.steps import host_setup, membership
 from provisioning.steps.cluster_access import split_endpoint
 from provisioning.steps.context import Context
 from provisioning.steps.departing import other_claimant
-from provisioning.steps.kinds import Inspection
+from provisioning.steps.join_configuration import Registration
+from provisioning.steps.kinds import Inspection, downloadable
 from provisioning.steps.versions import minor, skew_problems
 
 MAX_CLOCK_OFFSET = 300  # new certificates are dated back by five minutes, and no more
 KUBELET_PORT = 10250
 NEEDED_BY_OLDER_KUBEADM = {"crictl": 31, "conntrack": 32}
+
+
+def inspections(registration: Registration) -> list[Inspection]:
+    return [identity, name_is_free, api_is_reachable, *of_host(registration)]
+
+
+def of_host(registration: Registration) -> list[Inspection]:
+    """Those that need no cluster yet."""
+    own = settings(registration.node_ip, registration.kubelet_args)
+    return [host, versions, own, downloadable(*host_setup.binaries())]
 
 
 def other_cluster(ctx: Context) -> Iterator[Failure]:
@@ -43,6 +54,14 @@ def identity(ctx: Context) -> Iterator[Failure]:
     yield from list(other_cluster(ctx)) or other_name(ctx)
 
 
+def may_be_a_worker(ctx: Context) -> Iterator[Failure]:
+    if ctx.facts.has(paths.ETCD_KUBELET_UNIT) or ctx.facts.has(paths.UNFINISHED):
+        yield Failure(
+            f"{ctx.node} has an etcd member in a static pod, or is half a control plane.",
+            "Join it with the role control-plane.",
+        )
+
+
 def name_is_free(ctx: Context) -> Iterator[Failure]:
     name, exists = ctx.node.kubernetes_name, ctx.node_object() is not None
     is_member = membership.is_joined(ctx.facts) and not any(identity(ctx))
@@ -58,25 +77,38 @@ def name_is_free(ctx: Context) -> Iterator[Failure]:
         )
 
 
-def host(ctx: Context) -> Iterator[Failure]:
+def machine(ctx: Context) -> Iterator[Failure]:
+    """What any host needs, a Node or not."""
     facts, node = ctx.facts, ctx.node
     if not facts.has("/run/systemd/system"):
         yield Failure(f"{node} does not run systemd.", "Use a distribution that does.")
     if facts.architecture not in ARCHITECTURES.values():
         yield Failure(f"{node} is a {facts.architecture} machine.", "Use an amd64 or arm64 one.")
-    if not facts.units["containerd"].exists:
-        yield Failure(f"{node} has no containerd.", "Install its distribution's containerd package.")
-    for program, needless_from in NEEDED_BY_OLDER_KUBEADM.items():
-        if program not in facts.programs and minor(ctx.cluster.version) < needless_from:
-            yield Failure(
-                f"{node} has no {program}, which kubeadm needs before 1.{needless_from}.", "Install it."
-            )
     if abs(facts.clock_offset) > MAX_CLOCK_OFFSET:
         cause = f"The clock of {node} is {abs(facts.clock_offset):.0f} s away from Nodeyard's."
         yield Failure(cause, "Set both by NTP, or the node's certificates will not be valid.")
+
+
+def host(ctx: Context) -> Iterator[Failure]:
+    facts, node = ctx.facts, ctx.node
+    yield from machine(ctx)
+    if not facts.units["containerd"].exists:
+        yield Failure(f"{node} has no containerd.", "Install its distribution's containerd package.")
+    for program, needless_from in NEEDED_BY_OLDER_KUBEADM.items():
+        if program not in facts.programs and minor(ctx.version) < needless_from:
+            yield Failure(
+                f"{node} has no {program}, which kubeadm needs before 1.{needless_from}.", "Install it."
+            )
+    if membership.has_foreign_kubelet(facts) and not membership.is_joined(facts):
+        yield Failure(
+            f"The kubelet's unit on {node} is another installer's, and would ignore kubeadm's flags.",
+            "Join it with that installer, or remove the unit and its drop-ins.",
+        )
     if KUBELET_PORT in facts.listening and not membership.trusted_ca(facts):
         yield Failure(f"Something on {node} already listens on the kubelet's port, 10250.", "Stop it.")
-    if facts.has(paths.API_SERVER_MANIFEST) and not membership.is_joined(facts):
+    if facts.has(paths.API_SERVER_MANIFEST) and not (
+        membership.is_joined(facts) or facts.has(paths.UNFINISHED)
+    ):
         yield Failure(f"{node} has the static pods of a control plane.", f"Clear {paths.MANIFESTS} first.")
     try:
         host_setup.containerd_files(ctx)
@@ -94,7 +126,7 @@ def versions(ctx: Context) -> Iterator[Failure]:
     # A member's kubeadm has done its work, and may since have fallen behind the cluster.
     judged = {"kubelet"} if membership.is_joined(facts) else {"kubeadm", "kubelet"}
     found = {program: version for program, version in facts.versions.items() if program in judged}
-    yield from skew_problems(str(ctx.node), ctx.cluster.version, found)
+    yield from skew_problems(str(ctx.node), ctx.version, found)
 
 
 def api_is_reachable(ctx: Context) -> Iterator[Failure]:

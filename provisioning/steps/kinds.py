@@ -7,8 +7,9 @@ from functools import reduce
 from operator import add
 from typing import Any
 
+from nodes.models import Node
 from provisioning.engine.step import Done, Needed, Verdict, Wait, unless
-from provisioning.errors import Failure, Transient
+from provisioning.errors import Failure, Transient, Unreachable
 from provisioning.remote.artifacts import Artifact
 from provisioning.remote.facts import Facts
 from provisioning.remote.shell import Script
@@ -45,6 +46,11 @@ def write_files(facts: Facts, contents: Contents, then: Script | None = None) ->
                 )
             )
     return reduce(add, [*parts, then] if then else parts)
+
+
+def write_secrets(contents: Mapping[str, str]) -> Script:
+    """A script that writes files for root alone. They are in no fact, diff or log."""
+    return reduce(add, (script("write-secret", path=path, content=text) for path, text in contents.items()))
 
 
 class Files(Step):
@@ -204,10 +210,28 @@ class Preflight(Step):
         self.inspections = inspections
 
     def check(self, ctx: Context) -> Verdict:
-        problems = [problem for inspect in self.inspections for problem in inspect(ctx)]
+        found = {str(problem): problem for inspect in self.inspections for problem in inspect(ctx)}
+        problems = list(found.values())
         if problems and all(isinstance(problem, Transient) for problem in problems):
             raise problems[0]
         return unless(problems)
+
+
+def at(nodes: Iterable[Node], *inspections: Inspection) -> Inspection:
+    """Inspect several hosts. One that cannot be reached is one problem among the others."""
+
+    def inspect(ctx: Context) -> Iterable[Failure]:
+        problems: list[Failure] = []
+        for node in nodes:
+            with ctx.visiting(node):
+                try:
+                    for inspection in inspections:
+                        problems += inspection(ctx)
+                except Failure as problem:
+                    problems.append(problem)
+        return problems
+
+    return inspect
 
 
 def downloadable(*binaries: Binary) -> Inspection:
@@ -220,6 +244,20 @@ def downloadable(*binaries: Binary) -> Inspection:
                 yield problem
 
     return inspect
+
+
+class IfReachable(Step):
+    """Work on a host that may be dead. Once it has begun, the host must see it through."""
+
+    left_undone: str
+
+    def verdict(self, ctx: Context) -> Verdict:
+        try:
+            return super().verdict(ctx)
+        except Unreachable:
+            if ctx.step.changed:
+                raise
+            return Done(f"{ctx.node} does not answer, so {self.left_undone}")
 
 
 class Until(Step):

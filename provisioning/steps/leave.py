@@ -1,4 +1,4 @@
-"""Taking a worker out of its cluster."""
+"""Taking a node out of its cluster."""
 
 from collections.abc import Iterator
 from itertools import chain
@@ -7,6 +7,7 @@ from provisioning.engine.step import Done, Needed, Verdict, Wait, unless
 from provisioning.errors import Failure
 from provisioning.remote import paths
 from provisioning.remote.kube import pod_path
+from provisioning.remote.shell import Script
 from provisioning.steps import drain, join_preflight, membership, reset_safety
 from provisioning.steps.containers import StopRemainingPods, running
 from provisioning.steps.context import Context, Step
@@ -24,7 +25,7 @@ SILENCE_SECONDS = 25  # a kubelet renews its lease every 10 s
 
 def preflight(*, force: bool, host_gone: bool = False) -> Preflight:
     on_host: list[Inspection] = [
-        _is_known_worker,
+        is_known,
         reset_safety.etcd_is_safe,
         reset_safety.drain_frees_volumes,
     ]
@@ -49,10 +50,10 @@ def _is_no_control_plane(ctx: Context) -> Iterator[Failure]:
     if (node and is_control_plane(node)) or (
         not host_is_gone(ctx) and ctx.facts.has(paths.API_SERVER_MANIFEST)
     ):
-        yield Failure(f"{ctx.node} is a control-plane node.", "Only workers can be reset.")
+        yield Failure(f"{ctx.node} is a control-plane node.", "Reset it with the role control-plane.")
 
 
-def _is_known_worker(ctx: Context) -> Iterator[Failure]:
+def is_known(ctx: Context) -> Iterator[Failure]:
     has_traces = any(map(ctx.facts.has, TRACES))
     if has_traces and "kubeadm" not in ctx.facts.programs:
         yield Failure(f"{ctx.node} has no kubeadm to reset it with.", "Install kubeadm there.")
@@ -121,35 +122,48 @@ class KubeadmReset(Step):
     irreversible = final = True
 
     def check(self, ctx: Context) -> Verdict:
-        if not any(map(ctx.facts.has, TRACES)):
+        if not self.has_work(ctx):
             return Done()
-        manifests = sorted(path for path in ctx.facts.changed_at if path.startswith(f"{paths.MANIFESTS}/"))
-        diff = (
-            "kubeadm reset, without its etcd phase:\n"
-            + "Stop the kubelet\n"
-            + "".join(f"Stop the pod {pod}\n" for pod in _pods_left_by_drain(ctx))
-            + "".join(f"Delete {path}\n" for path in manifests)
-            + f"Empty {paths.KUBELET_FOLDER} and /etc/kubernetes/pki\n"
-            + "Delete the kubeconfigs in /etc/kubernetes\n"
-        )
+        needed = Needed(self.diff(ctx))
         if ctx.planning:
-            return Needed(diff)
+            return needed
         # Once more at the last moment: the drain may have taken long, and the run may have been resumed.
         ctx.forget_facts()
-        return unless(chain(reset_safety.no_volumes(ctx), reset_safety.etcd_is_safe(ctx)), Needed(diff))
+        return unless(chain(reset_safety.no_volumes(ctx), self.dangers_to_etcd(ctx)), needed)
+
+    def has_work(self, ctx: Context) -> bool:
+        return any(map(ctx.facts.has, TRACES))
+
+    def diff(self, ctx: Context) -> str:
+        return (
+            "kubeadm reset, without its etcd phase:\n"
+            + "Stop the kubelet\n"
+            + "".join(f"Stop the pod {pod}\n" for pod in self.pods(ctx))
+            + "".join(f"Delete {path}\n" for path in manifests_on(ctx))
+            + f"Empty {paths.KUBELET_FOLDER} and {paths.PKI}\n"
+            + "Delete the kubeconfigs in /etc/kubernetes\n"
+        )
+
+    def pods(self, ctx: Context) -> list[str]:
+        node = departing_node(ctx)
+        if node is None:  # nothing was drained, so whatever runs here is stopped
+            return sorted({container.pod for container in running(ctx)})
+        return [full_name(pod) for pod in drain.pods_on(ctx, node) if drain.stays(pod) or not ctx.planning]
+
+    def dangers_to_etcd(self, ctx: Context) -> Iterator[Failure]:
+        return reset_safety.etcd_is_safe(ctx)
+
+    def command(self, ctx: Context) -> Script:
+        return script("kubeadm-reset", socket=ctx.facts.kubelet_flags.get("container-runtime-endpoint", ""))
 
     def apply(self, ctx: Context) -> None:
         if node := departing_node(ctx):
             ctx.remember(node_uid=node["metadata"]["uid"])
-        socket = ctx.facts.kubelet_flags.get("container-runtime-endpoint", "")
-        ctx.run_command(script("kubeadm-reset", socket=socket), seconds=600)
+        ctx.run_command(self.command(ctx), seconds=600)
 
 
-def _pods_left_by_drain(ctx: Context) -> list[str]:
-    node = departing_node(ctx)
-    if node is None:  # nothing was drained, so whatever runs here is stopped
-        return sorted({container.pod for container in running(ctx)})
-    return [full_name(pod) for pod in drain.pods_on(ctx, node) if drain.stays(pod) or not ctx.planning]
+def manifests_on(ctx: Context) -> list[str]:
+    return sorted(path for path in ctx.facts.changed_at if path.startswith(f"{paths.MANIFESTS}/"))
 
 
 class DeleteNode(Step):

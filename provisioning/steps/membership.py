@@ -16,6 +16,16 @@ def is_joined(facts: Facts) -> bool:
     return bool(kubelet_kubeconfig(facts).server)
 
 
+def has_finished_joining(facts: Facts) -> bool:
+    return is_joined(facts) and not facts.has(paths.UNFINISHED)
+
+
+def has_foreign_kubelet(facts: Facts) -> bool:
+    """Whether another installer, such as Kubespray, gives the kubelet its flags instead of kubeadm."""
+    files = facts.units["kubelet"].environment_files
+    return bool(files) and paths.KUBELET_FLAGS not in files
+
+
 def trusted_ca(facts: Facts) -> str:
     """The CA of the cluster that the host has joined, or began to join."""
     return kubelet_kubeconfig(facts).ca or facts.files.get(paths.CA_CERTIFICATE, "")

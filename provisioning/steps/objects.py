@@ -4,6 +4,9 @@ from datetime import datetime
 
 from provisioning.remote.kube import Kube, Object
 
+CONTROL_PLANE = "node-role.kubernetes.io/control-plane"  # the key of its label, and of its taint
+CONTROL_PLANE_KEYS = (CONTROL_PLANE, "node-role.kubernetes.io/master")
+
 
 def node_path(name: str) -> str:
     return f"/api/v1/nodes/{name}"
@@ -27,7 +30,7 @@ def is_ready(item: Object) -> bool:
 
 
 def is_control_plane(node: Object) -> bool:
-    return any(f"node-role.kubernetes.io/{role}" in labels_of(node) for role in ("control-plane", "master"))
+    return any(key in labels_of(node) for key in CONTROL_PLANE_KEYS)
 
 
 def node_info(node: Object, key: str) -> str:

@@ -1,7 +1,7 @@
 """What `kubeadm reset` would destroy besides the node: mounted data, and an etcd on the same host."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from provisioning.errors import Failure
 from provisioning.remote import paths, sections
@@ -62,22 +62,24 @@ def no_volumes(ctx: Context) -> Iterator[Failure]:
     return map(still_mounted, data_mounts(ctx.facts.mounts))
 
 
-def etcd_is_safe(ctx: Context) -> Iterator[Failure]:
-    return etcd_problems(str(ctx.node), ctx.shell.read(script("etcd-on-host", mark=sections.MARK)))
+def etcd_is_safe(ctx: Context, seen_to: Collection[str] | None = None) -> Iterator[Failure]:
+    return etcd_problems(str(ctx.node), ctx.shell.read(script("etcd-on-host", mark=sections.MARK)), seen_to)
 
 
-def etcd_problems(host: str, output: bytes) -> Iterator[Failure]:
+def etcd_problems(host: str, output: bytes, seen_to: Collection[str] | None = None) -> Iterator[Failure]:
+    """A control plane gives the manifests that its reset has `seen_to`, and may have etcd's CA."""
     found = sections.split(output)
     for path, manifest in sections.titled(found, "manifest").items():
-        if (
-            re.search(r"""(?m)(^|[\s/"'\[])etcd(["',:@]|\s*$)""", manifest)
-            and path != paths.API_SERVER_MANIFEST
+        if re.search(r"""(?m)(^|[\s/"'\[])etcd(["',:@]|\s*$)""", manifest) and path not in (
+            paths.API_SERVER_MANIFEST,
+            *(seen_to or ()),
         ):
             yield Failure(
                 f"{host} runs etcd as a static pod ({path}), which a reset would stop and delete.",
                 "Move that member to a systemd unit or to another host first.",
             )
     settings = re.sub(r"(?m)^\s*#.*", "", found.get("settings", ""))
+    settings += found.get("certificates", "") if seen_to is None else ""
     if match := WIPED_BY_RESET.search(settings):
         yield Failure(
             f"An etcd on {host} keeps files at {match[0]}, which a reset would delete.",

@@ -64,7 +64,7 @@ class CreateToken(Step):
     repeats = True
 
     def check(self, ctx: Context) -> Verdict:
-        if membership.is_joined(ctx.facts):
+        if membership.has_finished_joining(ctx.facts):
             return Done()
         token = ctx.outputs(self.name)
         if _in_cluster(ctx, token) and f"jws-kubeconfig-{token['id']}" in (

@@ -1,5 +1,6 @@
 """Kubernetes' version skew policy."""
 
+import re
 from collections.abc import Iterator, Mapping
 
 from provisioning.errors import Failure
@@ -9,6 +10,10 @@ KUBELET_MAY_LAG = 3
 
 def minor(version: str) -> int:
     return int(version.split(".")[1])
+
+
+def numbers(version: str) -> tuple[int, ...]:
+    return tuple(map(int, re.findall(r"\d+", version)[:3]))
 
 
 def skew_problems(host: str, cluster: str, installed: Mapping[str, str]) -> Iterator[Failure]:

@@ -1,6 +1,7 @@
 from provisioning.engine.models import Run
 from provisioning.steps import adopt
 from provisioning.steps.context import Step
+from provisioning.steps.etcd.recording import RecordEtcd
 from provisioning.workflows.base import Params, Workflow
 
 
@@ -13,4 +14,6 @@ class Adopt(Workflow[Params]):
     locks_cluster = True
 
     def steps(self, params: Params, run: Run) -> list[Step]:
-        return [adopt.Adopt()]
+        health = RecordEtcd()
+        health.input_from = [adopt.Adopt.name]
+        return [adopt.Adopt(), health]

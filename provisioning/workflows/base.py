@@ -17,7 +17,7 @@ from provisioning.engine.step import Step
 WORKFLOWS: dict[str, "Workflow[Any]"] = {}
 
 
-def checked_by(validator: Callable[[Any], None]) -> pydantic.AfterValidator:
+def checked_by(validator: Callable[[Any], object]) -> pydantic.AfterValidator:
     """Apply one of the inventory's rules to a parameter, unless it is empty."""
 
     def check(value: Any) -> Any:
@@ -58,9 +58,9 @@ P = TypeVar("P", bound=Params)
 Scope = dict[str, Any]
 
 
-def noted(nodes: Iterable[Node]) -> list[dict[str, Any]]:
+def noted(nodes: Iterable[Node], *fields: str) -> list[dict[str, Any]]:
     """Hosts as a scope holds them."""
-    return [{"id": node.pk, "name": node.name} for node in nodes]
+    return [{name: getattr(node, name) for name in ("id", "name", *fields)} for node in nodes]
 
 
 def hosts(run: Run, group: str) -> list[Node]:

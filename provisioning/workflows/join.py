@@ -1,3 +1,4 @@
+from functools import partial
 from typing import Annotated, Literal
 
 from pydantic import Field
@@ -8,16 +9,22 @@ from nodes.models import Cluster, Mode, Node, NodeRole
 from provisioning.engine.models import Run
 from provisioning.steps import host_setup, join, join_preflight, openyurt
 from provisioning.steps.context import Step
-from provisioning.steps.inventory import Record
+from provisioning.steps.control_plane import join as control_plane
+from provisioning.steps.control_plane import preflight
+from provisioning.steps.etcd.quorum import KeepsQuorum
+from provisioning.steps.etcd.recording import RecordEtcd
+from provisioning.steps.etcd.snapshots import PruneSnapshots
+from provisioning.steps.inventory import Record, RecordPeer
 from provisioning.steps.join_configuration import Registration
-from provisioning.steps.kinds import Preflight, downloadable
-from provisioning.workflows.base import Params, Pool, Workflow, checked_by, pool_for
+from provisioning.steps.kinds import Preflight
+from provisioning.workflows import scopes
+from provisioning.workflows.base import Params, Pool, Scope, Workflow, checked_by, pool_for
 
-FROM_NODE = {"labels", "taints", "node_ip", "provider_id", "kubelet_args"}
+FROM_NODE = set(scopes.REGISTRATION)
 
 
 class JoinParams(Params):
-    role: Literal["worker"] = Field("worker", description="What it joins as.")
+    role: Literal["worker", "control-plane"] = Field("worker", description="What it joins as.")
     mode: Literal["plain", "edge", "cloud"] = Field(
         "plain", description="Edge and cloud nodes are converted too."
     )
@@ -45,14 +52,19 @@ class JoinParams(Params):
 
 
 class Join(Workflow[JoinParams]):
-    """Join a host to a cluster as a worker, and wait until it is Ready."""
+    """Join a host to a cluster as a worker or a control plane, and wait until it is Ready."""
 
     name = "join"
     params = JoinParams
 
     def complete(self, params: JoinParams, node: Node, cluster: Cluster | None) -> JoinParams:
-        if node.role == NodeRole.CONTROL_PLANE:
-            raise Refusal(f"{node} is a control-plane node.", "Only workers can be joined.", field="nodes")
+        if node.role == NodeRole.CONTROL_PLANE and params.role == NodeRole.WORKER:
+            remedy = "Join it with the role control-plane, or change its role."
+            raise Refusal(f"{node} is a control-plane node.", remedy, field="nodes")
+        if params.role == NodeRole.CONTROL_PLANE and params.mode == Mode.EDGE:
+            raise Refusal(
+                "A control-plane node cannot be an edge node.", "Set mode to cloud.", field="params.mode"
+            )
         defaults = {
             "labels": node.labels | params.labels,
             "kubelet_args": node.kubelet_args | params.kubelet_args,
@@ -66,27 +78,37 @@ class Join(Workflow[JoinParams]):
             raise Refusal("A plain node is in no pool.", "Set mode to edge or cloud.", field="params.pool")
         return self.parse(params.model_dump() | defaults)
 
+    def scope(self, params: JoinParams, nodes: list[Node], cluster: Cluster | None) -> Scope:
+        return scopes.layout(cluster) if params.role == NodeRole.CONTROL_PLANE else {}
+
+    def needs_cluster_lock(self, params: JoinParams) -> bool:
+        return params.role == NodeRole.CONTROL_PLANE
+
     def steps(self, params: JoinParams, run: Run) -> list[Step]:
         registration = Registration(**params.model_dump(include={*FROM_NODE, "ignore_preflight_errors"}))
-        desired = params.model_dump(include=FROM_NODE) | {"cluster": run.cluster_id}
-        inspections = [
-            join_preflight.identity,
-            join_preflight.name_is_free,
-            join_preflight.host,
-            join_preflight.versions,
-            join_preflight.api_is_reachable,
-            join_preflight.settings(params.node_ip, params.kubelet_args),
-            downloadable(*host_setup.binaries()),
-        ]
+        desired = params.model_dump(include={*FROM_NODE, "role"}) | {"cluster": run.cluster_id}
+        inspections = join_preflight.inspections(registration)
         conversion: list[Step] = []
         if params.mode != Mode.PLAIN:
             desired |= {"mode": params.mode, "pool": params.pool}
             inspections += openyurt.convert_inspections(params.mode, params.pool)
             conversion = openyurt.convert_steps(params.mode, params.pool, params.node_ip)
+        if params.role == NodeRole.WORKER:
+            return [
+                Preflight(*inspections, join_preflight.may_be_a_worker),
+                Record(**desired),
+                *host_setup.steps(),
+                *join.steps(registration),
+                *conversion,
+            ]
+        stacked, address = scopes.is_stacked(run), run.scope["virtual_ip"]
         return [
-            Preflight(*inspections),
-            Record(**desired),
+            Preflight(*inspections, *preflight.for_join(registration, stacked=stacked, address=address)),
+            KeepsQuorum(partial(control_plane.change, stacked=stacked)),
+            RecordPeer(**desired),
             *host_setup.steps(),
-            *join.steps(registration),
+            *control_plane.steps(registration, stacked=stacked, address=address),
             *conversion,
+            PruneSnapshots(),
+            RecordEtcd(always=True),
         ]

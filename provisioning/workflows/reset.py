@@ -1,3 +1,6 @@
+from functools import partial
+from typing import Literal
+
 from pydantic import Field
 
 from controlplane.errors import Refusal
@@ -5,33 +8,69 @@ from nodes.models import Cluster, Node, NodeRole
 from provisioning.engine.models import Run
 from provisioning.steps import drain, leave, openyurt
 from provisioning.steps.context import Step
+from provisioning.steps.control_plane import leave as control_plane
+from provisioning.steps.etcd.quorum import KeepsQuorum
+from provisioning.steps.etcd.recording import RecordEtcd
+from provisioning.steps.etcd.snapshots import PruneSnapshots
 from provisioning.steps.inventory import RecordDeparture
-from provisioning.workflows.base import Params, Workflow
+from provisioning.steps.kinds import Preflight
+from provisioning.workflows import scopes
+from provisioning.workflows.base import Params, Scope, Workflow
 
 
 class ResetParams(Params):
     force: bool = Field(False, description="Delete pods whose disruption budgets refuse their eviction.")
     host_gone: bool = Field(False, description="The machine is dead: do only the cluster's half.")
     confirm: str = Field("", max_length=320, description="With host_gone: the node's name, typed.")
+    role: Literal["worker", "control-plane"] = Field(
+        "worker", description="A control plane must be called one."
+    )
+
+
+def confirm_name(host_gone: bool, typed: str, node: Node) -> None:
+    if (host_gone or typed) and typed != node.name:
+        raise Refusal(
+            "The node's name was not typed.", f"Set confirm to {node.name}.", field="params.confirm"
+        )
 
 
 class Reset(Workflow[ResetParams]):
-    """Drain a worker, take it out of its cluster and clean the host, so that it can join again."""
+    """Drain a node, take it out of its cluster and clean the host, so that it can join again."""
 
     name = "reset"
     params = ResetParams
     needs_cluster = False  # a host that has already left has none
 
     def complete(self, params: ResetParams, node: Node, cluster: Cluster | None) -> ResetParams:
-        if node.role == NodeRole.CONTROL_PLANE:
-            raise Refusal(f"{node} is a control-plane node.", "Only workers can be reset.", field="nodes")
-        if (params.host_gone or params.confirm) and params.confirm != node.name:
+        if node.role == NodeRole.CONTROL_PLANE and params.role == NodeRole.WORKER:
             raise Refusal(
-                "The node's name was not typed.", f"Set confirm to {node.name}.", field="params.confirm"
+                f"{node} is a control-plane node.", "Reset it with the role control-plane.", field="nodes"
             )
+        confirm_name(params.host_gone, params.confirm, node)
         return params
 
+    def scope(self, params: ResetParams, nodes: list[Node], cluster: Cluster | None) -> Scope:
+        return scopes.layout(cluster) if cluster and params.role == NodeRole.CONTROL_PLANE else {}
+
+    def needs_cluster_lock(self, params: ResetParams) -> bool:
+        return params.role == NodeRole.CONTROL_PLANE
+
     def steps(self, params: ResetParams, run: Run) -> list[Step]:
+        return self.of_control_plane(params, run) if run.scope else self.of_worker(params)
+
+    def of_control_plane(self, params: ResetParams, run: Run) -> list[Step]:
+        stacked = scopes.is_stacked(run)
+        options = {"stacked": stacked, "force": params.force, "host_gone": params.host_gone}
+        return [
+            Preflight(*control_plane.inspections(**options)),
+            KeepsQuorum(partial(control_plane.change, stacked=stacked)),
+            *control_plane.steps(**options),
+            RecordDeparture(host_gone=params.host_gone),
+            PruneSnapshots(),
+            RecordEtcd(always=True),
+        ]
+
+    def of_worker(self, params: ResetParams) -> list[Step]:
         preflight = leave.preflight(force=params.force, host_gone=params.host_gone)
         if params.host_gone:
             evict = [drain.Cordon(), drain.Drain(force=params.force)]

@@ -19,6 +19,8 @@ for process in /proc/[0-9]*; do
 done
 systemctl cat etcd
 cat /etc/default/etcd /etc/etcd.env /etc/etcd/*.conf /etc/etcd/*.env /etc/etcd/*.yml /etc/etcd/*.yaml
+
+section certificates
 ls -d /etc/kubernetes/pki/etcd/*
 
 for manifest in /etc/kubernetes/manifests/*; do

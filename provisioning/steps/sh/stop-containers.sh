@@ -1,4 +1,4 @@
-# Asks containers to end, and kills those that have not after 30 s. Needs: ids.
+# Asks containers to end, and kills those that have not in time. Needs: ids seconds.
 running() {
     for id in $ids; do
         pid=$(cat "/run/containerd/io.containerd.runtime.v2.task/k8s.io/$id/init.pid" 2>/dev/null) || continue
@@ -11,7 +11,7 @@ for signal in SIGTERM SIGKILL; do
         echo "Sending $signal to container $id"
         ctr --namespace k8s.io tasks kill --signal "$signal" "$id" || true
     done
-    for _ in $(seq 150); do
+    for _ in $(seq $((seconds * 5))); do
         [ -n "$(running)" ] || exit 0
         sleep 0.2
     done

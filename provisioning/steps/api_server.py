@@ -1,0 +1,51 @@
+"""One control plane's own API server, as opposed to whichever answers for the cluster."""
+
+from contextlib import closing
+
+from provisioning.errors import Transient, Unreachable
+from provisioning.remote.facts import parse_flags
+from provisioning.remote.kube import Kube
+from provisioning.remote.tunnel import client_tls
+from provisioning.steps import static_pods
+from provisioning.steps.cluster_access import dial_through
+from provisioning.steps.context import Context
+from provisioning.steps.kinds import Until
+from provisioning.steps.scripts import script
+
+REMEDY = "Read its log in /var/log/pods, and `journalctl -u kubelet`, then resume."
+
+
+def running_flags(ctx: Context) -> dict[str, str]:
+    words = ctx.shell.read(script("processes", program="kube-apiserver")).decode(errors="replace")
+    return parse_flags(words.splitlines())
+
+
+def why_not_ready(ctx: Context) -> str:
+    flags, cluster = static_pods.api_server(ctx.facts).flags, ctx.cluster
+    port = int(flags.get("secure-port", 6443))
+    dial = dial_through(
+        ctx, [ctx.node], [("127.0.0.1", port), (flags.get("advertise-address", ctx.node.address), port)]
+    )
+    with closing(
+        Kube(dial, client_tls(cluster.ca_certificate, cluster.admin_certificate), ctx.lease.renew)
+    ) as kube:
+        try:
+            kube.get("/readyz")
+        except Unreachable:
+            raise
+        except Transient as error:
+            return error.cause
+    return ""
+
+
+class ApiServerReady(Until):
+    name = "api-server-ready"
+    title = "Wait until its API server is ready"
+    what = "the API server to be ready"
+    remedy = REMEDY
+
+    def __init__(self, *after: str) -> None:
+        self.after = after
+
+    def unmet(self, ctx: Context) -> str:
+        return why_not_ready(ctx)

@@ -1,0 +1,181 @@
+"""Joining a host as a control plane."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from provisioning.engine.step import Done, Needed, Verdict
+from provisioning.errors import Failure
+from provisioning.remote import paths
+from provisioning.remote.etcd import Member
+from provisioning.remote.sections import read_files
+from provisioning.steps import (
+    addresses,
+    join,
+    membership,
+    static_pods,
+    stored_configuration,
+    token,
+    virtual_ip,
+)
+from provisioning.steps.api_server import ApiServerReady
+from provisioning.steps.context import Context, Step
+from provisioning.steps.control_plane import kept_etcd, leave
+from provisioning.steps.departing import departing_node
+from provisioning.steps.etcd import health, setup, topology
+from provisioning.steps.etcd.health import Health
+from provisioning.steps.etcd.members import DropLearner, RemoveMember
+from provisioning.steps.etcd.quorum import Change
+from provisioning.steps.etcd.snapshots import SnapshotBefore, with_snapshot
+from provisioning.steps.join import KubeadmJoin
+from provisioning.steps.join_configuration import Registration, join_configuration
+from provisioning.steps.kinds import Until, write_secrets
+from provisioning.steps.scripts import script
+
+SHARED = ("ca.crt", "ca.key", "sa.pub", "sa.key", "front-proxy-ca.crt", "front-proxy-ca.key")
+SHARED_IF_STACKED = ("etcd/ca.crt", "etcd/ca.key")
+
+
+def steps(
+    registration: Registration, *, stacked: bool, address: str, is_new_cluster: bool = False
+) -> list[Step]:
+    """`address` is the virtual IP that it is to share, if any."""
+    kubeadm = JoinControlPlane(registration, stacked=stacked)
+    guarded = stacked and not is_new_cluster
+    return [
+        *(with_snapshot(RemoveMember(stale_member, "remove-stale-member")) if guarded else []),
+        *([SnapshotBefore(kubeadm)] if guarded else []),
+        *join.steps(registration, [kubeadm, *([DropLearner(kubeadm.name)] if stacked else [])]),
+        *([] if stacked or is_new_cluster else [kept_etcd.RemoveItsKubelet()]),
+        *([MemberVotes()] if stacked else []),
+        ApiServerReady(kubeadm.name),
+        *virtual_ip.API.steps(address),
+    ]
+
+
+def stale_member(ctx: Context, now: Health) -> Member | None:
+    """One that an earlier life of this host left in etcd. With it there, kubeadm would not join."""
+    if membership.is_joined(ctx.facts) or ctx.facts.has(paths.UNFINISHED):
+        return None
+    member = topology.member_on(ctx, now)
+    return None if member is None or now.is_healthy(member) else member
+
+
+def change(ctx: Context, now: Health, *, stacked: bool) -> Change:
+    if not stacked:
+        return Change()
+    stale, own = stale_member(ctx, now), topology.member_on(ctx, now)
+    own = None if own == stale else own
+    return Change(stale, joining=own is None or own.is_learner, own_learner=own)
+
+
+def shared_files(ctx: Context) -> list[str]:
+    """What all control planes have alike. They go over SSH, so no Secret can expire on the way."""
+    external = stored_configuration.external_etcd(stored_configuration.read(ctx.kube))
+    files = [f"{paths.PKI}/{name}" for name in (*SHARED, *(() if external else SHARED_IF_STACKED))]
+    files += [external.get(key, "") for key in ("caFile", "certFile", "keyFile")]
+    pod = static_pods.api_server(ctx.facts_of(ctx.etcd.through))
+    files.append(pod.on_host(pod.flags.get("encryption-provider-config", "")))
+    return list(dict.fromkeys(filter(None, files)))
+
+
+def read_shared_files(ctx: Context) -> dict[str, str]:
+    wanted, peer = shared_files(ctx), ctx.etcd.through
+    files = read_files(ctx.hosts.shell(peer), wanted)
+    if missing := [path for path in wanted if path not in files]:
+        raise Failure(
+            f"{peer} has no {', '.join(missing)}, which a new control plane needs.",
+            "Put them there; or, if the CA's key is kept elsewhere, join by hand and run `adopt`.",
+        )
+    return files
+
+
+class JoinControlPlane(KubeadmJoin):
+    title = "Join the cluster as a control plane"
+
+    def __init__(self, registration: Registration, *, stacked: bool) -> None:
+        super().__init__(registration)
+        self.stacked = stacked
+
+    def check(self, ctx: Context) -> Verdict:
+        if membership.has_finished_joining(ctx.facts):
+            return Done()
+        lines = [f"Delete {path}, left by a join that did not end\n" for path in self._leftovers(ctx)]
+        lines += [
+            f"Copy {path} from another control plane\n" for path in self._to_copy(ctx, shared_files(ctx))
+        ]
+        lines += ["Add an etcd member, as a learner first\n"] * self.stacked
+        return Needed(f"{''.join(lines)}kubeadm join --config with:\n{self._configuration(ctx, '[hidden]')}")
+
+    def apply(self, ctx: Context) -> None:
+        ctx.save(address=addresses.own(ctx, self.registration.node_ip))
+        files = read_shared_files(ctx)
+        # Its manifests say that kubeadm's checks were passed, and would now trip them.
+        goes_on = ctx.facts.has(paths.UNFINISHED) and ctx.facts.has(paths.API_SERVER_MANIFEST)
+        if goes_on and (node := departing_node(ctx)):
+            ctx.kube.delete(ctx.node_path, node)  # kubeadm takes no name of a Ready Node
+        kubeadm = script(
+            "kubeadm-join-control-plane",
+            configuration=self._configuration(ctx, token.live_token(ctx)),
+            unfinished=paths.UNFINISHED,
+            leftovers=" ".join(self._leftovers(ctx)),
+            skip="preflight,check-etcd" if goes_on else "",
+        )
+        copy = write_secrets({path: files[path] for path in self._to_copy(ctx, list(files))})
+        ctx.run_command(copy + kubeadm, seconds=5 * ctx.timeout + 600)
+
+    def undo(self, saved: dict[str, Any]) -> Sequence[Step]:
+        return leave.steps_to_undo_join(stacked=self.stacked)
+
+    def _to_copy(self, ctx: Context, files: list[str]) -> list[str]:
+        """Never over the files of an etcd that lives here."""
+        its_own = set() if self.stacked else {path for _, found in setup.on_host(ctx) for path in found.files}
+        return [path for path in files if path not in its_own]
+
+    def _leftovers(self, ctx: Context) -> list[str]:
+        left = [paths.BOOTSTRAP_KUBECONFIG, paths.KUBELET_KUBECONFIG]
+        if (
+            self.stacked
+            and ctx.facts.has(paths.UNFINISHED)
+            and not topology.member_on(ctx, health.read(ctx.etcd))
+        ):
+            left += [
+                leave.STACKED_MANIFEST,
+                f"{paths.STACKED_ETCD_DATA}/member",
+            ]  # of a learner that was dropped
+        return [path for path in left if ctx.facts.has(path)]
+
+    def _configuration(self, ctx: Context, secret: str) -> str:
+        address = addresses.own(ctx, self.registration.node_ip)
+        # kubeadm takes any manifest of that name for a stacked member's.
+        tripped = not self.stacked and ctx.facts.has(leave.STACKED_MANIFEST)
+        ignored = [f"FileAvailable-{leave.STACKED_MANIFEST.replace('/', '-')}"] * tripped
+        registration = replace(
+            self.registration,
+            node_ip=self.registration.node_ip or address,
+            ignore_preflight_errors=[*self.registration.ignore_preflight_errors, *ignored],
+        )
+        return join_configuration(
+            ctx.cluster,
+            ctx.node.kubernetes_name,
+            registration,
+            kubeadm=ctx.facts.versions.get("kubeadm", ctx.version),
+            token=secret,
+            seconds=ctx.timeout,
+            advertise=address,
+        )
+
+
+class MemberVotes(Until):
+    name = "member-votes"
+    title = "Wait until its etcd member is a healthy voter"
+    what = "its etcd member to be a healthy voter"
+    remedy = "Read etcd's log in /var/log/pods on the host, then resume."
+    after = [KubeadmJoin.name]
+
+    def unmet(self, ctx: Context) -> str:
+        now = health.read(ctx.etcd)
+        member = topology.member_on(ctx, now)
+        if member is None or member.is_learner:
+            return "It is still a learner." if member else "etcd does not list it."
+        return "" if now.is_healthy(member) else "It does not answer."

@@ -1,0 +1,99 @@
+"""Why a host cannot be a control plane, and why a cluster cannot take another."""
+
+from collections.abc import Iterator
+
+from provisioning.errors import Failure
+from provisioning.remote import etcd, paths
+from provisioning.steps import addresses, membership, stored_configuration, virtual_ip
+from provisioning.steps.cluster_access import split_endpoint
+from provisioning.steps.context import Context
+from provisioning.steps.control_plane import join, leave
+from provisioning.steps.control_plane.configuration import COMPONENTS
+from provisioning.steps.etcd import changes, health, snapshots, topology
+from provisioning.steps.join_configuration import Registration
+from provisioning.steps.kinds import Inspection
+from provisioning.steps.scripts import script
+
+PORTS = (6443, 10257, 10259)
+CPUS, MEMORY_MIB = 2, 1700
+
+
+def host(registration: Registration, *, stacked: bool) -> Inspection:
+    def inspect(ctx: Context) -> Iterator[Failure]:
+        facts, node = ctx.facts, ctx.node
+        if facts.has(paths.API_SERVER_MANIFEST) or facts.has(paths.UNFINISHED):
+            return
+        if membership.is_joined(facts):
+            yield Failure(f"{node} has already joined as a worker.", "Reset it first.")
+        ignored = {name.lower() for name in registration.ignore_preflight_errors}
+        lacks = {"NumCPU": facts.cpus < CPUS, "Mem": (facts.memory_mib or MEMORY_MIB) < MEMORY_MIB}
+        for check in (
+            name for name, lacking in lacks.items() if lacking and not ignored & {name.lower(), "all"}
+        ):
+            yield Failure(
+                f"{node} has less than the {CPUS} CPUs and {MEMORY_MIB} MiB of a control plane.",
+                f"Give it more, or add {check} to ignore_preflight_errors.",
+            )
+        yield from addresses.ports_are_free(ctx, (*PORTS, *((etcd.CLIENT_PORT, etcd.PEER_PORT) * stacked)))
+        if stacked and (facts.has(f"{paths.STACKED_ETCD_DATA}/member") or facts.has(leave.STACKED_MANIFEST)):
+            yield Failure(
+                f"{node} has an etcd's data in {paths.STACKED_ETCD_DATA}, or its manifest.", "Move them away."
+            )
+        addresses.own(ctx, registration.node_ip)
+
+    return inspect
+
+
+def for_join(registration: Registration, *, stacked: bool, address: str) -> list[Inspection]:
+    def network(ctx: Context) -> Iterator[Failure]:
+        if stacked:
+            yield from changes.peers_reach_each_other(ctx, registration.node_ip)
+        else:
+            now = health.read(ctx.etcd)
+            yield from addresses.reaches(ctx, [split_endpoint(url) for url in now.endpoints.values()])
+
+    return [
+        host(registration, stacked=stacked),
+        virtual_ip.API.can_be_held(address),
+        topology.is_as_requested,
+        _cluster_can_grow,
+        network,
+        *([snapshots.can_be_kept] if stacked else []),
+    ]
+
+
+def _cluster_can_grow(ctx: Context) -> Iterator[Failure]:
+    if membership.has_finished_joining(ctx.facts):
+        return
+    stored, peer = stored_configuration.read(ctx.kube), ctx.etcd.through
+    if (
+        membership.has_foreign_kubelet(ctx.facts_of(peer))
+        or stored.get("certificatesDir", paths.PKI) != paths.PKI
+    ):
+        yield Failure(
+            f"Another installer, such as Kubespray, laid out the control plane on {peer}.",
+            "Add control planes with that installer, then run `adopt`.",
+        )
+        return
+    if not stored.get("controlPlaneEndpoint"):
+        yield Failure(
+            f"{ctx.cluster} has no controlPlaneEndpoint, so it can have only one control plane.",
+            "Give it one, in kubeadm-config and in the API server's certificate.",
+        )
+    yield from topology.survey(ctx, health.read(ctx.etcd)).disagreements()
+    try:
+        copied = join.read_shared_files(ctx)
+    except Failure as problem:
+        yield problem
+        return
+    mounted = [
+        volume["hostPath"]
+        for component in COMPONENTS
+        for volume in (stored.get(component) or {}).get("extraVolumes") or []
+        if not volume.get("pathType", "").endswith("OrCreate")
+        and not any(f"{path}/".startswith(volume["hostPath"].rstrip("/") + "/") for path in copied)
+    ]
+    for path in (
+        ctx.shell.read(script("missing", paths="\n".join(mounted))).decode(errors="replace").splitlines()
+    ):
+        yield Failure(f"{ctx.node} has no {path}, which the control plane mounts.", f"Copy it from {peer}.")

@@ -1,0 +1,90 @@
+"""Telling API servers, and kubeadm, where etcd is. They read their list only when they start."""
+
+import re
+from collections.abc import Callable, Sequence
+
+import yaml
+
+from nodes.models import Node
+from provisioning.engine.step import Done, Needed, Verdict, Wait, each
+from provisioning.errors import Failure
+from provisioning.remote import paths
+from provisioning.steps import api_server, static_pods, stored_configuration
+from provisioning.steps.context import Context, Step
+from provisioning.steps.kinds import IfReachable, file_diff, write_files
+
+Wanted = Callable[[Context], list[str]]
+FLAG = re.compile(r"""(?<=--etcd-servers=)[^\s"']+""")
+
+
+def steps(control_planes: Sequence[Node], wanted: Wanted) -> list[Step]:
+    return [*each(control_planes, lambda: [ApiServerEndpoints(wanted)]), StoredEndpoints(wanted)]
+
+
+def with_endpoints(manifest: str, endpoints: Sequence[str]) -> str:
+    changed, count = FLAG.subn(lambda _: ",".join(endpoints), manifest)
+    if count != 1:
+        raise Failure(
+            f"{paths.API_SERVER_MANIFEST} does not have exactly one --etcd-servers=LIST.",
+            "Write it that way.",
+        )
+    return changed
+
+
+class ApiServerEndpoints(IfReachable):
+    name = "api-server-endpoints"
+    title = "Point its API server at etcd's members"
+    irreversible = True
+    left_undone = (
+        "its API server keeps the old list of etcd's members. If it returns, run `etcd-add` on any member."
+    )
+
+    def __init__(self, wanted: Wanted) -> None:
+        self.wanted = wanted
+
+    def check(self, ctx: Context) -> Verdict:
+        manifest = ctx.facts.files.get(paths.API_SERVER_MANIFEST)
+        if manifest is None:
+            return Done()
+        wanted, self.rewritten = self.wanted(ctx), None
+        if set(static_pods.etcd_servers(static_pods.api_server(ctx.facts))) != set(wanted):
+            self.rewritten = with_endpoints(manifest, wanted)
+            diff = file_diff(paths.API_SERVER_MANIFEST, manifest, self.rewritten)
+            return Needed(f"{diff}The API server restarts, and is ready before the next one does.\n")
+        if not ctx.step.changed:
+            return Done()
+        is_old = set(api_server.running_flags(ctx).get("etcd-servers", "").split(",")) != set(wanted)
+        self.status = "It has not started again." if is_old else api_server.why_not_ready(ctx)
+        return Needed("Wait for it.\n") if self.status else Done()
+
+    def apply(self, ctx: Context) -> None:
+        if self.rewritten:
+            ctx.run_command(write_files(ctx.facts, {paths.API_SERVER_MANIFEST: self.rewritten}))
+            self.status = ""
+        raise Wait(
+            f"the API server on {ctx.node} to restart", ctx.timeout, api_server.REMEDY, status=self.status
+        )
+
+
+class StoredEndpoints(Step):
+    """Or the next join or upgrade would bring the old list back."""
+
+    name = "stored-endpoints"
+    title = "Write etcd's members into kubeadm-config"
+    irreversible = True
+
+    def __init__(self, wanted: Wanted) -> None:
+        self.wanted = wanted
+
+    def check(self, ctx: Context) -> Verdict:
+        listed = stored_configuration.external_etcd(stored_configuration.read(ctx.kube)).get("endpoints")
+        if not listed or set(listed) == set(wanted := self.wanted(ctx)):
+            return Done()
+        return Needed(f"etcd.external.endpoints:\n-{','.join(listed)}\n+{','.join(wanted)}\n")
+
+    def apply(self, ctx: Context) -> None:
+        stored = stored_configuration.config_map(ctx.kube)
+        configuration = yaml.safe_load(stored["data"][stored_configuration.KEY])
+        configuration["etcd"]["external"]["endpoints"] = self.wanted(ctx)
+        stored["data"][stored_configuration.KEY] = yaml.safe_dump(configuration)
+        ctx.kube.replace(stored_configuration.PATH, stored)

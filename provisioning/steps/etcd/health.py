@@ -1,0 +1,111 @@
+"""How etcd is at this moment, by each member's own word."""
+
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from urllib.parse import urlsplit
+
+from nodes.quorum import Quorum
+from provisioning.engine.lease import release_database
+from provisioning.errors import Transient, Unreachable
+from provisioning.remote.etcd import Etcd, Member, Status
+from provisioning.steps.etcd.access import LOOPBACK, Access
+
+
+@dataclass(frozen=True)
+class Health:
+    members: list[Member]
+    statuses: dict[str, Status]  # of those that answer, by id
+    endpoints: dict[str, str]  # where they did
+
+    def is_healthy(self, member: Member) -> bool:
+        status = self.statuses.get(member.member_id)
+        return bool(status and status.leader_id and "CORRUPT" not in status.alarms)
+
+    def leads(self, member: Member) -> bool:
+        status = self.statuses.get(member.member_id)
+        return bool(status and status.leader_id == member.member_id)
+
+    @property
+    def voters(self) -> list[Member]:
+        return [member for member in self.members if not member.is_learner]
+
+    @property
+    def quorum(self) -> Quorum:
+        return Quorum.of([self.is_healthy(member) for member in self.voters])
+
+    @property
+    def spokesman(self) -> Member:
+        """The one to ask and to tell: the leader, or else the voter that knows the most."""
+        answering = [member for member in self.voters if member.member_id in self.statuses]
+        if not answering:
+            raise Transient("No voting member of etcd answers.", "Start them, or restore a snapshot.")
+        return max(answering, key=lambda one: (self.leads(one), self.statuses[one.member_id].revision))
+
+    @property
+    def endpoint(self) -> str:
+        return self.endpoints[self.spokesman.member_id]
+
+    @property
+    def status(self) -> Status:
+        return self.statuses[self.spokesman.member_id]
+
+    def with_id(self, member_id: str) -> Member | None:
+        return next((member for member in self.members if member.member_id == member_id), None)
+
+    def at(self, *hosts: str) -> Member | None:
+        """By its peer address, which is all that a member has before its first start."""
+        return next((member for member in self.members if set(member.hosts) & set(hosts)), None)
+
+
+def outside_urls(member: Member) -> list[str]:
+    return [url for url in member.client_urls if urlsplit(url).hostname not in LOOPBACK] or member.client_urls
+
+
+def read(access: Access) -> Health:
+    release_database()
+    answers = _ask(access.client, access.endpoints)
+    alive = {url: status for url, status in answers.items() if isinstance(status, Status)}
+    members = _listed(access.client, alive)
+    if members is None:
+        why = next((one.cause for one in answers.values() if isinstance(one, Transient)), "")
+        raise Transient(
+            f"No member of etcd answers {access.through}. {why}", "Start them, or restore a snapshot."
+        )
+    own_urls = {member.member_id: outside_urls(member) for member in members}
+    answers |= _ask(access.client, {url for urls in own_urls.values() for url in urls} - answers.keys())
+    statuses, endpoints = {}, {}
+    for member_id, urls in own_urls.items():
+        for url in urls:
+            if isinstance(status := answers[url], Status) and status.member_id == member_id:
+                statuses[member_id], endpoints[member_id] = status, url
+    # The leader has applied every change that it has acknowledged; another member's list may lag.
+    by_leader = {endpoints[key]: status for key, status in statuses.items() if status.leader_id == key}
+    return Health(_listed(access.client, by_leader) or members, statuses, endpoints)
+
+
+def _listed(client: Etcd, alive: dict[str, Status]) -> list[Member] | None:
+    for url in sorted(alive, key=lambda url: not alive[url].leader_id):
+        try:
+            return client.members(url)
+        except Unreachable:
+            raise
+        except Transient:  # a learner does not list
+            continue
+    return None
+
+
+def _ask(client: Etcd, endpoints: Iterable[str]) -> dict[str, Status | Transient]:
+    """All at once, so that dead members cost one timeout between them."""
+
+    def status(endpoint: str) -> Status | Transient:
+        try:
+            return client.status(endpoint)
+        except Unreachable:  # our own way there, which says nothing of the member
+            raise
+        except Transient as error:
+            return error
+
+    urls = list(endpoints)
+    with ThreadPoolExecutor(max(len(urls), 1)) as pool:
+        return dict(zip(urls, pool.map(status, urls), strict=True))

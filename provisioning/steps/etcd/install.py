@@ -1,0 +1,182 @@
+"""An etcd member under systemd: its certificates, settings and unit, and their removal."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from nodes.models import Node
+from provisioning.engine.step import Blocked, Done, Needed, Verdict
+from provisioning.errors import Failure
+from provisioning.remote import etcd, issuing, paths, pki
+from provisioning.remote.issuing import Pair
+from provisioning.remote.sections import read_files
+from provisioning.steps import addresses, join_preflight, virtual_ip
+from provisioning.steps.context import Context, Step
+from provisioning.steps.etcd import health
+from provisioning.steps.etcd.programs import Program
+from provisioning.steps.kinds import Contents, Files, IfReachable, Unit, write_secrets
+from provisioning.steps.scripts import script, unit_file
+
+PORTS = (etcd.CLIENT_PORT, etcd.PEER_PORT, etcd.METRICS_PORT)
+TRACES = (*virtual_ip.ETCD.files, paths.ETCD_UNIT, paths.ETCD_DATA, paths.ETCD_PROGRAMS, paths.ETCD_FOLDER)
+CLEAR = "clear-member"
+
+
+class Origin:
+    """Where a member's CA and settings come from: a new cluster's request, or the members that there are."""
+
+    virtual_ip: str
+
+    def ca(self, ctx: Context) -> Pair:
+        raise NotImplementedError
+
+    def version(self, ctx: Context) -> str:
+        raise NotImplementedError
+
+    def settings(self, ctx: Context) -> Mapping[str, str]:
+        """All but those that follow from the host."""
+        raise NotImplementedError
+
+
+def ca_on(ctx: Context, node: Node) -> Pair | None:
+    with ctx.visiting(node):
+        files = read_files(ctx.shell, [paths.ETCD_CA, paths.ETCD_CA_KEY])
+    return Pair(files[paths.ETCD_CA], files[paths.ETCD_CA_KEY]) if len(files) == 2 else None
+
+
+def own_settings(name: str, address: str, *, behind_virtual_ip: bool) -> dict[str, str]:
+    client_url, peer_url = etcd.url(address, etcd.CLIENT_PORT), etcd.url(address, etcd.PEER_PORT)
+    # A virtual IP comes and goes, so it cannot be bound by name.
+    listened = ["0.0.0.0"] if behind_virtual_ip else ["127.0.0.1", address]
+    tls = {
+        "cert-file": paths.ETCD_CERTIFICATE,
+        "key-file": paths.ETCD_KEY,
+        "trusted-ca-file": paths.ETCD_CA,
+        "client-cert-auth": "true",
+    }
+    return {
+        "name": name,
+        "data-dir": paths.ETCD_DATA,
+        "advertise-client-urls": client_url,
+        "initial-advertise-peer-urls": peer_url,
+        "listen-client-urls": ",".join(etcd.url(host, etcd.CLIENT_PORT) for host in listened),
+        "listen-peer-urls": peer_url,
+        "listen-metrics-urls": f"http://127.0.0.1:{etcd.METRICS_PORT}",
+        **tls,
+        **{f"peer-{setting}": value for setting, value in tls.items()},
+    }
+
+
+def prepare(origin: Origin) -> list[Step]:
+    return [Program("etcd", origin.version), Certificates(origin)]
+
+
+def start(origin: Origin) -> list[Step]:
+    def files(ctx: Context) -> Contents:
+        if has_data(ctx):  # a member's settings are its own from then on
+            return {}
+        own = own_settings(
+            ctx.node.kubernetes_name, addresses.own(ctx), behind_virtual_ip=bool(origin.virtual_ip)
+        )
+        settings = {**origin.settings(ctx), **own}
+        lines = sorted(f"ETCD_{name.upper().replace('-', '_')}={value}\n" for name, value in settings.items())
+        unit = unit_file("etcd-member.service", etcd=Program("etcd", origin.version).location(ctx))
+        return {paths.ETCD_SETTINGS: "".join(lines), paths.ETCD_UNIT: unit}
+
+    return [
+        Files("etcd-settings", "Configure etcd", files, then=script("reload-units")),
+        Unit("etcd-service", "Run etcd, now and at boot", "etcd-member", after=[CLEAR]),
+    ]
+
+
+def has_data(ctx: Context) -> bool:
+    return ctx.facts.has(f"{paths.ETCD_DATA}/member") and not ctx.will_change(CLEAR)
+
+
+def host_is_fit(ctx: Context) -> Iterator[Failure]:
+    yield from join_preflight.machine(ctx)
+    if ctx.facts.units["etcd-member"].stopped:
+        yield from addresses.ports_are_free(ctx, PORTS)
+    addresses.own(ctx)
+
+
+class Certificates(Step):
+    """Every member keeps the CA's key, as kubeadm's do, so that the cluster does not depend on Nodeyard."""
+
+    name = "etcd-certificates"
+    title = "Give the member its certificate"
+    irreversible = True
+
+    def __init__(self, origin: Origin) -> None:
+        self.origin = origin
+
+    def names(self, ctx: Context) -> list[str]:
+        names = [
+            ctx.node.kubernetes_name,
+            addresses.own(ctx),
+            self.origin.virtual_ip,
+            "localhost",
+            "127.0.0.1",
+            "::1",
+        ]
+        return list(dict.fromkeys(filter(None, names)))
+
+    def check(self, ctx: Context) -> Verdict:
+        facts, names = ctx.facts, self.names(ctx)
+        certificate = facts.files.get(paths.ETCD_CERTIFICATE, "")
+        is_whole = facts.has(paths.ETCD_KEY) and pki.is_issued_by(
+            certificate, facts.files.get(paths.ETCD_CA, "")
+        )
+        if is_whole and pki.names_in(certificate) >= set(names) and not ctx.will_change(CLEAR):
+            return Done()
+        return Needed(
+            f"Write etcd's CA, and a certificate for {', '.join(names)}, to {paths.ETCD_FOLDER}/pki.\n"
+        )
+
+    def apply(self, ctx: Context) -> None:
+        ca = self.origin.ca(ctx)
+        own = issuing.issue(ca, ctx.node.kubernetes_name, self.names(ctx))
+        # The certificate comes last, because it is what says that the rest is there.
+        files = {paths.ETCD_CA_KEY: ca.key, paths.ETCD_CA: ca.certificate, paths.ETCD_KEY: own.key}
+        ctx.run_command(write_secrets(files | {paths.ETCD_CERTIFICATE: own.certificate}))
+
+
+class Uninstall(Step):
+    name = "uninstall-etcd"
+    title = "Remove etcd and its data from the host"
+    irreversible = True
+
+    def check(self, ctx: Context) -> Verdict:
+        lines = [f"Delete {path}\n" for path in TRACES if ctx.facts.has(path)]
+        return Needed(f"Stop etcd-member\n{''.join(lines)}") if lines else Done()
+
+    def apply(self, ctx: Context) -> None:
+        units = f"{virtual_ip.ETCD.unit} etcd-member"
+        ctx.run_command(script("remove-units", units=units, paths=" ".join(TRACES)))
+
+
+class UninstallFormerMember(Uninstall, IfReachable):
+    """Only where a member of this very etcd was, and no longer is."""
+
+    left_undone = "it keeps etcd's data and keys. If it returns, run `etcd-remove` on it."
+
+    def __init__(self, name: str = Uninstall.name, *, after: Sequence[str] = ()) -> None:
+        """`after` are the steps that take this host's member out."""
+        self.name, self.after = name, after
+
+    def check(self, ctx: Context) -> Verdict:
+        verdict = super().check(ctx)
+        if isinstance(verdict, Done):
+            return verdict
+        if problems := list(is_of_this_etcd(ctx)):
+            return Blocked(problems)
+        there = health.read(ctx.etcd).at(*ctx.facts.addresses)
+        goes = there and ctx.will_change(*self.after) and ctx.run.scope["member"] in ("", there.member_id)
+        return Done() if there and not goes else verdict
+
+
+def is_of_this_etcd(ctx: Context) -> Iterator[Failure]:
+    ca = ctx.facts.files.get(paths.ETCD_CA, "")
+    if (ca or ctx.facts.has(f"{paths.ETCD_DATA}/member")) and not pki.same_ca(ca, ctx.etcd.ca):
+        yield Failure(
+            f"{ctx.node} holds a member of another etcd than that of {ctx.cluster}.",
+            "Take it out of its own cluster with `etcd-remove` first.",
+        )

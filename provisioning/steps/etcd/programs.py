@@ -1,0 +1,51 @@
+"""Which etcd and etcdutl a host is to use: its own where that will do, else a download."""
+
+import re
+from collections.abc import Callable
+
+from provisioning.remote import artifacts, paths
+from provisioning.steps.context import Context
+from provisioning.steps.kinds import Binary
+from provisioning.steps.scripts import script
+from provisioning.steps.versions import numbers
+
+# The first patch of each minor whose kubeadm refuses an external etcd before 3.5.24.
+NEEDS_3_5_24_FROM = {31: 14, 32: 10, 33: 6, 34: 2}
+
+
+def oldest_for(kubernetes: str) -> str:
+    _, minor, patch = numbers(kubernetes)
+    if minor > 34 or patch >= NEEDS_3_5_24_FROM.get(minor, patch + 1):
+        return "v3.5.24"
+    return "v3.5.21" if minor == 34 else "v3.5.11"
+
+
+def default_for(kubernetes: str) -> str:
+    return "v3.6.14" if numbers(kubernetes)[1] >= 34 else "v3.5.33"
+
+
+def installed_version(ctx: Context, name: str) -> str:
+    if name not in ctx.facts.programs:
+        return ""
+    word = "--version" if name == "etcd" else "version"
+    said = ctx.shell.read(script("version", program=ctx.facts.programs[name], word=word))
+    match = re.search(rb"\d+\.\d+\.\d+", said)
+    return f"v{match[0].decode()}" if match else ""
+
+
+class Program(Binary):
+    """The host's own serves if it is of the wanted minor, and no older a patch."""
+
+    def __init__(self, program: str, version: Callable[[Context], str]) -> None:
+        self.program, self.version = program, version
+        path = f"{paths.ETCD_PROGRAMS}/{program}"
+        super().__init__(f"install-{program}", f"Install {program}", path, self._artifact)
+
+    def _artifact(self, ctx: Context) -> artifacts.Artifact | None:
+        wanted, own = self.version(ctx), numbers(installed_version(ctx, self.program))
+        if own[:2] == numbers(wanted)[:2] and own >= numbers(wanted):
+            return None
+        return artifacts.etcd(self.program, wanted, ctx.facts.architecture)
+
+    def location(self, ctx: Context) -> str:
+        return self.path if self._artifact(ctx) else ctx.facts.programs[self.program]

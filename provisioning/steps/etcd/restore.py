@@ -1,0 +1,222 @@
+"""Giving every member the data of a snapshot. Nothing stops until each has its new data ready."""
+
+from collections.abc import Iterator
+from dataclasses import asdict
+from functools import partial
+
+from provisioning.engine.models import RunStep
+from provisioning.engine.step import Done, Needed, Verdict
+from provisioning.errors import Failure, Transient, Unreachable
+from provisioning.remote import pki
+from provisioning.remote.etcd import Member
+from provisioning.remote.spool import upload_path
+from provisioning.snapshots import store
+from provisioning.snapshots.models import Snapshot
+from provisioning.steps.context import Context, Step
+from provisioning.steps.control_plane import holding
+from provisioning.steps.etcd import health, setup
+from provisioning.steps.etcd.health import Health
+from provisioning.steps.etcd.programs import Program
+from provisioning.steps.etcd.setup import Setup
+from provisioning.steps.kinds import Until
+from provisioning.steps.scripts import script
+from provisioning.steps.versions import numbers
+
+REVISION_GAP = 10**9  # a week of 1,500 writes a second
+FIRST_WITH_BUMP = "v3.5.10"
+
+
+def snapshot_of(ctx: Context) -> Snapshot:
+    name = ctx.run.params["snapshot"]
+    if found := ctx.cluster.snapshots.filter(name=name).first():
+        return found
+    raise Failure(f"The snapshot {name} has been deleted.", "Choose another.")
+
+
+def members_of(ctx: Context) -> dict[int, Member]:
+    """Those that the restored etcd is to have, by their hosts' ids."""
+    return {int(key): Member(**noted["member"]) for key, noted in ctx.run.scope["members"].items()}
+
+
+def setup_of(ctx: Context) -> Setup:
+    """As this run first found it; a member that is down may have only the inventory to speak for it."""
+    if saved := ctx.outputs(Unpack.name).get("setup"):
+        return Setup(**saved)
+    last_seen = ctx.run.scope["members"][str(ctx.node.pk)]["setup"]
+    found = setup.find(ctx, members_of(ctx)[ctx.node.pk]) or (Setup(**last_seen) if last_seen else None)
+    if not (found and found.data_dir and (found.unit or found.manifest)):
+        raise Failure(
+            f"How etcd runs on {ctx.node} is not known.",
+            "Start it there under a systemd unit or as a static pod, or name the host in `without`.",
+        )
+    return found
+
+
+def etcdutl() -> Program:
+    return Program("etcdutl", lambda ctx: max(snapshot_of(ctx).etcd_version, FIRST_WITH_BUMP, key=numbers))
+
+
+def health_if_any(ctx: Context) -> Health | None:
+    try:
+        return health.read(ctx.etcd)
+    except Unreachable:
+        raise
+    except Transient:
+        return None
+
+
+def snapshot_fits(ctx: Context) -> Iterator[Failure]:
+    snapshot = snapshot_of(ctx)
+    saved = [text for files in store.pki_of(snapshot).values() for text in files.values()]
+    if not any(pki.same_ca(text, ctx.cluster.ca_certificate) for text in saved):
+        yield Failure(
+            f"{snapshot} was taken under another CA than {ctx.cluster} has now.", "Choose a later one."
+        )
+    taken_by = numbers(snapshot.etcd_version)[:2]
+    for member in ctx.cluster.etcd_members.exclude(version=""):
+        if numbers(member.version)[:2] < max(taken_by, (3, 5)):
+            yield Failure(
+                f"The member {member} runs etcd {member.version}; a restore needs 3.5, and no older than "
+                f"the snapshot's {snapshot.etcd_version}.",
+                "Upgrade it first.",
+            )
+
+
+def all_members_are_known(ctx: Context) -> Iterator[Failure]:
+    """A member that was left running would go on as a second etcd."""
+    now = None if ctx.run.changed and not ctx.planning else health_if_any(ctx)
+    restored = {url for member in members_of(ctx).values() for url in member.peer_urls}
+    for member in now.members if now else ():
+        assert now
+        if restored.isdisjoint(member.peer_urls) and member.member_id in now.statuses:
+            yield Failure(
+                f"The member {member} at {member.hosts[0]} is running, but would not be restored.",
+                "Take it out of `without`; or run `etcd-health`, so that it is known, and start a new run.",
+            )
+
+
+def member_can_be_restored(ctx: Context) -> Iterator[Failure]:
+    if setup_of(ctx).wal_dir:
+        yield Failure(f"etcd on {ctx.node} keeps its log apart from its data.", "Restore it by hand.")
+
+
+class ChooseRevision(Step):
+    """Clients remember revisions. Only one beyond all that they can have seen makes them list again."""
+
+    name = "revision"
+    title = "Choose the revision to go on from"
+    changes = False
+
+    def check(self, ctx: Context) -> Verdict:
+        if not ctx.planning:
+            now = health_if_any(ctx)
+            restores = RunStep.objects.filter(run__cluster=ctx.cluster, name=self.name).values_list("outputs")
+            known = [
+                *ctx.cluster.snapshots.values_list("revision", flat=True),
+                *(outputs.get("revision", 0) for (outputs,) in restores),  # type: ignore[attr-defined]
+                *(status.revision for status in (now.statuses.values() if now else ())),
+            ]
+            ctx.remember(revision=max(known) + REVISION_GAP)
+        return Done()
+
+
+def _folder(ctx: Context) -> str:
+    """Inside the data folder, which may be a disk of its own."""
+    return f"{setup_of(ctx).data_dir}/restore-{ctx.run.uid}"
+
+
+def _progress(ctx: Context) -> list[str]:
+    return (
+        ctx.shell.read(script("restore-state", folder=_folder(ctx), unit=setup_of(ctx).unit)).decode().split()
+    )
+
+
+class Unpack(Step):
+    name = "unpack"
+    title = "Make the member's new data from the snapshot"
+    irreversible = True
+
+    def check(self, ctx: Context) -> Verdict:
+        if "unpacked" in _progress(ctx):
+            return Done()
+        names = ", ".join(member.name for member in members_of(ctx).values())
+        return Needed(f"Unpack {snapshot_of(ctx)} inside {setup_of(ctx).data_dir}, for an etcd of {names}.\n")
+
+    def apply(self, ctx: Context) -> None:
+        snapshot, members = snapshot_of(ctx), members_of(ctx)
+        ctx.remember(setup=asdict(setup_of(ctx)))
+        ctx.send(partial(store.read, snapshot), snapshot.size, snapshot.sha256)
+        unpack = script(
+            "restore-unpack",
+            etcdutl=etcdutl().location(ctx),
+            upload=upload_path(snapshot.sha256),
+            sha256=snapshot.sha256,
+            data_dir=setup_of(ctx).data_dir,
+            folder=_folder(ctx),
+            name=members[ctx.node.pk].name,
+            peer_url=",".join(members[ctx.node.pk].peer_urls),
+            initial_cluster=",".join(
+                f"{one.name}={url}" for one in members.values() for url in one.peer_urls
+            ),
+            token=ctx.run.uid,
+            bump=ctx.outputs(ChooseRevision.name)["revision"] - snapshot.revision,
+        )
+        ctx.run_command(unpack, seconds=1800, stoppable=True)
+
+
+class Swap(Step):
+    name = "swap-data"
+    title = "Stop the member, and give it the new data"
+    irreversible = final = True
+
+    def check(self, ctx: Context) -> Verdict:
+        if "swapped" in _progress(ctx):
+            return Done()
+        found = setup_of(ctx)
+        return Needed(
+            f"Stop {found.unit or found.manifest}\n"
+            f"Replace {found.data_dir}/member. All that was written since the snapshot leaves the cluster.\n"
+            f"Keep the earlier data in {found.data_dir}/restore-*/previous\n"
+        )
+
+    def apply(self, ctx: Context) -> None:
+        found = setup_of(ctx)
+        swap = script("restore-swap", unit=found.unit, data_dir=found.data_dir, folder=_folder(ctx))
+        ctx.run_command(
+            holding.hold(ctx, [found.manifest], [found.pod]) + swap if found.manifest else swap, seconds=300
+        )
+
+
+class StartMember(Step):
+    name = "start-member"
+    title = "Start the member"
+    irreversible = True
+    input_from = [Swap.name]
+
+    def check(self, ctx: Context) -> Verdict:
+        found = setup_of(ctx)
+        runs = ctx.facts.has(found.manifest) if found.manifest else "running" in _progress(ctx)
+        return Done() if runs else Needed(f"{self.title}.\n")
+
+    def apply(self, ctx: Context) -> None:
+        found = setup_of(ctx)
+        ctx.run_command(
+            holding.release([found.manifest]) if found.manifest else script("start-unit", unit=found.unit)
+        )
+
+
+class IsRestored(Until):
+    name = "etcd-restored"
+    title = "Wait until etcd serves the snapshot"
+    what = "the members to form a cluster"
+    remedy = "Read their logs, then resume."
+
+    def check(self, ctx: Context) -> Verdict:
+        return Needed(f"Wait for {self.what}.\n") if ctx.planning else super().check(ctx)
+
+    def unmet(self, ctx: Context) -> str:
+        now, revision = health_if_any(ctx), ctx.outputs(ChooseRevision.name)["revision"]
+        if now is None or now.quorum.healthy != len(members_of(ctx)):
+            return f"{now.quorum}." if now else "None answers."
+        is_old = any(status.revision < revision for status in now.statuses.values())
+        return "One still serves the earlier data." if is_old else ""

@@ -1,0 +1,136 @@
+"""Taking snapshots of etcd, and keeping only the newest."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import PurePosixPath
+
+from controlplane.audit.events import record
+from provisioning.engine.step import Done, Needed, Verdict, unless
+from provisioning.errors import Failure
+from provisioning.remote import paths, sections
+from provisioning.remote.sections import read_files
+from provisioning.snapshots import store
+from provisioning.snapshots.models import Reason, Snapshot
+from provisioning.steps import static_pods
+from provisioning.steps.context import Context, Step
+from provisioning.steps.etcd import health, setup, topology
+from provisioning.steps.etcd.access import CLIENT_FILES
+from provisioning.steps.etcd.health import Health
+from provisioning.steps.scripts import script
+
+BEFORE = "snapshot-before-"
+
+
+def can_be_kept(ctx: Context) -> Iterator[Failure]:
+    return store.problems()
+
+
+class TakeSnapshot(Step):
+    name = "snapshot"
+    title = "Take a snapshot of etcd"
+    reason = Reason.REQUESTED
+    irreversible = True
+
+    def snapshot_name(self, ctx: Context) -> str:
+        """The same in every attempt, so that a second one replaces what the first left."""
+        run = ctx.run
+        return f"{ctx.cluster.name[:80]}-{run.created_at:%Y%m%d-%H%M%S}-{run.uid[:6]}-{ctx.step.pk}"
+
+    def check(self, ctx: Context) -> Verdict:
+        if Snapshot.objects.filter(name=self.snapshot_name(ctx)).exists():
+            return Done()
+        return unless(store.problems(), Needed("Store etcd's data and the PKI, encrypted, off the hosts.\n"))
+
+    def apply(self, ctx: Context) -> None:
+        now = health.read(ctx.etcd)
+        snapshot = Snapshot(
+            name=self.snapshot_name(ctx),
+            cluster=ctx.cluster,
+            reason=self.reason,
+            run=ctx.run,
+            revision=now.status.revision,
+            etcd_version=now.status.version,
+        )
+        if not now.quorum.holds:
+            ctx.log("etcd has no quorum, so this member may lack the last writes.")
+        store.write(snapshot, _pki(ctx, now), _pulsing(ctx, ctx.etcd.client.snapshot(now.endpoint)))
+        with ctx.lease.fenced():
+            snapshot.save()
+            record(ctx.run.actor, "snapshot.create", snapshot, after={"sha256": snapshot.sha256})
+        ctx.log(f"Stored and verified {snapshot}: {snapshot.size} bytes from {now.spokesman}.")
+
+
+class SnapshotBefore(TakeSnapshot):
+    """Taken only if the step that follows has something to do."""
+
+    reason = Reason.BEFORE_CHANGE
+    title = "Take a snapshot of etcd first"
+    irreversible = False  # a rollback has no reason to mention it
+
+    def __init__(self, change: Step) -> None:
+        self.name, self.change = f"{BEFORE}{change.name}", change
+
+    def check(self, ctx: Context) -> Verdict:
+        return super().check(ctx) if isinstance(self.change.verdict(ctx), Needed) else Done()
+
+
+def with_snapshot(change: Step) -> list[Step]:
+    return [SnapshotBefore(change), change]
+
+
+def _pulsing(ctx: Context, blocks: Iterable[bytes]) -> Iterator[bytes]:
+    for block in blocks:
+        ctx.pulse()
+        yield block
+    ctx.lease.renew()  # or a worker that was frozen could replace its successor's file
+
+
+def _pki(ctx: Context, now: Health) -> dict[str, dict[str, str]]:
+    """One control plane's certificates and encryption settings, and those of every member that answers."""
+    with ctx.visiting(ctx.etcd.through):
+        pod = static_pods.api_server(ctx.facts)
+        folder = PurePosixPath(
+            pod.on_host(pod.flags.get("client-ca-file", "")) or paths.CA_CERTIFICATE
+        ).parent
+        found = sections.split(ctx.shell.read(script("folder", mark=sections.MARK, folder=folder)))
+        named = (
+            pod.on_host(pod.flags.get(flag, "")) for flag in (*CLIENT_FILES, "encryption-provider-config")
+        )
+        pki = {ctx.node.name: sections.titled(found, "file") | read_files(ctx.shell, filter(None, named))}
+    hosts = topology.hosts_of(ctx, now.members)
+    for member in filter(now.is_healthy, now.members):
+        if host := hosts.get(member.member_id):
+            with suppress(Failure), ctx.visiting(host):
+                files = its.files if (its := setup.find(ctx, member)) else []
+                pki[host.name] = pki.get(host.name, {}) | read_files(ctx.shell, [*files, paths.ETCD_CA_KEY])
+    return pki
+
+
+class PruneSnapshots(Step):
+    """Each reason has its own count, so that a day of changes does not push out the backups."""
+
+    name = "prune-snapshots"
+    title = "Delete the oldest snapshots"
+    irreversible = True
+
+    def __init__(self, reason: Reason = Reason.BEFORE_CHANGE) -> None:
+        self.reason = reason
+
+    def surplus(self, ctx: Context) -> list[Snapshot]:
+        coming = sum(name.startswith(BEFORE) or name == TakeSnapshot.name for name in ctx.foreseen)
+        if not (coming or ctx.run.snapshots.exists()):
+            return []
+        earlier = ctx.cluster.snapshots.filter(reason=self.reason).exclude(run=ctx.run).order_by("-id")
+        return list(earlier[max(ctx.cluster.snapshots_kept - coming - ctx.run.snapshots.count(), 0) :])
+
+    def check(self, ctx: Context) -> Verdict:
+        lines = [f"Delete the snapshot {snapshot}\n" for snapshot in self.surplus(ctx)]
+        return Needed("".join(lines)) if lines else Done()
+
+    def apply(self, ctx: Context) -> None:
+        for snapshot in self.surplus(ctx):
+            ctx.lease.renew()
+            store.remove(snapshot)
+            with ctx.lease.fenced():
+                record(ctx.run.actor, "snapshot.delete", snapshot)
+                snapshot.delete()

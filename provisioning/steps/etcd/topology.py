@@ -1,0 +1,170 @@
+"""Where etcd runs and who talks to it, from what the hosts run rather than from what kubeadm has stored."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import urlsplit
+
+from nodes.models import Layout, Node, NodeRole
+from provisioning.errors import Failure
+from provisioning.remote.etcd import Member
+from provisioning.steps import static_pods, stored_configuration, virtual_ip
+from provisioning.steps.cluster_access import control_planes_of
+from provisioning.steps.context import Context
+from provisioning.steps.etcd import setup
+from provisioning.steps.etcd.access import LOOPBACK
+from provisioning.steps.etcd.health import Health, outside_urls, read
+from provisioning.steps.etcd.setup import Setup
+
+
+@dataclass(frozen=True)
+class Topology:
+    health: Health
+    hosts: dict[str, Node]  # by member id, as is the next
+    setups: dict[str, Setup]
+    api_servers: dict[Node, list[str]]  # the endpoints of each; none if its host did not answer
+    virtual_ips: dict[str, str]  # by service
+    holder: Node | None  # of etcd's
+    stored: dict[str, Any] | None  # None if no API server answered
+
+    @property
+    def layout(self) -> Layout:
+        lists = [endpoints for endpoints in self.api_servers.values() if endpoints]
+        only_local = all(urlsplit(url).hostname in LOOPBACK for endpoints in lists for url in endpoints)
+        in_pods = all(one.manifest for one in self.setups.values())
+        # A reset deletes a stacked member, so nothing may speak against it.
+        if lists and only_local and in_pods and not stored_configuration.external_etcd(self.stored or {}):
+            return Layout.STACKED
+        shares_a_host = any(host.role == NodeRole.CONTROL_PLANE for host in self.hosts.values())
+        return Layout.COLOCATED if shares_a_host else Layout.EXTERNAL
+
+    def members_behind(self, node: Node, endpoint: str) -> list[Member]:
+        host = urlsplit(endpoint).hostname
+        own = node if host in LOOPBACK else self.holder if host == self.virtual_ips.get("etcd") else None
+        return [
+            member
+            for member in self.health.members
+            if (own and self.hosts.get(member.member_id) == own) or endpoint in outside_urls(member)
+        ]
+
+    def findings(self) -> Iterator[str]:
+        yield from (str(problem) for problem in self.disagreements())
+        member_urls = {url for member in self.health.voters for url in outside_urls(member)}
+        for node, endpoints in self.api_servers.items():
+            if member_urls & set(endpoints) and member_urls != set(endpoints):
+                yield (
+                    f"The API server on {node} uses {', '.join(endpoints)}, but etcd's members are "
+                    f"{', '.join(sorted(member_urls))}. Bring its --etcd-servers in line."
+                )
+        for member in self.health.members:
+            host, found = self.hosts.get(member.member_id), self.setups.get(member.member_id)
+            status = self.health.statuses.get(member.member_id)
+            if not self.health.is_healthy(member):
+                yield f"The etcd member {member} is not healthy. Mend it, or replace it."
+            if status and status.alarms:
+                alarms = ", ".join(status.alarms)
+                yield f"The etcd member {member} has raised {alarms}. Clear the cause, then disarm it."
+            if self.layout == Layout.STACKED and not (host and host.role == NodeRole.CONTROL_PLANE):
+                yield f"The etcd member {member} has no control plane. Take it out with `etcd-remove`."
+            elif self.layout != Layout.STACKED and found and found.at_risk:
+                yield (
+                    f"A plain `kubeadm reset` on {host} would delete {', '.join(found.at_risk)} of the etcd "
+                    f"member {member}. Reset that host only through Nodeyard."
+                )
+
+    def disagreements(self) -> Iterator[Failure]:
+        """kubeadm would act on these at the next join or upgrade."""
+        if self.stored is None:
+            return
+        listed = stored_configuration.external_etcd(self.stored).get("endpoints") or []
+        used = sorted({url for endpoints in self.api_servers.values() for url in endpoints})
+        remedy = "Correct `etcd` in the ConfigMap kube-system/kubeadm-config."
+        if not listed and self.layout != Layout.STACKED:
+            cause = f"kubeadm-config says that etcd is stacked, but API servers use {', '.join(used)}."
+            yield Failure(cause, remedy)
+        elif listed and used and not any(set(listed) == set(one) for one in self.api_servers.values()):
+            cause = (
+                f"kubeadm-config lists etcd at {', '.join(listed)}, but API servers use {', '.join(used)}."
+            )
+            yield Failure(cause, remedy)
+
+
+def names_of(node: Node) -> set[str]:
+    """What a member's peer URL may call this host."""
+    names = {*node.node_ip.split(","), node.address, node.kubernetes_name, node.facts.get("hostname")}
+    return {name for name in (*names, *node.facts.get("addresses", [])) if name and name not in LOOPBACK}
+
+
+def host_of(member: Member, nodes: Sequence[Node]) -> Node | None:
+    there = [node for node in nodes if names_of(node) & set(member.hosts)]
+    return next((node for node in [*there, *nodes] if node.kubernetes_name == member.name), None) or next(
+        iter(there), None
+    )
+
+
+def hosts_of(ctx: Context, members: Sequence[Member]) -> dict[str, Node]:
+    known = {one.member_id: one.node for one in ctx.cluster.etcd_members.select_related("node")}
+    nodes = list(ctx.cluster.nodes.order_by("id"))
+    for node in nodes:
+        if facts := ctx.seen.get(node.pk):
+            node.facts = facts.summary()
+    found = {member.member_id: known.get(member.member_id) or host_of(member, nodes) for member in members}
+    return {key: node for key, host in found.items() for node in nodes if node == host}
+
+
+def member_on(ctx: Context, health: Health) -> Member | None:
+    """The member of the context's host, which need not answer, nor be in the cluster's inventory yet."""
+    hosts = hosts_of(ctx, health.members)
+    own = next((member for member in health.members if hosts.get(member.member_id) == ctx.node), None)
+    stray = health.at(
+        *names_of(ctx.node), *(ctx.seen[ctx.node.pk].addresses if ctx.node.pk in ctx.seen else ())
+    )
+    return own or (stray if stray and stray.member_id not in hosts else None)
+
+
+def survey(ctx: Context, health: Health) -> Topology:
+    """Hosts that do not answer are passed over."""
+    hosts, setups, virtual_ips, holder = hosts_of(ctx, health.members), {}, {}, None
+    api_servers: dict[Node, list[str]] = {}
+    for node in ctx.cluster.nodes.filter(role=NodeRole.CONTROL_PLANE).order_by("name"):
+        try:
+            facts = ctx.facts_of(node)
+        except Failure:
+            api_servers[node] = []
+            continue
+        if endpoints := static_pods.etcd_servers(static_pods.api_server(facts)):
+            api_servers[node] = endpoints
+        if address := virtual_ip.API.configured_on(facts):
+            virtual_ips["api"] = address
+    for member in health.members:
+        if host := hosts.get(member.member_id):
+            with suppress(Failure), ctx.visiting(host):
+                if found := setup.find(ctx, member):
+                    setups[member.member_id] = found
+                if address := virtual_ip.ETCD.configured_on(ctx.facts):
+                    virtual_ips["etcd"] = address
+                    holder = host if ctx.facts.owns(address) else holder
+    stored = None
+    if health.quorum.holds:  # or an API server would only keep us waiting
+        with suppress(Failure):
+            stored = stored_configuration.read(ctx.kube)
+    return Topology(health, hosts, setups, api_servers, virtual_ips, holder, stored)
+
+
+def is_as_requested(ctx: Context) -> Iterator[Failure]:
+    """A run's steps follow from the inventory when it was asked for, and it may have waited since."""
+    scope, found = ctx.run.scope, survey(ctx, read(ctx.etcd))
+    if (found.layout == Layout.STACKED) != (scope["layout"] == Layout.STACKED):
+        yield Failure(
+            f"etcd is {found.layout}, but was taken to be {scope['layout']}.",
+            "Run `etcd-health`, then start a new run.",
+        )
+    yield from same_control_planes(ctx)
+
+
+def same_control_planes(ctx: Context) -> Iterator[Failure]:
+    noted = ctx.run.scope.get("control_planes")
+    now = {node.pk for node in control_planes_of(ctx, ctx.cluster)}
+    if noted is not None and {host["id"] for host in noted} != now:
+        yield Failure("The control planes have changed since this run was asked for.", "Start a new run.")

@@ -1,0 +1,9 @@
+# Every phase but preflight keeps what is there, so an init that was cut short goes on with the same CA.
+# Needs: configuration unfinished skip.
+mkdir -p /etc/kubernetes
+touch "$unfinished"
+sync -f /etc/kubernetes
+(umask 077 && printf %s "$configuration" >init.yaml)
+kubeadm init --config init.yaml --skip-token-print ${skip:+--skip-phases="$skip"}
+rm "$unfinished"
+sync -f /etc/kubernetes /var/lib/kubelet

@@ -1,0 +1,6 @@
+# The command lines of the processes of one name, a word on each line. Only reads.
+# Needs: program.
+for process in /proc/[0-9]*; do
+    read -r name 2>/dev/null <"$process/comm" && [ "$name" = "$program" ] || continue
+    tr '\0' '\n' <"$process/cmdline" || true
+done

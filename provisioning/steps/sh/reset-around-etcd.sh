@@ -1,0 +1,27 @@
+# What `kubeadm reset` does to a control plane, except to an etcd in a static pod, which keeps running.
+# Needs: kept (paths, one on each line).
+is_kept() {
+    case $1 in /etc/kubernetes/pki/etcd | /etc/kubernetes/pki/etcd/*) return 0 ;; esac
+    printf '%s\n' "$kept" | {
+        while IFS= read -r path; do
+            case $path/ in "$1"/*) exit 0 ;; esac
+        done
+        exit 1
+    }
+}
+delete() {
+    for file in "$@"; do
+        [ ! -e "$file" ] || is_kept "$file" || rm --recursive --verbose --one-file-system "$file"
+    done
+}
+
+systemctl daemon-reload
+systemctl enable etcd-kubelet
+systemctl stop kubelet
+delete /etc/kubernetes/manifests/* /var/lib/kubelet/config.yaml /var/lib/kubelet/pki
+# With no cluster to tell it of them, it stops the other pods and clears their folders.
+systemctl restart etcd-kubelet
+for name in admin super-admin controller-manager scheduler bootstrap-kubelet kubelet; do
+    delete "/etc/kubernetes/$name.conf"
+done
+delete /etc/kubernetes/pki/* /var/lib/kubelet/kubeadm-flags.env

@@ -1,0 +1,5 @@
+# How far a restore has come on this host. Only reads.
+# Needs: folder unit.
+[ ! -d "$folder" ] || echo unpacked
+[ ! -d "$folder" ] || [ -d "$folder/member" ] || echo swapped
+case $([ -z "$unit" ] || systemctl is-active "$unit") in active | activating) echo running ;; esac

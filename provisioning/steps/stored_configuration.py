@@ -1,0 +1,36 @@
+"""kubeadm's ClusterConfiguration, as the cluster stores it for later joins and upgrades."""
+
+from typing import Any
+
+import yaml
+
+from provisioning.errors import Failure
+from provisioning.remote.kube import Kube, Object
+
+PATH = "/api/v1/namespaces/kube-system/configmaps/kubeadm-config"
+KEY = "ClusterConfiguration"
+
+
+def config_map(kube: Kube) -> Object:
+    stored = kube.get(PATH)
+    if stored is None:
+        raise Failure(
+            "This cluster has no kubeadm-config.", "Only clusters made with kubeadm can be adopted."
+        )
+    return stored
+
+
+def read(kube: Kube) -> dict[str, Any]:
+    return yaml.safe_load(config_map(kube)["data"][KEY])
+
+
+def external_etcd(configuration: dict[str, Any]) -> dict[str, Any]:
+    """Empty if it says that etcd is stacked."""
+    return (configuration.get("etcd") or {}).get("external") or {}
+
+
+def extra_arguments(component: dict[str, Any] | None) -> dict[str, str]:
+    arguments = (component or {}).get("extraArgs") or {}
+    if isinstance(arguments, list):  # v1beta4; v1beta3 has a map
+        return {argument["name"]: argument["value"] for argument in arguments}
+    return arguments

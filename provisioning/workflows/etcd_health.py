@@ -1,0 +1,15 @@
+from provisioning.engine.models import Run
+from provisioning.steps.context import Step
+from provisioning.steps.etcd.recording import RecordEtcd
+from provisioning.workflows.base import Params, Workflow
+
+
+class EtcdHealth(Workflow[Params]):
+    """Read etcd's members, their health and who talks to them. Changes nothing on any host."""
+
+    name = "etcd-health"
+    params = Params
+    takes = "none"
+
+    def steps(self, params: Params, run: Run) -> list[Step]:
+        return [RecordEtcd(required=True)]

@@ -1,0 +1,107 @@
+from collections.abc import Iterator
+
+from pydantic import Field
+
+from controlplane.errors import Refusal
+from nodes.models import Cluster, Layout, Node, NodeRole
+from provisioning.engine.models import Run
+from provisioning.engine.step import on
+from provisioning.errors import Failure, Unreachable
+from provisioning.steps import host_setup, join_preflight
+from provisioning.steps.context import Context, Step
+from provisioning.steps.control_plane import join, leave, preflight
+from provisioning.steps.etcd import changes
+from provisioning.steps.etcd.members import RemoveMember
+from provisioning.steps.etcd.quorum import KeepsQuorum
+from provisioning.steps.etcd.recording import RecordEtcd
+from provisioning.steps.etcd.snapshots import PruneSnapshots, with_snapshot
+from provisioning.steps.inventory import RecordDeparture, RecordPeer
+from provisioning.steps.join_configuration import Registration
+from provisioning.steps.kinds import Preflight, at
+from provisioning.workflows import scopes
+from provisioning.workflows.base import Params, Scope, Workflow, hosts, noted
+from provisioning.workflows.etcd_add import tell_api_servers
+from provisioning.workflows.reset import confirm_name
+
+
+class ReplaceParams(Params):
+    member: str = Field(max_length=320, description="The one to replace: its id, name or node.")
+    host_gone: bool = Field(False, description="If etcd is stacked: the old control plane's machine is dead.")
+    confirm: str = Field("", max_length=320, description="With host_gone: that node's name, typed.")
+    force: bool = Field(False, description="If etcd is stacked: drain against disruption budgets.")
+
+
+class EtcdReplace(Workflow[ReplaceParams]):
+    """Replace an etcd member, dead or alive, with one on this host. If stacked, by a reset and a join."""
+
+    name = "etcd-replace"
+    params = ReplaceParams
+    takes = "one"
+    locks_cluster = True
+
+    def scope(self, params: ReplaceParams, nodes: list[Node], cluster: Cluster | None) -> Scope:
+        (new,), member = nodes, scopes.find_member(cluster, params.member)
+        old, scope = member.node, scopes.layout(cluster)
+        if other := new.etcd_members.exclude(pk=member.pk).first():
+            raise Refusal(f"{new} already has the member {other}.", "Choose another host.", field="nodes")
+        if scope["layout"] != Layout.STACKED:
+            scope = scopes.whole(cluster)
+        elif old is None or old.role != NodeRole.CONTROL_PLANE or old == new:
+            raise Refusal(
+                f"{member} is stacked, and is not on another control plane than {new}.",
+                "Run `reset`, or `etcd-remove` if it has no control plane; then run `join`.",
+                field="params.member",
+            )
+        else:
+            confirm_name(params.host_gone, params.confirm, old)
+        same = bool(old and (old.address, old.port, old.via_id) == (new.address, new.port, new.via_id))
+        both = noted([new, *([old] if old and old != new else [])], *scopes.REGISTRATION)
+        return scope | {"nodes": both, "member": member.member_id, "on_same_host": same}
+
+    def steps(self, params: ReplaceParams, run: Run) -> list[Step]:
+        middle = self.of_stacked(params, run) if scopes.is_stacked(run) else self.of_own(run)
+        return [*middle, PruneSnapshots(), RecordEtcd(always=True)]
+
+    def of_own(self, run: Run) -> list[Step]:
+        (new, *old), same = hosts(run, "nodes"), run.scope["on_same_host"]
+        origin, leaving = (
+            changes.FromMembers(run.scope["etcd_virtual_ip"]),
+            changes.by_id(run.scope["member"]),
+        )
+        return [
+            Preflight(*changes.INSPECTIONS, changes.is_ours, changes.newcomer_inspections(new, origin)),
+            KeepsQuorum(changes.change(new, leaving, on_same_host=same)),
+            *changes.remove_first(run.scope["member"], on_same_host=same),
+            *changes.add(origin, run.cluster_id),
+            *tell_api_servers(run, changes.wanted_endpoints(new, leaving)),
+            *with_snapshot(RemoveMember(leaving)),
+            *(step for host in old for step in changes.clean_up(host, uninstall=not same)),
+        ]
+
+    def of_stacked(self, params: ReplaceParams, run: Run) -> list[Step]:
+        new, old = hosts(run, "nodes")
+        registration = Registration(**{name: getattr(new, name) for name in scopes.REGISTRATION})
+        options, address = (
+            {"stacked": True, "force": params.force, "host_gone": params.host_gone},
+            run.scope["virtual_ip"],
+        )
+        return [
+            Preflight(
+                at([old], *([] if params.host_gone else [_answers]), *leave.inspections(**options)),
+                *join_preflight.inspections(registration),
+                *preflight.for_join(registration, stacked=True, address=address),
+            ),
+            KeepsQuorum(changes.change(new, changes.by_id(run.scope["member"]), on_same_host=True)),
+            *on(old, [*leave.steps(**options), RecordDeparture(host_gone=params.host_gone)]),
+            RecordPeer(cluster=run.cluster_id, role=NodeRole.CONTROL_PLANE.value),
+            *host_setup.steps(),
+            *join.steps(registration, stacked=True, address=address),
+        ]
+
+
+def _answers(ctx: Context) -> Iterator[Failure]:
+    try:
+        ctx.hosts.shell(ctx.node)
+    except Unreachable as error:
+        raise Failure(error.cause, f"If it is dead, set host_gone, and confirm to {ctx.node}.") from None
+    yield from ()
