@@ -1,7 +1,7 @@
 """Reaching etcd as an API server does: from a control plane, with its client certificate."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from nodes.models import Cluster, Node
 from provisioning.engine.context import Context
@@ -24,6 +24,7 @@ class Access:
     endpoints: Sequence[str]  # where to start asking
     ca: str
     through: Node
+    silent: dict[str, tuple[float, Transient]] = field(default_factory=dict)  # until when, by endpoint
 
 
 def client_through(ctx: Context, node: Node, ca: str, certificate_and_key: str) -> Etcd:

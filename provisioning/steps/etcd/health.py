@@ -1,5 +1,6 @@
 """How etcd is at this moment, by each member's own word."""
 
+import time
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -9,7 +10,9 @@ from nodes.quorum import Quorum
 from provisioning.engine.lease import release_database
 from provisioning.errors import Transient, Unreachable
 from provisioning.remote.etcd import Etcd, Member, Status
-from provisioning.steps.etcd.access import LOOPBACK, Access
+from provisioning.steps.etcd.access import CONNECT_SECONDS, LOOPBACK, Access
+
+SILENT_SECONDS = 20  # a member that kept us waiting in vain is not asked again by every step
 
 
 @dataclass(frozen=True)
@@ -64,7 +67,7 @@ def outside_urls(member: Member) -> list[str]:
 
 def read(access: Access) -> Health:
     release_database()
-    answers = _ask(access.client, access.endpoints)
+    answers = _ask(access, access.endpoints)
     alive = {url: status for url, status in answers.items() if isinstance(status, Status)}
     members = _listed(access.client, alive)
     if members is None:
@@ -73,7 +76,7 @@ def read(access: Access) -> Health:
             f"No member of etcd answers {access.through}. {why}", "Start them, or restore a snapshot."
         )
     own_urls = {member.member_id: outside_urls(member) for member in members}
-    answers |= _ask(access.client, {url for urls in own_urls.values() for url in urls} - answers.keys())
+    answers |= _ask(access, {url for urls in own_urls.values() for url in urls} - answers.keys())
     statuses, endpoints = {}, {}
     for member_id, urls in own_urls.items():
         for url in urls:
@@ -95,15 +98,20 @@ def _listed(client: Etcd, alive: dict[str, Status]) -> list[Member] | None:
     return None
 
 
-def _ask(client: Etcd, endpoints: Iterable[str]) -> dict[str, Status | Transient]:
+def _ask(access: Access, endpoints: Iterable[str]) -> dict[str, Status | Transient]:
     """All at once, so that dead members cost one timeout between them."""
 
     def status(endpoint: str) -> Status | Transient:
+        began = time.monotonic()
+        if endpoint in access.silent and began < access.silent[endpoint][0]:
+            return access.silent[endpoint][1]
         try:
-            return client.status(endpoint)
+            return access.client.status(endpoint)
         except Unreachable:  # our own way there, which says nothing of the member
             raise
         except Transient as error:
+            if time.monotonic() - began > CONNECT_SECONDS / 2:
+                access.silent[endpoint] = time.monotonic() + SILENT_SECONDS, error
             return error
 
     urls = list(endpoints)

@@ -17,6 +17,7 @@ from pathlib import Path
 from nodes import actions
 from provisioning.engine import commands, lifecycle
 from provisioning.engine.runner import Runner
+from provisioning.remote.etcd import Etcd
 from provisioning.remote.kube import Kube
 from provisioning.remote.shell import Script
 from provisioning.remote.spool import ROOT, Spool
@@ -77,6 +78,11 @@ def install(folder):
         if method != "GET":
             trip("during")
         return answer
+
+    @around(Etcd, "_write")
+    def tell_etcd(original, *args):
+        original(*args)
+        trip("during")
 
     @around(actions, "write")
     def write(original, *args, **kwargs):
