@@ -26,12 +26,7 @@ CERTIFICATES = (paths.KUBELET_CERTIFICATE, paths.HUB_CERTIFICATE)
 PATHS = (
     *(paths.BOOTSTRAP_KUBECONFIG, f"{paths.MANIFESTS}/*", "/usr/bin/kubeadm", "/usr/bin/kubelet"),
     *(paths.HUB_BINARY, paths.HUB_FOLDER, paths.HUB_CACHE, "/run/systemd/system"),
-    *(
-        paths.UNFINISHED,
-        f"{paths.HELD_MANIFESTS}/*",
-        f"{paths.STACKED_ETCD_DATA}/member",
-        *paths.BRIDGE_PLUGINS,
-    ),
+    *(paths.UNFINISHED, f"{paths.HELD_MANIFESTS}/*", f"{paths.STACKED_ETCD_DATA}/member"),
     *(paths.ETCD_FOLDER, paths.ETCD_KEY, paths.ETCD_CA_KEY, paths.ETCD_DATA, f"{paths.ETCD_DATA}/member"),
     *(paths.ETCD_PROGRAMS, f"{paths.ETCD_PROGRAMS}/*", paths.ETCD_KUBELET_UNIT, paths.ETCD_KUBELET_CONFIG),
 )

@@ -43,7 +43,6 @@ MODULES = "/etc/modules-load.d/nodeyard.conf"
 SYSCTLS = "/etc/sysctl.d/90-nodeyard.conf"
 IP_FORWARD = "/proc/sys/net/ipv4/ip_forward"
 ROUTES = "/proc/net/route"
-BRIDGE_PLUGINS = tuple(f"{folder}/bridge" for folder in ("/opt/cni/bin", "/usr/lib/cni", "/usr/libexec/cni"))
 
 # The same as upstream's node-servant uses, so that either tool can undo the other's work.
 HUB_BINARY = "/usr/local/bin/yurthub"

@@ -8,7 +8,10 @@ from provisioning.steps.objects import is_ready, node_info
 
 
 def host_is_gone(ctx: Context) -> bool:
-    return bool(ctx.run.params.get("host_gone"))
+    # The rollback of a replacement works on the successor, which is not.
+    return bool(ctx.run.params.get("host_gone")) and not (
+        ctx.run.rollback_of_id and "member" in ctx.run.scope
+    )
 
 
 def is_claimed(ctx: Context) -> bool:

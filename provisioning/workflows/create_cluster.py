@@ -7,13 +7,12 @@ from provisioning.engine.models import Run, RunState
 from provisioning.engine.rollback import Rollback
 from provisioning.engine.step import each, on
 from provisioning.remote.etcd import url
-from provisioning.steps import host_setup, join_preflight, pod_network, virtual_ip
+from provisioning.steps import flannel, host_setup, join_preflight, pod_network, virtual_ip
 from provisioning.steps.adopt import Adopt
 from provisioning.steps.context import Step
 from provisioning.steps.control_plane import abandonment, creation, creation_preflight, join, preflight
 from provisioning.steps.control_plane.configuration import Blueprint
 from provisioning.steps.etcd import install
-from provisioning.steps.etcd.programs import Program
 from provisioning.steps.etcd.recording import RecordEtcd
 from provisioning.steps.inventory import RecordPeer
 from provisioning.steps.join import NodeReady
@@ -67,9 +66,10 @@ class CreateCluster(Workflow[CreateParams]):
             raise Conflict(
                 f"{cluster} already exists, and not at {wanted}.", "Add a new cluster.", field="cluster"
             )
-        if cluster.endpoint and scopes.layout(cluster)["layout"] != params.layout:
+        shape = params.model_dump(include={"layout", "virtual_ip", "etcd_virtual_ip"})
+        if cluster.endpoint and scopes.layout(cluster) != shape:
             raise Conflict(
-                f"{cluster} already exists, in another layout.", "Add a new cluster.", field="cluster"
+                f"{cluster} already exists, laid out otherwise.", "Add a new cluster.", field="cluster"
             )
         members = {Layout.STACKED: [], Layout.COLOCATED: planes, Layout.EXTERNAL: apart}[
             Layout(params.layout)
@@ -101,8 +101,8 @@ class CreateCluster(Workflow[CreateParams]):
             *on(first, [creation.EtcdAnswers(etcd)] if members else []),
             *on(first, virtual_ip.API.steps(params.virtual_ip)),
             *_once(first, init),
-            *_after_init(_once(first, Adopt())),
-            pod_network.PodNetwork(_network(params)),
+            *_after_init(_once(first, Adopt()) if run.scope["is_new"] else []),
+            *_once(first, _network(params)),
             *_after_init(_complete_the_nodes(params, planes)),
             *_after_init([RecordEtcd(required=True)]),
         ]
@@ -129,10 +129,10 @@ def _registration(params: CreateParams, node: Node) -> Registration:
     return Registration(**own, ignore_preflight_errors=params.ignore_preflight_errors)
 
 
-def _network(params: CreateParams) -> list[dict[str, object]]:
+def _network(params: CreateParams) -> Step:
     if params.pod_network == "flannel":
-        return pod_network.flannel(params.pod_range.split(","))
-    return pod_network.parse_manifests(params.manifests) if params.manifests.strip() else []
+        return flannel.Flannel(params.pod_range.split(","))
+    return pod_network.PodNetwork(pod_network.parse_manifests(params.manifests))
 
 
 def _inspections(params: CreateParams, planes: list[Node], etcd: creation.NewEtcd) -> Iterable[Inspection]:
@@ -148,9 +148,9 @@ def _inspections(params: CreateParams, planes: list[Node], etcd: creation.NewEtc
             *join_preflight.of_host(registration),
             preflight.host(registration, stacked=not members),
             virtual_ip.API.can_be_held(params.virtual_ip),
-            *([creation_preflight.has_bridge_plugin] if params.pod_network == "flannel" else []),
+            *([flannel.has_plugins(planes[0])] if params.pod_network == "flannel" else []),
         )
-    binary = downloadable(Program("etcd", etcd.version))
+    binary = downloadable(install.EtcdProgram(etcd))
     yield at(members, install.host_is_fit, virtual_ip.ETCD.can_be_held(etcd.virtual_ip), binary)
     yield at(everyone, creation_preflight.hosts_reach_each_other(everyone, members or planes))
     yield at(planes[:1], creation_preflight.virtual_ips_are_free(params.virtual_ip))

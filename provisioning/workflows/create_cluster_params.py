@@ -28,6 +28,7 @@ SET_IN_ETCD = dict.fromkeys(
     (
         *install.own_settings("", "", behind_virtual_ip=False),
         *("initial-cluster", "initial-cluster-state", "initial-cluster-token", "wal-dir", "config-file"),
+        *("force-new-cluster", "enable-grpc-gateway", "listen-client-http-urls", "strict-reconfig-check"),
     ),
     "Nodeyard",
 )
@@ -68,7 +69,7 @@ def _ranges(text: str) -> str:
 
 
 def _overrides(given: dict[str, Any]) -> dict[str, Any]:
-    if len(json.dumps(given)) > MAX_OVERRIDES:
+    if len(json.dumps(given, allow_nan=False)) > MAX_OVERRIDES:
         raise ValueError(f"Overrides can have up to {MAX_OVERRIDES} characters.")
     for key in given.keys() & SET_BY:
         raise ValueError(f"{key} is set by {SET_BY[key]}: leave it out here.")
@@ -186,8 +187,8 @@ def conflicts(params: CreateParams, control_planes: int, etcd_hosts: int) -> Ite
         if one.version == other.version
     ):
         yield refusal("service_range", "The pod and service ranges overlap.", "Choose two that do not.")
-    if numbers(params.version) < (1, 26, 0) or numbers(params.version)[0] != 1:
-        yield refusal("version", f"Nodeyard creates no {params.version} cluster.", "Choose v1.26.0 or later.")
+    if numbers(params.version) < (1, 29, 0) or numbers(params.version)[0] != 1:
+        yield refusal("version", f"Nodeyard creates no {params.version} cluster.", "Choose v1.29.0 or later.")
     elif params.etcd_version and numbers(params.etcd_version) < numbers(
         oldest := programs.oldest_for(params.version)
     ):

@@ -13,7 +13,7 @@ from provisioning.steps import api_server
 from provisioning.steps.adopt import MEMBER_FIELDS
 from provisioning.steps.context import Context, Step
 from provisioning.steps.control_plane.holding import StartControlPlane, StopControlPlane
-from provisioning.steps.etcd import changes, recovery, restore, topology
+from provisioning.steps.etcd import recovery, restore, topology
 from provisioning.steps.etcd.recording import RecordEtcd
 from provisioning.steps.kinds import Preflight, at, downloadable
 from provisioning.workflows import scopes
@@ -68,6 +68,7 @@ class EtcdRestore(Workflow[RestoreParams]):
             "live_control_planes": [
                 host for host in scope["control_planes"] if host["name"] not in dead_names
             ],
+            "left_out": {"urls": [url for member in dead for url in member.client_urls]},
             "member_hosts": noted(member.node for member in members if member.node),
             "members": {
                 str(member.node_id): {"member": model_to_dict(member, MEMBER_FIELDS), "setup": member.setup}
@@ -78,8 +79,8 @@ class EtcdRestore(Workflow[RestoreParams]):
     def steps(self, params: RestoreParams, run: Run) -> list[Step]:
         members, planes = hosts(run, "member_hosts"), hosts(run, "live_control_planes")
         dead = [host for host in hosts(run, "control_planes") if host not in planes]
-        endpoints = tell_api_servers(run, changes.wanted_endpoints(None, None), planes)
-        for step in endpoints:
+        endpoints = tell_api_servers(run, restore.surviving_endpoints, planes)
+        for step in endpoints[-1:]:  # kubeadm-config comes from the snapshot
             step.input_from = [restore.IsRestored.name]
         return [
             Preflight(

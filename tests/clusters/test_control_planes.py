@@ -45,7 +45,8 @@ def test_a_creation_that_failed_is_rolled_back_and_made_again(plot):
     cluster = Cluster(host)
     assert cluster.get("node", host.name)["spec"]["podCIDR"] == "10.50.0.0/24"
     assert cluster.get("service", "kubernetes")["spec"]["clusterIP"] == "10.60.0.1"
-    assert len(cluster.get("daemonsets", None, "--namespace=kube-flannel")["items"]) == 1
+    (flannel,) = cluster.get("daemonsets", None, "--namespace=kube-flannel")["items"]
+    assert "/usr/lib/cni" in str(flannel["spec"]["template"]["spec"]["volumes"])  # where these hosts look
     assert plot.api.request("POST", f"runs/{made['id']}/rollback/").status_code == 409
     assert "No other control plane" in plot.refused("reset", host, **CONTROL_PLANE)
 
@@ -74,7 +75,17 @@ def test_a_second_stacked_control_plane(plot):
     api.finish(api.steer(failed["id"], "resume"), seconds=400)
     assert_voters(first, second)
     assert_control_planes(first, second)
-    assert not plot.run("join", second, **CONTROL_PLANE)["changed"]
+
+    # As a power cut leaves it just after its member got its vote.
+    member = members(first)[second.name]
+    second.write("/etc/kubernetes/.kubeadm-unfinished", "")
+    cluster.kubectl("label", "node", second.name, "node-role.kubernetes.io/control-plane-")
+    plot.run("join", second, **CONTROL_PLANE)
+    assert_control_planes(first, second)
+    assert members(first)[second.name] == member
+
+    second.sh("systemctl stop api-virtual-ip")
+    assert "and keepalived for" in plot.refused("reset", first, **CONTROL_PLANE)
 
     # Deleting the Node leaves its vote, and wiping the host would then stop the other one too.
     cluster.kubectl("delete", "node", second.name)

@@ -59,6 +59,8 @@ def test_members_come_and_go(plot, mirror):
     api.finish(api.steer(failed["id"], "resume"))
     assert_voters(first, second)
     assert not plot.run("etcd-add", second)["changed"]
+    assert len([one for one in plot.snapshots if one["run"] == failed["id"]]) == 2
+    assert api.request("POST", f"runs/{failed['id']}/rollback/").status_code == 409
 
     points = (
         "snapshot-before-add-learner.before",
@@ -70,7 +72,7 @@ def test_members_come_and_go(plot, mirror):
     _, deaths = plot.site.see_through(api, plot.start("etcd-add", third))
     assert (deaths, plot.site.armed) == (len(points), [])
     assert_voters(first, second, third)
-    assert any(f"etcd-{ETCD_VERSION}-linux-amd64.tar.gz" in path for path in mirror.requests)
+    assert any(f"etcd-v{ETCD_VERSION}-linux-amd64.tar.gz" in path for path in mirror.requests)
     assert "ETCD_QUOTA_BACKEND_BYTES=123456789" in third.sh("cat /proc/$(pgrep -x etcd)/environ")
 
     # Asked at once, the second change waits for the first, and is judged by what that left.

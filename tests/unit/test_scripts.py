@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 import provisioning
 from provisioning.remote.shell import Script
+from provisioning.steps.scripts import script
 
 SYNTAX = ["'", '"', "\\", "\n", "$(echo a)", "`echo a`", "$HOME", "~", "*", ";", "}", "#", " ", "\udcff"]
 texts = st.lists(st.sampled_from(SYNTAX) | st.characters(codec="utf-8", exclude_characters="\0")).map("".join)
@@ -34,3 +35,11 @@ def test_every_script_is_valid_sh():
     scripts = list(Path(provisioning.__file__).parent.rglob("*.sh"))
     assert scripts
     assert [path.name for path in scripts if subprocess.call(["sh", "-n", path])] == []
+
+
+def test_a_script_that_another_follows_does_not_end_the_shell():
+    joined = script("stop-containers", ids="", seconds=1) + Script("next", "echo reached")
+    assert (
+        subprocess.run(["sh"], input=joined.text, capture_output=True, text=True, check=True).stdout
+        == "reached\n"
+    )

@@ -56,14 +56,6 @@ def virtual_ips_are_free(*wanted: str) -> Inspection:
     return inspect
 
 
-def has_bridge_plugin(ctx: Context) -> Iterator[Failure]:
-    if not any(map(ctx.facts.has, paths.BRIDGE_PLUGINS)):
-        yield Failure(
-            f"{ctx.node} has no CNI plugins, which Flannel needs.",
-            "Install its distribution's containernetworking-plugins, or choose another pod_network.",
-        )
-
-
 def hosts_reach_each_other(everyone: Sequence[Node], members: Sequence[Node]) -> Inspection:
     def inspect(ctx: Context) -> Iterator[Failure]:
         own: dict[Node, str] = {}

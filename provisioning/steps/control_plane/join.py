@@ -100,6 +100,8 @@ class JoinControlPlane(KubeadmJoin):
     def check(self, ctx: Context) -> Verdict:
         if membership.has_finished_joining(ctx.facts):
             return Done()
+        if self._votes_already(ctx):
+            return Needed("Finish a join that was cut short: mark the Node as a control plane.\n")
         lines = [f"Delete {path}, left by a join that did not end\n" for path in self._leftovers(ctx)]
         lines += [
             f"Copy {path} from another control plane\n" for path in self._to_copy(ctx, shared_files(ctx))
@@ -109,6 +111,11 @@ class JoinControlPlane(KubeadmJoin):
 
     def apply(self, ctx: Context) -> None:
         ctx.save(address=addresses.own(ctx, self.registration.node_ip))
+        configuration = self._configuration(ctx, token.live_token(ctx))
+        if self._votes_already(ctx):
+            finish = script("kubeadm-finish-join", configuration=configuration, unfinished=paths.UNFINISHED)
+            ctx.run_command(finish, seconds=ctx.timeout + 60)
+            return
         files = read_shared_files(ctx)
         # Its manifests say that kubeadm's checks were passed, and would now trip them.
         goes_on = ctx.facts.has(paths.UNFINISHED) and ctx.facts.has(paths.API_SERVER_MANIFEST)
@@ -116,7 +123,7 @@ class JoinControlPlane(KubeadmJoin):
             ctx.kube.delete(ctx.node_path, node)  # kubeadm takes no name of a Ready Node
         kubeadm = script(
             "kubeadm-join-control-plane",
-            configuration=self._configuration(ctx, token.live_token(ctx)),
+            configuration=configuration,
             unfinished=paths.UNFINISHED,
             leftovers=" ".join(self._leftovers(ctx)),
             skip="preflight,check-etcd" if goes_on else "",
@@ -126,6 +133,13 @@ class JoinControlPlane(KubeadmJoin):
 
     def undo(self, saved: dict[str, Any]) -> Sequence[Step]:
         return leave.steps_to_undo_join(stacked=self.stacked)
+
+    def _votes_already(self, ctx: Context) -> bool:
+        """Run again whole, kubeadm would try to promote it until it timed out."""
+        if not (self.stacked and membership.is_joined(ctx.facts) and ctx.node_object()):
+            return False
+        member = topology.member_on(ctx, health.read(ctx.etcd))
+        return member is not None and not member.is_learner
 
     def _to_copy(self, ctx: Context, files: list[str]) -> list[str]:
         """Never over the files of an etcd that lives here."""

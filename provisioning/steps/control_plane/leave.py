@@ -103,19 +103,23 @@ def _member_is_dead_too(ctx: Context) -> Iterator[Failure]:
 def _others_can_serve(ctx: Context) -> Iterator[Failure]:
     node, endpoint = departing_node(ctx), split_endpoint(ctx.cluster.endpoint)[0]
     own = {ctx.node.address, ctx.node.kubernetes_name, *ctx.node.node_ip.split(",")}
-    if is_claimed(ctx) and endpoint in own.union(
-        addresses_of(node, "InternalIP", "Hostname") if node else ()
-    ):
+    own.update(addresses_of(node, "InternalIP", "Hostname") if node else ())
+    with ctx.visiting(ctx.etcd.through):
+        behind_it = set(ctx.shell.read(script("resolve", name=endpoint)).decode(errors="replace").split())
+    if is_claimed(ctx) and (behind_it or {endpoint}) <= own:
         yield Failure(
             f"Every node reaches {ctx.cluster} at {endpoint}, which is {ctx.node} itself.",
             "Move the cluster's endpoint to a load balancer first.",
         )
+    address = ctx.run.scope["virtual_ip"]
     for other in [other for other in control_planes_of(ctx, ctx.cluster) if other != ctx.node]:
         with suppress(Unreachable), ctx.visiting(other):
-            if ctx.facts.has(paths.API_SERVER_MANIFEST) and not api_server.why_not_ready(ctx):
+            can_hold = not address or ctx.facts.units[virtual_ip.API.unit].active
+            if can_hold and ctx.facts.has(paths.API_SERVER_MANIFEST) and not api_server.why_not_ready(ctx):
                 return
+    also = f", and keepalived for {address}" if address else ""
     yield Failure(
-        f"No other control plane of {ctx.cluster} has a ready API server.", "Join or mend one first."
+        f"No other control plane of {ctx.cluster} has a ready API server{also}.", "Join or mend one first."
     )
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from nodes.models import Layout
 from provisioning.errors import Failure
 from provisioning.remote import etcd, paths
 from provisioning.steps import addresses, membership, stored_configuration, virtual_ip
@@ -13,6 +14,7 @@ from provisioning.steps.etcd import changes, health, snapshots, topology
 from provisioning.steps.join_configuration import Registration
 from provisioning.steps.kinds import Inspection
 from provisioning.steps.scripts import script
+from provisioning.steps.versions import minor
 
 PORTS = (6443, 10257, 10259)
 CPUS, MEMORY_MIB = 2, 1700
@@ -79,6 +81,14 @@ def _cluster_can_grow(ctx: Context) -> Iterator[Failure]:
         yield Failure(
             f"{ctx.cluster} has no controlPlaneEndpoint, so it can have only one control plane.",
             "Give it one, in kubeadm-config and in the API server's certificate.",
+        )
+    gates = stored.get("featureGates") or {}
+    if ctx.run.scope["layout"] == Layout.STACKED and not gates.get(
+        "EtcdLearnerMode", minor(ctx.version) >= 29
+    ):
+        yield Failure(
+            "kubeadm would add the member as a voter, and one that fails to start could cost the quorum.",
+            "Switch on EtcdLearnerMode in kubeadm-config's featureGates; it needs 1.27.",
         )
     yield from topology.survey(ctx, health.read(ctx.etcd)).disagreements()
     try:

@@ -5,6 +5,7 @@ from contextlib import suppress
 from typing import Any
 
 from nodes.models import Node, NodeRole
+from provisioning.engine.models import StepState
 from provisioning.engine.step import Done, Verdict, on
 from provisioning.errors import Failure, Transient, Unreachable
 from provisioning.remote import etcd, paths, pki
@@ -17,7 +18,6 @@ from provisioning.steps.etcd import health, install, members, setup, snapshots, 
 from provisioning.steps.etcd.endpoints import Wanted
 from provisioning.steps.etcd.health import Health, outside_urls
 from provisioning.steps.etcd.members import REMOVE_FIRST, AddLearner, Choice, RemoveMember
-from provisioning.steps.etcd.programs import Program
 from provisioning.steps.etcd.quorum import Change
 from provisioning.steps.etcd.snapshots import with_snapshot
 from provisioning.steps.inventory import Record, RecordPeer
@@ -87,7 +87,7 @@ def newcomer_inspections(host: Node, origin: FromMembers) -> Inspection:
         install.host_is_fit,
         install.is_of_this_etcd,
         virtual_ip.ETCD.can_be_held(origin.virtual_ip),
-        downloadable(Program("etcd", origin.version)),
+        downloadable(install.EtcdProgram(origin)),
         peers_reach_each_other,
     )
 
@@ -117,6 +117,11 @@ def change(
             return Change(old)
         with ctx.visiting(newcomer):
             new = now.at(addresses.own(ctx))
+        if old and new == old and not on_same_host:
+            raise Failure(
+                f"The member {old} already runs on the machine of {newcomer}.",
+                "Choose another host; or run `adopt`, so that the inventory knows whose member it is.",
+            )
         new = None if new == old else new
         return Change(
             old,
@@ -167,6 +172,9 @@ def remove_first(member_id: str, *, on_same_host: bool) -> list[Step]:
 
 def add(origin: FromMembers, cluster_id: int | None) -> list[Step]:
     """On the run's own node. What a failure takes away again, a resume makes again."""
+    share_address = virtual_ip.ETCD.steps(origin.virtual_ip)
+    for step in share_address:
+        step.irreversible = True  # the member stays, so these do too
     clear = install.UninstallFormerMember(install.CLEAR, after=[REMOVE_FIRST])
     return [
         *_repeating([clear, *install.prepare(origin), *with_snapshot(AddLearner()), *install.start(origin)]),
@@ -174,7 +182,7 @@ def add(origin: FromMembers, cluster_id: int | None) -> list[Step]:
         members.DropLearner(AddLearner.name),
         UninstallDropped(),
         RecordMemberHost(cluster=cluster_id),
-        *virtual_ip.ETCD.steps(origin.virtual_ip),
+        *share_address,
     ]
 
 
@@ -201,9 +209,17 @@ class UninstallDropped(install.UninstallFormerMember):
 
 
 class RecordMemberHost(RecordPeer):
+    """Also after a failure or a cancel: a voter whose host is not known could not be restored or removed."""
+
+    always = irreversible = True
+
     def wanted(self, ctx: Context) -> dict[str, Any]:
         if ctx.node.is_member:
             return {}
+        if not ctx.planning and ctx.rows[members.Promote.name].state != StepState.SUCCEEDED:
+            address = ctx.outputs(AddLearner.name).get("address")
+            if not (address and health.read(ctx.etcd).at(address)):
+                return {}
         return super().wanted(ctx) | {"role": NodeRole.ETCD.value}
 
 

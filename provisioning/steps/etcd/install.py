@@ -6,6 +6,7 @@ from nodes.models import Node
 from provisioning.engine.step import Blocked, Done, Needed, Verdict
 from provisioning.errors import Failure
 from provisioning.remote import etcd, issuing, paths, pki
+from provisioning.remote.artifacts import Artifact
 from provisioning.remote.issuing import Pair
 from provisioning.remote.sections import read_files
 from provisioning.steps import addresses, join_preflight, virtual_ip
@@ -65,8 +66,18 @@ def own_settings(name: str, address: str, *, behind_virtual_ip: bool) -> dict[st
     }
 
 
+class EtcdProgram(Program):
+    """Never under a member that has data, which another version might refuse at its next start."""
+
+    def __init__(self, origin: Origin) -> None:
+        super().__init__("etcd", origin.version)
+
+    def download(self, ctx: Context) -> Artifact | None:
+        return None if has_data(ctx) else super().download(ctx)
+
+
 def prepare(origin: Origin) -> list[Step]:
-    return [Program("etcd", origin.version), Certificates(origin)]
+    return [EtcdProgram(origin), Certificates(origin)]
 
 
 def start(origin: Origin) -> list[Step]:
@@ -78,7 +89,7 @@ def start(origin: Origin) -> list[Step]:
         )
         settings = {**origin.settings(ctx), **own}
         lines = sorted(f"ETCD_{name.upper().replace('-', '_')}={value}\n" for name, value in settings.items())
-        unit = unit_file("etcd-member.service", etcd=Program("etcd", origin.version).location(ctx))
+        unit = unit_file("etcd-member.service", etcd=EtcdProgram(origin).location(ctx))
         return {paths.ETCD_SETTINGS: "".join(lines), paths.ETCD_UNIT: unit}
 
     return [

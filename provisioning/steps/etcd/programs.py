@@ -39,13 +39,13 @@ class Program(Binary):
     def __init__(self, program: str, version: Callable[[Context], str]) -> None:
         self.program, self.version = program, version
         path = f"{paths.ETCD_PROGRAMS}/{program}"
-        super().__init__(f"install-{program}", f"Install {program}", path, self._artifact)
+        super().__init__(f"install-{program}", f"Install {program}", path, self.download)
 
-    def _artifact(self, ctx: Context) -> artifacts.Artifact | None:
+    def download(self, ctx: Context) -> artifacts.Artifact | None:
         wanted, own = self.version(ctx), numbers(installed_version(ctx, self.program))
         if own[:2] == numbers(wanted)[:2] and own >= numbers(wanted):
             return None
         return artifacts.etcd(self.program, wanted, ctx.facts.architecture)
 
     def location(self, ctx: Context) -> str:
-        return self.path if self._artifact(ctx) else ctx.facts.programs[self.program]
+        return self.path if self.download(ctx) else ctx.facts.programs[self.program]

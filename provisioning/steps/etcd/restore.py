@@ -12,10 +12,11 @@ from provisioning.remote.etcd import Member
 from provisioning.remote.spool import upload_path
 from provisioning.snapshots import store
 from provisioning.snapshots.models import Snapshot
+from provisioning.steps import static_pods
 from provisioning.steps.context import Context, Step
 from provisioning.steps.control_plane import holding
 from provisioning.steps.etcd import health, setup
-from provisioning.steps.etcd.health import Health
+from provisioning.steps.etcd.health import Health, outside_urls
 from provisioning.steps.etcd.programs import Program
 from provisioning.steps.etcd.setup import Setup
 from provisioning.steps.kinds import Until
@@ -52,6 +53,14 @@ def setup_of(ctx: Context) -> Setup:
     return found
 
 
+def surviving_endpoints(ctx: Context) -> list[str]:
+    """An API server's list without the members that were left out. A balancer's address stays as it is."""
+    node = ctx.node if ctx.step.node_id else ctx.etcd.through
+    listed = static_pods.etcd_servers(static_pods.api_server(ctx.facts_of(node)))
+    staying = [url for url in listed if url not in ctx.run.scope["left_out"]["urls"]]
+    return staying or sorted(url for member in members_of(ctx).values() for url in outside_urls(member))
+
+
 def etcdutl() -> Program:
     return Program("etcdutl", lambda ctx: max(snapshot_of(ctx).etcd_version, FIRST_WITH_BUMP, key=numbers))
 
@@ -84,7 +93,9 @@ def snapshot_fits(ctx: Context) -> Iterator[Failure]:
 
 def all_members_are_known(ctx: Context) -> Iterator[Failure]:
     """A member that was left running would go on as a second etcd."""
-    now = None if ctx.run.changed and not ctx.planning else health_if_any(ctx)
+    if any(row.changed for name, row in ctx.rows.items() if name.startswith(Swap.name)):
+        return
+    now = health_if_any(ctx)
     restored = {url for member in members_of(ctx).values() for url in member.peer_urls}
     for member in now.members if now else ():
         assert now
@@ -96,7 +107,20 @@ def all_members_are_known(ctx: Context) -> Iterator[Failure]:
 
 
 def member_can_be_restored(ctx: Context) -> Iterator[Failure]:
-    if setup_of(ctx).wal_dir:
+    found, facts = setup_of(ctx), ctx.facts
+    missing = (
+        ctx.shell.read(script("missing", paths="\n".join(found.files))).decode(errors="replace").splitlines()
+    )
+    if found.manifest and not (facts.has(found.manifest) or facts.has(holding.held(found.manifest))):
+        missing.append(found.manifest)
+    if found.unit and "loaded" not in _progress(ctx):
+        missing.append(found.unit)
+    if missing:
+        yield Failure(
+            f"etcd could not start on {ctx.node}, which has no {', '.join(missing)}.",
+            "Put that back, or name the host in `without`.",
+        )
+    if found.wal_dir:
         yield Failure(f"etcd on {ctx.node} keeps its log apart from its data.", "Restore it by hand.")
 
 

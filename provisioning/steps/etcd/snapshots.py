@@ -32,9 +32,9 @@ class TakeSnapshot(Step):
     irreversible = True
 
     def snapshot_name(self, ctx: Context) -> str:
-        """The same in every attempt, so that a second one replaces what the first left."""
-        run = ctx.run
-        return f"{ctx.cluster.name[:80]}-{run.created_at:%Y%m%d-%H%M%S}-{run.uid[:6]}-{ctx.step.pk}"
+        """A worker that takes over replaces what the last one left; a resume takes a new snapshot."""
+        run, attempt = ctx.run, f"{ctx.step.pk}.{ctx.attempt.number}"
+        return f"{ctx.cluster.name[:80]}-{run.created_at:%Y%m%d-%H%M%S}-{run.uid[:6]}-{attempt}"
 
     def check(self, ctx: Context) -> Verdict:
         if Snapshot.objects.filter(name=self.snapshot_name(ctx)).exists():
@@ -66,6 +66,7 @@ class SnapshotBefore(TakeSnapshot):
     reason = Reason.BEFORE_CHANGE
     title = "Take a snapshot of etcd first"
     irreversible = False  # a rollback has no reason to mention it
+    repeats = True
 
     def __init__(self, change: Step) -> None:
         self.name, self.change = f"{BEFORE}{change.name}", change

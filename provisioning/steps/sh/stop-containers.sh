@@ -12,7 +12,7 @@ for signal in SIGTERM SIGKILL; do
         ctr --namespace k8s.io tasks kill --signal "$signal" "$id" || true
     done
     for _ in $(seq $((seconds * 5))); do
-        [ -n "$(running)" ] || exit 0
+        [ -n "$(running)" ] || break 2
         sleep 0.2
     done
 done

@@ -1,0 +1,71 @@
+from dataclasses import replace
+from datetime import UTC, datetime
+from itertools import product
+
+import pytest
+
+from provisioning.remote.etcd import Member, Status
+from provisioning.steps.etcd.health import Health
+from provisioning.steps.etcd.quorum import Change
+
+STATUS = Status("", "0", "v3.5.16", 0, 1, [], datetime.now(UTC))
+
+
+def etcd(states):
+    """A letter for each member: healthy, dead, corrupt, without a leader, or a learner."""
+    members = [Member(str(n), f"m{n}", [f"https://h{n}:2380"], [], s == "l") for n, s in enumerate(states)]
+    odd = {"c": {"alarms": ["CORRUPT"]}, "w": {"leader_id": ""}}
+    statuses = {
+        str(n): replace(STATUS, member_id=str(n), **odd.get(state, {}))
+        for n, state in enumerate(states)
+        if state != "d"
+    }
+    return Health(members, statuses, {})
+
+
+def causes(states, leaving=None, **change):
+    now = etcd(states)
+    member = None if leaving is None else now.members[leaving]
+    return " ".join(problem.cause for problem in Change(member, **change).refusals(now))
+
+
+@pytest.mark.parametrize(
+    ("states", "text"),
+    [
+        ("h", "1 of 1 voters healthy, 1 needed: can take 0 failures"),
+        ("hhhl", "3 of 3 voters healthy, 2 needed: can take 1 failure"),
+        ("hhhh", "4 of 4 voters healthy, 3 needed: can take 1 failure"),
+        ("hhhhh", "5 of 5 voters healthy, 3 needed: can take 2 failures"),
+        ("hcw", "1 of 3 voters healthy, 2 needed: no quorum"),
+    ],
+)
+def test_how_many_failures_it_can_take(states, text):
+    assert str(etcd(states).quorum) == text
+
+
+def test_a_removal_is_allowed_exactly_if_a_healthy_majority_is_there_before_and_after():
+    def has_majority(states):
+        return 2 * states.count("h") > len(states.replace("l", ""))
+
+    for size in range(1, 6):
+        for states, leaving in product(map("".join, product("hdl", repeat=size)), range(size)):
+            is_safe = has_majority(states) and has_majority(states[:leaving] + states[leaving + 1 :])
+            assert (causes(states, leaving) == "") == is_safe, (states, leaving)
+
+
+@pytest.mark.parametrize(
+    ("states", "change", "cause"),
+    [
+        ("hhd", {}, "a dead member must go before"),
+        ("hhhl", {}, "already has a learner"),
+        ("hdd", {"leaving": 1}, "has lost its quorum"),
+        ("hhhdd", {"leaving": 3}, "m4 (4) is not healthy"),
+        ("h", {"leaving": 0}, "last member"),
+    ],
+)
+def test_what_keeps_a_new_member_out(states, change, cause):
+    assert cause in causes(states, joining=True, **change)
+
+
+def test_a_dead_member_and_the_only_one_can_be_replaced():
+    assert causes("hhd", 2, joining=True) == causes("h", 0, joining=True, joins_first=True) == ""
