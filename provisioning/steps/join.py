@@ -7,10 +7,10 @@ from typing import Any
 from provisioning.engine.step import Done, Needed, Verdict
 from provisioning.remote import paths
 from provisioning.remote.kube import Object
-from provisioning.steps import leave, membership, token
+from provisioning.steps import host_setup, leave, membership, token
 from provisioning.steps.context import Context, Step
 from provisioning.steps.join_configuration import Registration, join_configuration
-from provisioning.steps.kinds import Absent, Unit, Until
+from provisioning.steps.kinds import Absent, Unit, Until, write_secrets
 from provisioning.steps.node_metadata import NodeMetadata
 from provisioning.steps.objects import is_ready, ready_condition
 from provisioning.steps.scripts import script
@@ -44,11 +44,16 @@ class KubeadmJoin(Step):
         if membership.is_joined(ctx.facts):
             return Done()
         removals = "".join(f"Delete {path}, left by a join that did not end\n" for path in _leftovers(ctx))
-        return Needed(f"{removals}kubeadm join --config with:\n{self._configuration(ctx, '[hidden]')}")
+        copies = "".join(f"Write the cluster's CA to {path}\n" for path in _ca_copies(ctx))
+        return Needed(
+            f"{removals}{copies}kubeadm join --config with:\n{self._configuration(ctx, '[hidden]')}"
+        )
 
     def apply(self, ctx: Context) -> None:
         configuration = self._configuration(ctx, token.live_token(ctx))
         join = script("kubeadm-join", configuration=configuration, leftovers=" ".join(_leftovers(ctx)))
+        if copies := _ca_copies(ctx):
+            join = write_secrets(copies) + join
         ctx.run_command(join, seconds=3 * ctx.timeout + 60, stoppable=True)
 
     def undo(self, saved: dict[str, Any]) -> Sequence[Step]:
@@ -68,6 +73,13 @@ class KubeadmJoin(Step):
             token=secret,
             seconds=ctx.timeout,
         )
+
+
+def _ca_copies(ctx: Context) -> dict[str, str]:
+    """With a certificatesDir such as Kubespray's, kubelets look where a join does not write."""
+    x509 = (host_setup.kubelet_configuration(ctx).get("authentication") or {}).get("x509") or {}
+    path = x509.get("clientCAFile") or paths.CA_CERTIFICATE
+    return {} if path == paths.CA_CERTIFICATE else {path: ctx.cluster.ca_certificate}
 
 
 def _leftovers(ctx: Context) -> list[str]:

@@ -11,7 +11,7 @@ from tests.clusters.plot import (
     etcdctl,
     members,
 )
-from tests.lab import CLUSTER_CONFIGURATION, Cluster
+from tests.lab import CLUSTER_CONFIGURATION, Cluster, wait_until
 from tests.support import witness
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(1800)]
@@ -43,7 +43,9 @@ def test_a_creation_that_failed_is_rolled_back_and_made_again(plot):
     ranges = {"pod_range": "10.50.0.0/16", "service_range": "10.60.0.0/24"}
     made = plot.run("create-cluster", host, **params | ranges | {"pod_network": "flannel"})
     cluster = Cluster(host)
-    assert cluster.get("node", host.name)["spec"]["podCIDR"] == "10.50.0.0/24"
+    assert (
+        wait_until(lambda: cluster.get("node", host.name)["spec"].get("podCIDR"), "a range") == "10.50.0.0/24"
+    )
     assert cluster.get("service", "kubernetes")["spec"]["clusterIP"] == "10.60.0.1"
     (flannel,) = cluster.get("daemonsets", None, "--namespace=kube-flannel")["items"]
     assert "/usr/lib/cni" in str(flannel["spec"]["template"]["spec"]["volumes"])  # where these hosts look

@@ -44,9 +44,9 @@ def test_a_cluster_laid_out_as_kubespray_does_it(plot):
     plot.run("join", spare)
     # With its only member down and without its data, just the inventory knows how it is run.
     store.sh("systemctl stop etcd; rm -r /var/lib/etcd/member")
-    store.sh("mv /etc/systemd/system/etcd.service /root; systemctl daemon-reload")
+    store.sh("mv /etc/systemd/system/etcd.service /root; systemctl mask etcd")
     assert "has no etcd.service" in plot.refused("etcd-restore", snapshot=snapshot, confirm="prod")
-    store.sh("mv /root/etcd.service /etc/systemd/system; systemctl daemon-reload")
+    store.sh("systemctl unmask etcd; mv /root/etcd.service /etc/systemd/system; systemctl daemon-reload")
     restored = plot.run("etcd-restore", snapshot=snapshot, confirm="prod")
     assert cluster.get("configmap", "precious")
     assert store.sh("ps -o user= -C etcd").split() == ["etcd"]

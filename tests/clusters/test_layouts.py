@@ -119,6 +119,12 @@ def test_stacked_behind_a_virtual_ip(plot):
         plot.planned("join", cycled, **CONTROL_PLANE)
         assert_voters(*planes)
 
+        # The address leaves a host whose API server hangs, though the host is well.
+        hung = holder(planes, api_ip)
+        hung.sh("pkill -STOP -x kube-apiserver")
+        assert holder([host for host in planes if host != hung], api_ip)
+        hung.sh("pkill -CONT -x kube-apiserver")
+
         dead = holder(planes, api_ip)
         alive = [host for host in planes if host != dead]
         dead.power_off()

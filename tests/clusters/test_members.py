@@ -5,7 +5,7 @@ import signal
 import pytest
 
 from tests.clusters.plot import assert_voters, etcdctl, holder, members
-from tests.lab import ETCD_VERSION
+from tests.lab import ETCD_VERSION, wait_until
 from tests.support.api import step
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(1800)]
@@ -24,8 +24,8 @@ def traces(host):
 
 
 def test_members_come_and_go(plot, mirror):
-    (plane,), (first, second, third) = plot.hosts(1), plot.etcd_hosts(3, minimal=True)
-    third.sh("rm /usr/bin/etcd")
+    (plane,), (first, second, third) = plot.hosts(1), plot.etcd_hosts(3)
+    third.sh("rm /usr/bin/etcd /usr/bin/curl")
     address, api = plot.lab.spare_address(), plot.api
     cluster = plot.create(
         [plane],
@@ -74,6 +74,17 @@ def test_members_come_and_go(plot, mirror):
     assert_voters(first, second, third)
     assert any(f"etcd-v{ETCD_VERSION}-linux-amd64.tar.gz" in path for path in mirror.requests)
     assert "ETCD_QUOTA_BACKEND_BYTES=123456789" in third.sh("cat /proc/$(pgrep -x etcd)/environ")
+
+    # The address leaves a host whose member hangs, though the host and its keepalived are well.
+    assert holder([first, second, third], address) == first
+    second.sh("systemctl stop etcd-virtual-ip")  # so that it must go to the host without curl
+    first.sh("pkill -STOP -x etcd")
+    assert holder([third], address)
+    first.sh("pkill -CONT -x etcd")
+    second.sh("systemctl start etcd-virtual-ip")
+    wait_until(
+        lambda: etcdctl(first, "endpoint health --cluster && echo well || true").endswith("well\n"), "etcd"
+    )
 
     # Asked at once, the second change waits for the first, and is judged by what that left.
     leaving = holder([first, second, third], address)

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from nodes.models import Cluster, Node
+from nodes.models import Cluster, Node, NodeRole
 from provisioning.engine.context import Context
 from provisioning.errors import Failure, Transient
-from provisioning.remote import ssh
+from provisioning.remote import etcd, ssh
 from provisioning.remote.etcd import Etcd
 from provisioning.remote.sections import read_files
 from provisioning.remote.tunnel import Stream, client_tls
@@ -21,7 +21,7 @@ CONNECT_SECONDS = 3  # from one host of a cluster to another
 @dataclass(frozen=True)
 class Access:
     client: Etcd
-    endpoints: Sequence[str]  # where to start asking
+    endpoints: list[str]  # where to start asking; members that are listed are added
     ca: str
     through: Node
     silent: dict[str, tuple[float, Transient]] = field(default_factory=dict)  # until when, by endpoint
@@ -54,6 +54,8 @@ def through(ctx: Context, node: Node, known_endpoints: Sequence[str] = ()) -> Ac
 
 def connect(ctx: Context, cluster: Cluster) -> Access:
     known = [url for member in cluster.etcd_members.all() for url in member.client_urls]
+    unlisted = cluster.nodes.filter(role=NodeRole.ETCD, etcd_members=None).exclude(node_ip="")
+    known += [etcd.url(node.node_ip.partition(",")[0], etcd.CLIENT_PORT) for node in unlisted]  # just added
     problems = []
     for node in control_planes_of(ctx, cluster):
         try:

@@ -76,7 +76,9 @@ def read(access: Access) -> Health:
             f"No member of etcd answers {access.through}. {why}", "Start them, or restore a snapshot."
         )
     own_urls = {member.member_id: outside_urls(member) for member in members}
-    answers |= _ask(access, {url for urls in own_urls.values() for url in urls} - answers.keys())
+    unasked = sorted({url for urls in own_urls.values() for url in urls} - answers.keys())
+    access.endpoints.extend(unasked)
+    answers |= _ask(access, unasked)
     statuses, endpoints = {}, {}
     for member_id, urls in own_urls.items():
         for url in urls:
