@@ -18,6 +18,7 @@ else
     rm -f "$draft"
     [ ! -e "$path" ] || cp -a "$path" "$draft" # keeps the owner, the mode and the label
     printf %s "$content" | cat >"$draft" || { rm -f "$draft" && exit 1; }
+    case $path in *.sh) chmod u+x "$draft" ;; esac
     sync "$draft"
     mv "$draft" "$path"
     echo "Wrote $path"

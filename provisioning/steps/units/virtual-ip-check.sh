@@ -1,3 +1,4 @@
+#!/bin/sh
 # Whether this host should hold the virtual IP. Without curl, all that can be told is that the port is open.
 if command -v curl >/dev/null; then
     status=$(curl --silent --insecure --noproxy '*' --max-time 3 --output /dev/null --write-out '%{http_code}' '${url}')
