@@ -18,9 +18,11 @@ demo: lab-packages $(VENV)/.installed
 	$(BIN)/python -m tests.demo
 
 test: MARKS := not slow
+test-all: MARKS := (slow or not slow)
 test test-all: packages lint
 	$(BIN)/python -m tests.support.services $(PYTEST) $(SPREAD) -m "$(MARKS)" tests/api tests/engine
-	$(PYTEST) $(SPREAD) -m "$(MARKS)"
+	$(PYTEST) $(SPREAD) -m "$(MARKS) and not alone"
+	$(PYTEST) --quiet -m "$(MARKS) and alone" tests/clusters
 
 chaos: packages $(VENV)/.installed-dev
 	NODEYARD_CHAOS=all $(PYTEST) --quiet --capture no tests/faults/test_kills.py

@@ -69,8 +69,7 @@ def _start(request: RunRequest, actor: Actor, key: str) -> Run:
         idempotency_key=key,
         request_digest=request.digest,
     )
-    asked = {name: value for name, value in asdict(request).items() if value}
-    record(actor, "run.plan" if request.plan else "run.start", run, after=asked)
+    record(actor, "run.plan" if request.plan else "run.start", run, after=request.given)
     return run
 
 

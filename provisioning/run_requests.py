@@ -44,10 +44,14 @@ class RunRequest(BatchOptions):
         return any(getattr(self, option.name) for option in fields(BatchOptions))
 
     @property
+    def given(self) -> dict[str, Any]:
+        return {name: value for name, value in asdict(self).items() if value}
+
+    @property
     def digest(self) -> str:
-        return hashlib.sha256(
-            json.dumps(asdict(self), sort_keys=True, cls=DjangoJSONEncoder).encode()
-        ).hexdigest()
+        """Of only what was given, so that a repeat is still known after a release that adds a field."""
+        text = json.dumps(self.given, sort_keys=True, cls=DjangoJSONEncoder)
+        return hashlib.sha256(text.encode()).hexdigest()
 
 
 @dataclass(frozen=True)
