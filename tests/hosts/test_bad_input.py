@@ -108,7 +108,7 @@ def test_every_problem_is_told_at_once(yard, cluster, tmp_path):
 
     run = refused(yard, host, params={"node_ip": "127.0.0.7"})
 
-    kubeadm, kubelet, route, address = (problem["cause"] for problem in run["problems"])
+    route, kubeadm, kubelet, address = (problem["cause"] for problem in run["problems"])
     assert "v1.31.4, outside the version skew policy" in kubeadm
     assert "v1.34.3, outside the version skew policy" in kubelet
     assert "cannot connect to the API server" in route

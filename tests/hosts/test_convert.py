@@ -56,6 +56,7 @@ def label_rules(cluster):
     cluster.delete(*objects)
 
 
+@pytest.mark.slow
 def test_both_ways_to_an_edge_node_leave_the_same_files(yard, cluster, label_rules):
     at_once, in_two_steps = yard.joined(mode="edge", pool="shop"), yard.joined()
     yard.api.run("convert", in_two_steps.name, params={"pool": "shop"})
@@ -114,6 +115,7 @@ def test_revert_keeps_what_others_changed_in_the_meantime(yard, cluster):
     witness.assert_plain_node(cluster, host)
 
 
+@pytest.mark.slow
 def test_the_kubelet_is_put_back_if_the_node_is_not_healthy_behind_the_hub(yard, cluster):
     host = yard.joined()
     original = host.read(FLAGS)

@@ -62,6 +62,7 @@ def test_a_disruption_budget_is_named_and_only_force_goes_on(yard, cluster, obje
     witness.assert_has_left(cluster, host)
 
 
+@pytest.mark.slow
 def test_a_daemonsets_pod_is_stopped_and_its_configuration_is_no_data(yard, cluster, objects):
     host = yard.joined()
     name = f"{host.name}-agent"
@@ -91,6 +92,7 @@ def test_a_daemonsets_pod_is_stopped_and_its_configuration_is_no_data(yard, clus
     assert witness.ready_pods(cluster, name) == []
 
 
+@pytest.mark.slow
 def test_a_mounted_data_volume_stops_the_reset(yard, cluster):
     api, host = yard.api, yard.host()
     host.sh("mkdir /var/big-disk; ln -s /var/big-disk /var/lib/kubelet")  # mounts then go by another path
