@@ -9,6 +9,10 @@ class Refusal(Exception):
         self.cause, self.remedy, self.field, self.details = cause, remedy, field, details
 
 
+class Unverified(Refusal):
+    status = 401
+
+
 class Forbidden(Refusal):
     status = 403
 
@@ -19,3 +23,7 @@ class Conflict(Refusal):
 
 class TooLarge(Refusal):
     status = 413
+
+
+class TooMany(Refusal):
+    status = 429

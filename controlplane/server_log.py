@@ -1,9 +1,15 @@
 """The server's own log: one line per event on standard error, with the run or request it belongs to."""
 
+import re
 from typing import Any
 
 import structlog
 from structlog.typing import Processor
+
+
+def _hide_tokens(_logger: object, _level: str, line: Any) -> str:
+    """Django logs the path of a request that fails, and some paths are secrets."""
+    return re.sub(r"\bnyh_[\w-]{43}|(?<=/sign-in/)[\w-]{20,}", "[hidden]", line)
 
 
 def configuration(log_format: str) -> dict[str, Any]:
@@ -27,7 +33,7 @@ def configuration(log_format: str) -> dict[str, Any]:
     formatter = {
         "()": structlog.stdlib.ProcessorFormatter,
         "foreign_pre_chain": context,
-        "processors": [structlog.stdlib.ProcessorFormatter.remove_processors_meta, *render],
+        "processors": [structlog.stdlib.ProcessorFormatter.remove_processors_meta, *render, _hide_tokens],
     }
     levels = {
         "controlplane": "INFO",

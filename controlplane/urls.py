@@ -8,6 +8,7 @@ from controlplane.pages import errors
 urlpatterns = [
     path("healthz", probes.healthz),
     path("", include("provisioning.monitoring.urls")),
+    path("", include("provisioning.webhooks.views")),
     path("api/v1/", include("controlplane.api.urls")),
     path("sign-in/", accounts.sign_in, name="sign-in"),
     path("sign-in/<str:secret>/", accounts.sign_in_with_link, name="sign-in-link"),

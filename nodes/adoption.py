@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from itertools import count
 from typing import Any
 
 from django.db.models import Q
 from django.utils.text import slugify
 
 from nodes.models import Cluster, Named, Node, NodeRole
+from nodes.named import free_name
 from nodes.validators import MAX_ENTRIES, is_ip, parse_taint
 
 
@@ -154,8 +154,3 @@ def _keeping_entries(known: Node, wanted: dict[str, Any]) -> dict[str, Any]:
     merged = {name: value for name, value in wanted.items() if value}
     labels = dict(list((known.labels | wanted["labels"]).items())[:MAX_ENTRIES])
     return merged | {"labels": labels, "taints": list(taints.values())}
-
-
-def free_name(name: str, prefix: str, taken: set[str]) -> str:
-    candidates = (name if n == 0 else f"{prefix[:60]}-{name}" + (f"-{n}" if n > 1 else "") for n in count())
-    return next(candidate for candidate in candidates if candidate not in taken)

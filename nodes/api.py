@@ -10,10 +10,11 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from controlplane.accounts.actor import Actor
-from controlplane.api.serializers import Strict, by_name
+from controlplane.api.serializers import Strict, by_name, validated
 from nodes import actions, kubeconfig
 from nodes.models import Cluster, Credential, EtcdCluster, EtcdMember, JumpHost, Node
 
+NAME = "[A-Za-z0-9._-]+"
 SECRET = {"write_only": True, "trim_whitespace": False}
 MEMBERS = EtcdMember.objects.select_related("node").order_by("name", "member_id")
 
@@ -109,18 +110,21 @@ class AnyMediaType(BaseRenderer):
 
 class InventoryViewSet(viewsets.ModelViewSet[Any]):
     lookup_field = "name"
-    lookup_value_regex = "[A-Za-z0-9._-]+"
+    lookup_value_regex = NAME
+    writes: Any = actions  # the module whose `create`, `update` and `delete` it calls
     http_method_names = ["get", "post", "patch", "delete", "head", "options"]
 
     def perform_create(self, serializer: Any) -> None:
         model = serializer.Meta.model
-        serializer.instance = actions.create(model, serializer.validated_data, actor=Actor.of(self.request))
+        serializer.instance = self.writes.create(
+            model, serializer.validated_data, actor=Actor.of(self.request)
+        )
 
     def perform_update(self, serializer: Any) -> None:
-        actions.update(serializer.instance, serializer.validated_data, actor=Actor.of(self.request))
+        self.writes.update(serializer.instance, serializer.validated_data, actor=Actor.of(self.request))
 
     def perform_destroy(self, instance: Any) -> None:
-        actions.delete(instance, actor=Actor.of(self.request))
+        self.writes.delete(instance, actor=Actor.of(self.request))
 
 
 class EndpointViewSet(InventoryViewSet):
@@ -128,9 +132,8 @@ class EndpointViewSet(InventoryViewSet):
     @action(detail=True, methods=["post"], url_path="accept-host-key")
     def accept_host_key(self, request: Request, name: str) -> Response:
         """Trust the new host key that was refused."""
-        endpoint, body = self.get_object(), AcceptHostKeySerializer(data=request.data)
-        body.is_valid(raise_exception=True)
-        actions.accept_host_key(endpoint, body.validated_data["fingerprint"], actor=Actor.of(request))
+        endpoint, body = self.get_object(), validated(AcceptHostKeySerializer, request)
+        actions.accept_host_key(endpoint, body["fingerprint"], actor=Actor.of(request))
         return Response(self.get_serializer(endpoint).data)
 
 

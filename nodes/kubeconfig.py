@@ -5,11 +5,11 @@ import re
 
 import yaml
 from django.http import HttpResponse
-from django.utils.http import content_disposition_header
 
+from controlplane import downloads
 from nodes.models import Cluster
 
-MEDIA_TYPE = "application/yaml"
+MEDIA_TYPE = downloads.YAML
 PEM_BLOCK = re.compile(r"-----BEGIN ([A-Z0-9 ]+)-----.+?-----END \1-----", re.DOTALL)
 
 
@@ -50,9 +50,7 @@ def text_of(cluster: Cluster) -> str | None:
 
 
 def attachment(cluster: Cluster, text: str) -> HttpResponse:
-    disposition = content_disposition_header(as_attachment=True, filename=f"{cluster.name}.kubeconfig")
-    headers = {"Content-Disposition": disposition, "Cache-Control": "no-store"}
-    return HttpResponse(text, content_type=MEDIA_TYPE, headers=headers)
+    return downloads.attachment(f"{cluster.name}.kubeconfig", text)
 
 
 def _blocks(pem: str, kind: str) -> str:

@@ -1,33 +1,15 @@
 """The inventory. Editable fields are what was asked for; the others are what was last seen."""
 
-from collections.abc import Collection
-
 from django.core.exceptions import ValidationError
 from django.core.validators import MaxValueValidator, MinValueValidator
 from django.db import models
 
 from controlplane.encryption import EncryptedTextField
 from nodes import validators
+from nodes.hardware import models as hardware  # noqa: F401  (Django looks for models here)
+from nodes.named import Named
 from nodes.quorum import Quorum
 from nodes.ssh_keys import fingerprint
-
-
-class Named(models.Model):
-    name = models.CharField(max_length=320, unique=True, validators=[validators.validate_name])
-    created_at = models.DateTimeField(auto_now_add=True)
-
-    class Meta:
-        abstract = True
-
-    def __str__(self) -> str:
-        return self.name
-
-    def clean_fields(self, exclude: Collection[str] | None = None) -> None:
-        # Django skips the validators of an empty value, even of one that has the wrong type.
-        for field in self._meta.fields:
-            if isinstance(field, models.JSONField) and not getattr(self, field.name):
-                setattr(self, field.name, field.get_default())
-        super().clean_fields(exclude)
 
 
 class Credential(Named):

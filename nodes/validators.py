@@ -161,3 +161,38 @@ def validate_kubelet_arguments(arguments: object) -> None:
 
 def validate_hub_arguments(arguments: object) -> None:
     validate_arguments(arguments, RESERVED_HUB_ARGUMENTS)
+
+
+def validate_namespace(value: str) -> None:
+    _require(DNS_LABEL, value, "a namespace", "use up to 63 lower-case letters, digits and hyphens")
+
+
+def validate_public_url(value: str) -> None:
+    """For one that is written into a template, where anyone may read it and nothing can be escaped."""
+    rule = "write it as http://192.0.2.1:7080/path, without a login, a query, spaces or quotes"
+    _require(r"https?://[A-Za-z0-9.:\[\]-]+(/[A-Za-z0-9._~%+=,:/-]*)?", value, "a plain URL", rule, 500)
+
+
+def validate_disks(disks: object) -> None:
+    if not isinstance(disks, list) or len(disks) > MAX_ENTRIES:
+        raise ValidationError(f'Give a list of up to {MAX_ENTRIES} disks, such as ["/dev/sda"].')
+    for disk in disks:
+        _require(r"/dev(/[\w][\w.:+-]*)+", disk, "a disk", "write it as /dev/sda", 255)
+
+
+def validate_networks(networks: object) -> None:
+    if not isinstance(networks, list) or not 0 < len(networks) <= MAX_ENTRIES:
+        raise ValidationError(f'Give a list of 1 to {MAX_ENTRIES} networks, such as ["192.0.2.0/24"].')
+    for network in networks:
+        try:
+            ipaddress.ip_network(network if isinstance(network, str) else "")
+        except ValueError:
+            rule = "write it as 192.0.2.0/24, with no host bits set"
+            raise ValidationError(f"{network!r:.80} is not a network: {rule}.") from None
+
+
+def validate_variables(variables: object) -> None:
+    for name in _entries(variables, '{"site": "east"}'):
+        _require(
+            r"[A-Za-z_][A-Za-z0-9_]*", name, "a variable's name", "use letters, digits and underscores", 63
+        )

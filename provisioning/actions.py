@@ -19,6 +19,7 @@ from provisioning.engine import lifecycle, locks
 from provisioning.engine.batches import Rules
 from provisioning.engine.models import UNFINISHED, Run, RunState, RunStep
 from provisioning.run_requests import Order, RunRequest
+from provisioning.workflows import WORKFLOWS
 from provisioning.workflows.base import Workflow, hosts
 
 STOPPED = (RunState.FAILED, RunState.CANCELLED)
@@ -64,6 +65,7 @@ def _start(request: RunRequest, actor: Actor, key: str) -> Run:
         start_at=request.start_at,
         waiting_for=f"its start, at {request.start_at:%Y-%m-%d %H:%M:%S %Z}" if request.start_at else "",
         defer_until=request.defer_until,
+        awaits_host=request.awaits_host,
         from_plan=plan,
         rollback_of=plan and plan.rollback_of,
         idempotency_key=key,
@@ -117,7 +119,8 @@ def _create(
 
 
 def _take_locks(runs: Sequence[Run]) -> None:
-    locks.take({node: run for run in runs if not run.plan for node in _own_nodes(run)})
+    real = [run for run in runs if not run.plan]
+    locks.take({item: run for run in real for item in (*_own_nodes(run), run.hardware) if item})
 
 
 def _own_nodes(run: Run) -> list[Node]:
@@ -206,10 +209,16 @@ def _refuse_if_overtaken(run: Run) -> None:
     if lost := run_requests.lost_host(run):
         raise Conflict(f"{lost} has been deleted.", "Add it again and start a new run.")
     its_hosts = Q(node__in=_own_nodes(run)) | Q(node__in=run.steps.filter(changed=True).values("node"))
-    later = RunStep.objects.filter(its_hosts, changed=True, run__finished_at__gt=run.finished_at).first()
+    if run.hardware_id:
+        its_hosts |= Q(run__hardware=run.hardware_id)
+    harmless = [
+        name for name, workflow in WORKFLOWS.items() if not (workflow.overtakes or name == run.workflow)
+    ]
+    since = RunStep.objects.filter(its_hosts, changed=True, run__finished_at__gt=run.finished_at)
+    later = since.exclude(run__workflow__in=harmless).first()
     if later and not run.plan:
         raise Conflict(
-            f"{later.node} has since been changed by {later.run}.",
+            f"{later.node or run.subject} has since been changed by {later.run}.",
             "Start a new run instead.",
             run=later.run_id,
         )

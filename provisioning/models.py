@@ -2,5 +2,20 @@
 
 from provisioning.engine.models import Attempt, Command, Lock, LogChunk, Run, RunStep, Worker
 from provisioning.snapshots.models import Snapshot
+from provisioning.webhooks.models import CallToken, Delivery, Notification, Subscription, Trigger
 
-__all__ = ["Attempt", "Command", "Lock", "LogChunk", "Run", "RunStep", "Snapshot", "Worker"]
+__all__ = [
+    "Attempt",
+    "CallToken",
+    "Command",
+    "Delivery",
+    "Lock",
+    "LogChunk",
+    "Notification",
+    "Run",
+    "RunStep",
+    "Snapshot",
+    "Subscription",
+    "Trigger",
+    "Worker",
+]

@@ -10,11 +10,16 @@ from django.core.serializers.json import DjangoJSONEncoder
 
 from controlplane.errors import Conflict, Refusal
 from nodes import selectors
+from nodes.hardware.actions import one_writer
+from nodes.hardware.models import Hardware
+from nodes.hardware.occupancy import Occupancy
 from nodes.models import Cluster, Node
+from provisioning import hardware_requests
 from provisioning.engine.batches import Rules
 from provisioning.engine.models import Run, RunState
 from provisioning.workflows import WORKFLOWS
 from provisioning.workflows.base import Workflow
+from provisioning.workflows.on_hardware import OnHardware
 
 MAX_NODES = 1000
 
@@ -32,16 +37,24 @@ class BatchOptions:
 class RunRequest(BatchOptions):
     workflow: str = ""
     nodes: list[str] = field(default_factory=list)
+    hardware: list[str] = field(default_factory=list)
     selector: str = ""
+    count: int | None = None
+    stack: str = ""
     cluster: str = ""
     params: dict[str, Any] = field(default_factory=dict)
+    overrides: dict[str, dict[str, Any]] = field(default_factory=dict)  # of `params`, by node or machine
     plan: bool = False
     from_plan: int | None = None
     start_at: datetime | None = None
+    awaits_host: bool = False
 
     @property
     def has_batch_options(self) -> bool:
         return any(getattr(self, option.name) for option in fields(BatchOptions))
+
+    def params_for(self, name: str) -> dict[str, Any]:
+        return self.params | self.overrides.get(name, {})
 
     @property
     def given(self) -> dict[str, Any]:
@@ -56,7 +69,7 @@ class RunRequest(BatchOptions):
 
 @dataclass(frozen=True)
 class Order:
-    """The run that is to be made for one node, or for a cluster as a whole."""
+    """The run that is to be made for one node, for one machine, or for a cluster as a whole."""
 
     node: Node | None
     cluster: Cluster | None
@@ -65,18 +78,21 @@ class Order:
     rollback_of: Run | None = None
     notes: list[str] = field(default_factory=list)
     scope: dict[str, Any] = field(default_factory=dict)
+    hardware: Hardware | None = None
 
     @classmethod
     def like(cls, run: Run, **fields: Any) -> "Order":
-        return cls(run.node, run.cluster, run.params, scope=run.scope, **fields)
+        return cls(run.node, run.cluster, run.params, scope=run.scope, hardware=run.hardware, **fields)
 
     @property
     def subject(self) -> str:
-        return str(self.node or self.cluster)
+        return str(self.hardware or self.node or self.cluster)
 
 
 def lost_host(run: Run) -> str:
     """The name of a host that the run needs and the inventory no longer has."""
+    if isinstance(WORKFLOWS.get(run.workflow), OnHardware):
+        return "" if run.hardware else run.subject
     if not run.scope:
         return "" if run.node else run.subject
     groups = (group for group in run.scope.values() if isinstance(group, list))
@@ -94,13 +110,30 @@ def find_workflow(name: str) -> Workflow[Any]:
 
 def orders_for(request: RunRequest, workflow: Workflow[Any]) -> list[Order]:
     params, cluster = workflow.parse(request.params), _find_cluster(request.cluster)
-    if workflow.takes == "each":
-        return [_order(workflow, params, [node], cluster) for node in _find_nodes(request, cluster)]
-    is_named = request.nodes or request.selector
-    nodes = _find_nodes(request, cluster) if is_named or workflow.takes != "none" else []
-    if workflow.takes != "all" and len(nodes) > 1:
-        raise Refusal(f"{workflow.name} takes one node at a time.", "Start a run for each.", field="nodes")
-    return [_order(workflow, params, nodes, cluster)]
+    unused = [] if isinstance(workflow, OnHardware) else ["hardware", "count", "stack"]
+    for name in [*unused, *([] if workflow.makes_batches else ["overrides"])]:
+        if getattr(request, name):
+            raise Refusal(f"{workflow.name} has no use for `{name}`.", "Leave it out.", field=name)
+    if isinstance(workflow, OnHardware):
+        orders = _orders_on_hardware(request, workflow, params, cluster)
+    elif workflow.takes == "each":
+        orders = [
+            _order(workflow, workflow.parse(request.params_for(node.name)), [node], cluster)
+            for node in _find_nodes(request, cluster)
+        ]
+    else:
+        is_named = request.nodes or request.selector
+        nodes = _find_nodes(request, cluster) if is_named or workflow.takes != "none" else []
+        if workflow.takes != "all" and len(nodes) > 1:
+            raise Refusal(
+                f"{workflow.name} takes one node at a time.", "Start a run for each.", field="nodes"
+            )
+        orders = [_order(workflow, params, nodes, cluster)]
+    if strangers := sorted(request.overrides.keys() - {order.subject for order in orders}):
+        raise Refusal(
+            f"{strangers[0]!r:.80} is not part of this run.", "Name one that is.", field="overrides"
+        )
+    return orders
 
 
 def _order(workflow: Workflow[Any], params: Any, nodes: list[Node], named: Cluster | None) -> Order:
@@ -111,11 +144,43 @@ def _order(workflow: Workflow[Any], params: Any, nodes: list[Node], named: Clust
     return Order(node, cluster, params.model_dump(), scope=workflow.scope(params, nodes, cluster))
 
 
-def is_batch(request: RunRequest, workflow: Workflow[Any], orders: list[Order], plan: Run | None) -> bool:
-    if workflow.takes == "each":
-        return bool(
-            len(orders) > 1 or request.selector or request.has_batch_options or (plan and plan.is_batch)
+def _orders_on_hardware(
+    request: RunRequest, workflow: OnHardware[Any], params: Any, named: Cluster | None
+) -> list[Order]:
+    one_writer()  # so that two callers who ask for any free machine get different ones
+    occupancy, orders = Occupancy(), []
+    for hardware in _find_hardware(request, workflow, params, occupancy):
+        node = occupancy.node_on(hardware)
+        cluster = named or (node.cluster if node else None)
+        _check_cluster([node] if node else [], cluster, workflow)
+        job = workflow.job(workflow.parse(request.params_for(hardware.name)), hardware, cluster, occupancy)
+        orders.append(Order(job.node, cluster, job.params.model_dump(), scope=job.scope, hardware=hardware))
+    return orders
+
+
+def _find_hardware(
+    request: RunRequest, workflow: OnHardware[Any], params: Any, occupancy: Occupancy
+) -> list[Hardware]:
+    ways = [request.hardware, request.nodes, request.selector or request.count]
+    if sum(map(bool, ways)) != 1 or (request.stack and not ways[2]):
+        remedy = "Give either `hardware`, or `nodes`, or a `selector` and a `count` in a `stack`."
+        raise Refusal("A run needs its machines.", remedy, field="hardware")
+    if ways[2]:
+        choice = {"stack": request.stack, "selector": request.selector}
+        found = hardware_requests.selected(workflow, params, occupancy, count=request.count, **choice)
+    else:
+        found = hardware_requests.named(request.hardware or request.nodes, of_nodes=not request.hardware)
+    if len(found) > MAX_NODES:
+        raise Refusal(
+            f"A run takes up to {MAX_NODES} machines, not {len(found)}.", "Split it.", field="hardware"
         )
+    return found
+
+
+def is_batch(request: RunRequest, workflow: Workflow[Any], orders: list[Order], plan: Run | None) -> bool:
+    if workflow.makes_batches:
+        is_chosen = request.selector or request.count
+        return bool(len(orders) > 1 or is_chosen or request.has_batch_options or (plan and plan.is_batch))
     for option in fields(BatchOptions):
         if getattr(request, option.name):
             raise Refusal(f"{workflow.name} is one run, not a batch.", "Leave this out.", field=option.name)
@@ -150,7 +215,10 @@ def orders_from(plan: Run, request: RunRequest) -> list[Order]:
         or request.workflow not in ("", plan.workflow)
         or any(request.cluster not in ("", str(order.cluster)) for order in orders)
         or _names_other_nodes(request, orders)
-        or (request.params and any(_completed(request, workflow, order) != order.params for order in orders))
+        or any(
+            request.params_for(order.subject) and _completed(request, workflow, order) != order.params
+            for order in orders
+        )
     )
     if differs:
         cause = f"This is not what plan {plan.pk} was made for."
@@ -168,6 +236,18 @@ def _named_in(order: Order) -> list[Node]:
 
 
 def _names_other_nodes(request: RunRequest, orders: list[Order]) -> bool:
+    if any(order.hardware for order in orders):
+        planned_names = {order.subject if request.hardware else str(order.node) for order in orders}
+        given = set(request.hardware or request.nodes)
+        matches = all(
+            rule.holds(order.hardware.labels)
+            for rule in (selectors.parse(request.selector) if request.selector else ())
+            for order in orders
+            if order.hardware
+        )
+        return given not in (set(), planned_names) or request.count not in (None, len(orders)) or not matches
+    if request.hardware or request.count:
+        return True
     if not (request.nodes or request.selector):
         return False
     named = set(_find_nodes(request, _find_cluster(request.cluster)))
@@ -179,12 +259,15 @@ def _names_other_nodes(request: RunRequest, orders: list[Order]) -> bool:
 
 
 def _completed(request: RunRequest, workflow: Workflow[Any], order: Order) -> dict[str, Any]:
-    params, nodes = workflow.parse(request.params), _named_in(order)
+    params, nodes = workflow.parse(request.params_for(order.subject)), _named_in(order)
+    if isinstance(workflow, OnHardware) and order.hardware:
+        return workflow.job(params, order.hardware, order.cluster, Occupancy()).params.model_dump()
     return (workflow.complete(params, nodes[0], order.cluster) if nodes else params).model_dump()
 
 
 def rules_for(request: RunRequest, orders: list[Order], plan: Run | None) -> Rules:
-    first = next((order.node.pk for order in orders if order.node and order.subject == request.first), None)
+    targets = (order.hardware or order.node for order in orders if order.subject == request.first)
+    first = next((target.pk for target in targets if target), None)
     if request.first and first is None:
         raise Refusal(
             f"{request.first!r:.80} is not one of the run's nodes.", "Name one that is.", field="first"

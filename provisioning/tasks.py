@@ -14,6 +14,8 @@ from provisioning.engine.models import RunState
 from provisioning.engine.runner import INTERRUPTIONS, Runner, unexpected
 from provisioning.remote.spool import Fenced
 from provisioning.steps.context import Context
+from provisioning.tinkerbell import upkeep as stacks
+from provisioning.webhooks import upkeep as webhooks
 from provisioning.workflows import WORKFLOWS
 
 log = structlog.get_logger(__name__)
@@ -54,7 +56,14 @@ def take_turn(lease: Lease) -> None:
 
 class Upkeep(bootsteps.StartStopStep):
     def start(self, parent: Any) -> None:
-        upkeep.start()
+        upkeep.start(
+            {
+                stacks.sync_stacks: 1,
+                stacks.watch_stacks: 1,
+                webhooks.send_notifications: 1,
+                webhooks.expire: 3600,
+            }
+        )
 
     def stop(self, parent: Any) -> None:
         upkeep.sign_off()

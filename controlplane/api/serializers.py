@@ -2,6 +2,7 @@ from typing import Any
 
 from django.db.models import QuerySet
 from rest_framework import serializers
+from rest_framework.request import Request
 
 
 class Strict(serializers.Serializer[Any]):
@@ -20,3 +21,9 @@ def by_name(objects: QuerySet[Any], **options: Any) -> Any:
     return serializers.SlugRelatedField(
         slug_field="name", queryset=objects, error_messages={"does_not_exist": missing}, **options
     )
+
+
+def validated(kind: type[Strict], request: Request) -> dict[str, Any]:
+    body = kind(data=request.data)
+    body.is_valid(raise_exception=True)
+    return dict(body.validated_data)

@@ -83,5 +83,23 @@ class PairsField(LinesField):
         return pairs
 
 
+class RecordsField(LinesField):
+    """A list of mappings, one per line. A list in one is written with commas."""
+
+    how = "One per line, as `key=value` with spaces between."
+
+    def prepare_value(self, value: Any) -> Any:
+        if not isinstance(value, list):
+            return value
+        return "\n".join(" ".join(f"{key}={_joined(one[key])}" for key in one) for one in value)
+
+    def to_python(self, value: Any) -> Any:
+        return [PairsField().to_python("\n".join(line.split())) for line in super().to_python(value)]
+
+
+def _joined(value: object) -> str:
+    return ",".join(value) if isinstance(value, list) else str(value)
+
+
 class MomentField(forms.DateTimeField):
     widget = forms.DateTimeInput({"type": "datetime-local"}, format="%Y-%m-%dT%H:%M")

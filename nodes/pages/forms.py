@@ -13,7 +13,13 @@ from controlplane.pages.forms import PageForm
 from nodes.models import Named
 
 SECRETS = ("private_key", "password", "sudo_password")
-EXAMPLES = {"labels": "rack=a1", "taints": "gpu=true:NoSchedule", "kubelet_args": "max-pods=200"}
+EXAMPLES = {
+    "labels": "rack=a1",
+    "taints": "gpu=true:NoSchedule",
+    "kubelet_args": "max-pods=200",
+    "disks": "/dev/sda",
+    "networks": "192.0.2.0/24",
+}
 
 
 def _form_field(field: "models.Field[Any, Any]", **_: Any) -> forms.Field | None:
@@ -51,6 +57,12 @@ class ItemForm(PageForm):
 
     def adjust(self) -> None:
         """Add the fields that the model does not have."""
+
+    def replace(self, name: str, kind: type[forms.Field], **options: Any) -> None:
+        """Put another kind of field in the place of the one that the model suggests."""
+        help_text = self.item._meta.get_field(name).help_text  # type: ignore[union-attr]
+        self.fields[name] = kind(label=self.fields[name].label, help_text=help_text, **options)
+        self.fields[name].show_hidden_initial = bool(self.item.pk)
 
     def _choose_the_only_one(self, name: str, field: "forms.ModelChoiceField[Any]") -> None:
         assert field.queryset is not None

@@ -1,13 +1,16 @@
 """The kinds of item in the inventory. Each gets the same list, add, edit and delete pages."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import django_filters as filters
 from django.db.models import Count, Q, QuerySet
+from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404
 from django.urls import reverse
 
+from nodes import actions
 from nodes.models import Cluster, Credential, JumpHost, Node, NodeRole, NodeState
 from nodes.pages import forms
 
@@ -41,10 +44,24 @@ class Kind:
     form: type[forms.ItemForm]
     filters: type[filters.FilterSet]
     about: str
+    writes: Any = actions  # the module whose `create`, `update` and `delete` its pages call
+    on_edit: str = "This changes only the inventory. Hosts are changed by workflows."
+    on_delete: str = (
+        "Nodeyard forgets it. Nothing is done to any host or cluster, and the audit keeps its history."
+    )
+    added: Callable[[HttpRequest, "Kind", Any], HttpResponse] | None = None  # instead of its own page
 
     @property
     def noun(self) -> str:
-        return self.slug.replace("-", " ")
+        return "machine" if self.slug == "hardware" else self.slug.replace("-", " ")
+
+    @property
+    def plural(self) -> str:
+        return self.slug if self.slug == "hardware" else f"{self.slug}s"
+
+    @property
+    def title(self) -> str:
+        return self.plural.replace("-", " ").capitalize()
 
     def find(self, name: str) -> Any:
         return get_object_or_404(self.rows.model, name=name)

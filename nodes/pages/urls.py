@@ -3,14 +3,17 @@ from functools import partial
 from django.urls import URLResolver, include, path, re_path
 
 from controlplane.pages.errors import View
+from nodes.hardware import pages as hardware
+from nodes.hardware.models import Template, TinkerbellWorkflow
 from nodes.models import SshEndpoint
 from nodes.pages import views
-from nodes.pages.kinds import CLUSTER, CREDENTIAL, JUMP_HOST, Kind
+from nodes.pages.kinds import CREDENTIAL, JUMP_HOST, Kind
 
 NAME = r"^(?P<name>[A-Za-z0-9][A-Za-z0-9._-]*)/"
 
 
-def routes(kind: Kind, show: View, index: View | None = None) -> URLResolver:
+def routes(kind: Kind, show: View, index: View | None = None, **more: View) -> URLResolver:
+    """`more` are further views, under the item's address."""
     of_kind = {"kind": kind}
     patterns = [
         path("", index or partial(views.index, kind=kind), name="list"),
@@ -21,10 +24,21 @@ def routes(kind: Kind, show: View, index: View | None = None) -> URLResolver:
     ]
     if issubclass(kind.rows.model, SshEndpoint):
         patterns.append(re_path(f"{NAME}host-key/$", views.accept_host_key, of_kind, name="host-key"))
-    if kind is CLUSTER:
-        patterns.append(re_path(f"{NAME}kubeconfig/$", views.download_kubeconfig, name="kubeconfig"))
-    return path(f"{kind.slug}s/", include((patterns, kind.slug)))
+    patterns += [re_path(f"{NAME}{name}/$", view, name=name) for name, view in more.items()]
+    return path(f"{kind.plural}/", include((patterns, kind.slug)))
 
 
-# The pages of nodes and clusters show runs, so `provisioning` adds their routes.
-urlpatterns = [routes(CREDENTIAL, views.credential), routes(JUMP_HOST, views.jump_host)]
+# The pages of nodes, clusters and hardware show runs, so `provisioning` adds their routes.
+urlpatterns = [
+    routes(CREDENTIAL, views.credential),
+    routes(JUMP_HOST, views.jump_host),
+    routes(hardware.STACK, hardware.stack, sync=hardware.sync),
+    routes(hardware.TEMPLATE, hardware.template, text=partial(hardware.text, model=Template)),
+    path("tinkerbell-workflows/", hardware.workflows, name="tinkerbell-workflows"),
+    re_path(
+        f"^tinkerbell-workflows/{NAME[1:]}text/$",
+        hardware.text,
+        {"model": TinkerbellWorkflow},
+        name="tinkerbell-workflow-text",
+    ),
+]

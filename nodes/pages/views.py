@@ -12,7 +12,8 @@ from controlplane.pages.errors import needs, refused
 from controlplane.pages.forms import PageForm, render_form
 from controlplane.pages.lists import listing, page_of
 from nodes import actions, kubeconfig
-from nodes.models import Named
+from nodes.hardware.models import StackObject
+from nodes.named import Named
 from nodes.pages.forms import HostKeyForm
 from nodes.pages.kinds import CLUSTER, CREDENTIAL, JUMP_HOST, NODE, Kind
 
@@ -51,13 +52,17 @@ def jump_host(request: HttpRequest, name: str) -> HttpResponse:
 def edit(request: HttpRequest, kind: Kind, name: str = "") -> HttpResponse:
     """Without a name, add."""
     item = kind.find(name) if name else kind.rows.model()
+    if name and isinstance(item, StackObject) and item.is_mirrored:
+        return refused(request, item.read_only(), "Read-only")
     form = kind.form(request, item)
     if form.is_valid():
         with form.showing_refusal():
             if name:
-                item = actions.update(item, form.changes(), actor=Actor.of(request))
+                item = kind.writes.update(item, form.changes(), actor=Actor.of(request))
             else:
-                item = actions.create(type(item), form.changes(), actor=Actor.of(request))
+                item = kind.writes.create(type(item), form.changes(), actor=Actor.of(request))
+                if kind.added:
+                    return kind.added(request, kind, item)
             messages.success(request, f"{'Saved' if name else 'Added'} the {kind.noun} {item}.")
             return redirect("overview" if "guide" in request.GET else kind.url("show", item.name))
     back = kind.url("show", name) if name else kind.url("list")
@@ -69,7 +74,7 @@ def delete(request: HttpRequest, kind: Kind, name: str) -> HttpResponse:
     item, form = kind.find(name), PageForm(request)
     if form.is_valid():
         with form.showing_refusal():
-            actions.delete(item, actor=Actor.of(request))
+            kind.writes.delete(item, actor=Actor.of(request))
             messages.success(request, f"Deleted the {kind.noun} {name}.")
             return redirect(kind.url("list"))
     back = kind.url("show", name)

@@ -11,9 +11,23 @@ from provisioning.run_requests import MAX_NODES
 class RunRequestSerializer(Strict):
     workflow = serializers.CharField(required=False)
     nodes = serializers.ListField(child=serializers.CharField(), required=False, max_length=MAX_NODES)
-    selector = serializers.CharField(required=False, max_length=2000, help_text="Over the nodes' labels.")
+    hardware = serializers.ListField(child=serializers.CharField(), required=False, max_length=MAX_NODES)
+    selector = serializers.CharField(
+        required=False, max_length=2000, help_text="Over the nodes' labels, or the hardware's."
+    )
+    count = serializers.IntegerField(
+        required=False, min_value=1, max_value=MAX_NODES, help_text="How many machines the selector chooses."
+    )
+    stack = serializers.CharField(
+        required=False, help_text="Where it chooses them; by default the default one."
+    )
     cluster = serializers.CharField(required=False, allow_null=True, help_text="By default each node's own.")
     params = serializers.DictField(required=False)
+    overrides = serializers.DictField(
+        child=serializers.DictField(),
+        required=False,
+        help_text="Other `params` for some nodes or machines, by name.",
+    )
     plan = serializers.BooleanField(required=False, help_text="Only check: take no lock and change nothing.")
     from_plan = serializers.IntegerField(
         required=False,
@@ -85,13 +99,25 @@ class ProblemSerializer(serializers.Serializer[Any]):
 
 class RunSummarySerializer(serializers.ModelSerializer[Run]):
     node = serializers.CharField(source="node.name", allow_null=True)
+    hardware = serializers.CharField(source="hardware.name", allow_null=True)
     cluster = serializers.CharField(source="cluster.name", allow_null=True)
     error = serializers.CharField(allow_null=True)
 
     class Meta:
         model = Run
         fields = [
-            *("id", "workflow", "node", "cluster", "params", "plan", "from_plan", "rollback_of", "parent"),
+            *(
+                "id",
+                "workflow",
+                "node",
+                "hardware",
+                "cluster",
+                "params",
+                "plan",
+                "from_plan",
+                "rollback_of",
+                "parent",
+            ),
             *("state", "changed", "error", "requested_by", "created_at", "started_at", "finished_at"),
         ]
 

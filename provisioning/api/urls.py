@@ -3,8 +3,13 @@ from rest_framework.routers import SimpleRouter
 
 from provisioning.api.snapshots import SnapshotViewSet
 from provisioning.api.views import RunViewSet, WorkflowList
+from provisioning.webhooks import api as webhooks
 
 router = SimpleRouter()
 router.register("runs", RunViewSet, basename="run")
 router.register("snapshots", SnapshotViewSet)
+router.register("triggers", webhooks.TriggerViewSet)
+router.register("deliveries", webhooks.DeliveryViewSet)
+router.register("subscriptions", webhooks.SubscriptionViewSet)
+router.register("notifications", webhooks.NotificationViewSet)
 urlpatterns = [path("workflows/", WorkflowList.as_view(), name="workflows"), *router.urls]

@@ -10,6 +10,7 @@ from rest_framework.utils.urls import replace_query_param
 
 from controlplane.accounts.actor import Actor
 from controlplane.api.pagination import NewestFirst
+from controlplane.api.serializers import validated
 from provisioning import actions, run_log
 from provisioning.api import serializers
 from provisioning.engine.models import Run
@@ -24,10 +25,20 @@ class RunViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, viewsets.Gene
 
     pagination_class = NewestFirst
     lookup_value_regex = r"\d{1,18}"
-    filterset_fields = ["workflow", "state", "plan", "node__name", "cluster__name", "parent__id"]
+    filterset_fields = [
+        "workflow",
+        "state",
+        "plan",
+        "node__name",
+        "hardware__name",
+        "cluster__name",
+        "parent__id",
+    ]
 
     def get_queryset(self) -> QuerySet[Run]:
-        runs = Run.objects.select_related("node", "cluster").defer("cluster__admin_certificate")
+        runs = Run.objects.select_related("node", "hardware", "cluster").defer(
+            "cluster__admin_certificate", "hardware__bmc_password"
+        )
         return runs if self.action in ("list", "logs") else runs.prefetch_related("steps__attempts")
 
     def get_serializer_class(self) -> Any:
@@ -47,12 +58,9 @@ class RunViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, viewsets.Gene
     )
     def create(self, request: Request) -> Response:
         """Start a workflow, or plan it."""
-        body = serializers.RunRequestSerializer(data=request.data)
-        body.is_valid(raise_exception=True)
+        body = validated(serializers.RunRequestSerializer, request)
         key = request.headers.get("Idempotency-Key", "")
-        return self._accepted(
-            actions.start(RunRequest(**body.validated_data), actor=Actor.of(request), idempotency_key=key)
-        )
+        return self._accepted(actions.start(RunRequest(**body), actor=Actor.of(request), idempotency_key=key))
 
     @steers_run
     @action(detail=True, methods=["post"])
@@ -79,11 +87,8 @@ class RunViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, viewsets.Gene
     @action(detail=True, methods=["post"])
     def rollback(self, request: Request, pk: str) -> Response:
         """Start a new run that undoes what this one changed."""
-        body = serializers.RollbackRequestSerializer(data=request.data)
-        body.is_valid(raise_exception=True)
-        return self._accepted(
-            actions.rollback(self.get_object(), actor=Actor.of(request), **body.validated_data)
-        )
+        body = validated(serializers.RollbackRequestSerializer, request)
+        return self._accepted(actions.rollback(self.get_object(), actor=Actor.of(request), **body))
 
     @extend_schema(responses=serializers.LogPageSerializer, parameters=[OpenApiParameter("after")])
     @action(detail=True, filter_backends=[], pagination_class=None)

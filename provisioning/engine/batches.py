@@ -16,7 +16,7 @@ OFFLINE = "Still offline at the deadline."
 @dataclass(frozen=True)
 class Rules:
     parallelism: int = 10
-    first: int | None = None  # the node that must succeed alone before the others start
+    first: int | None = None  # the node or hardware that must succeed alone before the others start
     max_failures: int | None = None
     per_pool: int | None = None
 
@@ -38,7 +38,7 @@ def take_turn(lease: Lease) -> None:
 
 
 def _first(rules: Rules, children: list[Run]) -> Run | None:
-    return next((child for child in children if rules.first and child.node_id == rules.first), None)
+    return next((child for child in children if rules.first and child.target_id == rules.first), None)
 
 
 def _give_up(rules: Rules, children: list[Run]) -> None:

@@ -10,12 +10,13 @@ from django.utils import timezone
 
 from controlplane.worker import stopping
 from nodes.models import Node
+from provisioning.engine import locks
 from provisioning.engine.commands import Commands
 from provisioning.engine.hosts import Hosts
 from provisioning.engine.interruptions import Cancelled, HandOver
 from provisioning.engine.lease import Lease, LeaseLost
 from provisioning.engine.masking import Masker
-from provisioning.engine.models import Attempt, LogChunk, RunStep
+from provisioning.engine.models import Attempt, LogChunk, RunStep, StepState
 from provisioning.engine.step import name_on
 from provisioning.errors import Failure
 from provisioning.remote import facts
@@ -54,6 +55,16 @@ class Context:
                 raise Failure(f"{what} has been deleted.", "Add it again and start a new run.")
             self._nodes[node_id] = node
         return self._nodes[node_id]
+
+    def take_node(self, node: Node) -> None:
+        """Make a node that this run has entered its own, and that of its steps. Call it fenced."""
+        if locks.holder(node) != self.run:
+            locks.take({node: self.run})
+        self.run.node = self._nodes[node.pk] = node
+        self.run.save(update_fields=["node"])
+        self.run.steps.update(node=node)
+        for row in self.rows.values():
+            row.node = node
 
     @contextmanager
     def visiting(self, node: Node) -> Iterator[None]:
@@ -110,6 +121,9 @@ class Context:
 
     def has_changed(self, step: str) -> bool:
         return bool((row := self._row(step)) and row.changed)
+
+    def has_succeeded(self, step: str) -> bool:
+        return not self.planning and step in self.rows and self.rows[step].state == StepState.SUCCEEDED
 
     def outputs(self, step: str) -> dict[str, Any]:
         saved: Any = row.outputs if (row := self._row(step)) else {}

@@ -10,7 +10,7 @@ from provisioning.engine.context import Context
 from provisioning.engine.models import UNFINISHED_STEP, Lock, Run
 from provisioning.engine.runner import stored_diff
 from provisioning.engine.step import Blocked, Done, Needed, Step, Verdict, Wait
-from provisioning.errors import Failure
+from provisioning.errors import Failure, Unreachable
 
 
 class LockCluster(Step[Context]):
@@ -42,6 +42,29 @@ class LockCluster(Step[Context]):
         spoken_for = set(Lock.objects.filter(run__in=queued).values_list("key", flat=True))
         hosts = Node.objects.filter(pk__in=ctx.run.steps.values("node"))
         return [host for host in hosts if locks.key(host) not in spoken_for]
+
+
+class HostAnswers(Step[Context]):
+    """For a machine that announces itself before its sshd is up."""
+
+    name = "host-answers"
+    title = "Wait until the host answers over SSH"
+    changes = False
+
+    def __init__(self, seconds: float = 900) -> None:
+        self.seconds = seconds
+
+    def check(self, ctx: Context) -> Verdict:
+        try:
+            ctx.hosts.shell(ctx.node)
+        except Unreachable as silence:
+            self.silence = silence
+            return Needed("Wait for its sshd.\n")
+        return Done()
+
+    def apply(self, ctx: Context) -> None:
+        what, every = f"{ctx.node} to answer over SSH", min(2 + ctx.waited / 10, 15)
+        raise Wait(what, self.seconds, self.silence.remedy, status=self.silence.cause, every=every)
 
 
 class PlanStillHolds(Step[Context]):

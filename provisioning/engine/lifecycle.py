@@ -8,6 +8,7 @@ import structlog
 from django.db import transaction
 from django.db.models import Q
 from django.db.models.functions import Coalesce, Greatest, Now
+from django.dispatch import Signal
 
 from controlplane.audit.events import record
 from controlplane.celery import app
@@ -15,6 +16,7 @@ from provisioning.engine.models import UNFINISHED, UNFINISHED_STEP, Attempt, Run
 from provisioning.engine.step import Step
 
 TASK = "nodeyard.work-on-run"
+ended = Signal()  # sent with `run`, in the transaction that ends it, unless it is a plan
 log = structlog.get_logger(__name__)
 
 
@@ -68,6 +70,7 @@ def finish(run: Run, state: RunState, note: str = "") -> None:
     run.locks.all().delete()
     if not run.plan:
         record(run.actor, f"run.{state}", run, after={"changed": run.changed, "error": run.error})
+        ended.send(Run, run=run)
     if run.parent_id:
         # Afterwards, because a parent that is being cancelled holds its own row and waits for this one.
         transaction.on_commit(partial(wake, run.parent_id))

@@ -20,7 +20,7 @@ PATTERNS = (
     rb"\b[a-z0-9]{6}\.[a-z0-9]{16}\b",  # a bootstrap token
     rb"\bK10[0-9a-f]{64}::\S+",  # a k3s token
     rb"\beyJ[\w-]{8,400}+\.[\w-]{8,}+\.[\w-]*",  # a service account's token
-    rb"\bnyt_[\w-]{43}",  # one of our API tokens
+    rb"\bny[th]_[\w-]{43}",  # one of our tokens, for the API or for a webhook
     rb"client-key-data: (\S+)",
     rb"--certificate-key[ =](\w+)",
     rb"://([^\s/:@]{0,200}:[^\s/@]{1,200})@",  # a password in an address

@@ -7,6 +7,7 @@ from django.db.models import Q
 
 from controlplane.accounts.actor import Actor
 from controlplane.encryption import EncryptedDictField
+from nodes.hardware.models import Hardware
 from nodes.models import Cluster, Node
 
 
@@ -42,6 +43,7 @@ class Run(models.Model):
     workflow = models.CharField(max_length=64)
     params = models.JSONField(default=dict)
     node = models.ForeignKey(Node, models.SET_NULL, null=True, related_name="runs")
+    hardware = models.ForeignKey(Hardware, models.SET_NULL, null=True, related_name="runs")
     subject = models.CharField(max_length=320, help_text="The node's name as it was, or a batch's size.")
     cluster = models.ForeignKey(Cluster, models.SET_NULL, null=True, related_name="runs")
     scope = models.JSONField(default=dict, help_text="The inventory's part in its list of steps, as it was.")
@@ -52,6 +54,7 @@ class Run(models.Model):
     batch = models.JSONField(null=True, help_text="A parent's rules for starting its children.")
     start_at = models.DateTimeField(null=True)
     defer_until = models.DateTimeField(null=True)
+    awaits_host = models.BooleanField(default=False, help_text="Its host's sshd may not be up yet.")
 
     # Who asked.
     requested_by = models.CharField(max_length=200)
@@ -102,6 +105,11 @@ class Run(models.Model):
     @property
     def activity(self) -> str:
         return f"rollback of {self.workflow}" if self.rollback_of_id else self.workflow
+
+    @property
+    def target_id(self) -> int | None:
+        """Of what it was asked for."""
+        return self.hardware_id or self.node_id
 
     @property
     def is_finished(self) -> bool:

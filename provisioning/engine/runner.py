@@ -60,7 +60,9 @@ class Runner:
 
     def _reach(self, row: RunStep) -> None:
         step = self.steps.get(row.name) or _Unknown()
-        if self._outcome() != RunState.SUCCEEDED and (self.run.plan or not step.always):
+        cleans_up = step.always and not self.run.plan
+        cleans_up &= not step.only_after or self.ctx.has_succeeded(step.only_after)
+        if self._outcome() != RunState.SUCCEEDED and not cleans_up:
             return  # marked as skipped when the run ends
         self._begin(row, step)
         try:
@@ -143,6 +145,8 @@ class Runner:
         waited = ctx.waited
         if waited > wait.seconds:
             raise Failure(f"Waited {wait.seconds:.0f} s for {wait.what}. {wait.status}".strip(), wait.remedy)
+        if wait.every:
+            self._park(min(wait.every, wait.seconds - waited + POLL_SECONDS), wait.what)
         if waited > SHORT_WAIT_SECONDS:
             self._park(PARK_SECONDS, wait.what)
         release_database()

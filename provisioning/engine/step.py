@@ -45,9 +45,13 @@ def unless(problems: Iterable[Failure], otherwise: Verdict = Done()) -> Verdict:
 
 
 class Wait(Exception):
-    """Raised by `apply`: come back to this step, from its `check`, until `seconds` have passed."""
+    """Raised by `apply`: come back to this step, from its `check`, until `seconds` have passed.
 
-    def __init__(self, what: str, seconds: float, remedy: str, *, status: str = "") -> None:
+    With `every` the run is parked at once, and for that long unless an event wakes it.
+    """
+
+    def __init__(self, what: str, seconds: float, remedy: str, *, status: str = "", every: float = 0) -> None:
+        self.every = every
         self.what, self.seconds, self.remedy, self.status = what, seconds, remedy, status
 
 
@@ -63,8 +67,12 @@ class Step(Generic[C]):
     irreversible = False  # a rollback leaves its work, and says so
     final = False  # once it has begun, the steps before it cannot be undone either
     input_from: Sequence[str] = ()  # a plan cannot check it while one of these steps is needed
+    only_after = ""  # even an `always` step has nothing to do unless this step has succeeded
+    only_until = ""  # a resume does not repeat it once this later step has succeeded
 
     def verdict(self, ctx: C) -> Verdict:
+        if ctx.has_succeeded(self.only_until):
+            return Done()
         return Needed(f"{self.title}.\n") if ctx.will_change(*self.input_from) else self.check(ctx)
 
     def check(self, ctx: C) -> Verdict:
@@ -99,3 +107,19 @@ def on(node: Node, steps: Iterable[S]) -> list[S]:
 def each(nodes: Iterable[Node], steps: Callable[[], Iterable[S]]) -> list[S]:
     """The same steps on one host after another."""
     return [step for node in nodes for step in on(node, steps())]
+
+
+def after(name: str, steps: Iterable[S]) -> list[S]:
+    """Steps that work on what an earlier step brings about, such as their host."""
+    later = list(steps)
+    for step in later:
+        step.only_after, step.input_from = name, [*step.input_from, name]
+    return later
+
+
+def until(name: str, steps: Iterable[S]) -> list[S]:
+    """Steps that work on what a later step does away with."""
+    earlier = list(steps)
+    for step in earlier:
+        step.only_until = name
+    return earlier

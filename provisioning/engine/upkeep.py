@@ -5,7 +5,7 @@ Because every worker sweeps, there is no scheduler to lose, and a lost message o
 
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from datetime import timedelta
 
@@ -23,9 +23,11 @@ from provisioning.engine.models import LogChunk, Run, Worker
 
 SIGN_OF_LIFE_SECONDS = 3
 PRESUMED_DEAD_SECONDS = 15
+MAX_ERRANDS = 32
 
 log = structlog.get_logger(__name__)
 _leases: set[Lease] = set()
+_errands: set[str] = set()
 
 
 @contextmanager
@@ -81,7 +83,22 @@ def expire() -> None:
             LogChunk.objects.filter(pk__in=some).delete()
 
 
-def start() -> None:
+def errand(name: str, work: Callable[[], None]) -> None:
+    """Do slow work in a thread of its own, unless it is under way or too much else is."""
+
+    def run() -> None:
+        try:
+            _attempt(name, work)
+        finally:
+            connection.close()
+            _errands.discard(name)
+
+    if name not in _errands and len(_errands) < MAX_ERRANDS and not stopping.is_set():
+        _errands.add(name)
+        threading.Thread(target=run, name=name, daemon=True).start()
+
+
+def start(more_duties: Mapping[Callable[[], None], float] | None = None) -> None:
     """Each duty has its own thread, so that a slow queue cannot hold up the leases."""
     duties = {
         renew_leases: settings.NODEYARD_LEASE_SECONDS / 4,
@@ -89,6 +106,7 @@ def start() -> None:
         sweep: 0.5,
         show_sign_of_life: SIGN_OF_LIFE_SECONDS,
         expire: 3600,
+        **(more_duties or {}),
     }
     for duty, seconds in duties.items():
         threading.Thread(target=_repeat, args=(duty, seconds), name=duty.__name__, daemon=True).start()
@@ -96,12 +114,16 @@ def start() -> None:
 
 def _repeat(duty: Callable[[], None], seconds: float) -> None:
     while True:
-        try:
-            duty()
-            release_database()
-        except DatabaseError as error:
-            log.warning("the database cannot be reached", duty=duty.__name__, error=str(error))
-            connection.close()
-        except Exception:
-            log.exception("upkeep failed", duty=duty.__name__)
+        _attempt(duty.__name__, duty)
         time.sleep(seconds)
+
+
+def _attempt(name: str, duty: Callable[[], None]) -> None:
+    try:
+        duty()
+        release_database()
+    except DatabaseError as error:
+        log.warning("the database cannot be reached", duty=name, error=str(error))
+        connection.close()
+    except Exception:
+        log.exception("upkeep failed", duty=name)

@@ -1,9 +1,10 @@
-"""Parameters that name something of a cluster become lists to choose from, once the cluster is known."""
+"""Parameters that name something of the inventory become lists to choose from."""
 
 from collections.abc import Callable
 
 from django import forms
 
+from nodes.hardware.models import Template
 from nodes.models import EtcdMember
 from provisioning.pages.offers import PARAM
 from provisioning.snapshots.models import Snapshot
@@ -22,9 +23,15 @@ def _snapshots(cluster: str) -> dict[str, str]:
     return {one.name: f"{one} ({one.get_reason_display().lower()})" for one in snapshots}
 
 
+def _templates(_: str) -> dict[str, str]:
+    names = Template.objects.filter(deleted_upstream_at=None).order_by("name").values_list("name", flat=True)
+    return {"": "Built-in"} | {name: name for name in names}
+
+
 SOURCES: dict[str, Callable[[str], dict[str, str]]] = {
     f"{PARAM}member": _members,
     f"{PARAM}snapshot": _snapshots,
+    f"{PARAM}template": _templates,
 }
 
 

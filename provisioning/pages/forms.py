@@ -5,7 +5,7 @@ from typing import Any
 from django import forms
 from django.http import HttpRequest
 
-from controlplane.pages.fields import MomentField
+from controlplane.pages.fields import CodeArea, MomentField
 from controlplane.pages.forms import PageForm
 from nodes.models import Cluster
 from provisioning.pages import choices, initial, offers, schema_fields
@@ -14,7 +14,7 @@ from provisioning.run_requests import MAX_NODES, RunRequest
 from provisioning.workflows.base import Params, Workflow
 
 PARAMS_IN_VIEW = 4  # a workflow declares its most used parameters first
-BATCH = ("selector", "parallelism", "first", "max_failures", "per_pool")
+BATCH = ("selector", "parallelism", "first", "max_failures", "per_pool", "overrides")
 ONLY_FOR_EACH = (*BATCH, "defer_until")
 ABOUT_NODES = {
     "create-cluster": ("Control planes", "Their names, with spaces between them. Workers join afterwards."),
@@ -25,8 +25,14 @@ TOPICS = {
     "create-cluster": {
         "Network": ("pod_range", "service_range", "pod_network", "manifests"),
         "etcd": ("etcd_virtual_ip", "etcd_version", "etcd_args"),
-    }
+    },
+    "provision": {
+        "System": ("image_url", "root_partition", "root_filesystem", "packages", "credential", "variables"),
+        "Deadlines": ("boot_timeout", "install_timeout", "timeout"),
+    },
 }
+IN_VIEW = {"provision": ("role", "mode", "template", "confirm")}  # where its first ones are another's
+ONLY_FOR_HARDWARE = ("hardware", "count", "stack")
 EMPTY = forms.Field.empty_values
 
 
@@ -51,18 +57,28 @@ class StartForm(ScheduleForm):
     lacks_empty_cluster = False
 
     nodes = forms.CharField(required=False, help_text="Their names, with spaces between them.")
+    hardware = forms.CharField(
+        label="Machines", required=False, help_text="Their names, with spaces between them."
+    )
     cluster = forms.ChoiceField(required=False)
+    count = _count("How many", "Instead of names: this many of those that the selector matches.")
     selector = forms.CharField(
         required=False,
         max_length=2000,
-        help_text="Instead of names, choose nodes by their labels: `rack=a1,!retired`.",
+        help_text="Instead of names, choose them by their labels: `rack=a1,!retired`.",
     )
+    stack = forms.CharField(required=False, help_text="Where they are chosen; by default the default stack.")
     parallelism = _count("Nodes at a time", "10 by default.")
     first = forms.CharField(
         label="First node", required=False, help_text="It must succeed alone before the others start."
     )
     max_failures = _count("Failure limit", "Start no more nodes once this many have failed.")
     per_pool = _count("Nodes of one pool at a time", "By default there is no limit.")
+    overrides = forms.JSONField(
+        required=False,
+        widget=CodeArea(placeholder='{"shop-1": {"mode": "edge"}}'),
+        help_text="Other parameters for some of them, by name.",
+    )
 
     def __init__(self, request: HttpRequest, workflow: Workflow[Any]) -> None:
         super().__init__(request)
@@ -80,19 +96,23 @@ class StartForm(ScheduleForm):
     def _fold(self, params: dict[str, forms.Field]) -> None:
         topics = TOPICS.get(self.workflow.name, {})
         placed = [name for name in params if name not in Params.model_fields][:PARAMS_IN_VIEW]
+        placed = [*IN_VIEW.get(self.workflow.name, placed)]
         placed += [name for names in topics.values() for name in names]
         rare = tuple(name for name in params if name not in placed and not params[name].required)
         self.folded = {
             **{title: [PARAM + name for name in names] for title, names in topics.items()},
             "More parameters": [PARAM + name for name in rare],
-            "Batch": BATCH,
+            "Batch": ("count", "stack", *BATCH),
             "Schedule": list(ScheduleForm.base_fields),
         }
 
     def _fit_to_workflow(self) -> None:
         takes, nodes = self.workflow.takes, self.fields["nodes"]
         unused = [*(ScheduleForm.base_fields if self.plans else ())]
-        if takes != "each":
+        unused += ["nodes"] if takes == "hardware" else ONLY_FOR_HARDWARE
+        if takes == "hardware" and not self.workflow.needs_cluster:
+            unused.append("cluster")
+        if not self.workflow.makes_batches:
             unused += ONLY_FOR_EACH
             nodes.required = True
         if takes == "one":
@@ -108,21 +128,28 @@ class StartForm(ScheduleForm):
         field, creates = self.fields["cluster"], self.workflow.name == "create-cluster"
         assert isinstance(field, forms.ChoiceField)
         clusters = Cluster.objects.order_by("name").values_list("name", flat=True)
-        field.required = creates or self.workflow.takes == "none"
+        field.required = creates or self.workflow.takes in ("none", "hardware")
         blank = "Choose…" if field.required else "The node's own"
         field.choices = [("", blank), *((name, name) for name in clusters)]
         if not self.workflow.needs_cluster:
             field.help_text = "Optional. For a node that has none, `adopt` makes one."
             return
         likely = clusters.filter(endpoint="") if creates else clusters
-        if self.workflow.takes != "each":
+        if not self.workflow.makes_batches:
             likely = likely.filter(nodes__name__in=self.initial.get("nodes", "").split()[:1]) or likely
         if len(likely) == 1:
             self.initial.setdefault("cluster", likely[0])
         self.lacks_empty_cluster = creates and not likely and not self.initial.get("cluster")
 
+    def clean_overrides(self) -> dict[str, Any]:
+        given = self.cleaned_data["overrides"] or {}
+        if not (isinstance(given, dict) and all(isinstance(one, dict) for one in given.values())):
+            raise forms.ValidationError("Give an object that has an object of parameters for each name.")
+        return given
+
     def run_request(self) -> RunRequest:
         given = {name: value for name, value in self.cleaned_data.items() if value not in EMPTY}
         params = {name.removeprefix(PARAM): given.pop(name) for name in list(given) if name.startswith(PARAM)}
-        nodes = given.pop("nodes", "").replace(",", " ").split()
-        return RunRequest(workflow=self.workflow.name, nodes=nodes, params=params, plan=self.plans, **given)
+        for name in given.keys() & {"nodes", "hardware"}:
+            given[name] = given[name].replace(",", " ").split()
+        return RunRequest(workflow=self.workflow.name, params=params, plan=self.plans, **given)

@@ -16,7 +16,7 @@ CONFIRM = f"{PARAM}confirm"  # worth something only if the person typed it
 def values_for(fields: dict[str, forms.Field], query: QueryDict) -> dict[str, Any]:
     values = _as_asked_before(query.get("like", ""))
     for name in query.keys() & fields.keys():
-        if name in ("nodes", "cluster") or name.startswith(PARAM):
+        if name in ("nodes", "hardware", "cluster") or name.startswith(PARAM):
             texts = [text.replace("\0", "") for text in query.getlist(name)]  # PostgreSQL cannot look for it
             values[name] = _linked(name, fields[name], texts)
     values.pop(CONFIRM, None)
@@ -28,15 +28,15 @@ def _linked(name: str, field: forms.Field, texts: list[str]) -> object:
         return field.to_python(texts[-1])
     if isinstance(field, LinesField):
         return "\n".join(texts)
-    return " ".join(texts) if name == "nodes" else field.bound_data(texts[-1], None)
+    return " ".join(texts) if name in ("nodes", "hardware") else field.bound_data(texts[-1], None)
 
 
 def _as_asked_before(run_id: str) -> dict[str, Any]:
     run = Run.objects.filter(pk=run_id).first() if run_id.isdecimal() and len(run_id) < 19 else None
     if run is None:
         return {}
-    members = list(family(run).select_related("node"))
-    names = {one.node.pk: one.node.name for one in members if one.node}
+    members = list(family(run).select_related("node", "hardware"))
+    names = {target.pk: target.name for one in members if (target := one.hardware or one.node)}
     # A parameter that differs between nodes came from their defaults, and will again.
     initial = {
         PARAM + name: value
@@ -44,5 +44,9 @@ def _as_asked_before(run_id: str) -> dict[str, Any]:
         if all(one.params.get(name) == value for one in members)
     }
     nodes = list(names.values()) or [name for name, _ in hosts_of(run)]
-    initial |= {"nodes": " ".join(nodes), "cluster": run.cluster.name if run.cluster else ""}
+    initial |= {
+        "nodes": " ".join(nodes),
+        "hardware": " ".join(nodes),
+        "cluster": run.cluster.name if run.cluster else "",
+    }
     return initial | (run.batch | {"first": names.get(run.batch["first"])} if run.batch else {})

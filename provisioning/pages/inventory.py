@@ -1,4 +1,4 @@
-"""The pages of nodes and clusters, which show runs beside the inventory."""
+"""The pages of nodes, clusters and hardware, which show runs beside the inventory."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -9,6 +9,8 @@ from django.views.decorators.http import require_safe
 
 from controlplane.accounts.models import Role, User
 from controlplane.pages.lists import page_of
+from nodes.hardware.api import WORKFLOWS as TINKERBELL_WORKFLOWS
+from nodes.hardware.pages import MACHINE
 from nodes.models import Cluster, EtcdMember, Node, NodeRole, NodeState
 from nodes.pages import etcd_drawing
 from nodes.pages.kinds import CLUSTER, NODE
@@ -71,6 +73,27 @@ def cluster(request: HttpRequest, name: str) -> HttpResponse:
         runs=listed_runs().filter(cluster=item, parent=None)[:RECENT],
         offers=_if_allowed(request, offers.for_cluster(item)),
         **_about_etcd(request, item),
+    )
+
+
+@require_safe
+def machines(request: HttpRequest) -> HttpResponse:
+    return render_list(request, MACHINE, workflows=offers.for_many_machines())
+
+
+@require_safe
+def machine(request: HttpRequest, name: str) -> HttpResponse:
+    item = MACHINE.find(name)
+    workflows = TINKERBELL_WORKFLOWS.filter(stack=item.stack_id, hardware_name=item.upstream_name)
+    return render_item(
+        request,
+        MACHINE,
+        item,
+        offers=_if_allowed(request, offers.for_machine(item)),
+        busy_with=locks.holder(item),
+        duplicates=item.duplicates(),
+        workflows=workflows.order_by("-id")[:RECENT],
+        runs=listed_runs().filter(hardware=item)[:RECENT],
     )
 
 

@@ -7,6 +7,7 @@ from urllib.parse import urlencode
 
 from django.urls import reverse
 
+from nodes.hardware.models import Hardware
 from nodes.models import JOINED, Cluster, EtcdMember, Layout, Node, NodeRole, NodeState
 from provisioning.snapshots.models import Snapshot
 from provisioning.workflows import WORKFLOWS
@@ -14,7 +15,7 @@ from provisioning.workflows.base import Workflow
 
 PARAM = "params."  # as a Refusal names a parameter
 WITHOUT_PLAN = {"probe", "etcd-health"}
-LIFE = ("adopt", "create-cluster", "join", "convert", "revert", "reset", "probe")
+LIFE = ("adopt", "create-cluster", "provision", "join", "convert", "revert", "reset", "deprovision", "probe")
 CONTROL_PLANE = NodeRole.CONTROL_PLANE
 
 
@@ -27,8 +28,9 @@ class Offer:
     about: str
 
 
-def _offer(label: str, workflow: str, subject: Node | Cluster, **params: str) -> Offer:
-    query = {"workflow": workflow, "nodes" if isinstance(subject, Node) else "cluster": subject.name}
+def _offer(label: str, workflow: str, subject: Node | Cluster | Hardware, **params: str) -> Offer:
+    field = {Node: "nodes", Cluster: "cluster", Hardware: "hardware"}[type(subject)]
+    query = {"workflow": workflow, field: subject.name}
     query |= {PARAM + name: value for name, value in params.items()}
     return Offer(label, f"{reverse('run-new')}?{urlencode(query)}", WORKFLOWS[workflow].description)
 
@@ -39,6 +41,20 @@ def all_workflows() -> list[Workflow[Any]]:
 
 def for_many_nodes() -> list[Workflow[Any]]:
     return [one for one in all_workflows() if one.takes in ("each", "all")]
+
+
+def for_many_machines() -> list[Workflow[Any]]:
+    return [one for one in all_workflows() if one.takes == "hardware"]
+
+
+def for_machine(hardware: Hardware) -> Iterator[Offer]:
+    is_at_hand = not (hardware.taken_by or hardware.deleted_upstream_at)
+    if is_at_hand:
+        yield _offer("Reinstall" if hardware.installed_at else "Provision", "provision", hardware)
+    if hardware.claimed:
+        yield _offer("Deprovision", "deprovision", hardware)
+    if is_at_hand and (hardware.bmc_machine or hardware.bmc_address):
+        yield _offer("Power", "power", hardware)
 
 
 def layout_of(cluster: Cluster | None) -> str:

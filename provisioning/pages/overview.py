@@ -11,6 +11,7 @@ from django.urls import reverse
 from django.utils import timezone
 from django.views.decorators.http import require_safe
 
+from nodes.hardware.models import Stack
 from nodes.models import JOINED, Cluster, Credential, JumpHost, Node, NodeRole, NodeState
 from provisioning.engine.models import UNFINISHED, Run, RunState
 from provisioning.pages.queries import listed_runs
@@ -45,6 +46,7 @@ def overview(request: HttpRequest) -> HttpResponse:
             "node:show": Node.objects.exclude(offered_host_key="").only("name")[:SHOWN],
             "jump-host:show": JumpHost.objects.exclude(offered_host_key="").only("name")[:SHOWN],
         },
+        "silent_stacks": Stack.objects.exclude(problem="").only("name", "problem")[:SHOWN],
         "running": runs.filter(state__in=UNFINISHED)[:SHOWN],
         "failed": failed[:SHOWN],
         "succeeded": runs.filter(state=RunState.SUCCEEDED, plan=False)[:SHOWN],
@@ -53,7 +55,7 @@ def overview(request: HttpRequest) -> HttpResponse:
 
 
 def _way_to_first_join() -> list[Stage]:
-    if Run.objects.filter(workflow="join", plan=False, state=RunState.SUCCEEDED).exists():
+    if Run.objects.filter(workflow__in=("join", "provision"), plan=False, state=RunState.SUCCEEDED).exists():
         return []
     names = Node.objects.order_by("id").values_list("name", flat=True)
     entry = names.filter(role=NodeRole.CONTROL_PLANE).first()

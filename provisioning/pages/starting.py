@@ -31,7 +31,7 @@ def new(request: HttpRequest) -> HttpResponse:
 def from_plan(request: HttpRequest, pk: str) -> HttpResponse:
     """The plan's own button posts here; the page is seen to choose a time, or after a refusal."""
     plan, form = get_object_or_404(Run, pk=pk, plan=True), ScheduleForm(request)
-    if (workflow := WORKFLOWS.get(plan.workflow)) and workflow.takes != "each":
+    if (workflow := WORKFLOWS.get(plan.workflow)) and not workflow.makes_batches:
         del form.fields["defer_until"]
     if form.is_valid():
         with form.showing_refusal():

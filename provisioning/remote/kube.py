@@ -20,12 +20,22 @@ _importing = threading.Lock()
 
 
 class Kube:
-    def __init__(self, dial: Dial, tls: ssl.SSLContext, before_write: Callable[[], None]) -> None:
+    def __init__(
+        self,
+        dial: Dial,
+        tls: ssl.SSLContext,
+        before_write: Callable[[], None],
+        *,
+        server_name: str = SERVER_NAME,
+        token: str = "",
+    ) -> None:
         with _importing:
             from kubernetes.client import ApiClient, Configuration
 
         self._before_write = before_write
-        self._pool = https_pool(dial, SERVER_NAME, tls)
+        self._pool = https_pool(dial, server_name, tls)
+        self._headers = {"Content-Type": "application/json", "User-Agent": "nodeyard"}
+        self._headers |= {"Authorization": f"Bearer {token}"} if token else {}
         configuration = Configuration()
         configuration.proxy = None
         self._client = ApiClient(configuration)
@@ -125,7 +135,7 @@ class Kube:
     ) -> tuple[int, Object]:
         from kubernetes.client.exceptions import ApiException
 
-        headers = {"Content-Type": "application/json", "User-Agent": "nodeyard"} | (headers or {})
+        headers = self._headers | (headers or {})
         try:
             response = self._client.call_api(method, path, headers, body, _request_timeout=REQUEST_SECONDS)
             content = response.read()
@@ -154,7 +164,7 @@ def _as_yaml(body: Object) -> bytes:
 def _no_answer(reason: str) -> Failure:
     if "CERTIFICATE_VERIFY_FAILED" in reason:
         return Failure(
-            "The API server's certificate has expired, or is not from the CA that was adopted.",
+            "The API server's certificate has expired, or is not from the CA that Nodeyard holds.",
             "Renew it; or, if the cluster was rebuilt, adopt it under a new name.",
         )
     return Transient(

@@ -21,10 +21,13 @@ REQUEST_SECONDS = 15
 HTTP_ERRORS = (urllib3.exceptions.HTTPError, OSError)
 
 
-def client_tls(ca: str, certificate_and_key: str) -> ssl.SSLContext:
+def client_tls(ca: str | None, certificate_and_key: str | None) -> ssl.SSLContext:
+    """Without a CA it trusts this machine's."""
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     try:
-        context.load_verify_locations(cadata=ca)
+        context.load_default_certs() if ca is None else context.load_verify_locations(cadata=ca)
+        if certificate_and_key is None:
+            return context
         # OpenSSL reads a key only from a path. This file has no name, so no crash can leave it behind.
         with tempfile.TemporaryFile("w") as file:
             file.write(certificate_and_key)

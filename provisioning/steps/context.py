@@ -4,8 +4,10 @@ from functools import cached_property
 from pathlib import Path
 
 from django.conf import settings
+from django.db.models import F
 from django.utils import timezone
 
+from nodes.hardware.models import Hardware
 from nodes.models import Cluster, Node, NodeState
 from provisioning.engine import context, step
 from provisioning.engine.lease import Lease, release_database
@@ -13,9 +15,12 @@ from provisioning.errors import Failure
 from provisioning.remote.artifacts import Artifact, Cache
 from provisioning.remote.facts import Facts
 from provisioning.remote.kube import Kube, Object
+from provisioning.remote.tinkerbell import Tinkerbell
 from provisioning.steps import cluster_access, membership
 from provisioning.steps.etcd import access as etcd_access
 from provisioning.steps.objects import is_ready, node_path
+from provisioning.tinkerbell import access as stack_access
+from provisioning.webhooks import announcements
 
 
 class Context(context.Context):
@@ -23,6 +28,7 @@ class Context(context.Context):
         super().__init__(lease)
         self.timeout: int = self.run.params["timeout"]
         self._kube: Kube | None = None
+        self._tinkerbell: Tinkerbell | None = None
         self._ready: dict[int, bool | None] = {}
 
     @cached_property
@@ -49,6 +55,18 @@ class Context(context.Context):
     def etcd(self) -> etcd_access.Access:
         return etcd_access.connect(self, self.cluster)
 
+    @cached_property
+    def hardware(self) -> Hardware:
+        if self.run.hardware is None:
+            raise Failure(f"{self.run.subject} has been deleted.", "Start a new run.")
+        return self.run.hardware
+
+    @property
+    def tinkerbell(self) -> Tinkerbell:
+        self._tinkerbell = self._tinkerbell or stack_access.connect(self.hardware.stack, self.lease.renew)
+        release_database()
+        return self._tinkerbell
+
     def facts_of(self, node: Node) -> Facts:
         with self.visiting(node):
             return self.facts
@@ -74,14 +92,23 @@ class Context(context.Context):
             Node.objects.filter(pk=node_id).update(ready=ready)
         for node_id, facts in self.seen.items():
             state = membership.state_of(facts)
+            if not self.run.changed:
+                self._announce_drift(node_id, state)
             seen = {"state": state, "facts": facts.summary(), "seen_at": timezone.now()}
             Node.objects.filter(pk=node_id).update(
                 **seen, **({"ready": None} if state == NodeState.BARE else {})
             )
 
+    def _announce_drift(self, node_id: int, state: NodeState) -> None:
+        """Once: only when it was last seen as it should be."""
+        as_desired = Node.objects.filter(pk=node_id, cluster__isnull=False, state=F("mode"))
+        if node := as_desired.exclude(state=state).first():
+            announcements.drift_found(node, f"It should be {node.mode}, but is {state}.", self.run)
+
     def close(self) -> None:
-        if self._kube:
-            self._kube.close()
+        for client in (self._kube, self._tinkerbell):
+            if client:
+                client.close()
         super().close()
 
 

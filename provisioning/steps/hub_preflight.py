@@ -27,6 +27,18 @@ def _helm_command(chart: str) -> str:
 
 def cluster_side(mode: str, pool: str) -> Inspection:
     def inspect(ctx: Context) -> Iterator[Failure]:
+        yield from cluster_can_take(mode, pool, ctx.node.kubernetes_name)(ctx)
+        current = labels_of(ctx.node_object() or {"metadata": {}}).get(POOL_LABEL, pool)
+        if current != pool:
+            yield Failure(f"{ctx.node} is in the NodePool {current}.", f"Revert it before it goes to {pool}.")
+
+    return inspect
+
+
+def cluster_can_take(mode: str, pool: str, node_name: str = "new") -> Inspection:
+    """This much can be told before there is a host."""
+
+    def inspect(ctx: Context) -> Iterator[Failure]:
         cluster = ctx.cluster
         if tuple(map(int, re.findall(r"\d+", cluster.yurthub_version)[:2])) < OLDEST_HUB:
             cause = f"YurtHub {cluster.yurthub_version} does not run as a systemd service."
@@ -40,23 +52,19 @@ def cluster_side(mode: str, pool: str) -> Inspection:
             mode
         ):
             yield Failure(f"The NodePool {pool} is not for {mode} nodes.", "Choose another pool.")
-        if denied := [resource for group, resource in HUB_READS if not _node_may_watch(ctx, group, resource)]:
+        if denied := [
+            resource for group, resource in HUB_READS if not _may_watch(ctx, node_name, group, resource)
+        ]:
             yield Failure(
                 f"{cluster} lacks YurtHub's RBAC: nodes may not list and watch {', '.join(denied)}.",
                 f"Install the ClusterRole yurt-hub and its binding with {_helm_command('yurthub')}.",
             )
-        current = labels_of(ctx.node_object() or {"metadata": {}}).get(POOL_LABEL, pool)
-        if current != pool:
-            yield Failure(f"{ctx.node} is in the NodePool {current}.", f"Revert it before it goes to {pool}.")
 
     return inspect
 
 
-def _node_may_watch(ctx: Context, group: str, resource: str) -> bool:
-    user = {
-        "user": f"system:node:{ctx.node.kubernetes_name}",
-        "groups": ["system:nodes", "system:authenticated"],
-    }
+def _may_watch(ctx: Context, node_name: str, group: str, resource: str) -> bool:
+    user = {"user": f"system:node:{node_name}", "groups": ["system:nodes", "system:authenticated"]}
     namespace = ctx.cluster.yurthub_args.get("namespace", "kube-system") if resource == "configmaps" else ""
     reviews = (
         {

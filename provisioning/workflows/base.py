@@ -9,7 +9,7 @@ from django.core.exceptions import ValidationError
 from controlplane.errors import Refusal
 from nodes import validators
 from nodes.models import Cluster, Node
-from provisioning.engine.guards import LockCluster, PlanStillHolds
+from provisioning.engine.guards import HostAnswers, LockCluster, PlanStillHolds
 from provisioning.engine.models import Run
 from provisioning.engine.rollback import Rollback, rollback_of
 from provisioning.engine.step import Step
@@ -77,10 +77,17 @@ class Workflow(Generic[P]):
     uses_api: ClassVar[bool] = True  # so its cluster, if it has one, must have been adopted
     locks_cluster: ClassVar[bool] = False
     # Of the request's nodes: a run for each; exactly one; one run for all; or they only name the cluster.
-    takes: ClassVar[Literal["each", "one", "all", "none"]] = "each"
+    # Or a run for each machine of its hardware.
+    takes: ClassVar[Literal["each", "one", "all", "none", "hardware"]] = "each"
+    overtakes: ClassVar[bool] = True  # after it, an earlier run on the same host cannot be resumed
 
     def __init_subclass__(cls) -> None:
-        WORKFLOWS[cls.name] = cls()
+        if "name" in vars(cls):
+            WORKFLOWS[cls.name] = cls()
+
+    @property
+    def makes_batches(self) -> bool:
+        return self.takes in ("each", "hardware")
 
     def complete(self, params: P, node: Node, cluster: Cluster | None) -> P:
         """Fill in the node's defaults when the run is asked for, or raise a Refusal."""
@@ -125,8 +132,14 @@ class Workflow(Generic[P]):
         """The workflow's steps, or those that roll them back, behind the engine's guards."""
         params = self.parse(run.params)
         steps = self.rollback(run.rollback_of).steps if run.rollback_of else list(self.steps(params, run))
-        lock = [LockCluster()] if self.needs_cluster_lock(params) else []
-        return [*lock, *([PlanStillHolds(steps)] if run.from_plan_id else []), *steps]
+        takes_it_later = any(isinstance(step, LockCluster) for step in steps)
+        lock = [LockCluster()] if self.needs_cluster_lock(params) and not takes_it_later else []
+        return [
+            *([HostAnswers()] if run.awaits_host else []),
+            *lock,
+            *([PlanStillHolds(steps)] if run.from_plan_id else []),
+            *steps,
+        ]
 
     def rollback(self, run: Run) -> Rollback:
         return rollback_of(run, self.steps_of(run))

@@ -56,7 +56,7 @@ class Reset(Workflow[ResetParams]):
         return params.role == NodeRole.CONTROL_PLANE
 
     def steps(self, params: ResetParams, run: Run) -> list[Step]:
-        return self.of_control_plane(params, run) if run.scope else self.of_worker(params)
+        return self.of_control_plane(params, run) if "layout" in run.scope else self.of_worker(params)
 
     def of_control_plane(self, params: ResetParams, run: Run) -> list[Step]:
         stacked = scopes.is_stacked(run)

@@ -53,7 +53,7 @@ document.addEventListener("htmx:afterRequest", ({ detail }) => {
 });
 
 function watchSelection(form) {
-  const boxes = all("[name=nodes]", form);
+  const boxes = all("[name=nodes], [name=hardware]", form);
   const every = form.querySelector("#select-all");
   const output = form.querySelector("output");
   const update = ({ target }) => {

@@ -1,0 +1,160 @@
+"""Every change to stacks, hardware and templates. What is entered here is pushed by the next sync."""
+
+import secrets
+from typing import Any, TypeVar
+
+from django.db import transaction
+from django.db.models import F, Q
+
+from controlplane.accounts.actor import Actor, authorize
+from controlplane.accounts.models import Role
+from controlplane.audit.events import record
+from controlplane.errors import Conflict, Refusal
+from nodes import actions
+from nodes.hardware import addresses, kubeconfigs
+from nodes.hardware.models import Hardware, Origin, Pushable, Stack, Template, TinkerbellWorkflow
+from nodes.signals import about_to_change
+
+Item = TypeVar("Item", Stack, Hardware, Template)
+LONGEST_NAME = 240  # so that its BMC's Secret can be named after it
+
+
+def one_writer() -> None:
+    """Until the transaction ends, nobody else adds or chooses hardware."""
+    list(Stack.objects.select_for_update(no_key=True).order_by("pk").values_list("pk"))
+
+
+def create(model: type[Item], fields: dict[str, Any], *, actor: Actor) -> Item:
+    return update(model(), fields, actor=actor)
+
+
+@transaction.atomic
+def update(item: Item, fields: dict[str, Any], *, actor: Actor) -> Item:
+    authorize(actor, Role.ADMIN)
+    one_writer()
+    if item.pk:
+        about_to_change.send(type(item), instance=item)
+        item.refresh_from_db()
+    if isinstance(item, Stack):
+        _write_stack(item, dict(fields), actor)
+    else:
+        _write_entry(item, dict(fields), actor)
+    item.refresh_from_db()
+    return item
+
+
+def _write_stack(stack: Stack, fields: dict[str, Any], actor: Actor) -> None:
+    kubeconfig, its_namespace = fields.pop("kubeconfig", ""), ""
+    if kubeconfig or not stack.pk:
+        fields["server"], its_namespace, fields["access"] = kubeconfigs.read(kubeconfig)
+    fields["namespace"] = fields.get("namespace") or stack.namespace or its_namespace or "tinkerbell"
+    if stack.pk and fields["namespace"] != stack.namespace and stack.hardware_set.exists():
+        cause = f"{stack} has hardware in the namespace {stack.namespace}."
+        raise Conflict(cause, "Add another stack for the other namespace.", field="namespace")
+    others = Stack.objects.exclude(pk=stack.pk or 0)
+    place = {"server": fields.get("server", stack.server), "namespace": fields["namespace"]}
+    if twin := others.filter(**place).first():
+        raise Conflict(f"{twin} is the same server and namespace.", "Use that one.", field="namespace")
+    if fields.get("is_default"):
+        for former in others.filter(is_default=True):
+            actions.write(former, {"is_default": False}, actor=actor)
+    elif not others.filter(is_default=True).exists():
+        fields["is_default"] = True
+    actions.write(stack, fields, actor=actor)
+    sync_soon(stack.pk)
+
+
+def _write_entry(item: Hardware | Template, fields: dict[str, Any], actor: Actor) -> None:
+    if not item.pk:
+        item.origin, item.mark = Origin.ENTERED, secrets.token_hex(8)
+        fields["stack"] = fields.get("stack") or default_stack()
+        fields["upstream_name"] = fields.get("upstream_name") or fields.get("name", "").lower()
+        if len(fields["upstream_name"]) > LONGEST_NAME:
+            remedy = f"Use up to {LONGEST_NAME} characters."
+            raise Refusal("The upstream name is too long.", remedy, field="upstream_name")
+    elif item.is_mirrored:
+        raise item.read_only()
+    for name in ("stack", "upstream_name") if item.pk else ():
+        if (fields.pop(name, None) or getattr(item, name)) != getattr(item, name):
+            raise Conflict(f"{item} cannot be moved or renamed there.", "Add a new one.", field=name)
+    if isinstance(item, Hardware):
+        _write_hardware(item, fields, actor)
+    else:
+        actions.write(item, fields, actor=actor)
+    type(item).objects.filter(pk=item.pk).update(edition=F("edition") + 1)
+    sync_soon(item.stack_id)
+
+
+def _write_hardware(hardware: Hardware, fields: dict[str, Any], actor: Actor) -> None:
+    fields["interfaces"] = addresses.read_interfaces(fields.get("interfaces", hardware.interfaces))
+    if not fields.get("hostname", hardware.hostname):
+        fields["hostname"] = fields.get("upstream_name", hardware.upstream_name)
+    if fields.get("bmc_address") == "":
+        fields |= {"bmc_username": "", "bmc_password": ""}
+    actions.write(hardware, fields, actor=actor)
+    if duplicates := hardware.duplicates():
+        raise Conflict(duplicates[0], "Give each machine addresses of its own.", field="interfaces")
+    hardware.index_addresses()
+
+
+def default_stack() -> Stack:
+    stack = Stack.objects.filter(is_default=True).first()
+    if stack is None:
+        raise Refusal("There is no Tinkerbell stack.", "Add one first.", field="stack")
+    return stack
+
+
+def sync_soon(stack_id: int) -> None:
+    Stack.objects.filter(pk=stack_id).update(sync_due_at=None)
+
+
+@transaction.atomic
+def sync(stack: Stack, *, actor: Actor) -> None:
+    authorize(actor, Role.OPERATOR)
+    record(actor, "stack.sync", stack)
+    sync_soon(stack.pk)
+
+
+@transaction.atomic
+def delete(item: Stack | Pushable, *, actor: Actor) -> None:
+    """What was entered here is deleted in its stack too. A stack is only forgotten."""
+    authorize(actor, Role.ADMIN)
+    one_writer()
+    item.refresh_from_db()
+    if isinstance(item, Stack):
+        _delete_stack(item, actor)
+        return
+    if isinstance(item, Hardware) and (item.claimed or (item.taken_by and not item.deleted_upstream_at)):
+        remedy = "Run `deprovision` first." if item.claimed else "Have it released first."
+        raise Conflict(f"{item} is in use by {item.taken_by or item.node or 'an installation'}.", remedy)
+    if item.is_mirrored and not item.deleted_upstream_at:
+        raise item.read_only()
+    if not item.is_mirrored:
+        item.stack.removals.create(kind=type(item).__name__, upstream_name=item.upstream_name, mark=item.mark)
+        sync_soon(item.stack_id)
+    actions.delete(item, actor=actor)
+
+
+def _delete_stack(stack: Stack, actor: Actor) -> None:
+    entered = Q(origin=Origin.ENTERED)
+    ours = (
+        stack.hardware_set.filter(entered | Q(claimed=True)).first()
+        or stack.template_set.filter(entered).first()
+    )
+    if ours:
+        raise Conflict(f"{stack} holds {ours}, which is Nodeyard's.", "Deprovision or delete that first.")
+    if stack.removals.exists() and not stack.problem:
+        raise Conflict(f"Objects are still being deleted in {stack}.", "Try again in a moment.")
+    for hardware in stack.hardware_set.only("name"):
+        about_to_change.send(Hardware, instance=hardware)
+    actions.delete(stack, actor=actor)
+    if stack.is_default and (heir := Stack.objects.order_by("pk").first()):
+        actions.write(heir, {"is_default": True}, actor=actor)
+
+
+@transaction.atomic
+def reveal(item: Template | TinkerbellWorkflow, *, actor: Actor) -> str:
+    """Its text, which may hold other people's secrets."""
+    authorize(actor, Role.ADMIN)
+    record(actor, f"{item._meta.model_name}.download", item)
+    return item.data if isinstance(item, Template) else item.rendered

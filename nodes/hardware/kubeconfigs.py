@@ -1,0 +1,110 @@
+"""An uploaded kubeconfig. Only the values below are kept, so nothing that it names is ever run or read."""
+
+import base64
+import re
+from typing import Any
+
+import yaml
+from cryptography import x509
+from cryptography.exceptions import UnsupportedAlgorithm
+from cryptography.hazmat.primitives.serialization import load_pem_private_key
+from django.core.exceptions import ValidationError
+
+from controlplane.errors import Refusal
+from nodes import validators
+
+MAX_SIZE = 128 * 1024
+EMBED = "Embed it: `kubectl config view --minify --flatten`."
+USE_A_TOKEN = "Give one with a service account's token or a client certificate."
+REFUSED = {
+    "exec": ("would run a program", USE_A_TOKEN),
+    "auth-provider": ("would run a plugin", USE_A_TOKEN),
+    "tokenFile": ("names a file", "Put the token itself in `token`."),
+    "certificate-authority": ("names a file", EMBED),
+    "client-certificate": ("names a file", EMBED),
+    "client-key": ("names a file", EMBED),
+    "proxy-url": ("is not supported", "Give an address that workers reach directly."),
+    "as": ("is not supported", USE_A_TOKEN),
+    "insecure-skip-tls-verify": ("would let anyone pose as the server", "Give certificate-authority-data."),
+}
+
+
+def read(text: str) -> tuple[str, str, dict[str, str]]:
+    """The current context's server, its namespace, and what it takes to get in."""
+    cluster, user, context = _current(text)
+    for key, (what, remedy) in REFUSED.items():
+        if cluster.get(key) or user.get(key):
+            raise _refusal(f"The kubeconfig's `{key}` {what}.", remedy)
+    access = {
+        "server_name": _text(cluster, "tls-server-name"),
+        "ca": _embedded(cluster, "certificate-authority"),
+        "certificate_and_key": _certificate_and_key(user),
+        "token": _text(user, "token"),
+    }
+    if not (access["certificate_and_key"] or access["token"]) or re.search(r"[^!-~]", access["token"]):
+        raise _refusal("The kubeconfig's user has no way to sign in.", USE_A_TOKEN)
+    try:
+        if access["ca"]:
+            x509.load_pem_x509_certificates(access["ca"].encode())
+    except ValueError:
+        raise _refusal("The kubeconfig's CA is not a certificate.", EMBED) from None
+    return _server(cluster), _text(context, "namespace"), access
+
+
+def _current(text: str) -> list[dict[str, Any]]:
+    if len(text) > MAX_SIZE:
+        raise _refusal(f"The kubeconfig is larger than {MAX_SIZE} bytes.", EMBED)
+    try:
+        document = yaml.safe_load(text)
+
+        def named(kind: str, name: object) -> dict[str, Any]:
+            entries = {entry["name"]: entry[kind] for entry in document[f"{kind}s"]}
+            (chosen,) = [entries[name]] if name else entries.values()
+            return dict(chosen)
+
+        context = named("context", document.get("current-context"))
+        return [named("cluster", context["cluster"]), named("user", context["user"]), context]
+    except (yaml.YAMLError, AttributeError, KeyError, TypeError, ValueError, RecursionError):
+        remedy = "Give what `kubectl config view --minify --flatten` prints."
+        raise _refusal("This is not a kubeconfig with a current context.", remedy) from None
+
+
+def _server(cluster: dict[str, Any]) -> str:
+    server = _text(cluster, "server").rstrip("/")
+    found = re.fullmatch(r"https://(?:\[([\w:]+)\]|([\w.-]+))(?::([0-9]{1,5}))?(/[\w./-]*)?", server)
+    try:
+        validators.validate_public_url(server)
+        validators.validate_address(found[1] or found[2] if found and int(found[3] or 0) < 2**16 else "")
+        validators.validate_address(_text(cluster, "tls-server-name") or "localhost")
+    except ValidationError:
+        raise _refusal("The kubeconfig's server is not usable.", "Write it as https://host:6443.") from None
+    return server
+
+
+def _certificate_and_key(user: dict[str, Any]) -> str:
+    certificate, key = _embedded(user, "client-certificate"), _embedded(user, "client-key")
+    if not (certificate or key):
+        return ""
+    try:
+        public_key = x509.load_pem_x509_certificate(certificate.encode()).public_key()
+        if public_key == load_pem_private_key(key.encode(), None).public_key():
+            return f"{certificate}\n{key}"
+    except (ValueError, TypeError, UnsupportedAlgorithm):
+        pass
+    raise _refusal("The kubeconfig's client certificate and key do not make a pair.", EMBED)
+
+
+def _text(entry: dict[str, Any], key: str) -> str:
+    value = entry.get(key)
+    return value.strip() if isinstance(value, str) else ""
+
+
+def _embedded(entry: dict[str, Any], name: str) -> str:
+    try:
+        return base64.b64decode(_text(entry, f"{name}-data")).decode("ascii")
+    except ValueError:
+        raise _refusal(f"The kubeconfig's {name}-data cannot be read.", EMBED) from None
+
+
+def _refusal(cause: str, remedy: str) -> Refusal:
+    return Refusal(cause, remedy, field="kubeconfig")

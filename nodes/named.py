@@ -1,0 +1,31 @@
+"""What everything that is addressed by name has in common."""
+
+from collections.abc import Collection
+from itertools import count
+
+from django.db import models
+
+from nodes import validators
+
+
+class Named(models.Model):
+    name = models.CharField(max_length=320, unique=True, validators=[validators.validate_name])
+    created_at = models.DateTimeField(auto_now_add=True)
+
+    class Meta:
+        abstract = True
+
+    def __str__(self) -> str:
+        return self.name
+
+    def clean_fields(self, exclude: Collection[str] | None = None) -> None:
+        # Django skips the validators of an empty value, even of one that has the wrong type.
+        for field in self._meta.fields:
+            if isinstance(field, models.JSONField) and not getattr(self, field.name):
+                setattr(self, field.name, field.get_default())
+        super().clean_fields(exclude)
+
+
+def free_name(name: str, prefix: str, taken: Collection[str]) -> str:
+    candidates = (name if n == 0 else f"{prefix[:60]}-{name}" + (f"-{n}" if n > 1 else "") for n in count())
+    return next(candidate for candidate in candidates if candidate not in taken)

@@ -1,0 +1,129 @@
+"""What Tinkerbell's objects say, in either dialect: tink up to v0.12, and tinkerbell from v0.17."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from provisioning.remote.kube import Object
+
+OWNER_NAME = "v1alpha1.tinkerbell.org/ownerName"  # Cluster API takes only hardware without it
+OWNER_NAMESPACE = "v1alpha1.tinkerbell.org/ownerNamespace"
+PROVISIONED = "v1alpha1.tinkerbell.org/provisioned"
+DISABLED = "tinkerbell.org/disabled"
+FINALIZERS = {
+    "infrastructure.cluster.x-k8s.io/tinkerbellmachine",
+    "tinkerbellmachine.infrastructure.cluster.x-k8s.io",
+}
+ENDED = ("SUCCESS", "FAILED", "TIMEOUT")
+# The rest of such a message may quote the rendered template, secrets and all.
+SAFE_IN_A_RENDERING_ERROR = re.compile(
+    r'template not found|hardware not found|map has no entry for key "\w{1,40}"'
+    r'|function "\w{1,40}" not defined|index out of range|reference denied|line \d{1,6}\b'
+)
+
+
+def dig(document: Any, *keys: str) -> Any:
+    """None where the path ends early."""
+    for key in keys:
+        document = document.get(key) if isinstance(document, dict) else None
+    return document
+
+
+def name_of(found: Object) -> str:
+    return str(found["metadata"]["name"])
+
+
+def label(found: Object | None, key: str) -> str:
+    return dig(found, "metadata", "labels", key) or ""
+
+
+def condition(found: Object | None, kind: str) -> Object:
+    return next((one for one in dig(found, "status", "conditions") or () if one.get("type") == kind), {})
+
+
+def is_true(found: Object | None, kind: str) -> bool:
+    return condition(found, kind).get("status") == "True"
+
+
+def other_owner(hardware: Object, ours: str) -> str:
+    """Who or what keeps us off this Hardware, if anything does."""
+    metadata, owner = hardware["metadata"], label(hardware, OWNER_NAME)
+    annotations = metadata.get("annotations") or {}
+    if owner != ours and OWNER_NAME in (metadata.get("labels") or {}):
+        return f"{label(hardware, OWNER_NAMESPACE)}/{owner}".strip("/") or "an owner without a name"
+    if FINALIZERS & set(metadata.get("finalizers") or ()) or PROVISIONED in annotations:
+        return "Cluster API"
+    if metadata.get("deletionTimestamp"):
+        return "a deletion that is under way"
+    return f"the annotation {DISABLED}" if DISABLED in annotations and owner != ours else ""
+
+
+def interfaces_of(hardware: Object) -> list[Object]:
+    return dig(hardware, "spec", "interfaces") or []
+
+
+def may_netboot(hardware: Object) -> bool:
+    return any(dig(one, "netboot", "allowPXE") for one in interfaces_of(hardware))
+
+
+def bmc_problem(machine: Object | None) -> str:
+    if machine is None:
+        return "Its Machine is not in the stack."
+    contactable = condition(machine, "Contactable")
+    return (
+        (contactable.get("message") or "It cannot be contacted.")
+        if contactable.get("status") == "False"
+        else ""
+    )
+
+
+@dataclass(frozen=True)
+class Action:
+    name: str
+    state: str
+
+
+@dataclass(frozen=True)
+class Progress:
+    """A Workflow's state. One that is not known counts as not ended."""
+
+    state: str
+    actions: tuple[Action, ...]
+    rendering_problem: str = ""
+
+    @classmethod
+    def of(cls, workflow: Object) -> "Progress":
+        status = workflow.get("status") or {}
+        actions = tuple(
+            Action(action.get("name", ""), _state(action.get("state") or action.get("status")) or "PENDING")
+            for task in status.get("tasks") or ()
+            for action in task.get("actions") or ()
+        )
+        rendering, problem = condition(workflow, "TemplateRenderedSuccess"), ""
+        flags = (status.get("templateRendering"), status.get("templateRending"))
+        if not status.get("state") and (rendering.get("status") == "False" or "failed" in flags):
+            clues = dict.fromkeys(SAFE_IN_A_RENDERING_ERROR.findall(rendering.get("message", "")))
+            problem = "; ".join(list(clues)[:3]) or "see the Workflow's conditions"
+        return cls(_state(status.get("state")), actions, problem)
+
+    @property
+    def done(self) -> int:
+        return sum(action.state == "SUCCESS" for action in self.actions)
+
+    @property
+    def current(self) -> Action | None:
+        return next((action for action in self.actions if action.state != "SUCCESS"), None)
+
+    @property
+    def has_begun(self) -> bool:
+        is_past_pending = self.state in ("RUNNING", "POST", "SUCCESS")
+        return is_past_pending or any(action.state != "PENDING" for action in self.actions)
+
+    @property
+    def may_have_rebooted(self) -> bool:
+        """A last action that boots the new system ends the agent before it can report."""
+        return self.done == len(self.actions) - 1 and self.actions[-1].state in ("RUNNING", "TIMEOUT")
+
+
+def _state(text: str | None) -> str:
+    return (text or "").removeprefix("STATE_")

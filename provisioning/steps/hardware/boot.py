@@ -1,0 +1,119 @@
+"""What a machine is told as it boots: whether to netboot, and its user data."""
+
+import json
+from collections.abc import Sequence
+
+from nodes.hardware import addresses
+from provisioning.engine.step import Done, Needed, Verdict
+from provisioning.remote import tinkerbell_objects as objects
+from provisioning.remote.kube import Object
+from provisioning.steps.context import Context, Step
+from provisioning.steps.hardware import call, ownership, workflow
+from provisioning.steps.hardware.recording import credential_named, kubernetes_name
+from provisioning.webhooks import tokens
+
+HEADER = "#cloud-config\n# Written by Nodeyard, which clears it when the machine has called.\n"
+TRIES = 200  # they are 3 s apart, so this outlasts a restart of Nodeyard
+
+
+def user_data(hostname: str, username: str, public_key: str, packages: Sequence[str], url: str) -> str:
+    account = {"name": username, "shell": "/bin/bash", "ssh_authorized_keys": [public_key]}
+    document = {
+        "hostname": hostname,
+        "users": [account | {"sudo": "ALL=(ALL) NOPASSWD:ALL"}],
+        "disable_root": username != "root",
+        "phone_home": {"url": url, "post": "all", "tries": TRIES},
+    }
+    return HEADER + json.dumps(document | ({"packages": list(packages)} if packages else {}), indent=2) + "\n"
+
+
+def _user_data_of(found: Object | None) -> str:
+    return objects.dig(found, "spec", "userData") or ""
+
+
+def _netboots(found: Object) -> list[str]:
+    allowed = (one for one in objects.interfaces_of(found) if objects.dig(one, "netboot", "allowPXE"))
+    return [addresses.mac(objects.dig(one, "dhcp", "mac")) for one in allowed]
+
+
+def _allow_netboot(found: Object, mac: str | None) -> None:
+    """On one interface at most, so that the agent's id is the one that the Workflow names."""
+    for interface in objects.interfaces_of(found):
+        allowed = addresses.mac(objects.dig(interface, "dhcp", "mac")) == mac
+        if allowed or interface.get("netboot"):
+            interface.setdefault("netboot", {}).update(allowPXE=allowed, allowWorkflow=allowed)
+
+
+class PrepareBoot(Step):
+    name = "prepare-boot"
+    title = "Allow netboot, and set its user data"
+    repeats = irreversible = True
+    only_until = call.CalledHome.name
+
+    def __init__(self, credential: str, packages: Sequence[str]) -> None:
+        self.credential, self.packages = credential, packages
+
+    def check(self, ctx: Context) -> Verdict:
+        if call.host_key(ctx):
+            return Done()
+        found = ownership.available(ctx)
+        mac, secret, present = self._mac(ctx), ctx.outputs(self.name).get("secret"), _user_data_of(found)
+        if secret and present == self._user_data(ctx, secret) and (not mac or _netboots(found) == [mac]):
+            return Done()
+        is_foreign = present and not present.startswith(HEADER)
+        return Needed(
+            (f"Allow netboot on {mac} alone.\n" if mac else "")
+            + ("Delete the user data that it has, which is not shown.\n" if is_foreign else "")
+            + f"Give it user data:\n{self._user_data(ctx, '[hidden]')}"
+        )
+
+    def apply(self, ctx: Context) -> None:
+        with ctx.lease.fenced():
+            saved = ctx.remember(secret=tokens.new_secret(), round=0)
+            tokens.expect(ctx.run, saved["secret"])
+            ctx.save(round=saved["round"] + 1)
+        found = ownership.owned(ctx)
+        found["spec"]["userData"] = self._user_data(ctx, saved["secret"])
+        if mac := self._mac(ctx):
+            _allow_netboot(found, mac)
+        ownership.write(ctx, found)
+
+    def _mac(self, ctx: Context) -> str:
+        """Empty on a resume after the Workflow was made: only the call is still to come then."""
+        return "" if workflow.was_created(ctx) else ctx.hardware.boot_interface["mac"]
+
+    def _user_data(self, ctx: Context, secret: str) -> str:
+        account, url = credential_named(self.credential), tokens.url(secret, ctx.run.scope["url"])
+        return user_data(kubernetes_name(ctx), account.username, account.public_key, self.packages, url)
+
+
+class NetbootOff(Step):
+    name = "netboot-off"
+    title = "Switch netboot off"
+    always = irreversible = True
+    input_from = [PrepareBoot.name]
+
+    def check(self, ctx: Context) -> Verdict:
+        found = ownership.if_ours(ctx)
+        return Needed("Set allowPXE to false.\n") if found and objects.may_netboot(found) else Done()
+
+    def apply(self, ctx: Context) -> None:
+        if found := ownership.if_ours(ctx):
+            _allow_netboot(found, None)
+            ownership.write(ctx, found)
+
+
+class ClearUserData(Step):
+    name = "clear-user-data"
+    title = "Clear our user data"
+    always = True
+    input_from = [PrepareBoot.name]
+
+    def check(self, ctx: Context) -> Verdict:
+        return Needed("Clear it.\n") if _user_data_of(ownership.find(ctx)).startswith(HEADER) else Done()
+
+    def apply(self, ctx: Context) -> None:
+        found = ownership.find(ctx)
+        if found and _user_data_of(found).startswith(HEADER):
+            del found["spec"]["userData"]
+            ownership.write(ctx, found)

@@ -1,0 +1,113 @@
+"""Power, through the Jobs that Tinkerbell's BMC controller carries out."""
+
+from provisioning.engine.step import Done, Needed, Verdict, Wait
+from provisioning.errors import Failure
+from provisioning.remote import tinkerbell_objects as objects
+from provisioning.remote.kube import Object
+from provisioning.remote.tinkerbell import JOB, TASK
+from provisioning.steps.context import Context, Step
+from provisioning.steps.hardware import ownership, workflow
+from provisioning.steps.hardware.boot import PrepareBoot
+from provisioning.steps.hardware.preflight import bmc_of
+
+SAID = {"on": "Switch it on", "off": "Cut its power", "cycle": "Cut its power, and switch it on again"}
+
+
+class Power(Step):
+    """One Job, made once. A resume after its failure makes another."""
+
+    irreversible = True
+
+    def __init__(self, action: str) -> None:
+        self.action, self.name, self.title = action, f"power-{action}", SAID[action]
+
+    def machine(self, ctx: Context) -> Object | None:
+        """The Hardware as it is now, if this run may switch it."""
+        return ownership.available(ctx)
+
+    def without_bmc(self, ctx: Context) -> Verdict:
+        raise Failure(f"{ctx.hardware} has no BMC.", "Give it one, or switch it by hand.")
+
+    def tasks(self, ctx: Context) -> list[Object]:
+        return [{"powerAction": self.action}]
+
+    def check(self, ctx: Context) -> Verdict:
+        if ctx.outputs(self.name).get("completed") == self._job_name(ctx):
+            return Done()
+        if not bmc_of(self.machine(ctx)):
+            return self.without_bmc(ctx)
+        return Needed(f"{self.title}, through its BMC.\n")
+
+    def apply(self, ctx: Context) -> None:
+        name = self._job_name(ctx)
+        job = ctx.tinkerbell.get(JOB, name)
+        if objects.is_true(job, "Completed"):
+            ctx.save(completed=name)
+            return
+        if objects.is_true(job, "Failed"):
+            cause = f"The BMC of {ctx.hardware} failed: {_why(ctx, name)}"
+            self._give_up(ctx)
+            raise Failure(cause, "Mend that, then resume.")
+        if job is None:
+            if ctx.outputs(self.name).get("created") == name:  # withdrawn when the run stopped
+                self._give_up(ctx)
+            self._create(ctx)
+        what, remedy = f"the BMC's Job {self._job_name(ctx)}", "Check that Rufio runs, then resume."
+        raise Wait(what, ctx.timeout, remedy, every=workflow.LOOK_AGAIN_SECONDS)
+
+    def _create(self, ctx: Context) -> None:
+        name, tasks = self._job_name(ctx), self.tasks(ctx)
+        if bmc := bmc_of(self.machine(ctx)):
+            spec = {"machineRef": {"name": bmc, "namespace": ctx.tinkerbell.namespace}, "tasks": tasks}
+            ctx.tinkerbell.create(JOB, {"metadata": workflow.metadata(ctx, name), "spec": spec})
+            ctx.save(created=name)
+
+    def _give_up(self, ctx: Context) -> None:
+        ctx.save(given_up=ctx.outputs(self.name).get("given_up", 0) + 1)
+
+    def _job_name(self, ctx: Context) -> str:
+        """A machine must be booted again whenever netboot was allowed again."""
+        number = ctx.outputs(PrepareBoot.name).get("round", 1) + ctx.outputs(self.name).get("given_up", 0)
+        return f"{workflow.name_for(ctx)}-{self.name}-{number}"
+
+
+class OffBeforeNetboot(Power):
+    repeats = True
+
+    def __init__(self) -> None:
+        super().__init__("off")
+
+    def machine(self, ctx: Context) -> Object | None:
+        return ownership.available(ctx) if ctx.planning else ownership.owned(ctx)
+
+    def without_bmc(self, ctx: Context) -> Verdict:
+        return Done()
+
+
+class Netboot(OffBeforeNetboot):
+    def __init__(self) -> None:
+        self.name, self.title = "netboot", "Boot it from the network"
+
+    def without_bmc(self, ctx: Context) -> Verdict:
+        return Done(f"{ctx.hardware} has no BMC: someone must boot it from the network while the run waits.")
+
+    def tasks(self, ctx: Context) -> list[Object]:
+        once = {"device": ["pxe"], "efiBoot": ctx.hardware.uefi}
+        return [{"oneTimeBootDeviceAction": once}, {"powerAction": "on"}]
+
+
+class OffBeforeRelease(Power):
+    def __init__(self) -> None:
+        super().__init__("off")
+
+    def machine(self, ctx: Context) -> Object | None:
+        return ownership.if_ours(ctx)
+
+    def without_bmc(self, ctx: Context) -> Verdict:
+        return Done(f"{ctx.hardware} is not switched off: it has no BMC, or is no longer ours in its stack.")
+
+
+def _why(ctx: Context, job: str) -> str:
+    """The Job says only that a Task failed."""
+    failures = (objects.condition(task, "Failed") for task in ctx.tinkerbell.list(TASK, {"owner-name": job}))
+    return next((one["message"][:500] for one in failures if one.get("message")), f"see the Job {job}.")

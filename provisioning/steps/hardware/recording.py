@@ -1,0 +1,107 @@
+"""A machine's place in the inventory: its row, and the node that runs on it."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from controlplane.audit.events import auditable, record
+from controlplane.errors import Refusal
+from nodes import actions
+from nodes.hardware.models import Hardware
+from nodes.models import Credential, Mode, Node, NodeState
+from nodes.named import free_name
+from provisioning.engine.step import Done, Needed, Verdict
+from provisioning.errors import Failure
+from provisioning.steps.context import Context, Step
+
+UNSEEN: dict[str, Any] = {"state": NodeState.UNKNOWN, "ready": None, "facts": {}}
+
+
+def record_hardware(ctx: Context, verb: str, **fields: Any) -> None:
+    """Not through `actions.write`: a mirrored row need not pass our validation."""
+    hardware = ctx.hardware
+    before = {name: getattr(hardware, name) for name in fields}
+    with ctx.lease.fenced():
+        Hardware.objects.filter(pk=hardware.pk).update(**fields)
+        changes = {"before": auditable(hardware, before), "after": auditable(hardware, fields)}
+        record(ctx.run.actor, f"hardware.{verb}", hardware, **changes)
+    for name, value in fields.items():
+        setattr(hardware, name, value)
+
+
+def node_on(ctx: Context) -> Node | None:
+    return ctx.hardware.node or ctx.run.node
+
+
+def kubernetes_name(ctx: Context) -> str:
+    return node.kubernetes_name if (node := node_on(ctx)) else ctx.hardware.hostname
+
+
+def credential_named(name: str) -> Credential:
+    credential = Credential.objects.filter(name=name).first()
+    if credential is None or not credential.public_key:
+        raise Failure(f"There is no credential {name} with a key.", "Add it again, or start a new run.")
+    return credential
+
+
+class EnterNode(Step):
+    name = "enter-node"
+    title = "Enter it as a node"
+
+    def __init__(self, credential: str) -> None:
+        self.credential = credential
+
+    def check(self, ctx: Context) -> Verdict:
+        if "made" in ctx.outputs(self.name):
+            return Done()
+        if node := node_on(ctx):
+            return Needed(f"Forget what was seen of {node}, and give it the credential {self.credential}.\n")
+        return Needed(
+            f"Add a node at {ctx.hardware.boot_interface['ip']}, with the credential {self.credential}.\n"
+        )
+
+    def apply(self, ctx: Context) -> None:
+        hardware, known = ctx.hardware, node_on(ctx)
+        node = known or Node()
+        fields: dict[str, Any] = {"cluster": None, "mode": Mode.PLAIN}
+        fields["credential"] = credential_named(self.credential)
+        if hardware.made_node or not known:  # the route of any other was chosen by someone
+            fields |= {"address": hardware.boot_interface["ip"], "via": hardware.stack.via}
+        if not known:
+            names = set(Node.objects.filter(name__contains=hardware.name).values_list("name", flat=True))
+            name = free_name(hardware.name, hardware.stack.name, names)
+            fields |= {"name": name, "kubernetes_name": hardware.hostname}
+        try:
+            with ctx.lease.fenced():
+                actions.write(node, fields, actor=ctx.run.actor)
+                Node.objects.filter(pk=node.pk).update(**UNSEEN)
+                ctx.take_node(node)
+                record_hardware(ctx, "link-node", node=node, made_node=hardware.made_node or not known)
+                ctx.save(made=not known, host_key=node.host_key)
+        except Refusal as refusal:
+            raise Failure(refusal.cause, refusal.remedy) from None
+
+    def undo(self, saved: dict[str, Any]) -> Sequence[Step] | None:
+        return [ForgetNode()] if saved.get("made") else None
+
+
+class ForgetNode(Step):
+    name = "forget-node"
+    title = "Take its node out of the inventory"
+    irreversible = final = True
+
+    def check(self, ctx: Context) -> Verdict:
+        hardware = ctx.hardware
+        if hardware.node is None:
+            return Done()
+        if hardware.made_node:
+            return Needed(f"Delete the node {hardware.node}, which `provision` added.\n")
+        return Needed(f"Part it from the node {hardware.node}, which stays in the inventory.\n")
+
+    def apply(self, ctx: Context) -> None:
+        node, is_ours = ctx.hardware.node, ctx.hardware.made_node
+        assert node
+        with ctx.lease.fenced():
+            record_hardware(ctx, "unlink-node", node=None, made_node=False, installed_at=None)
+            if is_ours:
+                record(ctx.run.actor, "node.delete", node)
+                Node.objects.filter(pk=node.pk).delete()

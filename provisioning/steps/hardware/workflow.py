@@ -1,0 +1,195 @@
+"""The Workflow that installs a machine: clearing the way for it, making it once, and taking it away."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from nodes.hardware import addresses
+from nodes.hardware.models import Hardware
+from provisioning.engine.step import Done, Needed, Verdict, Wait
+from provisioning.errors import Failure
+from provisioning.remote import tinkerbell_objects as objects
+from provisioning.remote.kube import Object
+from provisioning.remote.tinkerbell import JOB, TEMPLATE, WORKFLOW, Kind
+from provisioning.remote.tinkerbell_objects import Action, Progress, dig
+from provisioning.steps.context import Context, Step
+from provisioning.steps.hardware import ownership
+from provisioning.tinkerbell.access import HARDWARE_LABEL, OWNER_LABEL, RUN_LABEL
+
+BUILT_IN = Path(__file__).with_name("install-os.yaml")
+COMPRESSED = (".gz", ".xz", ".bz2", ".zst")
+LOOK_AGAIN_SECONDS = 30  # a change in the stack wakes the run sooner
+
+
+@dataclass(frozen=True)
+class Installation:
+    template: str  # its name in the stack; empty for the built-in one
+    variables: Mapping[str, str]
+    image_url: str
+    metadata_url: str
+    root_partition: int
+    root_filesystem: str
+    seconds: int
+
+    def values(self, hardware: Hardware, found: Object) -> dict[str, str]:
+        """What the template is rendered with."""
+        disk = hardware.disks[0] if hardware.disks else ""
+        return {
+            "device_1": dig(found, "spec", "agentID") or hardware.boot_interface["mac"],
+            "disk": disk,
+            "root_partition": partition(disk, self.root_partition),
+            "root_filesystem": self.root_filesystem,
+            "image_url": self.image_url,
+            "compressed": str(self.image_url.endswith(COMPRESSED)).lower(),
+            "metadata_url": self.metadata_url,
+            "timeout": str(self.seconds),
+            **self.variables,
+        }
+
+
+def partition(disk: str, number: int) -> str:
+    """Not left to formatPartition, which in the old dialect gives back a disk that it does not know."""
+    separator = "-part" if disk.startswith("/dev/disk/") else "p" if disk[-1:].isdigit() else ""
+    return disk and f"{disk}{separator}{number}"
+
+
+def name_for(ctx: Context) -> str:
+    return f"nodeyard-{ctx.run.uid}"
+
+
+def _labels(ctx: Context) -> dict[str, str]:
+    return {OWNER_LABEL: ctx.hardware.stack.owner, HARDWARE_LABEL: str(ctx.hardware.pk)}
+
+
+def metadata(ctx: Context, name: str) -> Object:
+    return {"name": name, "labels": _labels(ctx) | {RUN_LABEL: ctx.run.uid}}
+
+
+def was_created(ctx: Context) -> bool:
+    return "uid" in ctx.outputs(CreateWorkflow.name) or "outcome" in ctx.outputs(RemoveObjects.name)
+
+
+def progress(ctx: Context) -> tuple[Progress | None, bool]:
+    """Of this run's very Workflow, and whether it is still there. If we withdrew it, as it was then."""
+    found = ctx.tinkerbell.get(WORKFLOW, name_for(ctx))
+    if found and found["metadata"]["uid"] == ctx.outputs(CreateWorkflow.name).get("uid"):
+        return Progress.of(found), True
+    saved = ctx.outputs(RemoveObjects.name).get("outcome")
+    return saved and Progress(saved["state"], tuple(Action(**one) for one in saved["actions"])), False
+
+
+def _others(ctx: Context) -> list[Object]:
+    """The Workflows that this machine's agent would be given, apart from ours."""
+    hardware = ctx.hardware
+    ids = {hardware.agent_id, *(one["mac"] for one in hardware.interfaces)} - {""}
+
+    def is_for_it(found: Object) -> bool:
+        workers = (dig(found, "spec", "hardwareMap") or {}).values()
+        names_it = any(worker in ids or addresses.mac(worker) in ids for worker in workers)
+        return names_it or dig(found, "spec", "hardwareRef") == hardware.upstream_name
+
+    listed = ctx.tinkerbell.list(WORKFLOW)
+    return [found for found in listed if is_for_it(found) and objects.name_of(found) != name_for(ctx)]
+
+
+class RemoveEarlierWorkflows(Step):
+    """One that has not ended would run before ours, and one that has can hide ours from the agent."""
+
+    name = "earlier-workflows"
+    title = "Delete its earlier Workflows"
+    irreversible = True
+
+    def check(self, ctx: Context) -> Verdict:
+        lines = [f"Delete the Workflow {objects.name_of(one)}\n" for one in _others(ctx)]
+        return Needed("".join(lines)) if lines else Done()
+
+    def apply(self, ctx: Context) -> None:
+        ownership.owned(ctx)
+        for found in _others(ctx):
+            name = objects.name_of(found)
+            if f"Delete the Workflow {name}\n" not in ctx.step.diff:
+                raise Failure(f"Someone has just made the Workflow {name} for it.", "Start a new run.")
+            ctx.log(f"{name} was {Progress.of(found).state or 'not rendered'}.")
+            ctx.tinkerbell.delete(WORKFLOW, found)
+        if _others(ctx):
+            raise Wait("them to go", ctx.timeout, "Look at their finalizers, then resume.")
+
+
+class BuiltInTemplate(Step):
+    name = "template"
+    title = "Give the stack the built-in template"
+    repeats = True
+
+    def check(self, ctx: Context) -> Verdict:
+        return Done() if ctx.tinkerbell.get(TEMPLATE, name_for(ctx)) else Needed(BUILT_IN.read_text())
+
+    def apply(self, ctx: Context) -> None:
+        body = {"metadata": metadata(ctx, name_for(ctx)), "spec": {"data": BUILT_IN.read_text()}}
+        ctx.tinkerbell.create(TEMPLATE, body)
+
+
+class CreateWorkflow(Step):
+    """Once. A Workflow that has gone missing is no reason to install again."""
+
+    name = "create-workflow"
+    title = "Have Tinkerbell erase its disk and install it"
+    irreversible = final = True
+
+    def __init__(self, installation: Installation) -> None:
+        self.installation = installation
+
+    def check(self, ctx: Context) -> Verdict:
+        if was_created(ctx):
+            return Done()
+        values = self.installation.values(ctx.hardware, ownership.available(ctx))
+        template = (
+            f"the Template {self.installation.template}"
+            if self.installation.template
+            else "the built-in template"
+        )
+        return Needed(
+            f"A Workflow from {template}, with:\n" + "".join(f"{k}: {v}\n" for k, v in values.items() if v)
+        )
+
+    def apply(self, ctx: Context) -> None:
+        name = name_for(ctx)
+        if ctx.tinkerbell.get(WORKFLOW, name) is None:
+            if others := _others(ctx):
+                cause = f"Someone has made the Workflow {objects.name_of(others[0])} for {ctx.hardware}."
+                raise Failure(cause, "Delete it and resume, or let it have the machine.")
+            spec = {
+                "templateRef": self.installation.template or name,
+                "hardwareRef": ctx.hardware.upstream_name,
+                "hardwareMap": self.installation.values(ctx.hardware, ownership.owned(ctx)),
+            }
+            ctx.tinkerbell.create(WORKFLOW, {"metadata": metadata(ctx, name), "spec": spec})
+        ctx.save(uid=dig(ctx.tinkerbell.get(WORKFLOW, name), "metadata", "uid"))
+
+
+class RemoveObjects(Step):
+    """A Workflow or a Job that is left could be carried out weeks later."""
+
+    name = "remove-objects"
+    title = "Delete the Workflow, Template and Jobs that we made"
+    always = True
+
+    def __init__(self, *input_from: str) -> None:
+        self.input_from = input_from
+
+    def ours(self, ctx: Context) -> list[tuple[Kind, Object]]:
+        listed = (
+            (kind, one)
+            for kind in (JOB, WORKFLOW, TEMPLATE)
+            for one in ctx.tinkerbell.list(kind, _labels(ctx))
+        )
+        return [(kind, one) for kind, one in listed if not one["metadata"].get("deletionTimestamp")]
+
+    def check(self, ctx: Context) -> Verdict:
+        lines = [f"Delete the {kind.name} {objects.name_of(one)}\n" for kind, one in self.ours(ctx)]
+        return Needed("".join(lines)) if lines else Done()
+
+    def apply(self, ctx: Context) -> None:
+        for kind, found in self.ours(ctx):
+            if kind == WORKFLOW and objects.name_of(found) == name_for(ctx):
+                ctx.save(outcome=asdict(Progress.of(found)))
+            ctx.tinkerbell.delete(kind, found)

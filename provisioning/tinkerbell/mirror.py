@@ -1,0 +1,161 @@
+"""Bringing the inventory up to date with what a stack holds."""
+
+import json
+from collections.abc import Callable, Collection
+from datetime import timedelta
+from typing import Any, TypeVar
+
+from django.db import transaction
+from django.utils import timezone
+
+from controlplane.accounts.actor import Actor
+from controlplane.audit.events import auditable, record
+from nodes.hardware.actions import one_writer
+from nodes.hardware.models import Hardware, Stack, StackObject, Template, TinkerbellWorkflow
+from nodes.named import free_name
+from provisioning.remote import tinkerbell_objects as objects
+from provisioning.remote.kube import Object
+from provisioning.remote.tinkerbell import HARDWARE, MACHINE, TEMPLATE, WORKFLOW
+from provisioning.remote.tinkerbell_objects import Progress, dig
+from provisioning.tinkerbell import fields
+from provisioning.tinkerbell.access import OWNER_LABEL
+from provisioning.tinkerbell.push import Listing, mark_of
+
+Row = TypeVar("Row", Hardware, Template, TinkerbellWorkflow)
+Fields = dict[str, Any]
+AUDITED = {"interfaces", "disks", "labels", "hostname", "bmc_machine", "taken_by", "claimed", "data"}
+DELETED_WORKFLOWS_KEPT = timedelta(days=30)
+
+
+class Mirror:
+    def __init__(self, stack: Stack, actor: Actor, pulse: Callable[[], None]) -> None:
+        """Make it before the stack is listed, so that it knows what the listing may be older than."""
+        self.stack, self.actor, self.pulse = stack, actor, pulse
+        self._claimed = set(stack.hardware_set.filter(claimed=True).values_list("pk", flat=True))
+        self._claimed |= set(
+            stack.hardware_set.filter(runs__locks__isnull=False).values_list("pk", flat=True)
+        )
+
+    def take(self, listing: Listing) -> None:
+        user_data = {(dig(one, "spec", "userData") or "").strip() for one in listing[HARDWARE].values()} - {
+            ""
+        }
+        self._follow(Hardware, listing[HARDWARE], lambda row, found: self._hardware(row, found, listing))
+        self._follow(Template, listing[TEMPLATE], _template)
+        self._follow(TinkerbellWorkflow, listing[WORKFLOW], lambda _, found: _workflow(found, user_data))
+        forgettable = timezone.now() - DELETED_WORKFLOWS_KEPT
+        self.stack.tinkerbellworkflow_set.filter(deleted_upstream_at__lt=forgettable).delete()
+
+    def _follow(
+        self, model: type[Row], listed: dict[str, Object], read: Callable[[Row, Object], Fields]
+    ) -> None:
+        rows = {row.upstream_name: row for row in model.objects.filter(stack=self.stack)}
+        leaving = set(self.stack.removals.values_list("mark", flat=True))
+        for name, found in listed.items():
+            if objects.label(found, OWNER_LABEL) == self.stack.owner or mark_of(found) in leaving:
+                continue  # a run's own, or one that was just deleted here
+            row = rows.pop(name, None) or model(stack=self.stack, upstream_name=name)
+            if row.is_mirrored or mark_of(found) == getattr(row, "mark", None):
+                self._store(row, read(row, found) | {"deleted_upstream_at": None})
+        for row in rows.values():
+            if row.is_mirrored and not row.deleted_upstream_at:
+                self._store(row, {"deleted_upstream_at": timezone.now()})
+
+    def _hardware(self, row: Hardware, found: Object, listing: Listing) -> Fields:
+        seen = fields.observed(found, self.stack.owner) | (fields.described(found) if row.is_mirrored else {})
+        machine = listing[MACHINE].get(seen["bmc_machine"])
+        seen["power"] = dig(machine, "status", "powerState") or ""
+        seen["bmc_problem"] = objects.bmc_problem(machine) if seen["bmc_machine"] else ""
+        if row.is_mirrored:
+            seen["bmc_address"] = dig(machine, "spec", "connection", "host") or ""
+        is_ours = objects.label(found, objects.OWNER_NAME) == self.stack.owner
+        if is_ours and not row.claimed and row.pk not in self._claimed:
+            # As after the restore of an older backup. Nobody knows what runs on it.
+            seen |= {"claimed": True, "installed_at": timezone.now()}
+        return seen
+
+    def _store(self, row: StackObject, seen: Fields) -> None:
+        """Not validated: the stack has accepted it, and a run checks what it is about to use."""
+        self.pulse()
+        seen = {name: _storable(value, row._meta.get_field(name)) for name, value in seen.items()}
+        changes = {name: value for name, value in seen.items() if getattr(row, name) != value}
+        if not changes and row.pk:
+            return
+        before, is_new = {name: getattr(row, name) for name in changes}, row.pk is None
+        with transaction.atomic():
+            one_writer()
+            if not (self._add(row, changes) if is_new else self._update(row, changes)):
+                return
+            if isinstance(row, Hardware) and "interfaces" in changes:
+                row.index_addresses()
+            self._audit(row, is_new, before, changes)
+
+    def _add(self, row: StackObject, seen: Fields) -> bool:
+        rows = type(row)._default_manager
+        if rows.filter(stack=self.stack, upstream_name=row.upstream_name).exists():
+            return False  # it was entered here a moment ago
+        namesakes = rows.filter(name__contains=row.upstream_name).values_list("name", flat=True)
+        is_free = not rows.filter(name=row.upstream_name).exists()
+        row.name = (
+            row.upstream_name if is_free else free_name(row.upstream_name, self.stack.name, set(namesakes))
+        )
+        _assign(row, seen).save()
+        return True
+
+    def _update(self, row: StackObject, changes: Fields) -> bool:
+        return bool(type(row)._default_manager.filter(pk=_assign(row, changes).pk).update(**changes))
+
+    def _audit(self, row: StackObject, is_new: bool, before: Fields, changes: Fields) -> None:
+        shown = {name: value for name, value in changes.items() if name in AUDITED}
+        kind = row._meta.model_name
+        if changes.get("deleted_upstream_at"):
+            record(self.actor, f"{kind}.deleted-upstream", row)
+        elif (
+            shown or "deleted_upstream_at" in changes or (is_new and not isinstance(row, TinkerbellWorkflow))
+        ):
+            earlier = {} if is_new else {name: before[name] for name in shown}
+            record(
+                self.actor, f"{kind}.mirror", row, before=auditable(row, earlier), after=auditable(row, shown)
+            )
+
+
+def _template(row: Template, found: Object) -> Fields:
+    return {"data": dig(found, "spec", "data") or ""} if row.is_mirrored else {}
+
+
+def _workflow(found: Object, user_data: Collection[str]) -> Fields:
+    progress = Progress.of(found)
+    # Without its metadata, where kubectl keeps a copy of what was applied.
+    rendered = _without({key: found.get(key) for key in ("spec", "status")}, user_data)
+    return {
+        "hardware_name": dig(found, "spec", "hardwareRef") or "",
+        "template_name": dig(found, "spec", "templateRef") or "",
+        "state": "NOT RENDERED" if progress.rendering_problem else progress.state,
+        "actions": len(progress.actions),
+        "actions_done": progress.done,
+        "rendered": json.dumps(rendered, indent=2),
+    }
+
+
+def _without(value: Any, user_data: Collection[str]) -> Any:
+    """A template can copy a machine's user data into its Workflow, and an error can quote that."""
+    if isinstance(value, dict):
+        return {key: _without(inner, user_data) for key, inner in value.items() if key != "message"}
+    if isinstance(value, list):
+        return [_without(inner, user_data) for inner in value]
+    is_copy = isinstance(value, str) and any(one in value for one in user_data)
+    return "[user data]" if is_copy else value
+
+
+def _storable(value: Any, field: Any) -> Any:
+    if isinstance(value, str):
+        return value.replace("\0", "\ufffd")[: getattr(field, "max_length", None)]
+    if isinstance(value, list):
+        return [_storable(inner, None) for inner in value]
+    return value
+
+
+def _assign(row: StackObject, values: Fields) -> StackObject:
+    for name, value in values.items():
+        setattr(row, name, value)
+    return row

@@ -1,0 +1,166 @@
+"""Making a stack hold what was entered here. An object there is ours only if it bears our mark."""
+
+from collections.abc import Callable
+from copy import deepcopy
+
+from django.db import transaction
+
+from controlplane.accounts.actor import Actor
+from controlplane.audit.events import record
+from nodes.hardware.models import Hardware, Origin, Removal, Stack, Template
+from provisioning.engine.masking import Masker
+from provisioning.errors import Failure, Transient
+from provisioning.remote import tinkerbell_objects as objects
+from provisioning.remote.kube import Object
+from provisioning.remote.tinkerbell import HARDWARE, MACHINE, SECRET, TEMPLATE, Kind, Tinkerbell
+from provisioning.remote.tinkerbell_objects import dig
+from provisioning.tinkerbell import fields
+
+MARK = "nodeyard/mark"
+PUSHED_LABELS = "nodeyard/labels"  # so that one which was taken away here can be told from other people's
+
+Listing = dict[Kind, dict[str, Object]]
+
+
+def mark_of(found: Object | None) -> str:
+    return dig(found, "metadata", "annotations", MARK) or ""
+
+
+class Push:
+    def __init__(self, stack: Stack, tinkerbell: Tinkerbell, actor: Actor) -> None:
+        self.stack, self.tinkerbell, self.actor = stack, tinkerbell, actor
+
+    def removals(self) -> None:
+        for removal in self.stack.removals.order_by("pk"):
+            self._remove(removal)
+
+    def entries(self, listing: Listing) -> bool:
+        """Push what was edited here, and what was edited or deleted there. True if there was any."""
+        entries: list[Hardware | Template] = [
+            *self.stack.hardware_set.filter(origin=Origin.ENTERED),
+            *self.stack.template_set.filter(origin=Origin.ENTERED),
+        ]
+        stale = [entry for entry in entries if not (entry.is_pushed and _is_there(entry, listing))]
+        for entry in stale:
+            self._push(entry)
+        return bool(stale)
+
+    def _push(self, entry: Hardware | Template) -> None:
+        row = type(entry).objects.filter(pk=entry.pk)
+        try:
+            was_missing = self._hardware(entry) if isinstance(entry, Hardware) else self._template(entry)
+        except Transient:
+            raise
+        except Failure as problem:
+            row.update(push_problem=Masker([getattr(entry, "bmc_password", "")]).text(str(problem)))
+            return
+        with transaction.atomic():
+            row.update(pushed_edition=entry.edition, push_problem="")
+            if was_missing and entry.pushed_edition:
+                record(self.actor, f"{entry._meta.model_name}.deleted-upstream", entry)
+            record(self.actor, f"{entry._meta.model_name}.push", entry)
+
+    def _template(self, template: Template) -> bool:
+        def edit(found: Object) -> None:
+            found["spec"] = {"data": template.data}
+
+        return self._put(TEMPLATE, template.upstream_name, template.mark, edit)
+
+    def _hardware(self, hardware: Hardware) -> bool:
+        def edit(found: Object) -> None:
+            metadata = found["metadata"]
+            earlier = metadata["annotations"].get(PUSHED_LABELS, "").split()
+            labels = {key: value for key, value in metadata.get("labels", {}).items() if key not in earlier}
+            if hardware.claimed and "uid" not in metadata:  # or Cluster API could take a live node
+                labels |= dict.fromkeys((objects.OWNER_NAME, objects.OWNER_NAMESPACE), self.stack.owner)
+            metadata["labels"] = labels | hardware.labels
+            metadata["annotations"][PUSHED_LABELS] = " ".join(hardware.labels)
+            found["spec"] = fields.spec_of(hardware, found)
+
+        was_missing = self._put(HARDWARE, hardware.upstream_name, hardware.mark, edit)
+        if hardware.bmc_address:
+            self._bmc(hardware)
+        else:
+            self._delete_bmc(hardware.upstream_name, hardware.mark)
+        return was_missing
+
+    def _bmc(self, hardware: Hardware) -> None:
+        machine, secret = fields.bmc_names(hardware.upstream_name)
+
+        def edit_secret(found: Object) -> None:
+            found["type"] = "kubernetes.io/basic-auth"
+            found["stringData"] = {"username": hardware.bmc_username, "password": hardware.bmc_password}
+
+        def edit_machine(found: Object) -> None:
+            login = {"authSecretRef": {"name": secret, "namespace": self.stack.namespace}}
+            found["spec"] = {
+                "connection": (dig(found, "spec", "connection") or {}) | _connection(hardware) | login
+            }
+
+        if found := self.tinkerbell.get(MACHINE, machine):  # before a Secret is left without a Machine
+            self._require_mark(MACHINE, found, hardware.mark)
+        self._put(SECRET, secret, hardware.mark, edit_secret)
+        self._put(MACHINE, machine, hardware.mark, edit_machine)
+
+    def _require_mark(self, kind: Kind, found: Object, mark: str) -> None:
+        if mark_of(found) != mark:
+            raise Failure(
+                f"{self.stack} already has a {kind.name} named {objects.name_of(found)}, which is not ours.",
+                "Delete this entry; what is there stays.",
+            )
+
+    def _put(self, kind: Kind, name: str, mark: str, edit: Callable[[Object], None]) -> bool:
+        """True if it had to be made."""
+        found = self.tinkerbell.get(kind, name)
+        if found:
+            self._require_mark(kind, found, mark)
+        edited = deepcopy(found) if found else {"metadata": {"name": name, "annotations": {MARK: mark}}}
+        edit(edited)
+        if found is None:
+            self.tinkerbell.create(kind, edited)
+        elif edited != found:
+            self.tinkerbell.replace(kind, edited)
+        return found is None
+
+    def _remove(self, removal: Removal) -> None:
+        kind = HARDWARE if removal.kind == HARDWARE.name else TEMPLATE
+        found = self.tinkerbell.get(kind, removal.upstream_name)
+        is_ours = found is not None and mark_of(found) == removal.mark
+        taker = found and is_ours and kind == HARDWARE and objects.other_owner(found, self.stack.owner)
+        if found and is_ours and not taker:
+            self.tinkerbell.delete(kind, found)
+        if kind == HARDWARE and not taker:
+            self._delete_bmc(removal.upstream_name, removal.mark)
+        with transaction.atomic():
+            outcome = {"object": str(removal)} | ({"taken_by": taker} if taker else {})
+            # One that was taken since we last looked stays, and comes back as a mirrored one.
+            record(
+                self.actor, "stack.keep-object" if taker else "stack.delete-object", self.stack, after=outcome
+            )
+            removal.delete()
+
+    def _delete_bmc(self, upstream_name: str, mark: str) -> None:
+        """The Secret first, and only beside our Machine: without BMCs, we need no right to Secrets."""
+        machine_name, secret_name = fields.bmc_names(upstream_name)
+        machine = self.tinkerbell.get(MACHINE, machine_name)
+        if machine and mark_of(machine) == mark:
+            if (secret := self.tinkerbell.get(SECRET, secret_name)) and mark_of(secret) == mark:
+                self.tinkerbell.delete(SECRET, secret)
+            self.tinkerbell.delete(MACHINE, machine)
+
+
+def _connection(hardware: Hardware) -> Object:
+    return {"host": hardware.bmc_address, "port": hardware.bmc_port, "insecureTLS": hardware.bmc_insecure_tls}
+
+
+def _is_there(entry: Hardware | Template, listing: Listing) -> bool:
+    found = listing[HARDWARE if isinstance(entry, Hardware) else TEMPLATE].get(entry.upstream_name)
+    if found is None or mark_of(found) != entry.mark:
+        return False
+    if isinstance(entry, Template):
+        return bool(dig(found, "spec", "data") == entry.data)
+    seen = fields.described(found)
+    has_labels = entry.labels.items() <= seen.pop("labels").items()
+    connection = dig(listing[MACHINE].get(dig(found, "spec", "bmcRef", "name")), "spec", "connection") or {}
+    has_bmc = not entry.bmc_address or _connection(entry).items() <= connection.items()
+    return has_labels and has_bmc and all(getattr(entry, name) == value for name, value in seen.items())

@@ -1,0 +1,146 @@
+"""How each format shows its secret, tells a repeat, and names a machine."""
+
+import hashlib
+import hmac
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from io import BytesIO
+from typing import Any
+from urllib.parse import parse_qsl
+
+from rest_framework.exceptions import ParseError
+from standardwebhooks import Webhook, WebhookVerificationError
+
+from controlplane.api.parsing import LimitedJSONParser
+from controlplane.errors import Refusal, Unverified
+from nodes import ssh_keys
+from nodes.hardware import addresses
+from provisioning.remote.tinkerbell_objects import dig
+from provisioning.webhooks.models import Format
+
+PHONE_HOME_KEYS = ("pub_key_ed25519", "pub_key_ecdsa", "pub_key_rsa")
+SHAPE = 'Send {"name": ..., "address": ...}, with "host_key" and "mac" if you have them.'
+
+
+@dataclass(frozen=True)
+class Call:
+    body: bytes
+    headers: Mapping[str, str] = field(default_factory=dict)  # by their lower-case names
+    secret: str = ""  # from its URL
+    address: str = ""  # from its URL, and never where it came from
+
+    @property
+    def digest(self) -> str:
+        return hashlib.sha256(self.address.encode(errors="replace") + b"\0" + self.body).hexdigest()
+
+
+@dataclass(frozen=True)
+class Machine:
+    name: str = ""
+    address: str = ""
+    mac: str = ""
+    host_key: str = ""
+    is_deleted: bool = False
+
+
+def verify(kind: str, call: Call, secrets: Sequence[str]) -> None:
+    if kind == Format.STANDARD:
+        _verify_standard(call, secrets)
+        return
+    if kind == Format.NETBOX:
+        shown, how = (
+            call.headers.get("x-hook-signature", "").lower(),
+            "Set it as the NetBox webhook's secret.",
+        )
+        secrets = [hmac.new(secret.encode(), call.body, "sha512").hexdigest() for secret in secrets]
+    elif kind == Format.JSON:
+        scheme, _, shown = call.headers.get("authorization", "").partition(" ")
+        shown, how = (
+            shown.strip() if scheme.lower() == "bearer" else "",
+            "Send `Authorization: Bearer SECRET`.",
+        )
+    else:
+        shown, how = call.secret, "Put it at the end of the URL."
+    if not any(hmac.compare_digest(shown.encode(errors="replace"), secret.encode()) for secret in secrets):
+        raise Unverified("The call does not show the trigger's secret.", how)
+
+
+def _verify_standard(call: Call, secrets: Sequence[str]) -> None:
+    for secret in secrets:
+        try:
+            Webhook(secret).verify(call.body, dict(call.headers), json_parse=False)
+        except (WebhookVerificationError, ValueError) as error:
+            why = str(error) if isinstance(error, WebhookVerificationError) else "Its headers cannot be read"
+        else:
+            return
+    remedy = "Sign id, timestamp and body with the trigger's secret, within 5 minutes of Nodeyard's clock."
+    raise Unverified(f"The signature is not accepted. {why}.", remedy)
+
+
+def chosen_id(kind: str, call: Call) -> str:
+    """The sender's own name for this delivery. NetBox has none under its signature."""
+    header = {Format.STANDARD.value: "webhook-id", Format.JSON.value: "idempotency-key"}.get(kind, "")
+    return call.headers.get(header, "")
+
+
+def read(kind: str, call: Call) -> Machine:
+    if kind == Format.CLOUD_INIT:
+        return _phone_home(call)
+    document = _json(call.body)
+    if kind == Format.NETBOX:
+        return _netbox(document)
+    # Standard Webhooks recommends an envelope of type, timestamp and data.
+    given = (
+        document["data"] if isinstance(document.get("data"), dict) and "name" not in document else document
+    )
+    name, address, mac, host_key = (_text(given, key) for key in ("name", "address", "mac", "host_key"))
+    if mac and not addresses.mac(mac):
+        raise Refusal(f"{mac!r:.80} is not a MAC.", "Write it as 3c:ec:ef:4c:4f:54.", field="mac")
+    return Machine(
+        name, address or call.address, addresses.mac(mac), host_key and ssh_keys.read_host_key(host_key)
+    )
+
+
+def _phone_home(call: Call) -> Machine:
+    try:
+        form = dict(parse_qsl(call.body.decode(errors="replace"), max_num_fields=100))
+    except ValueError:
+        form = {}
+    posted = {name: value.strip() for name, value in form.items() if value.strip() != "N/A"}
+    key = next((posted[name] for name in PHONE_HOME_KEYS if posted.get(name)), None)
+    if key is None:
+        raise Refusal(
+            "The call names no host key.", "Set phone_home's `post` to all.", field="pub_key_ed25519"
+        )
+    mac = addresses.mac(posted.get("instance_id"))
+    return Machine(posted.get("hostname", ""), call.address, mac, ssh_keys.read_host_key(key))
+
+
+def _netbox(document: dict[str, Any]) -> Machine:
+    device = document.get("data")
+    if not isinstance(device, dict):
+        raise Refusal(
+            "The body has no `data`.", "Leave the NetBox webhook's body template empty.", field="data"
+        )
+    primaries = (_text(device.get(key), "address") for key in ("primary_ip", "primary_ip4", "primary_ip6"))
+    host_key = _text(dig(device, "custom_fields"), "ssh_host_key")
+    return Machine(
+        name=_text(device, "name"),
+        address=next(filter(None, primaries), "").partition("/")[0],
+        host_key=host_key and ssh_keys.read_host_key(host_key),
+        is_deleted=document.get("event") in ("deleted", "object_deleted"),
+    )
+
+
+def _json(body: bytes) -> dict[str, Any]:
+    try:
+        return LimitedJSONParser().parse(BytesIO(body))
+    except ParseError:
+        raise Refusal("The body is not JSON.", SHAPE) from None
+
+
+def _text(document: object, key: str) -> str:
+    value = dig(document, key)
+    if not isinstance(value, str | None):
+        raise Refusal(f"`{key}` is not text.", SHAPE, field=key)
+    return (value or "").strip()

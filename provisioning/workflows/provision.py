@@ -1,0 +1,190 @@
+import ipaddress
+from typing import Annotated, Any, Literal
+from urllib.parse import urlsplit
+
+from django.conf import settings
+from pydantic import Field
+
+from controlplane.errors import Refusal
+from nodes import validators
+from nodes.hardware.models import Hardware, Template
+from nodes.hardware.occupancy import Occupancy, is_live
+from nodes.models import Cluster, Credential, Mode, Node, NodeRole
+from provisioning.engine.guards import HostAnswers, LockCluster
+from provisioning.engine.models import Run
+from provisioning.engine.step import Step, after, until
+from provisioning.remote.tinkerbell_objects import ENDED
+from provisioning.steps import hub_preflight, leave
+from provisioning.steps.hardware import boot, call, ownership, power, preflight, workflow
+from provisioning.steps.hardware.recording import EnterNode
+from provisioning.workflows import on_hardware
+from provisioning.workflows.base import checked_by
+from provisioning.workflows.join import Join, JoinParams
+from provisioning.workflows.on_hardware import Confirm, Job, OnHardware, part_of
+
+JOIN = Join()
+Variables = Annotated[
+    dict[str, Annotated[str, Field(max_length=1024)]], checked_by(validators.validate_variables)
+]
+
+
+class ProvisionParams(JoinParams):
+    template: str = Field("", max_length=320, description="One of the stack's; by default the built-in one.")
+    variables: Variables = Field(
+        {}, max_length=50, description="More values for the template. Everyone can read them: give no secret."
+    )
+    credential: str = Field(
+        "", max_length=320, description="Its user and key are put on the machine. By default the stack's."
+    )
+    image_url: Annotated[str, checked_by(validators.validate_public_url)] = Field(
+        "", title="Image URL", description="A raw disk image with cloud-init. By default the stack's."
+    )
+    root_partition: int = Field(1, ge=1, le=128, description="The number of the image's root partition.")
+    root_filesystem: Literal["ext4", "xfs", "btrfs"] = "ext4"
+    packages: list[Annotated[str, Field(pattern=r"^[A-Za-z0-9][\w.+-]{0,99}$")]] = Field(
+        ["containerd"], max_length=50, description="For cloud-init to install before it calls."
+    )
+    boot_timeout: int = Field(
+        1200, ge=5, le=10800, description="Seconds for the netboot, and again for the new system's call."
+    )
+    install_timeout: int = Field(3600, ge=5, le=21600, description="Seconds for all of Tinkerbell's actions.")
+    confirm: Confirm = ""
+
+
+class Provision(OnHardware[ProvisionParams]):
+    """Claim a machine, have Tinkerbell install it, wait for its call, and join it to a cluster."""
+
+    name = "provision"
+    params = ProvisionParams
+    needs_count = True
+
+    def may_select(self, params: ProvisionParams, hardware: Hardware, occupancy: Occupancy) -> bool:
+        if hardware.claimed or hardware.taken_by or hardware.bmc_problem or hardware.push_problem:
+            return False
+        workflows = hardware.stack.tinkerbellworkflow_set.filter(
+            hardware_name=hardware.upstream_name, deleted_upstream_at=None
+        )
+        is_being_installed = workflows.exclude(state__in=ENDED).exists()
+        is_unfit = any(preflight.unfit(hardware, built_in=not params.template))
+        return not (is_being_installed or is_unfit or occupancy.danger(hardware))
+
+    def job(
+        self, params: ProvisionParams, hardware: Hardware, cluster: Cluster | None, occupancy: Occupancy
+    ) -> Job:
+        on_hardware.refuse_unless_ours_to_touch(hardware)
+        for problem in preflight.unfit(hardware, built_in=not params.template):
+            raise Refusal(problem.cause, problem.remedy, field="hardware")
+        node = occupancy.node_on(hardware)
+        resets = bool(node and is_live(node))
+        if node and resets and (node.role != NodeRole.WORKER or node.etcd_members.exists()):
+            cause = f"{hardware} is {node}, a control plane or a host of etcd."
+            raise Refusal(cause, "Take it out with `reset` or `etcd-remove` first.", field="hardware")
+        joining = JOIN.complete(part_of(params, JoinParams), node or Node(name=hardware.name), cluster)
+        defaults = {
+            "credential": _credential(params, hardware),
+            "image_url": params.image_url or hardware.stack.image_url,
+        }
+        params = self.parse(params.model_dump() | joining.model_dump() | defaults)
+        scope = JOIN.scope(joining, [], cluster) | {
+            "confirmed": on_hardware.require_confirmation(params.confirm, hardware, occupancy),
+            "resets": resets,
+            "template": _template(params, hardware),
+            "metadata_url": hardware.stack.metadata_url,
+            "url": _own_url(),
+        }
+        return Job(params, node, scope)
+
+    def needs_cluster_lock(self, params: ProvisionParams) -> bool:
+        return JOIN.needs_cluster_lock(params)
+
+    def steps(self, params: ProvisionParams, run: Run) -> list[Step[Any]]:
+        installation = workflow.Installation(
+            template=run.scope["template"],
+            variables=params.variables,
+            image_url=params.image_url,
+            metadata_url=run.scope["metadata_url"],
+            root_partition=params.root_partition,
+            root_filesystem=params.root_filesystem,
+            seconds=params.install_timeout,
+        )
+        create, is_up = workflow.CreateWorkflow(installation), HostAnswers(params.boot_timeout)
+        # The cluster is locked only for the join, so that control planes are installed side by side.
+        joining: list[Step[Any]] = [
+            *([LockCluster()] if self.needs_cluster_lock(params) else []),
+            *JOIN.steps(params, run),
+        ]
+        return [
+            preflight.Pushed(params.template),
+            *until(create.name, [_inspect(params, run), preflight.BmcAnswers()]),
+            ownership.Claim(),
+            *until(EnterNode.name, _take_out_of_its_cluster() if run.scope["resets"] else []),
+            EnterNode(params.credential),
+            workflow.RemoveEarlierWorkflows(),
+            *until(create.name, [] if installation.template else [workflow.BuiltInTemplate()]),
+            boot.PrepareBoot(params.credential, params.packages),
+            *until(create.name, [power.OffBeforeNetboot(), power.Netboot()]),
+            create,
+            *after(create.name, [call.Rendered(params.timeout), call.AgentStarted(params.boot_timeout)]),
+            # Already now: with it on, the reboot at the Workflow's end could lead back to the installer.
+            *after(ownership.Claim.name, [boot.NetbootOff()]),
+            *after(
+                create.name, [call.Installed(params.install_timeout), call.CalledHome(params.boot_timeout)]
+            ),
+            *after(ownership.Claim.name, [boot.ClearUserData(), workflow.RemoveObjects(create.name)]),
+            *after(create.name, [is_up]),
+            *after(is_up.name, joining),
+        ]
+
+
+def _inspect(params: ProvisionParams, run: Run) -> Step[Any]:
+    confirmed, resets = run.scope["confirmed"], run.scope["resets"]
+    return preflight.Inspect(
+        preflight.is_available,
+        preflight.can_be_installed(run.scope["template"], params.credential),
+        preflight.is_idle(confirmed=confirmed),
+        preflight.resets_what_is_live(resets=resets),
+        preflight.is_no_stranger_in_the_cluster(confirmed=confirmed, resets=resets),
+        *([] if params.mode == Mode.PLAIN else [hub_preflight.cluster_can_take(params.mode, params.pool)]),
+    )
+
+
+def _take_out_of_its_cluster() -> list[Step[Any]]:
+    checks = leave.preflight(force=False)
+    checks.name = "preflight-of-reset"
+    return [checks, *leave.empty_the_node(force=False), leave.KubeadmReset(), leave.DeleteNode()]
+
+
+def _credential(params: ProvisionParams, hardware: Hardware) -> str:
+    candidates = Credential.objects.exclude(public_key="")
+    if name := params.credential or str(hardware.stack.credential or ""):
+        candidates = candidates.filter(name=name)
+    names = list(candidates.values_list("name", flat=True)[:2])
+    if len(names) != 1:
+        cause = f"There is no credential {name!r:.80} with a key." if name else "No credential was chosen."
+        raise Refusal(
+            cause, "Name one that has a private key, here or on the stack.", field="params.credential"
+        )
+    return names[0]
+
+
+def _template(params: ProvisionParams, hardware: Hardware) -> str:
+    stack = hardware.stack
+    if not params.template:
+        if not (params.image_url and stack.metadata_url):
+            cause = "The built-in template needs an image and the stack's metadata service."
+            raise Refusal(cause, f"Set image_url and metadata_url on {stack}.", field="params.template")
+        return ""
+    template = Template.objects.filter(name=params.template, stack=stack, deleted_upstream_at=None).first()
+    if template is None:
+        cause = f"The stack {stack} has no template named {params.template!r:.80}."
+        raise Refusal(cause, "Choose one of its templates.", field="params.template")
+    return template.upstream_name
+
+
+def _own_url() -> str:
+    host = urlsplit(settings.NODEYARD_URL).hostname or "localhost"
+    if host == "localhost" or (validators.is_ip(host) and ipaddress.ip_address(host).is_loopback):
+        raise Refusal(
+            "A machine would not know where to call.", "Set NODEYARD_URL to an address that it reaches."
+        )
+    return str(settings.NODEYARD_URL)
