@@ -4,6 +4,7 @@ from nodes.models import Cluster
 
 pytest.register_assert_rewrite("tests.api.client")
 
+from tests.api import tinkerbell  # noqa: E402
 from tests.api.client import LocalApi  # noqa: E402
 
 
@@ -22,3 +23,11 @@ def fleet(api):
     for name, rack in zip("abc", "112", strict=True):
         api.add_node(name, labels={"rack": rack})
     return api
+
+
+@pytest.fixture
+def racks(fleet, settings):
+    """The same, with a stack named dc, and free machines m1, m2 and m3 in it."""
+    settings.NODEYARD_URL = "https://nodeyard.invalid"
+    tinkerbell.fill(fleet)
+    return fleet

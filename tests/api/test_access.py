@@ -6,6 +6,8 @@ from controlplane.accounts.models import ApiToken, User
 from tests.api.client import LocalApi
 
 LISTS = ["credentials/", "nodes/", "jump-hosts/", "clusters/", "workflows/", "runs/", "snapshots/", "audit/"]
+LISTS += ["stacks/", "hardware/", "templates/", "tinkerbell-workflows/"]
+LISTS += ["triggers/", "deliveries/", "subscriptions/", "notifications/"]
 
 
 @pytest.mark.parametrize(

@@ -78,6 +78,11 @@ def mount(home: Path) -> None:
         run("mount", "-t", "overlay", "overlay", "-o", options, home / "root")
 
 
+def erase(home: Path) -> None:
+    run("umount", "--lazy", home / "root")
+    run("rm", "-rf", "--one-file-system", *(home / name for name in ("upper", "work", "root", "var")))
+
+
 def destroy(home: Path) -> None:
     if os.path.ismount(home / "root"):
         run("umount", "--lazy", home / "root")

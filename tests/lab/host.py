@@ -18,6 +18,7 @@ class Host:
         self.number = number
         self.name = f"node{number}"
         self.address = network.address(number)
+        self.mac = network.mac(number)
         self.home = HOSTS_DIR / self.name
         self._claim = claim
         self._removed = False
@@ -64,6 +65,12 @@ class Host:
     def install(self, kubernetes: str | None, minimal: bool) -> None:
         disk.create(self.home, self.number, self.address, kubernetes, minimal)
         container.configure(self.number, self.home)
+
+    def reinstall(self, kubernetes: str | None = DEFAULT_KUBERNETES) -> None:
+        """Give it a new disk, and with that a new identity. It is left powered off."""
+        self.power_off()
+        disk.erase(self.home)
+        self.install(kubernetes, minimal=False)
 
     def power_on(self) -> None:
         """Boot the host and wait until sshd answers. A running host is left alone."""

@@ -18,7 +18,7 @@ def namespace(number: int) -> str:
     return f"nodeyard{number}"
 
 
-def _mac(number: int) -> str:
+def mac(number: int) -> str:
     # Fixed, so that what peers have cached stays true when a number is used again.
     return f"02:00:00:00:09:{number:02x}"
 
@@ -33,7 +33,7 @@ def _ip(*commands: str, options: tuple[str, ...] = ()) -> None:
 
 def add_bridge() -> None:
     if not Path("/sys/class/net", BRIDGE).exists():
-        _ip(f"link add {BRIDGE} address {_mac(250)} type bridge")
+        _ip(f"link add {BRIDGE} address {mac(250)} type bridge")
     _ip(f"address replace {GATEWAY}/24 dev {BRIDGE}", f"link set {BRIDGE} up")
 
 
@@ -45,7 +45,7 @@ def plug(number: int) -> None:
     _ip(
         f"netns add {namespace(number)}",
         f"link add {_veth(number)} master {BRIDGE} up type veth "
-        f"peer name eth0 address {_mac(number)} netns {namespace(number)}",
+        f"peer name eth0 address {mac(number)} netns {namespace(number)}",
     )
     _ip(
         "link set lo up",

@@ -25,9 +25,10 @@ def free_port():
 class Installation:
     """`settings` are NODEYARD_* variables without the prefix."""
 
-    def __init__(self, folder, *, test_workflows=False, **settings):
+    def __init__(self, folder, *, test_workflows=False, address="127.0.0.1", **settings):
         self.folder, self.port = folder, free_port()
-        self.url = f"http://127.0.0.1:{self.port}"
+        self.bind = f"{address}:{self.port}"
+        self.url = f"http://{self.bind}"
         self.home = folder / "home"
         self.processes = []
         self.server = None
@@ -68,7 +69,7 @@ class Installation:
         return process
 
     def serve(self, *options):
-        self.server = self.spawn("serve", "--bind", f"127.0.0.1:{self.port}", *options)
+        self.server = self.spawn("serve", "--bind", self.bind, *options)
         wait_until(self._is_up, "the server to answer")
         return self.server
 

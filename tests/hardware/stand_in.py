@@ -1,0 +1,253 @@
+"""Plays Tinkerbell: its controller, its BMC controller, its metadata service, and the agent on each machine.
+
+A machine with a lab host is really erased and booted, and Debian's cloud-init then calls home from it.
+"""
+
+import re
+import threading
+import time
+import traceback
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import yaml
+
+DEAD_BMC = "127.0.0.2"
+METADATA = "/2009-04-04/"
+
+
+class Machine:
+    """`stops` has, by an action's name, the state in which it stays; RUNNING until `go_on` is set."""
+
+    def __init__(self, name, mac, host=None):
+        self.name, self.agent_id, self.host = name, mac, host
+        self.stops, self.go_on = {}, threading.Event()
+        self.state, self.netboot_next, self.bmc_fails = "off", False, False
+        self.events, self.files, self.on_boot = [], {}, lambda: None
+
+    def power(self, action, may_netboot):
+        self.events.append(action)
+        if action != "on" and self.host:
+            self.host.power_off()
+        if action == "off":
+            self.state = "off"
+        elif self.netboot_next and may_netboot:
+            self.state = "installer"
+        else:
+            self.state = "on"
+            if self.host:
+                self.host.power_on()
+        self.netboot_next &= action == "off"
+
+    def carry_out(self, action):
+        environment = action.get("environment", {})
+        if "image2disk" in action["image"]:
+            self.events.append(f"erase {environment['DEST_DISK']}")
+            if self.host:
+                self.host.reinstall()
+        elif "writefile" in action["image"]:
+            self.files[environment["DEST_PATH"]] = environment["CONTENTS"]
+
+    def boot_new_system(self):
+        self.state = "on"
+        if self.host:
+            self.host.power_on()
+            self.on_boot()
+            for path, content in self.files.items():
+                self.host.write(path, content)
+            # On a real boot sshd also waits for its new keys. Here it is later still than the call.
+            self.host.sh("systemctl stop ssh; cloud-init init; cloud-init modules --mode final", check=False)
+            time.sleep(3)
+            self.host.sh("systemctl start ssh")
+
+
+class StandIn:
+    def __init__(self, stack, address="127.0.0.1", *, plays=("controller", "bmc")):
+        self.stack, self.plays, self.machines = stack, plays, {}
+        self.workflows_seen, self.errors = {}, []
+        self._stopping = threading.Event()
+        self._metadata = ThreadingHTTPServer((address, 0), self._metadata_handler())
+        self.metadata_url = f"http://{address}:{self._metadata.server_port}"
+        self._threads = []
+
+    def __enter__(self):
+        self._start(self._metadata.serve_forever)
+        self._start(self._reconcile)
+        return self
+
+    def __exit__(self, *_):
+        self._stopping.set()
+        self._metadata.shutdown()
+        for thread in self._threads:
+            thread.join(60)
+        self._metadata.server_close()
+        assert self.errors == []
+
+    def add(self, name, mac, host=None):
+        self.machines[name] = Machine(name, mac, host)
+        return self.machines[name]
+
+    def _start(self, work, *arguments):
+        def guarded():
+            try:
+                work(*arguments)
+            except Exception:
+                traceback.print_exc()
+                self.errors.append(traceback.format_exc())
+
+        self._threads.append(threading.Thread(target=guarded, daemon=True))
+        self._threads[-1].start()
+
+    def _reconcile(self):
+        while not self._stopping.wait(0.3):
+            if "bmc" in self.plays:
+                self._contact_bmcs()
+                self._run_jobs()
+            workflows = self.stack.list("workflows")
+            for workflow in workflows:
+                self.workflows_seen[workflow["metadata"]["uid"]] = workflow
+                if "controller" in self.plays and not workflow.get("status"):
+                    self._render(workflow)
+            for machine in list(self.machines.values()):
+                if machine.state == "installer":
+                    self._hand_out(machine, workflows)
+
+    # The BMC controller.
+
+    def _contact_bmcs(self):
+        for bmc in self.stack.list("machines"):
+            if not bmc.get("status"):
+                is_dead = bmc["spec"]["connection"]["host"] == DEAD_BMC
+                condition = {
+                    "type": "Contactable",
+                    "status": str(not is_dead),
+                    "message": "no route to host" * is_dead,
+                }
+                self.stack.patch(
+                    "machines",
+                    bmc["metadata"]["name"],
+                    status={"conditions": [condition], "powerState": "off"},
+                )
+
+    def _run_jobs(self):
+        for job in self.stack.list("jobs"):
+            if job.get("status"):
+                continue
+            name, machine = (
+                job["metadata"]["name"],
+                self.machines[job["spec"]["machineRef"]["name"].removeprefix("bmc-")],
+            )
+            if machine.bmc_fails:
+                connection = {"host": "127.0.0.1", "insecureTLS": True}
+                spec = {"task": job["spec"]["tasks"][0], "connection": connection}
+                self.stack.create("tasks", f"{name}-task-0", spec, labels={"owner-name": name})
+                failed = {"type": "Failed", "status": "True", "message": "the chassis is open"}
+                self.stack.patch("tasks", f"{name}-task-0", status={"conditions": [failed]})
+            else:
+                for task in job["spec"]["tasks"]:
+                    self.switch(machine, task)
+            outcome = {"type": "Failed" if machine.bmc_fails else "Completed", "status": "True"}
+            self.stack.patch("jobs", name, status={"conditions": [outcome]})
+
+    def switch(self, machine, task):
+        if "powerAction" in task:
+            is_known = self.stack.get("hardware", machine.name)
+            machine.power(task["powerAction"], bool(is_known and self.stack.netboots(machine.name)))
+        else:
+            machine.netboot_next = task["oneTimeBootDeviceAction"]["device"] == ["pxe"]
+
+    # The controller. Of Go's templates it knows only {{ .key }}.
+
+    def _said(self, state):
+        return f"STATE_{state}" if self.stack.old else state
+
+    def _render(self, workflow):
+        name, spec, old = workflow["metadata"]["name"], workflow["spec"], self.stack.old
+        template = self.stack.get("templates", spec["templateRef"])
+        text, flag = (
+            template["spec"]["data"] if template else "",
+            "templateRending" if old else "templateRendering",
+        )
+        try:
+            rendered = yaml.safe_load(
+                re.sub(r"{{ *\.(\w+) *}}", lambda key: spec["hardwareMap"][key[1]], text)
+            )
+            tasks = rendered["tasks"]
+        except (KeyError, TypeError) as error:
+            message = (
+                f'map has no entry for key "{error.args[0]}" in {text}' if template else "template not found"
+            )
+            condition = {"type": "TemplateRenderedSuccess", "status": "False", "message": message}
+            self.stack.patch("workflows", name, status={flag: "failed", "conditions": [condition]})
+            return
+        for task in tasks:
+            task |= {} if old else {"id": task["name"], "agentID": task.pop("worker")}
+            for action in task["actions"]:
+                action |= {"status": "STATE_PENDING"} if old else {"id": action["name"], "state": "PENDING"}
+        self.stack.patch(
+            "workflows", name, status={flag: "successful", "state": self._said("PENDING"), "tasks": tasks}
+        )
+
+    # The agent, with the part of the server that writes its reports down.
+
+    def _hand_out(self, machine, workflows):
+        """Like the real server, it looks only at the first of a machine's Workflows."""
+        for workflow in workflows:
+            task = (workflow.get("status", {}).get("tasks") or [{}])[0]
+            if machine.agent_id == task.get("agentID", task.get("worker")):
+                if workflow["status"]["state"] == self._said("PENDING"):
+                    machine.state = "installing"
+                    self._start(self._run_actions, machine, workflow)
+                return
+
+    def _run_actions(self, machine, workflow):
+        tasks = workflow["status"]["tasks"]
+
+        def report(action, state, overall):
+            action["status" if self.stack.old else "state"] = self._said(state)
+            status = {"tasks": tasks, "state": self._said(overall)}
+            return self.stack.patch("workflows", workflow["metadata"]["name"], status=status)
+
+        actions = tasks[0]["actions"]
+        for action in actions:
+            stop = machine.stops.get(action["name"])
+            if not report(action, "RUNNING", "RUNNING"):
+                return
+            while stop == "RUNNING" and not machine.go_on.wait(0.1):
+                if self._stopping.is_set():
+                    return
+            if stop in ("FAILED", "TIMEOUT"):
+                report(action, stop, stop)
+                return
+            machine.carry_out(action)
+            ended = "SUCCESS" if "controller" in self.plays else "POST"
+            if stop != "UNREPORTED":
+                report(action, "SUCCESS", ended if action is actions[-1] else "RUNNING")
+        machine.boot_new_system()
+
+    # The metadata service, which knows a machine by its address.
+
+    def _metadata_handler(self):
+        stack = self.stack
+
+        class Handler(BaseHTTPRequestHandler):
+            def do_GET(self):
+                specs = (one["spec"] for one in stack.list("hardware"))
+                spec = next(
+                    one
+                    for one in specs
+                    if one["interfaces"][0]["dhcp"]["ip"]["address"] == self.client_address[0]
+                )
+                answers = {
+                    "user-data": spec.get("userData", ""),
+                    "meta-data/": "instance-id",
+                    "meta-data/instance-id": spec["metadata"]["instance"]["id"],
+                }
+                answer = answers.get(self.path.removeprefix(METADATA))
+                self.send_response(404 if answer is None else 200)
+                self.end_headers()
+                self.wfile.write((answer or "").encode())
+
+            def log_message(self, *_):
+                pass
+
+        return Handler
