@@ -8,20 +8,23 @@ from django.urls import resolve, reverse
 from controlplane.accounts.actions import add_user
 from controlplane.accounts.models import Role
 from controlplane.audit.models import AuditEvent
+from nodes.hardware.models import Hardware
 from nodes.models import Cluster, Credential, EtcdCluster, EtcdMember, JumpHost, Node
 from provisioning.engine.models import Run
+from provisioning.webhooks.models import Trigger
 from provisioning.workflows import WORKFLOWS
-from tests.browser import etcd_samples, samples
+from tests.browser import etcd_samples, hardware_samples, samples
 from tests.browser.samples import HOSTILE
 
-ITEMS = {"credential": "ops", "jump-host": "bastion", "cluster": "prod", "node": "web1"}
-LISTS = ["/runs/", "/audit/", *(f"/{kind}s/" for kind in ITEMS)]
+ITEMS = {"credentials": "ops", "jump-hosts": "bastion", "clusters": "prod", "nodes": "web1", "stacks": "dc"}
+ITEMS |= {"hardware": "m1", "templates": "mine", "triggers": "racks", "subscriptions": "chat"}
+LISTS = ["/runs/", "/audit/", "/deliveries/", "/tinkerbell-workflows/", *(f"/{kind}/" for kind in ITEMS)]
 
 
 class Site:
     """Every address, with runs of each sort behind them, and hostile text wherever a host could put it."""
 
-    def __init__(self):
+    def __init__(self, inventory):
         failed = samples.start("join", "web1")
         samples.log(samples.begin_step(failed, "kubeadm-join", diff=HOSTILE, warning=HOSTILE), HOSTILE)
         samples.fail(failed, "kubeadm-join", HOSTILE, HOSTILE)
@@ -33,17 +36,25 @@ class Site:
         facts = {"hostname": HOSTILE, "kubelet": HOSTILE, "addresses": [HOSTILE]}
         Node.objects.update(facts=facts, labels={"items": HOSTILE}, offered_host_key=samples.host_key())
         self._add_etcd(Cluster.objects.get())
+        delivery = hardware_samples.fill(inventory)
 
-        self.reads = ["/", *LISTS, "/tokens/", *(f"/{kind}s/{name}/" for kind, name in ITEMS.items())]
+        self.reads = ["/", *LISTS, "/tokens/", *(f"/{kind}/{name}/" for kind, name in ITEMS.items())]
         self.reads += [f"/runs/{run.pk}/" for run in (failed, plan, batch)]
+        self.reads += ["/hardware/theirs/", "/templates/theirs/", "/nodes/web2/"]
         self.polls = [f"/runs/{run.pk}/updates/" for run in (failed, plan, batch)]
         self.forms = ["/runs/new/", f"/runs/{plan.pk}/start/"]
         self.forms += [f"/runs/new/?workflow={name}&nodes=web1" for name in WORKFLOWS]
         self.forms += ["/nodes/web1/host-key/", "/jump-hosts/bastion/host-key/"]
         for kind, name in ITEMS.items():
-            self.forms += [f"/{kind}s/-/add/", f"/{kind}s/{name}/edit/", f"/{kind}s/{name}/delete/"]
+            self.forms += [f"/{kind}/-/add/", f"/{kind}/{name}/edit/", f"/{kind}/{name}/delete/"]
+        self.forms += ["/triggers/racks/rotate/", "/triggers/racks/token/", "/subscriptions/chat/rotate/"]
         self.buttons = [f"/runs/{batch.pk}/{verb}/" for verb in ("cancel", "pause", "resume", "rollback")]
-        self.buttons += ["/clusters/prod/kubeconfig/"]
+        self.buttons += ["/clusters/prod/kubeconfig/", "/stacks/dc/sync/", "/subscriptions/chat/test/"]
+        self.buttons += [
+            "/templates/theirs/text/",
+            "/tinkerbell-workflows/w1/text/",
+            f"/deliveries/{delivery.pk}/replay/",
+        ]
         self.all = [*self.reads, *self.polls, *self.forms, *self.buttons, "/sign-out/"]
 
     def _add_etcd(self, cluster):
@@ -65,7 +76,7 @@ class Site:
 
 @pytest.fixture
 def site(inventory):
-    return Site()
+    return Site(inventory)
 
 
 def test_these_tests_know_every_page(site):
@@ -84,7 +95,8 @@ def test_a_stranger_is_sent_to_sign_in(client, site):
 def test_a_role_cannot_write_beyond_itself(client, site, role):
     client.force_login(add_user("victor", role, actor=samples.SHELL))
     events = AuditEvent.objects.count()
-    closed = [path for path in site.forms + site.buttons if role == Role.VIEWER or "/runs/" not in path]
+    of_operators = ("/runs/", "/stacks/dc/sync/") if role == Role.OPERATOR else ()
+    closed = [path for path in site.forms + site.buttons if not path.startswith(of_operators)]
     for path in closed:
         assert client.post(path, {"name": "other", "nodes": "web1"}).status_code == 403, path
     assert AuditEvent.objects.count() == events
@@ -99,7 +111,13 @@ def test_no_page_holds_a_secret_or_a_hosts_markup(signed_in, site, inventory):
     for path in site.reads + site.polls + site.forms:
         response = signed_in.get(path)
         assert response.status_code == 200, path
-        for secret in (samples.PASSWORD, "PRIVATE KEY", inventory.credential.private_key.splitlines()[4]):
+        for secret in (
+            samples.PASSWORD,
+            "nyh_",
+            "whsec_",
+            "PRIVATE KEY",
+            inventory.credential.private_key.splitlines()[4],
+        ):
             assert secret not in response.text, path
         for markup in ("<img src=x", "<script>", "<i class"):
             assert markup not in response.text, path
@@ -138,6 +156,8 @@ def test_lists_take_the_same_queries_however_long_they_are(signed_in, site, inve
         samples.add(Credential, f"c{n}", username="ops", password="x")
         EtcdCluster.objects.create(cluster=samples.add(Cluster, f"k{n}"), layout="stacked")
         inventory.cluster.etcd_members.create(member_id=f"a{n}", node=node)
+        Hardware.objects.filter(pk=hardware_samples.machine(n + 2).pk).update(node=node)
+        Trigger.objects.get().deliveries.create(verdict="accepted", status=202, run=Run.objects.first())
         etcd_samples.snapshot(inventory.cluster, f"s{n}", run=samples.start("probe", node.name))
     assert queries() == few
     assert "?q=n&amp;page=2" in signed_in.get("/nodes/?q=n").text
