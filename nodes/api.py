@@ -10,7 +10,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from controlplane.accounts.actor import Actor
-from controlplane.api.serializers import Strict, by_name, validated
+from controlplane.api.serializers import JudgedByItsAction, Strict, by_name, validated
 from nodes import actions, kubeconfig
 from nodes.models import Cluster, Credential, EtcdCluster, EtcdMember, JumpHost, Node
 
@@ -31,7 +31,7 @@ class CredentialSerializer(Strict, serializers.ModelSerializer[Credential]):
         extra_kwargs = {"private_key": SECRET, "password": SECRET, "sudo_password": SECRET}
 
 
-class EndpointSerializer(Strict, serializers.ModelSerializer[Any]):
+class EndpointSerializer(JudgedByItsAction):
     credential = by_name(Credential.objects.all())
     via = by_name(JumpHost.objects.all(), required=False, allow_null=True)
     host_key_fingerprint = serializers.CharField(read_only=True)
@@ -50,12 +50,6 @@ class NodeSerializer(EndpointSerializer):
     class Meta:
         model = Node
         exclude = ["id"]
-        # The action checks the Kubernetes name, once it has its default.
-        validators: list[Any] = []
-        extra_kwargs = {"kubernetes_name": {"required": False}}
-
-    def get_uniqueness_extra_kwargs(self, *_: Any) -> tuple[dict[str, Any], dict[str, Any]]:
-        return {}, {}
 
 
 class EtcdMemberSerializer(serializers.ModelSerializer[EtcdMember]):

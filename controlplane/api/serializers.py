@@ -1,3 +1,4 @@
+from collections.abc import Iterator
 from typing import Any
 
 from django.db.models import QuerySet
@@ -13,6 +14,16 @@ class Strict(serializers.Serializer[Any]):
             known = ", ".join(name for name, field in self.fields.items() if not field.read_only)
             raise serializers.ValidationError({unknown[0]: [f"There is no such field; use one of: {known}."]})
         return super().to_internal_value(data)
+
+
+class JudgedByItsAction(Strict, serializers.ModelSerializer[Any]):
+    """Leaves constraints over several fields to the action, which first fills in their defaults."""
+
+    def get_validators(self) -> list[Any]:
+        return []
+
+    def get_unique_together_constraints(self, model: Any) -> Iterator[Any]:
+        return iter(())
 
 
 def by_name(objects: QuerySet[Any], **options: Any) -> Any:

@@ -101,5 +101,13 @@ def _joined(value: object) -> str:
     return ",".join(value) if isinstance(value, list) else str(value)
 
 
+class JsonField(forms.JSONField):
+    def __init__(self, *, example: str = "JSON", **options: Any) -> None:
+        super().__init__(widget=CodeArea(placeholder=example), **options)
+
+    def prepare_value(self, value: Any) -> Any:
+        return "" if value in (None, {}) else super().prepare_value(value)
+
+
 class MomentField(forms.DateTimeField):
     widget = forms.DateTimeInput({"type": "datetime-local"}, format="%Y-%m-%dT%H:%M")

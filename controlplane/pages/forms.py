@@ -26,7 +26,7 @@ class Fold:
 
 def _is_chosen(bound: forms.BoundField) -> bool:
     value = bound.value()
-    return bool(value) and str(value) != str(bound.field.initial)
+    return bool(value) and str(value) != str(bound.field.prepare_value(bound.field.initial))
 
 
 class PageForm(forms.Form):

@@ -10,7 +10,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from controlplane.accounts.actor import Actor
-from controlplane.api.serializers import Strict, by_name
+from controlplane.api.serializers import JudgedByItsAction, Strict, by_name
 from controlplane.downloads import YAML, attachment
 from nodes.api import NAME, SECRET, AnyMediaType, InventoryViewSet
 from nodes.hardware import actions, lookup
@@ -33,15 +33,9 @@ class StackSerializer(Strict, serializers.ModelSerializer[Stack]):
         exclude = ["id", "access", "sync_due_at", "sync_held_until"]
 
 
-class EntrySerializer(Strict, serializers.ModelSerializer[Any]):
+class EntrySerializer(JudgedByItsAction):
     stack = by_name(Stack.objects.all(), required=False)
     is_pushed = serializers.BooleanField(read_only=True, help_text="False until the stack has the last edit.")
-
-    def get_uniqueness_extra_kwargs(self, *_: Any) -> tuple[dict[str, Any], dict[str, Any]]:
-        return {}, {}
-
-    def get_validators(self) -> list[Any]:
-        return []  # the action checks the upstream name, once it has its default
 
 
 class HardwareSerializer(EntrySerializer):

@@ -5,7 +5,7 @@ from typing import Any
 from django import forms
 from django.http import HttpRequest
 
-from controlplane.pages.fields import CodeArea, MomentField
+from controlplane.pages.fields import JsonField, MomentField
 from controlplane.pages.forms import PageForm
 from nodes.models import Cluster
 from provisioning.pages import choices, initial, offers, schema_fields
@@ -74,9 +74,9 @@ class StartForm(ScheduleForm):
     )
     max_failures = _count("Failure limit", "Start no more nodes once this many have failed.")
     per_pool = _count("Nodes of one pool at a time", "By default there is no limit.")
-    overrides = forms.JSONField(
+    overrides = JsonField(
         required=False,
-        widget=CodeArea(placeholder='{"shop-1": {"mode": "edge"}}'),
+        example='{"shop-1": {"mode": "edge"}}',
         help_text="Other parameters for some of them, by name.",
     )
 

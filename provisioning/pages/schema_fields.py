@@ -4,7 +4,7 @@ from typing import Any
 
 from django import forms
 
-from controlplane.pages.fields import CodeArea, DocumentField, LinesField, PairsField
+from controlplane.pages.fields import DocumentField, JsonField, LinesField, PairsField
 from controlplane.templatetags.pages import capital
 
 Schema = dict[str, Any]
@@ -56,7 +56,7 @@ def _field(name: str, declared: Schema, *, required: bool) -> forms.Field:
             return LinesField(**options)
         case "object" if _is_text(declared.get("additionalProperties")):
             return PairsField(**options)
-    return forms.JSONField(widget=CodeArea(placeholder="JSON"), **options)
+    return JsonField(**options)
 
 
 def _is_text(declared: object) -> bool:

@@ -14,7 +14,7 @@ from controlplane.accounts.actor import Actor
 from controlplane.accounts.models import Role
 from controlplane.errors import Refusal
 from controlplane.pages.errors import needs
-from controlplane.pages.fields import CodeArea
+from controlplane.pages.fields import JsonField
 from controlplane.pages.forms import PageForm, render_form
 from controlplane.pages.lists import listing, page_of
 from nodes import validators
@@ -39,9 +39,8 @@ class TriggerForm(ItemForm):
             choices=[(name, name) for name in actions.startable()],
             initial="join",
         )
-        self.replace(
-            "params", forms.JSONField, required=False, widget=CodeArea(placeholder='{"mode": "edge"}')
-        )
+        self.replace("params", JsonField, required=False, example='{"mode": "edge"}')
+        self.fields["networks"].required = True
         if self.item.pk:
             del self.fields["format"]
 

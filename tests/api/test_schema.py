@@ -1,7 +1,10 @@
 import io
 
 from django.core.management import call_command
+from django.urls import get_resolver
+from rest_framework.serializers import ModelSerializer
 
+from controlplane.encryption import EncryptedTextField
 from provisioning.workflows import WORKFLOWS
 
 
@@ -26,3 +29,19 @@ def test_it_shows_secrets_only_in_requests(api):
     )
     assert schemas["CredentialRequest"]["properties"].keys() >= secrets
     assert not schemas["Credential"]["properties"].keys() & secrets
+
+
+def test_no_serializer_gives_out_an_encrypted_field():
+    def family(kind):
+        return [kind, *(one for child in kind.__subclasses__() for one in family(child))]
+
+    get_resolver().check()  # imports them all
+    ours = [kind for kind in family(ModelSerializer) if hasattr(kind, "Meta")]
+    encrypted = [
+        (kind.__name__, field.name, kind().fields.get(field.name))
+        for kind in ours
+        for field in kind.Meta.model._meta.fields
+        if isinstance(field, EncryptedTextField)
+    ]
+    shown = {(kind, name) for kind, name, field in encrypted if field and not field.write_only}
+    assert shown == {("TriggerSerializer", "secret"), ("SubscriptionSerializer", "secret")}  # when it is new

@@ -67,7 +67,7 @@ def bmc(stand_in, machine):
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
-        yield {"rpc": {"consumerURL": f"http://127.0.0.1:{server.server_port}"}, "preferredOrder": ["rpc"]}
+        yield {"rpc": {"consumerURL": f"http://127.0.0.1:{server.server_port}"}}
         server.shutdown()
 
 
