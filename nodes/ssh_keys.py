@@ -17,7 +17,7 @@ HOST_KEY_TYPES = (
     "ecdsa-sha2-nistp521",
     "ssh-rsa",
 )
-UNREADABLE = (ValueError, TypeError, UnsupportedAlgorithm)
+UNREADABLE = (ValueError, TypeError, NotImplementedError, UnsupportedAlgorithm)
 
 
 def _public_line(key: formats.SSHPublicKeyTypes) -> str:

@@ -189,10 +189,3 @@ def validate_networks(networks: object) -> None:
         except ValueError:
             rule = "write it as 192.0.2.0/24, with no host bits set"
             raise ValidationError(f"{network!r:.80} is not a network: {rule}.") from None
-
-
-def validate_variables(variables: object) -> None:
-    for name in _entries(variables, '{"site": "east"}'):
-        _require(
-            r"[A-Za-z_][A-Za-z0-9_]*", name, "a variable's name", "use letters, digits and underscores", 63
-        )

@@ -223,6 +223,9 @@ def orders_from(plan: Run, request: RunRequest) -> list[Order]:
     if differs:
         cause = f"This is not what plan {plan.pk} was made for."
         raise Conflict(cause, "Send from_plan alone, or plan again.", field="from_plan")
+    if not request.params and any(run.params.get("confirm") and run.applications.exists() for run in planned):
+        cause = f"The confirmation in plan {plan.pk} has been used."
+        raise Conflict(cause, "Resume that run, or plan again.", field="from_plan")
     for order in orders:
         _check_cluster(_named_in(order), order.cluster, workflow)
     return orders

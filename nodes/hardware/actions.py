@@ -13,6 +13,7 @@ from controlplane.errors import Conflict, Refusal
 from nodes import actions
 from nodes.hardware import addresses, kubeconfigs
 from nodes.hardware.models import Hardware, Origin, Pushable, Stack, Template, TinkerbellWorkflow
+from nodes.hardware.occupancy import Occupancy
 from nodes.signals import about_to_change
 
 Item = TypeVar("Item", Stack, Hardware, Template)
@@ -124,15 +125,30 @@ def delete(item: Stack | Pushable, *, actor: Actor) -> None:
     if isinstance(item, Stack):
         _delete_stack(item, actor)
         return
-    if isinstance(item, Hardware) and (item.claimed or (item.taken_by and not item.deleted_upstream_at)):
-        remedy = "Run `deprovision` first." if item.claimed else "Have it released first."
-        raise Conflict(f"{item} is in use by {item.taken_by or item.node or 'an installation'}.", remedy)
+    if isinstance(item, Hardware):
+        _refuse_if_in_use(item)
     if item.is_mirrored and not item.deleted_upstream_at:
         raise item.read_only()
     if not item.is_mirrored:
         item.stack.removals.create(kind=type(item).__name__, upstream_name=item.upstream_name, mark=item.mark)
         sync_soon(item.stack_id)
     actions.delete(item, actor=actor)
+
+
+def _refuse_if_in_use(hardware: Hardware) -> None:
+    if hardware.claimed:
+        raise Conflict(
+            f"{hardware} is in use by {hardware.node or 'an installation'}.", "Run `deprovision` first."
+        )
+    if hardware.deleted_upstream_at:
+        return
+    if hardware.taken_by or hardware.has_unfinished_workflow:
+        raise Conflict(
+            f"{hardware} is in use by {hardware.taken_by or 'a Workflow'}.", "Wait until it is free."
+        )
+    # One that never reached the stack gives no machine its address.
+    if hardware.uid and (danger := Occupancy().danger(hardware)):
+        raise Conflict(danger, "Reset or delete that node first.")
 
 
 def _delete_stack(stack: Stack, actor: Actor) -> None:

@@ -208,6 +208,14 @@ class Hardware(Pushable):
             return "installed" if self.installed_at else "claimed"
         return "free" if self.is_pushed else "not pushed"
 
+    @property
+    def has_unfinished_workflow(self) -> bool:
+        """Of someone else's."""
+        workflows = self.stack.tinkerbellworkflow_set.filter(
+            hardware_name=self.upstream_name, deleted_upstream_at=None
+        )
+        return workflows.exclude(state__in=("SUCCESS", "FAILED", "TIMEOUT")).exists()
+
     def index_addresses(self) -> None:
         self.addresses.all().delete()
         Address.objects.bulk_create(

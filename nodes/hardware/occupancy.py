@@ -30,14 +30,18 @@ class Occupancy:
         return list(Node.objects.filter(pk__in=ids).order_by("pk")) if any(ids) else []
 
     def node_on(self, hardware: Hardware) -> Node | None:
-        """Behind another jump host, the same address may be another site's machine."""
-        near = [node for node in self.suspects(hardware) if node.via_id == hardware.stack.via_id]
-        return hardware.node or max(near, key=is_live, default=None)
+        """Only one that is reached at its address, on its route: two sites may use the same addresses."""
+        routes = [(one.get("ip"), hardware.stack.via_id) for one in hardware.interfaces]
+        reached = [node for node in self.suspects(hardware) if (node.address, node.via_id) in routes]
+        return hardware.node or max(reached, key=is_live, default=None)
 
-    def danger(self, hardware: Hardware) -> str:
+    def danger(self, hardware: Hardware, apart_from: Node | None = None) -> str:
         """Why it must not be reinstalled or switched off unasked, if there is a reason."""
-        if live := next(filter(is_live, self.suspects(hardware)), None):
-            return f"{hardware} is, or has the address of, the live node {live}."
+        for node in self.suspects(hardware):
+            if node != apart_from and is_live(node):
+                return f"{hardware} is, or has the address of, the live node {node}."
+            if node != hardware.node and node.state == NodeState.UNKNOWN:
+                return f"{hardware} has the address of the node {node}, which has never been seen."
         if hardware.installed_at and not hardware.node_id:
-            return f"{hardware} was installed, and its node was deleted here without a `deprovision`."
+            return f"{hardware} was installed, and Nodeyard no longer knows its node."
         return ""

@@ -77,6 +77,10 @@ def bmc_problem(machine: Object | None) -> str:
     )
 
 
+def workers_of(workflow: Object) -> set[str]:
+    return {task.get("agentID") or task.get("worker") for task in dig(workflow, "status", "tasks") or ()}
+
+
 @dataclass(frozen=True)
 class Action:
     name: str
@@ -118,6 +122,11 @@ class Progress:
     def has_begun(self) -> bool:
         is_past_pending = self.state in ("RUNNING", "POST", "SUCCESS")
         return is_past_pending or any(action.state != "PENDING" for action in self.actions)
+
+    @property
+    def may_have_installed(self) -> bool:
+        is_at_its_end = self.has_begun and self.done >= len(self.actions) - 1
+        return is_at_its_end or (self.done > 0 and self.state == "RUNNING")
 
     @property
     def may_have_rebooted(self) -> bool:

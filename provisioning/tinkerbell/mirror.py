@@ -24,6 +24,7 @@ from provisioning.tinkerbell.push import Listing, mark_of
 Row = TypeVar("Row", Hardware, Template, TinkerbellWorkflow)
 Fields = dict[str, Any]
 AUDITED = {"interfaces", "disks", "labels", "hostname", "bmc_machine", "taken_by", "claimed", "data"}
+LEFT_OUT = "[user data]"
 DELETED_WORKFLOWS_KEPT = timedelta(days=30)
 
 
@@ -42,7 +43,9 @@ class Mirror:
         }
         self._follow(Hardware, listing[HARDWARE], lambda row, found: self._hardware(row, found, listing))
         self._follow(Template, listing[TEMPLATE], _template)
-        self._follow(TinkerbellWorkflow, listing[WORKFLOW], lambda _, found: _workflow(found, user_data))
+        self._follow(
+            TinkerbellWorkflow, listing[WORKFLOW], lambda row, found: _workflow(row, found, user_data)
+        )
         forgettable = timezone.now() - DELETED_WORKFLOWS_KEPT
         self.stack.tinkerbellworkflow_set.filter(deleted_upstream_at__lt=forgettable).delete()
 
@@ -123,10 +126,12 @@ def _template(row: Template, found: Object) -> Fields:
     return {"data": dig(found, "spec", "data") or ""} if row.is_mirrored else {}
 
 
-def _workflow(found: Object, user_data: Collection[str]) -> Fields:
+def _workflow(row: TinkerbellWorkflow, found: Object, user_data: Collection[str]) -> Fields:
     progress = Progress.of(found)
     # Without its metadata, where kubectl keeps a copy of what was applied.
-    rendered = _without({key: found.get(key) for key in ("spec", "status")}, user_data)
+    rendered = _without(
+        {key: found.get(key) for key in ("spec", "status")}, user_data, json.loads(row.rendered or "{}")
+    )
     return {
         "hardware_name": dig(found, "spec", "hardwareRef") or "",
         "template_name": dig(found, "spec", "templateRef") or "",
@@ -137,14 +142,18 @@ def _workflow(found: Object, user_data: Collection[str]) -> Fields:
     }
 
 
-def _without(value: Any, user_data: Collection[str]) -> Any:
-    """A template can copy a machine's user data into its Workflow, and an error can quote that."""
+def _without(value: Any, user_data: Collection[str], before: Any) -> Any:
+    """A template can copy a machine's user data into its Workflow, and a message can quote that.
+
+    The copy outlasts the original, so what was left out `before` stays out.
+    """
     if isinstance(value, dict):
-        return {key: _without(inner, user_data) for key, inner in value.items() if key != "message"}
+        return {key: _without(value[key], user_data, dig(before, key)) for key in value if key != "message"}
     if isinstance(value, list):
-        return [_without(inner, user_data) for inner in value]
-    is_copy = isinstance(value, str) and any(one in value for one in user_data)
-    return "[user data]" if is_copy else value
+        earlier = dict(enumerate(before)) if isinstance(before, list) else {}
+        return [_without(inner, user_data, earlier.get(n)) for n, inner in enumerate(value)]
+    is_copy = isinstance(value, str) and any(one in value for one in (*user_data, "#cloud-config"))
+    return LEFT_OUT if is_copy or before == LEFT_OUT else value
 
 
 def _storable(value: Any, field: Any) -> Any:

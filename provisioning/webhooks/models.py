@@ -101,7 +101,7 @@ class Delivery(models.Model):
 
     @property
     def can_be_replayed(self) -> bool:
-        return self.trigger_id is not None and self.verdict != Verdict.UNVERIFIED
+        return self.trigger_id is not None and self.verdict not in (Verdict.UNVERIFIED, Verdict.REPEAT)
 
 
 class CallToken(models.Model):

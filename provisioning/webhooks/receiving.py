@@ -3,7 +3,7 @@
 import base64
 from collections.abc import Callable
 from dataclasses import replace
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any
 
 from django.db import transaction
@@ -35,6 +35,8 @@ def to_trigger(name: str, call: Call, caller: Actor) -> Delivery:
         formats.verify(trigger.format, call, trigger.secrets)
     except Unverified as refusal:
         raise turned_away(refusal, caller, trigger) from None
+    if trigger.format in (Format.STANDARD, Format.NETBOX):
+        call = replace(call, address="")  # the URL is not under the signature
     chosen = formats.chosen_id(trigger.format, call)
     delivery = _delivery(
         call, caller, trigger=trigger, format=trigger.format, key=digest(chosen or call.digest)
@@ -51,6 +53,10 @@ def with_token(call: Call, caller: Actor) -> Delivery:
     if token is None or token.expires_at <= timezone.now():
         refusal = Unverified("This token is unknown or has expired.", "Ask for a new one.")
         raise turned_away(refusal, caller, token.trigger if token else None)
+    refusals = token.deliveries.filter(verdict=Verdict.REFUSED, received_at__gt=_a_moment_ago())
+    is_repeat = token.deliveries.filter(verdict=Verdict.ACCEPTED, digest=call.digest).exists()
+    if not is_repeat and refusals.count() >= FAILURES_PER_SOURCE:
+        raise _too_many()
     kind = Format.JSON if call.body.lstrip().startswith(b"{") else Format.CLOUD_INIT
     if token.trigger and token.trigger.format == Format.CLOUD_INIT:
         kind = Format.CLOUD_INIT
@@ -60,13 +66,10 @@ def with_token(call: Call, caller: Actor) -> Delivery:
 
 def turned_away(refusal: Refusal, caller: Actor, trigger: Trigger | None = None) -> Refusal:
     """Store it, unless there have been too many. A call that can be verified is never held up by this."""
-    since = timezone.now() - timedelta(seconds=FAILURE_SECONDS)
-    failures = Delivery.objects.filter(verdict=Verdict.UNVERIFIED, received_at__gt=since)
+    failures = Delivery.objects.filter(verdict=Verdict.UNVERIFIED, received_at__gt=_a_moment_ago())
     sources = list(failures.values_list("source", flat=True)[:FAILURES_IN_ALL])
     if len(sources) >= FAILURES_IN_ALL or sources.count(caller.source) >= FAILURES_PER_SOURCE:
-        return TooMany(
-            "Too many calls could not be verified.", f"Correct them, and wait {FAILURE_SECONDS} s."
-        )
+        return _too_many()
     Delivery.objects.create(
         source=caller.source,
         trigger=trigger,
@@ -77,12 +80,20 @@ def turned_away(refusal: Refusal, caller: Actor, trigger: Trigger | None = None)
     return refusal
 
 
+def _a_moment_ago() -> datetime:
+    return timezone.now() - timedelta(seconds=FAILURE_SECONDS)
+
+
+def _too_many() -> TooMany:
+    return TooMany("Too many calls have been turned away.", f"Correct them, and wait {FAILURE_SECONDS} s.")
+
+
 def replay(original: Delivery, *, actor: Actor) -> Delivery:
     """Judge a verified delivery again, as its trigger is now. It may start another run."""
     authorize(actor, Role.ADMIN)
-    if not original.can_be_replayed:
+    if not (original.can_be_replayed and original.body):
         raise Conflict(
-            "Only a call that an existing trigger verified can be replayed.", "Have it sent again."
+            "Only a first call that an existing trigger verified can be replayed.", "Have it sent again."
         )
     call = Call(base64.b64decode(original.body), address=original.address)
     same = {name: getattr(original, name) for name in ("trigger", "token", "format", "key")}
@@ -110,6 +121,8 @@ def _once(
     with transaction.atomic():
         list(lock.select_for_update(no_key=True).values_list("pk"))
         first = earlier.filter(verdict=Verdict.ACCEPTED).defer("body").order_by("pk").first()
+        if first or not delivery.trigger:
+            delivery.body = ""  # only a replay would need it
         refusal = _judge(delivery, lambda: _repeat(delivery, first) if first else _act(delivery, call, actor))
     if refusal:
         raise refusal
@@ -150,7 +163,10 @@ def _act(delivery: Delivery, call: Call, actor: Actor) -> None:
         delivery.verdict, delivery.status, delivery.detail = Verdict.IGNORED, 200, reason
         return
     else:
-        delivery.run = triggering.start(trigger, machine, actor)
+        run = triggering.start(trigger, machine, actor)
+        if token and token.name not in ("", run.subject):  # which takes the run back
+            raise Forbidden(f"This token is for {token.name}, not for {run.subject}.", "Ask for another.")
+        delivery.run, delivery.subject = run, run.subject
     delivery.verdict, delivery.status = Verdict.ACCEPTED, 202
 
 

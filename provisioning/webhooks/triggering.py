@@ -7,7 +7,7 @@ from controlplane.errors import Conflict, Forbidden, Refusal
 from nodes import actions as inventory
 from nodes.hardware import addresses, lookup
 from nodes.hardware.models import Hardware
-from nodes.hardware.occupancy import is_live
+from nodes.hardware.occupancy import Occupancy, is_live
 from nodes.models import Node
 from provisioning import actions
 from provisioning.engine.models import Run
@@ -115,7 +115,7 @@ def _hardware(trigger: Trigger, machine: Machine) -> Hardware:
         raise Refusal(cause, "Give the `mac` of one that its stack has.", field="mac")
     (hardware,) = found
     allowed_address(trigger, hardware.boot_interface.get("ip", ""))
-    if hardware.node and hardware.node.cluster_id not in (None, trigger.cluster_id):
+    if (node := Occupancy().node_on(hardware)) and node.cluster_id not in (None, trigger.cluster_id):
         raise Conflict(
             f"{hardware} belongs to another cluster.", "Use a trigger of that cluster.", field="mac"
         )

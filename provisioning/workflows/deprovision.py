@@ -10,14 +10,18 @@ from provisioning.engine.models import Run
 from provisioning.engine.step import Step, after, until
 from provisioning.steps.hardware import boot, ownership, power, preflight, workflow
 from provisioning.steps.hardware.recording import ForgetNode
-from provisioning.workflows.on_hardware import Job, OnHardware, is_confirmed, part_of
+from provisioning.workflows.on_hardware import Job, OnHardware, is_confirmed, part_of, require_confirmation
 from provisioning.workflows.reset import Reset, ResetParams
 
 RESET = Reset()
 
 
 class DeprovisionParams(ResetParams):
-    confirm: str = Field("", max_length=20_000, description="With host_gone: the machines' names, typed.")
+    confirm: str = Field(
+        "",
+        max_length=20_000,
+        description="The machines' names, typed: with host_gone, or if a live node cannot be reset.",
+    )
     power_off: bool = Field(True, description="Without it, a machine whose BMC is dead can be released.")
 
 
@@ -34,7 +38,7 @@ class Deprovision(OnHardware[DeprovisionParams]):
     def job(
         self, params: DeprovisionParams, hardware: Hardware, cluster: Cluster | None, occupancy: Occupancy
     ) -> Job:
-        node = occupancy.node_on(hardware)
+        node = hardware.node
         if not hardware.claimed:
             if hardware.taken_by or occupancy.danger(hardware):
                 raise Refusal(
@@ -46,6 +50,7 @@ class Deprovision(OnHardware[DeprovisionParams]):
                 "The machine's name was not typed.", f"Put {hardware} in confirm.", field="params.confirm"
             )
         scope = {"resets": bool(node and (node.cluster_id or is_live(node))), "claimed": True}
+        scope["confirmed"] = require_confirmation(params.confirm, hardware, occupancy, apart_from=node)
         if node and scope["resets"]:
             if node.etcd_members.exclude(cluster__etcd__layout=Layout.STACKED).exists():
                 raise Refusal(f"{node} holds an etcd member.", "Run `etcd-remove` first.", field="hardware")
@@ -60,11 +65,15 @@ class Deprovision(OnHardware[DeprovisionParams]):
         if not run.scope["claimed"]:
             return [ownership.Release()]
         resets, forget = run.scope["resets"], ForgetNode()
+        inspect = preflight.Inspect(
+            preflight.resets_what_is_live(resets=resets, by_address=False),
+            preflight.is_idle(confirmed=run.scope["confirmed"], apart_from_its_node=True),
+        )
         leftovers = workflow.RemoveObjects()
         leftovers.name, leftovers.always = "remove-leftovers", False
         switch_off = [power.OffBeforeRelease(), *after(forget.name, [workflow.RemoveObjects("power-off")])]
         return [
-            *until(forget.name, [preflight.Inspect(preflight.resets_what_is_live(resets=resets))]),
+            *until(forget.name, [inspect]),
             *([preflight.BmcAnswers()] if params.power_off else []),
             *until(forget.name, RESET.steps(params, run) if resets else []),
             forget,

@@ -56,9 +56,11 @@ def refuse_unless_ours_to_touch(hardware: Hardware) -> None:
         raise Refusal(f"{hardware} {what}.", "Choose another, or sync the stack.", field="hardware")
 
 
-def require_confirmation(typed: str, hardware: Hardware, occupancy: Occupancy) -> bool:
+def require_confirmation(
+    typed: str, hardware: Hardware, occupancy: Occupancy, apart_from: Node | None = None
+) -> bool:
     """Returns whether it was given."""
     confirmed = is_confirmed(typed, hardware)
-    if not confirmed and (danger := occupancy.danger(hardware)):
+    if not confirmed and (danger := occupancy.danger(hardware, apart_from)):
         raise Refusal(danger, confirm_remedy(hardware), field="params.confirm")
     return confirmed

@@ -13,7 +13,6 @@ from nodes.models import Cluster, Credential, Mode, Node, NodeRole
 from provisioning.engine.guards import HostAnswers, LockCluster
 from provisioning.engine.models import Run
 from provisioning.engine.step import Step, after, until
-from provisioning.remote.tinkerbell_objects import ENDED
 from provisioning.steps import hub_preflight, leave
 from provisioning.steps.hardware import boot, call, ownership, power, preflight, workflow
 from provisioning.steps.hardware.recording import EnterNode
@@ -24,7 +23,7 @@ from provisioning.workflows.on_hardware import Confirm, Job, OnHardware, part_of
 
 JOIN = Join()
 Variables = Annotated[
-    dict[str, Annotated[str, Field(max_length=1024)]], checked_by(validators.validate_variables)
+    dict[str, Annotated[str, Field(max_length=1024)]], checked_by(workflow.validate_variables)
 ]
 
 
@@ -61,12 +60,8 @@ class Provision(OnHardware[ProvisionParams]):
     def may_select(self, params: ProvisionParams, hardware: Hardware, occupancy: Occupancy) -> bool:
         if hardware.claimed or hardware.taken_by or hardware.bmc_problem or hardware.push_problem:
             return False
-        workflows = hardware.stack.tinkerbellworkflow_set.filter(
-            hardware_name=hardware.upstream_name, deleted_upstream_at=None
-        )
-        is_being_installed = workflows.exclude(state__in=ENDED).exists()
         is_unfit = any(preflight.unfit(hardware, built_in=not params.template))
-        return not (is_being_installed or is_unfit or occupancy.danger(hardware))
+        return not (is_unfit or hardware.has_unfinished_workflow or occupancy.suspects(hardware))
 
     def job(
         self, params: ProvisionParams, hardware: Hardware, cluster: Cluster | None, occupancy: Occupancy

@@ -155,8 +155,9 @@ def test_a_live_node_needs_its_machines_name_typed(racks, sign):
     drains = [
         "drain" in [step["name"] for step in racks.get(f"runs/{run}/")["steps"]] for run in (first, second)
     ]
-    assert drains == [True, False]
-    racks.refused(409, "POST", "runs/", {"workflow": "probe", "nodes": ["a"]})
+    # Only one that is reached at the address is reset: the others may be at another site.
+    assert drains == ["address" in sign, False]
+    racks.expect(409 if "address" in sign else 202, "POST", "runs/", {"workflow": "probe", "nodes": ["a"]})
 
 
 def test_a_control_plane_is_not_reinstalled_even_then(racks):
@@ -211,3 +212,44 @@ def test_a_bad_request_names_its_field(racks, settings):
     settings.NODEYARD_URL = "http://127.0.0.1:8000"
     assert "NODEYARD_URL" in racks.refused(400, "POST", "runs/", one)["remedy"]
     assert racks.get("runs/")["results"] == []
+
+
+def test_a_machine_with_a_known_hosts_address_is_neither_chosen_nor_deleted(racks):
+    Node.objects.filter(name="a").update(address="127.5.0.1")
+    Node.objects.filter(name="b").update(address="127.5.0.2", state="bare")
+    Hardware.objects.update(uid="pushed")
+    assert chosen(racks, racks.start(**PROVISION, count=1, plan=True)) == ["m3"]
+    assert (
+        "never been seen" in racks.refused(400, "POST", "runs/", PROVISION | {"hardware": ["m1"]})["detail"]
+    )
+    racks.refused(409, "DELETE", "hardware/m1/")
+    racks.start(**PROVISION, hardware=["m2"])
+
+
+def test_deprovision_switches_off_no_live_node_that_it_does_not_reset(racks):
+    Hardware.objects.update(claimed=True)
+    Hardware.objects.filter(name="m1").update(installed_at=timezone.now())
+    Node.objects.filter(name="a").update(address="127.5.0.2", state="plain")
+    for name in ("m1", "m2"):
+        request = {"workflow": "deprovision", "hardware": [name]}
+        assert racks.refused(400, "POST", "runs/", request)["field"] == "params.confirm"
+        steps = racks.get(f"runs/{racks.start(**request, params={'confirm': name})}/")["steps"]
+        assert "kubeadm-reset" not in [step["name"] for step in steps]
+
+
+def test_a_plans_confirmation_is_good_once(racks):
+    end(plan := racks.start(**PROVISION, hardware=["m1"], params={"confirm": "m1"}, plan=True))
+    end(racks.start("provision", from_plan=plan))
+    assert "has been used" in racks.refused(409, "POST", "runs/", {"from_plan": plan})["detail"]
+
+
+def test_variables_cannot_aim_the_template(racks):
+    for variables in (
+        {"device_1": "x"},
+        {"disk": "/dev/sdb"},
+        {"other": "52:54:00:ab:00:02"},
+        {"a": "b\nworker: c"},
+    ):
+        request = PROVISION | {"hardware": ["m1"], "params": {"variables": variables}}
+        assert racks.refused(400, "POST", "runs/", request)["field"] == "params.variables"
+    racks.start(**PROVISION, hardware=["m1"], params={"variables": {"site": "east 1"}})

@@ -20,6 +20,12 @@ from tests.api.client import LocalApi, end, key_pair
 
 FORMATS = ["standard-webhooks", "netbox", "json", "cloud-init"]
 KEY = key_pair()[1]
+COMPRESSED_POINT = (
+    "ecdsa-sha2-nistp256 "
+    + base64.b64encode(
+        b"".join(len(part).to_bytes(4) + part for part in (b"ecdsa-sha2-nistp256", b"nistp256", b"\2" * 33))
+    ).decode()
+)
 SOURCE = "127.5.0.77"  # inside the triggers' networks, and never a node's address
 
 
@@ -107,7 +113,8 @@ def test_a_caller_cannot_aim_the_credential(fleet, kind):
     assert caller.send(name="a").status_code == 409  # it is at another address
     for name in ("", "a b", "$(reboot)", "x" * 400, "nul\0"):
         assert caller.send(name=name).status_code == 400, name
-    assert caller.send(host_key="ssh-ed25519 nonsense").status_code == 400
+    for key in ("ssh-ed25519 nonsense", COMPRESSED_POINT):
+        assert caller.send(host_key=key).status_code == 400
     for body in (b"\xff", b"[]", b'{"name": 1, "data": 2}', b"{" * 9999):
         assert caller.send(body=body).status_code == 400, body
     assert (fleet.names("nodes/"), Run.objects.count()) == (["a", "b", "c"], 0)
@@ -148,6 +155,7 @@ def test_the_same_body_is_a_new_call_after_a_day_but_never_from_netbox(fleet):
     for caller in callers:
         end(caller.send().json()["run"])
     Delivery.objects.update(received_at=timezone.now() - timedelta(hours=25))
+    callers[1].path += "?address=127.5.0.8"
     for caller in callers:
         caller.send()
     assert verdicts(fleet)[2:] == ["accepted", "repeat"]
@@ -162,7 +170,8 @@ def test_a_single_use_url(fleet):
     first, again = caller.post(body, path=path), caller.post(body, path=path.rstrip("/"))
     assert (first.status_code, first.json()) == (again.status_code, again.json())
     assert fleet.get("nodes/bound/")["address"] == "127.5.0.3"
-    assert caller.post(f"{body}&fqdn=other", path=path).status_code == 409
+    assert [caller.post(f"{body}&fqdn={n}", path=path).status_code for n in range(21)] == [409] * 20 + [429]
+    assert caller.post(body, path=path).json() == first.json()
     CallToken.objects.update(expires_at=timezone.now())
     assert (caller.post(body, path=path).status_code, Run.objects.count()) == (401, 1)
 
@@ -174,6 +183,8 @@ def test_hardware_is_found_by_its_mac(racks):
 
     caller = Caller(racks, "json", workflow="provision", credential="deploy", networks=["127.5.0.0/31"])
     assert caller.send(address="", mac="52:54:00:ab:00:02").status_code == 403
+    bound = urlsplit(racks.add("triggers/json/tokens", name="m3")["url"]).path
+    assert caller.post(b'{"mac": "52:54:00:ab:00:01"}', path=bound).status_code == 403
     assert "contradict" in caller.send(address="127.5.0.1", mac="52:54:00:ab:00:02").text
     assert (
         racks.get(f"runs/{caller.send(address='', mac='5254.00ab.0001').json()['run']}/")["hardware"] == "m1"

@@ -205,6 +205,8 @@ class StandIn:
         def report(action, state, overall):
             action["status" if self.stack.old else "state"] = self._said(state)
             status = {"tasks": tasks, "state": self._said(overall)}
+            position = {"agentID": machine.agent_id, "actionID": action["name"], "state": state}
+            status |= {"currentAction": action["name"]} if self.stack.old else {"currentState": position}
             return self.stack.patch("workflows", workflow["metadata"]["name"], status=status)
 
         actions = tasks[0]["actions"]

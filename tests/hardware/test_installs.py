@@ -32,6 +32,7 @@ def test_a_failed_action_is_named_and_nothing_stays_armed(rack):
     assert rack.stack.netboots(machine.name) == []  # 9: already, and as the stack has it
     assert TOKEN.search(rack.stack.user_data(machine.name))
     assert not TOKEN.search(str(rack.stack.list("workflows") + rack.stack.list("templates")))
+    url = rack.call_url(machine)
     machine.go_on.set()
 
     failed = rack.api.finish(run, "failed")
@@ -42,6 +43,8 @@ def test_a_failed_action_is_named_and_nothing_stays_armed(rack):
     # 6: however often it is resumed, its missing Workflow is not made again.
     for _ in range(2):
         assert "only one Workflow" in rack.api.finish(rack.api.steer(run, "resume"), "failed")["error"]
+    assert rack.call(url, key_pair()[1]).status_code == 202
+    assert "was not installed" in rack.api.finish(rack.api.steer(run, "resume"), "failed")["error"]
     assert (len(rack.tinkerbell.workflows_seen), machine.events) == (1, ["off", "on", "erase /dev/nvme0n1"])
     rack.stack.assert_is_disarmed(machine.name)
 
@@ -195,6 +198,10 @@ def test_power_and_a_bmc_that_fails(rack):  # 5
 
     run = rack.run("provision", machine, state="failed")["id"]
     machine.bmc_fails = False
+    rack.stack.create("workflows", "meanwhile", {"templateRef": "x", "hardwareRef": machine.name})
+    assert "has made the Workflow meanwhile" in api.finish(api.steer(run, "resume"), "failed")["error"]
+    assert machine.events == ["on", "cycle", "off"]
+    rack.stack.delete("workflows", "meanwhile")
     rack.reach(api.steer(run, "resume"), "called-home")
     rack.cancel(run)
 
@@ -206,6 +213,29 @@ def test_power_and_a_bmc_that_fails(rack):  # 5
     api.finish(api.steer(failed["id"], "resume"))
     assert (machine.state, rack.stack.owner(machine.name)) == ("off", None)
     api.expect(409, "POST", f"runs/{run}/resume/")
+
+
+@slow
+def test_what_happened_to_its_node_since_stops_a_resume_and_a_rollback(rack, cluster):
+    deleted, joined, stray, api = rack.shell(), rack.machine(), rack.shell(), rack.api
+    deleted.bmc_fails = joined.bmc_fails = True
+    rack.stack.create("templates", "stray", {"data": template("52:54:00:bb:00:01")})
+    rack.sync()
+    assert (
+        "a task for another machine"
+        in rack.run("provision", stray, state="failed", template="stray")["error"]
+    )
+    first, second = (rack.run("provision", machine, state="failed")["id"] for machine in (deleted, joined))
+
+    api.expect(204, "DELETE", f"nodes/{deleted.name}/")
+    assert "has been deleted" in api.finish(api.steer(first, "resume"), "failed")["error"]
+
+    joined.host.power_on()
+    cluster.join_by_hand(joined.host)
+    api.change("nodes", joined.name, credential="lab")
+    api.run("probe", joined.name)
+    assert "has since become a live node" in api.finish(api.steer(second, "rollback"), "failed")["error"]
+    assert rack.stack.owner(joined.name)
 
 
 @slow

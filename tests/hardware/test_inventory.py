@@ -73,7 +73,7 @@ def test_a_stack_is_mirrored_and_its_secrets_stay_out_of_sight(api, east, client
     api.refused(409, "PATCH", "hardware/m1/", {"disks": []})
     api.refused(409, "DELETE", "templates/theirs/")
 
-    east.patch("hardware", "m1", metadata={"labels": CAPT | {"rack": "b2"}})
+    east.patch("hardware", "m1", metadata={"labels": CAPT | {"rack": "b2"}}, spec={"userData": None})
     east.patch("templates", "theirs", spec={"data": f"{in_template} again"})
     sync()
     events = len(api.get("audit/")["results"])

@@ -72,7 +72,7 @@ def test_a_live_node_is_drained_and_reinstalled_once_its_name_is_typed(rack, clu
     witness.start_pod(cluster, host, "tenant")
     before = cluster.get("node", host.name)["metadata"]["uid"], host.host_key
     plan = rack.run("provision", machine, plan=True, confirm=machine.name)
-    assert "default/tenant" in step(plan, "drain")["diff"]
+    assert f"default/{host.name}-tenant" in step(plan, "drain")["diff"]
     assert (machine.events, rack.stack.owner(machine.name)) == ([], None)
 
     for point in (
@@ -88,7 +88,7 @@ def test_a_live_node_is_drained_and_reinstalled_once_its_name_is_typed(rack, clu
     assert [name for name in changed_steps(run) if step(plan, name)["verdict"] != "needed"] == []
     assert cluster.get("node", host.name)["metadata"]["uid"] != before[0]
     assert api.get(f"nodes/{host.name}/")["host_key"] == host.host_key != before[1]
-    assert cluster.get("pod", "tenant") is None
+    assert cluster.get("pod", f"{host.name}-tenant") is None
 
     # Its Hardware and its machine are both gone: that must not keep it for ever.
     rack.stack.delete("hardware", machine.name)

@@ -38,8 +38,8 @@ class Phase(Step):
         progress, is_there = workflow.progress(ctx)
         if progress:
             self.report(ctx, progress)
-        if has_called and progress and not progress.has_begun:
-            cause = f"{ctx.hardware} called before any action had run, so it has booted its old system."
+        if has_called and progress and not progress.may_have_installed:
+            cause = f"{ctx.hardware} called though it was not installed, so it has booted its old system."
             raise Failure(cause, f"Check that it can boot from the network. {AGAIN}")
         if has_called or (progress and not self.awaited(progress)):
             return Done()

@@ -77,8 +77,15 @@ class OffBeforeNetboot(Power):
     def __init__(self) -> None:
         super().__init__("off")
 
+    def check(self, ctx: Context) -> Verdict:
+        return Done() if workflow.was_created(ctx) else super().check(ctx)
+
     def machine(self, ctx: Context) -> Object | None:
         return ownership.available(ctx) if ctx.planning else ownership.owned(ctx)
+
+    def tasks(self, ctx: Context) -> list[Object]:
+        workflow.refuse_other_workflows(ctx)
+        return super().tasks(ctx)
 
     def without_bmc(self, ctx: Context) -> Verdict:
         return Done()
@@ -92,6 +99,7 @@ class Netboot(OffBeforeNetboot):
         return Done(f"{ctx.hardware} has no BMC: someone must boot it from the network while the run waits.")
 
     def tasks(self, ctx: Context) -> list[Object]:
+        workflow.refuse_other_workflows(ctx)
         once = {"device": ["pxe"], "efiBoot": ctx.hardware.uefi}
         return [{"oneTimeBootDeviceAction": once}, {"powerAction": "on"}]
 

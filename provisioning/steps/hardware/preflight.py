@@ -15,7 +15,7 @@ from provisioning.remote.kube import Object
 from provisioning.remote.tinkerbell import MACHINE, TEMPLATE
 from provisioning.steps.context import Context, Step
 from provisioning.steps.hardware import ownership
-from provisioning.steps.hardware.recording import credential_named, kubernetes_name, node_on
+from provisioning.steps.hardware.recording import EnterNode, credential_named, kubernetes_name, node_on
 from provisioning.steps.kinds import Inspection, Preflight
 from provisioning.steps.objects import addresses_of
 from provisioning.tinkerbell import fields
@@ -114,6 +114,8 @@ def can_be_installed(template: str, credential: str) -> Inspection:
     def inspect(ctx: Context) -> Iterator[Failure]:
         yield from unfit(ctx.hardware, built_in=not template)
         credential_named(credential)
+        if ctx.has_succeeded(EnterNode.name) and ctx.hardware.node is None:
+            yield Failure("The node that this run entered has been deleted.", "Start a new run.")
         if template and not ctx.tinkerbell.get(TEMPLATE, template):
             yield Failure(f"The stack has no Template named {template}.", "Put it back, or choose another.")
 
@@ -124,19 +126,20 @@ def confirm_remedy(hardware: Hardware) -> str:
     return f"If that is meant, put {hardware} in `confirm`."
 
 
-def is_idle(*, confirmed: bool) -> Inspection:
+def is_idle(*, confirmed: bool, apart_from_its_node: bool = False) -> Inspection:
     """Asked again, because a plan or a scheduled run may be old."""
 
     def inspect(ctx: Context) -> Iterator[Failure]:
-        if not confirmed and (danger := Occupancy().danger(ctx.hardware)):
+        excused = ctx.hardware.node if apart_from_its_node else None
+        if not confirmed and (danger := Occupancy().danger(ctx.hardware, excused)):
             yield Failure(danger, confirm_remedy(ctx.hardware))
 
     return inspect
 
 
-def resets_what_is_live(*, resets: bool) -> Inspection:
+def resets_what_is_live(*, resets: bool, by_address: bool = True) -> Inspection:
     def inspect(ctx: Context) -> Iterator[Failure]:
-        node = ctx.hardware.node or Occupancy().node_on(ctx.hardware)
+        node = Occupancy().node_on(ctx.hardware) if by_address else ctx.hardware.node
         if node and is_live(node) and not (resets and node == ctx.run.node):
             yield Failure(f"{node} has become a live node since this run was asked for.", "Start a new run.")
 

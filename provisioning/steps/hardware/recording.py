@@ -7,6 +7,7 @@ from controlplane.audit.events import auditable, record
 from controlplane.errors import Refusal
 from nodes import actions
 from nodes.hardware.models import Hardware
+from nodes.hardware.occupancy import is_live
 from nodes.models import Credential, Mode, Node, NodeState
 from nodes.named import free_name
 from provisioning.engine.step import Done, Needed, Verdict
@@ -93,6 +94,8 @@ class ForgetNode(Step):
         hardware = ctx.hardware
         if hardware.node is None:
             return Done()
+        if ctx.run.rollback_of_id and is_live(hardware.node):
+            raise Failure(f"{hardware.node} has since become a live node.", "Use `deprovision` instead.")
         if hardware.made_node:
             return Needed(f"Delete the node {hardware.node}, which `provision` added.\n")
         return Needed(f"Part it from the node {hardware.node}, which stays in the inventory.\n")

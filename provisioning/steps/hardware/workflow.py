@@ -1,8 +1,11 @@
 """The Workflow that installs a machine: clearing the way for it, making it once, and taking it away."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
+
+from django.core.exceptions import ValidationError
 
 from nodes.hardware import addresses
 from nodes.hardware.models import Hardware
@@ -18,6 +21,7 @@ from provisioning.tinkerbell.access import HARDWARE_LABEL, OWNER_LABEL, RUN_LABE
 
 BUILT_IN = Path(__file__).with_name("install-os.yaml")
 COMPRESSED = (".gz", ".xz", ".bz2", ".zst")
+SET_BY_US = r"device_\d+|disk|root_partition|root_filesystem|image_url|compressed|metadata_url|timeout"
 LOOK_AGAIN_SECONDS = 30  # a change in the stack wakes the run sooner
 
 
@@ -47,6 +51,17 @@ class Installation:
         }
 
 
+def validate_variables(variables: Mapping[str, str]) -> None:
+    """They must not say which machine or disk is erased: the plan and its checks have settled that."""
+    for name, value in variables.items():
+        if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]{0,62}", name) or not value.isprintable():
+            raise ValidationError(
+                f"{name!r:.80} needs a name of letters, digits and underscores, and one line of text."
+            )
+        if re.fullmatch(SET_BY_US, name) or addresses.mac(value):
+            raise ValidationError(f"{name} is set by Nodeyard, or names a machine: leave it out.")
+
+
 def partition(disk: str, number: int) -> str:
     """Not left to formatPartition, which in the old dialect gives back a disk that it does not know."""
     separator = "-part" if disk.startswith("/dev/disk/") else "p" if disk[-1:].isdigit() else ""
@@ -73,6 +88,9 @@ def progress(ctx: Context) -> tuple[Progress | None, bool]:
     """Of this run's very Workflow, and whether it is still there. If we withdrew it, as it was then."""
     found = ctx.tinkerbell.get(WORKFLOW, name_for(ctx))
     if found and found["metadata"]["uid"] == ctx.outputs(CreateWorkflow.name).get("uid"):
+        if objects.workers_of(found) - {found["spec"]["hardwareMap"]["device_1"]}:
+            cause = f"The template has a task for another machine than {ctx.hardware}."
+            raise Failure(cause, "Give every task the worker {{ .device_1 }}, and start a new run.")
         return Progress.of(found), True
     saved = ctx.outputs(RemoveObjects.name).get("outcome")
     return saved and Progress(saved["state"], tuple(Action(**one) for one in saved["actions"])), False
@@ -90,6 +108,12 @@ def _others(ctx: Context) -> list[Object]:
 
     listed = ctx.tinkerbell.list(WORKFLOW)
     return [found for found in listed if is_for_it(found) and objects.name_of(found) != name_for(ctx)]
+
+
+def refuse_other_workflows(ctx: Context) -> None:
+    if others := _others(ctx):
+        cause = f"Someone has made the Workflow {objects.name_of(others[0])} for {ctx.hardware}."
+        raise Failure(cause, "Delete it and resume, or let it have the machine.")
 
 
 class RemoveEarlierWorkflows(Step):
@@ -154,9 +178,7 @@ class CreateWorkflow(Step):
     def apply(self, ctx: Context) -> None:
         name = name_for(ctx)
         if ctx.tinkerbell.get(WORKFLOW, name) is None:
-            if others := _others(ctx):
-                cause = f"Someone has made the Workflow {objects.name_of(others[0])} for {ctx.hardware}."
-                raise Failure(cause, "Delete it and resume, or let it have the machine.")
+            refuse_other_workflows(ctx)
             spec = {
                 "templateRef": self.installation.template or name,
                 "hardwareRef": ctx.hardware.upstream_name,
