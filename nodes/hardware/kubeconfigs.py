@@ -64,6 +64,11 @@ def _current(text: str) -> list[dict[str, Any]]:
 
         context = named("context", document.get("current-context"))
         return [named("cluster", context["cluster"]), named("user", context["user"]), context]
+    except yaml.MarkedYAMLError as error:  # its message would quote the line, which may hold the token
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        raise _refusal(
+            f"This is not a kubeconfig: line {line} is not YAML.", "Look for tabs and stray text."
+        ) from None
     except (yaml.YAMLError, AttributeError, KeyError, TypeError, ValueError, RecursionError):
         remedy = "Give what `kubectl config view --minify --flatten` prints."
         raise _refusal("This is not a kubeconfig with a current context.", remedy) from None

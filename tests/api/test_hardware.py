@@ -35,6 +35,7 @@ def test_a_kubeconfig_can_neither_run_a_program_nor_read_a_file(api, tmp_path):
         "CA is not a certificate": kubeconfig({"certificate-authority-data": "YQ=="}),
         "not a kubeconfig": f"!!python/object/apply:os.system ['touch {touched}']",
         "not a kubeconfig with": "[" * 5000,
+        "line 2 is not YAML": "users:\n\t- token: a-stack-token",
     }
     for said, text in texts.items():
         problem = api.refused(400, "POST", "stacks/", {"name": "dc", "kubeconfig": text})

@@ -3,6 +3,7 @@
 import base64
 import hmac
 import json
+import logging
 import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
@@ -244,3 +245,14 @@ def test_a_bad_trigger_names_its_field(fleet):
         assert fleet.refused(400, "POST", "triggers/", good | fields)["field"] == field
     LocalApi.as_new_user("olga", "operator").refused(403, "POST", "triggers/", good)
     assert fleet.names("triggers/") == []
+
+
+def test_a_crash_does_not_log_the_secret_in_the_url(fleet, monkeypatch, caplog):
+    caller = Caller(fleet, "cloud-init")
+    monkeypatch.setattr("provisioning.webhooks.receiving.to_trigger", None)
+    assert Client(raise_request_exception=False).post(caller.path).status_code == 500
+    formatter = next(
+        one.formatter for one in logging.getLogger().handlers if "structlog" in str(one.formatter)
+    )
+    (line,) = map(formatter.format, caplog.records)
+    assert ("/hooks/cloud-init/[hidden]/" in line, caller.secret in line) == (True, False)
