@@ -14,7 +14,7 @@ from controlplane.accounts.models import Role
 from controlplane.audit.events import record
 from controlplane.errors import Conflict, Refusal
 from nodes.models import Node
-from provisioning import run_requests
+from provisioning import plan_requests, run_requests
 from provisioning.engine import lifecycle, locks
 from provisioning.engine.batches import Rules
 from provisioning.engine.models import UNFINISHED, Run, RunState, RunStep
@@ -52,9 +52,9 @@ def _already_started(request: RunRequest, actor: Actor, key: str) -> Run | None:
 
 @transaction.atomic
 def _start(request: RunRequest, actor: Actor, key: str) -> Run:
-    plan = run_requests.find_plan(request.from_plan) if request.from_plan else None
+    plan = plan_requests.find_plan(request.from_plan) if request.from_plan else None
     workflow = run_requests.find_workflow(plan.workflow if plan else request.workflow)
-    orders = run_requests.orders_from(plan, request) if plan else run_requests.orders_for(request, workflow)
+    orders = plan_requests.orders_from(plan, request) if plan else run_requests.orders_for(request, workflow)
     is_batch = run_requests.is_batch(request, workflow, orders, plan)
     run = _create(
         workflow,

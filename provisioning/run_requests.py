@@ -8,7 +8,7 @@ from typing import Any
 
 from django.core.serializers.json import DjangoJSONEncoder
 
-from controlplane.errors import Conflict, Refusal
+from controlplane.errors import Refusal
 from nodes import selectors
 from nodes.hardware.actions import one_writer
 from nodes.hardware.models import Hardware
@@ -16,7 +16,7 @@ from nodes.hardware.occupancy import Occupancy
 from nodes.models import Cluster, Node
 from provisioning import hardware_requests
 from provisioning.engine.batches import Rules
-from provisioning.engine.models import Run, RunState
+from provisioning.engine.models import Run
 from provisioning.workflows import WORKFLOWS
 from provisioning.workflows.base import Workflow
 from provisioning.workflows.on_hardware import OnHardware
@@ -109,7 +109,7 @@ def find_workflow(name: str) -> Workflow[Any]:
 
 
 def orders_for(request: RunRequest, workflow: Workflow[Any]) -> list[Order]:
-    params, cluster = workflow.parse(request.params), _find_cluster(request.cluster)
+    params, cluster = workflow.parse(request.params), find_cluster(request.cluster)
     unused = [] if isinstance(workflow, OnHardware) else ["hardware", "count", "stack"]
     for name in [*unused, *([] if workflow.makes_batches else ["overrides"])]:
         if getattr(request, name):
@@ -119,11 +119,11 @@ def orders_for(request: RunRequest, workflow: Workflow[Any]) -> list[Order]:
     elif workflow.takes == "each":
         orders = [
             _order(workflow, workflow.parse(request.params_for(node.name)), [node], cluster)
-            for node in _find_nodes(request, cluster)
+            for node in find_nodes(request, cluster)
         ]
     else:
         is_named = request.nodes or request.selector
-        nodes = _find_nodes(request, cluster) if is_named or workflow.takes != "none" else []
+        nodes = find_nodes(request, cluster) if is_named or workflow.takes != "none" else []
         if workflow.takes != "all" and len(nodes) > 1:
             raise Refusal(
                 f"{workflow.name} takes one node at a time.", "Start a run for each.", field="nodes"
@@ -138,7 +138,7 @@ def orders_for(request: RunRequest, workflow: Workflow[Any]) -> list[Order]:
 
 def _order(workflow: Workflow[Any], params: Any, nodes: list[Node], named: Cluster | None) -> Order:
     cluster = named or next((node.cluster for node in nodes if node.cluster), None)
-    _check_cluster(nodes, cluster, workflow)
+    check_cluster(nodes, cluster, workflow)
     params = workflow.complete(params, nodes[0], cluster) if nodes else params
     node = nodes[0] if workflow.takes in ("each", "one") else None
     return Order(node, cluster, params.model_dump(), scope=workflow.scope(params, nodes, cluster))
@@ -152,7 +152,7 @@ def _orders_on_hardware(
     for hardware in _find_hardware(request, workflow, params, occupancy):
         node = occupancy.node_on(hardware)
         cluster = named or (node.cluster if node else None)
-        _check_cluster([node] if node else [], cluster, workflow)
+        check_cluster([node] if node else [], cluster, workflow)
         job = workflow.job(workflow.parse(request.params_for(hardware.name)), hardware, cluster, occupancy)
         orders.append(Order(job.node, cluster, job.params.model_dump(), scope=job.scope, hardware=hardware))
     return orders
@@ -187,87 +187,6 @@ def is_batch(request: RunRequest, workflow: Workflow[Any], orders: list[Order], 
     return False
 
 
-def find_plan(plan_id: int) -> Run:
-    plan = Run.objects.filter(pk=plan_id, plan=True).first()
-    if plan is None:
-        raise Refusal(f"There is no plan {plan_id}.", "Make one with `plan: true`.", field="from_plan")
-    if plan.state != RunState.SUCCEEDED:
-        raise Conflict(
-            f"Plan {plan_id} is {plan.state}.", "Use a plan that has succeeded.", field="from_plan"
-        )
-    return plan
-
-
-def orders_from(plan: Run, request: RunRequest) -> list[Order]:
-    """The plan says what is done. A request may repeat that, but not differ from it."""
-    planned = (
-        list(plan.children.select_related("node", "cluster").order_by("id")) if plan.is_batch else [plan]
-    )
-    orders = [
-        Order.like(run, from_plan=run, rollback_of=run.rollback_of, notes=run.notes)
-        for run in planned
-        if not lost_host(run)
-    ]
-    workflow = find_workflow(plan.workflow)
-    differs = (
-        len(orders) != len(planned)
-        or request.plan
-        or request.workflow not in ("", plan.workflow)
-        or any(request.cluster not in ("", str(order.cluster)) for order in orders)
-        or _names_other_nodes(request, orders)
-        or any(
-            request.params_for(order.subject) and _completed(request, workflow, order) != order.params
-            for order in orders
-        )
-    )
-    if differs:
-        cause = f"This is not what plan {plan.pk} was made for."
-        raise Conflict(cause, "Send from_plan alone, or plan again.", field="from_plan")
-    if not request.params and any(run.params.get("confirm") and run.applications.exists() for run in planned):
-        cause = f"The confirmation in plan {plan.pk} has been used."
-        raise Conflict(cause, "Resume that run, or plan again.", field="from_plan")
-    for order in orders:
-        _check_cluster(_named_in(order), order.cluster, workflow)
-    return orders
-
-
-def _named_in(order: Order) -> list[Node]:
-    if order.node:
-        return [order.node]
-    ids = [host["id"] for host in order.scope.get("nodes", [])]
-    return sorted(Node.objects.filter(pk__in=ids), key=lambda node: ids.index(node.pk))
-
-
-def _names_other_nodes(request: RunRequest, orders: list[Order]) -> bool:
-    if any(order.hardware for order in orders):
-        planned_names = {order.subject if request.hardware else str(order.node) for order in orders}
-        given = set(request.hardware or request.nodes)
-        matches = all(
-            rule.holds(order.hardware.labels)
-            for rule in (selectors.parse(request.selector) if request.selector else ())
-            for order in orders
-            if order.hardware
-        )
-        return given not in (set(), planned_names) or request.count not in (None, len(orders)) or not matches
-    if request.hardware or request.count:
-        return True
-    if not (request.nodes or request.selector):
-        return False
-    named = set(_find_nodes(request, _find_cluster(request.cluster)))
-    planned = {node for order in orders for node in _named_in(order)}
-    if all(order.node for order in orders):
-        return named != planned
-    # Parameters name the rest of such a run's hosts; and where it has none, a node only names the cluster.
-    return not (named <= planned if planned else {node.cluster for node in named} == {orders[0].cluster})
-
-
-def _completed(request: RunRequest, workflow: Workflow[Any], order: Order) -> dict[str, Any]:
-    params, nodes = workflow.parse(request.params_for(order.subject)), _named_in(order)
-    if isinstance(workflow, OnHardware) and order.hardware:
-        return workflow.job(params, order.hardware, order.cluster, Occupancy()).params.model_dump()
-    return (workflow.complete(params, nodes[0], order.cluster) if nodes else params).model_dump()
-
-
 def rules_for(request: RunRequest, orders: list[Order], plan: Run | None) -> Rules:
     targets = (order.hardware or order.node for order in orders if order.subject == request.first)
     first = next((target.pk for target in targets if target), None)
@@ -284,14 +203,14 @@ def rules_for(request: RunRequest, orders: list[Order], plan: Run | None) -> Rul
     return Rules(**((plan and plan.batch) or {}) | {name: value for name, value in given.items() if value})
 
 
-def _find_cluster(name: str) -> Cluster | None:
+def find_cluster(name: str) -> Cluster | None:
     cluster = Cluster.objects.filter(name=name).first()
     if name and cluster is None:
         raise Refusal(f"There is no cluster named {name!r:.80}.", "Add it first.", field="cluster")
     return cluster
 
 
-def _find_nodes(request: RunRequest, cluster: Cluster | None) -> list[Node]:
+def find_nodes(request: RunRequest, cluster: Cluster | None) -> list[Node]:
     if bool(request.nodes) == bool(request.selector):
         raise Refusal("A run needs its nodes.", "Give either `nodes` or `selector`.", field="nodes")
     nodes = Node.objects.select_related("cluster").defer("cluster__admin_certificate")
@@ -321,7 +240,7 @@ def _select(selector: str, cluster: Cluster | None) -> list[str]:
     return names
 
 
-def _check_cluster(nodes: list[Node], cluster: Cluster | None, workflow: Workflow[Any]) -> None:
+def check_cluster(nodes: list[Node], cluster: Cluster | None, workflow: Workflow[Any]) -> None:
     for node in nodes:
         if (
             cluster

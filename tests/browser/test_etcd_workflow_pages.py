@@ -53,8 +53,9 @@ def test_a_host_is_offered_the_half_that_it_lacks(signed_in, inventory):
 def test_a_form_asks_only_for_what_its_workflow_takes(signed_in, inventory):
     for name, workflow in WORKFLOWS.items():
         fields = signed_in.get(NEW + name).context["form"].fields
-        assert ("nodes" in fields) == (workflow.takes != "none"), name
-        assert ("parallelism" in fields) == (workflow.takes == "each"), name
+        assert ("nodes" in fields) == (workflow.takes not in ("none", "hardware")), name
+        assert ("hardware" in fields) == ("count" in fields) == (workflow.takes == "hardware"), name
+        assert ("parallelism" in fields) == (workflow.takes in ("each", "hardware")), name
         assert "defer_until" not in fields or workflow.takes == "each", name
 
 
