@@ -154,6 +154,7 @@ def test_a_hub_that_does_not_start_leaves_the_kubelet_alone_and_can_be_reverted(
     assert yard.api.request("POST", f"runs/{run['id']}/resume/").json()["run"] == revert["id"]
 
 
+@pytest.mark.slow
 def test_only_the_hubs_own_request_is_approved_and_foreign_state_is_cleared(yard, cluster):
     host = yard.joined()
     subject = f"-subj /O=system:nodes/CN=system:node:{host.name}"

@@ -92,6 +92,7 @@ def test_containerd_is_configured_and_enabled_and_keeps_the_users_settings(yard,
     witness.start_pod(cluster, host, "pod")
 
 
+@pytest.mark.slow
 def test_a_failed_join_deletes_its_token_and_can_be_resumed(yard, cluster):
     host, tokens = yard.host(), witness.tokens(cluster)
     host.write("/etc/default/kubelet", "KUBELET_EXTRA_ARGS=--no-such-flag\n")

@@ -29,6 +29,7 @@ def budget(name, **spec):
     }
 
 
+@pytest.mark.slow
 def test_a_disruption_budget_is_named_and_only_force_goes_on(yard, cluster, objects):
     api, host = yard.api, yard.joined()
     name = f"{host.name}-db"
