@@ -61,6 +61,7 @@ def adopt(visitor, lab, cluster):
 
 
 @pytest.mark.timeout(1200)
+@pytest.mark.slow
 def test_join_convert_revert_reset_and_join_again(installation, lab, cluster, host, chromium):
     installation.serve()
     visitor = Visitor(chromium, installation.url)

@@ -129,6 +129,7 @@ def test_a_full_disk_is_named_damages_nothing_and_can_be_resumed(yard, cluster):
     witness.assert_plain_node(cluster, host)
 
 
+@pytest.mark.slow
 def test_a_cancel_stops_a_join_but_waits_for_a_reset(yard, cluster):
     tokens = witness.tokens(cluster)
     api, (host, gate, run_id) = yard.api, join_up_to_the_gate(yard)
