@@ -29,3 +29,9 @@ class Named(models.Model):
 def free_name(name: str, prefix: str, taken: Collection[str]) -> str:
     candidates = (name if n == 0 else f"{prefix[:60]}-{name}" + (f"-{n}" if n > 1 else "") for n in count())
     return next(candidate for candidate in candidates if candidate not in taken)
+
+
+def unused_name(model: type[Named], name: str, prefix: str) -> str:
+    names = model._default_manager.values_list("name", flat=True)
+    is_taken = names.filter(name=name).exists()  # by the index, unlike the search for its namesakes
+    return free_name(name, prefix, set(names.filter(name__contains=name))) if is_taken else name

@@ -199,6 +199,10 @@ class Hardware(Pushable):
         return next((one for one in self.interfaces if one.get("ip")), {})
 
     @property
+    def has_bmc(self) -> bool:
+        return bool(self.bmc_machine or self.bmc_address)
+
+    @property
     def state(self) -> str:
         if self.deleted_upstream_at:
             return "deleted upstream"

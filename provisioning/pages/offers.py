@@ -53,7 +53,7 @@ def for_machine(hardware: Hardware) -> Iterator[Offer]:
         yield _offer("Reinstall" if hardware.installed_at else "Provision", "provision", hardware)
     if hardware.claimed:
         yield _offer("Deprovision", "deprovision", hardware)
-    if is_at_hand and (hardware.bmc_machine or hardware.bmc_address):
+    if is_at_hand and hardware.has_bmc:
         yield _offer("Power", "power", hardware)
 
 

@@ -8,6 +8,7 @@ from provisioning.remote.kube import Object
 
 OWNER_NAME = "v1alpha1.tinkerbell.org/ownerName"  # Cluster API takes only hardware without it
 OWNER_NAMESPACE = "v1alpha1.tinkerbell.org/ownerNamespace"
+OWNER_LABELS = (OWNER_NAME, OWNER_NAMESPACE)
 PROVISIONED = "v1alpha1.tinkerbell.org/provisioned"
 DISABLED = "tinkerbell.org/disabled"
 FINALIZERS = {
@@ -60,6 +61,15 @@ def other_owner(hardware: Object, ours: str) -> str:
 
 def interfaces_of(hardware: Object) -> list[Object]:
     return dig(hardware, "spec", "interfaces") or []
+
+
+def bmc_of(hardware: Object | None) -> str:
+    """The name of its Machine."""
+    return dig(hardware, "spec", "bmcRef", "name") or ""
+
+
+def user_data_of(hardware: Object | None) -> str:
+    return dig(hardware, "spec", "userData") or ""
 
 
 def may_netboot(hardware: Object) -> bool:

@@ -25,7 +25,7 @@ def described(found: Object) -> dict[str, Any]:
     return {
         "interfaces": [_interface(one) for one in dhcp if addresses.mac(one.get("mac"))],
         "disks": [disk["device"] for disk in spec.get("disks") or () if disk.get("device")],
-        "labels": {k: v for k, v in labels.items() if k not in (objects.OWNER_NAME, objects.OWNER_NAMESPACE)},
+        "labels": {k: v for k, v in labels.items() if k not in objects.OWNER_LABELS},
         "hostname": next(usable, objects.name_of(found)),
         "architecture": next((one["arch"] for one in dhcp if one.get("arch")), ""),
         "uefi": any(one.get("uefi") for one in dhcp),
@@ -37,7 +37,7 @@ def observed(found: Object, owner: str) -> dict[str, Any]:
         "uid": found["metadata"]["uid"],
         "instance_id": dig(found, "spec", "metadata", "instance", "id") or "",
         "agent_id": dig(found, "spec", "agentID") or "",
-        "bmc_machine": dig(found, "spec", "bmcRef", "name") or "",
+        "bmc_machine": objects.bmc_of(found),
         "netboot": objects.may_netboot(found),
         "taken_by": objects.other_owner(found, owner),
     }

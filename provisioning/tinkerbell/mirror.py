@@ -12,7 +12,7 @@ from controlplane.accounts.actor import Actor
 from controlplane.audit.events import auditable, record
 from nodes.hardware.actions import one_writer
 from nodes.hardware.models import Hardware, Stack, StackObject, Template, TinkerbellWorkflow
-from nodes.named import free_name
+from nodes.named import unused_name
 from provisioning.remote import tinkerbell_objects as objects
 from provisioning.remote.kube import Object
 from provisioning.remote.tinkerbell import HARDWARE, MACHINE, TEMPLATE, WORKFLOW
@@ -38,9 +38,7 @@ class Mirror:
         )
 
     def take(self, listing: Listing) -> None:
-        user_data = {(dig(one, "spec", "userData") or "").strip() for one in listing[HARDWARE].values()} - {
-            ""
-        }
+        user_data = {objects.user_data_of(one).strip() for one in listing[HARDWARE].values()} - {""}
         self._follow(Hardware, listing[HARDWARE], lambda row, found: self._hardware(row, found, listing))
         self._follow(Template, listing[TEMPLATE], _template)
         self._follow(
@@ -97,11 +95,7 @@ class Mirror:
         rows = type(row)._default_manager
         if rows.filter(stack=self.stack, upstream_name=row.upstream_name).exists():
             return False  # it was entered here a moment ago
-        namesakes = rows.filter(name__contains=row.upstream_name).values_list("name", flat=True)
-        is_free = not rows.filter(name=row.upstream_name).exists()
-        row.name = (
-            row.upstream_name if is_free else free_name(row.upstream_name, self.stack.name, set(namesakes))
-        )
+        row.name = unused_name(type(row), row.upstream_name, self.stack.name)
         _assign(row, seen).save()
         return True
 

@@ -72,7 +72,7 @@ class Push:
             earlier = metadata["annotations"].get(PUSHED_LABELS, "").split()
             labels = {key: value for key, value in metadata.get("labels", {}).items() if key not in earlier}
             if hardware.claimed and "uid" not in metadata:  # or Cluster API could take a live node
-                labels |= dict.fromkeys((objects.OWNER_NAME, objects.OWNER_NAMESPACE), self.stack.owner)
+                labels |= dict.fromkeys(objects.OWNER_LABELS, self.stack.owner)
             metadata["labels"] = labels | hardware.labels
             metadata["annotations"][PUSHED_LABELS] = " ".join(hardware.labels)
             found["spec"] = fields.spec_of(hardware, found)
@@ -161,6 +161,6 @@ def _is_there(entry: Hardware | Template, listing: Listing) -> bool:
         return bool(dig(found, "spec", "data") == entry.data)
     seen = fields.described(found)
     has_labels = entry.labels.items() <= seen.pop("labels").items()
-    connection = dig(listing[MACHINE].get(dig(found, "spec", "bmcRef", "name")), "spec", "connection") or {}
+    connection = dig(listing[MACHINE].get(objects.bmc_of(found)), "spec", "connection") or {}
     has_bmc = not entry.bmc_address or _connection(entry).items() <= connection.items()
     return has_labels and has_bmc and all(getattr(entry, name) == value for name, value in seen.items())

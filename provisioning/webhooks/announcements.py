@@ -33,10 +33,10 @@ def drift_found(node: Node, what: str, run: Run) -> None:
 
 def _announce(event: Event, run: Run, cluster_id: int | None, summary: str, data: dict[str, Any]) -> None:
     wanted = Subscription.objects.filter(Q(cluster=None) | Q(cluster=cluster_id), enabled=True).only("events")
-    for subscription in wanted:
-        if event in subscription.events:
-            cluster = Cluster.objects.filter(pk=cluster_id or 0).values_list("name", flat=True).first()
-            about = {"run": run.pk, "cluster": cluster, "url": public_url() + reverse("run", args=[run.pk])}
+    if subscriptions := [one for one in wanted if event in one.events]:
+        cluster = Cluster.objects.filter(pk=cluster_id or 0).values_list("name", flat=True).first()
+        about = {"run": run.pk, "cluster": cluster, "url": public_url() + reverse("run", args=[run.pk])}
+        for subscription in subscriptions:
             queue(subscription, event, summary, about | data)
 
 

@@ -27,13 +27,13 @@ class Power(OnHardware[PowerParams]):
     needs_cluster = uses_api = overtakes = False
 
     def may_select(self, params: PowerParams, hardware: Hardware, occupancy: Occupancy) -> bool:
-        return _has_bmc(hardware) and not hardware.taken_by
+        return hardware.has_bmc and not hardware.taken_by
 
     def job(
         self, params: PowerParams, hardware: Hardware, cluster: Cluster | None, occupancy: Occupancy
     ) -> Job:
         on_hardware.refuse_unless_ours_to_touch(hardware)
-        if not _has_bmc(hardware):
+        if not hardware.has_bmc:
             raise Refusal(f"{hardware} has no BMC.", "Give it one, or switch it by hand.", field="hardware")
         confirmed = params.action == "on" or on_hardware.require_confirmation(
             params.confirm, hardware, occupancy
@@ -49,7 +49,3 @@ class Power(OnHardware[PowerParams]):
             switch,
             *after(preflight.BmcAnswers.name, [workflow.RemoveObjects(switch.name)]),
         ]
-
-
-def _has_bmc(hardware: Hardware) -> bool:
-    return bool(hardware.bmc_machine or hardware.bmc_address)

@@ -27,10 +27,6 @@ def user_data(hostname: str, username: str, public_key: str, packages: Sequence[
     return HEADER + json.dumps(document | ({"packages": list(packages)} if packages else {}), indent=2) + "\n"
 
 
-def _user_data_of(found: Object | None) -> str:
-    return objects.dig(found, "spec", "userData") or ""
-
-
 def _netboots(found: Object) -> list[str]:
     allowed = (one for one in objects.interfaces_of(found) if objects.dig(one, "netboot", "allowPXE"))
     return [addresses.mac(objects.dig(one, "dhcp", "mac")) for one in allowed]
@@ -57,7 +53,11 @@ class PrepareBoot(Step):
         if call.host_key(ctx):
             return Done()
         found = ownership.available(ctx)
-        mac, secret, present = self._mac(ctx), ctx.outputs(self.name).get("secret"), _user_data_of(found)
+        mac, secret, present = (
+            self._mac(ctx),
+            ctx.outputs(self.name).get("secret"),
+            objects.user_data_of(found),
+        )
         if secret and present == self._user_data(ctx, secret) and (not mac or _netboots(found) == [mac]):
             return Done()
         is_foreign = present and not present.startswith(HEADER)
@@ -110,10 +110,12 @@ class ClearUserData(Step):
     input_from = [PrepareBoot.name]
 
     def check(self, ctx: Context) -> Verdict:
-        return Needed("Clear it.\n") if _user_data_of(ownership.find(ctx)).startswith(HEADER) else Done()
+        return (
+            Needed("Clear it.\n") if objects.user_data_of(ownership.find(ctx)).startswith(HEADER) else Done()
+        )
 
     def apply(self, ctx: Context) -> None:
         found = ownership.find(ctx)
-        if found and _user_data_of(found).startswith(HEADER):
+        if found and objects.user_data_of(found).startswith(HEADER):
             del found["spec"]["userData"]
             ownership.write(ctx, found)

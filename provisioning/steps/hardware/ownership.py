@@ -13,8 +13,6 @@ from provisioning.steps.context import Context, Step
 from provisioning.steps.hardware.recording import record_hardware
 from provisioning.tinkerbell import fields
 
-OWNER_LABELS = (objects.OWNER_NAME, objects.OWNER_NAMESPACE)
-
 
 def find(ctx: Context) -> Object | None:
     return ctx.tinkerbell.get(HARDWARE, ctx.hardware.upstream_name)
@@ -73,7 +71,7 @@ class Claim(Step):
         ctx.remember(was_claimed=ctx.hardware.claimed)
         found = available(ctx)
         found["metadata"].setdefault("labels", {}).update(
-            dict.fromkeys(OWNER_LABELS, ctx.hardware.stack.owner)
+            dict.fromkeys(objects.OWNER_LABELS, ctx.hardware.stack.owner)
         )
         write(ctx, found)
         record_hardware(ctx, "claim", claimed=True)
@@ -95,7 +93,7 @@ class Release(Step):
     def apply(self, ctx: Context) -> None:
         found = find(ctx)
         if found and bears_our_label(ctx, found):
-            for key in OWNER_LABELS:
+            for key in objects.OWNER_LABELS:
                 found["metadata"]["labels"].pop(key, None)
             write(ctx, found)
         record_hardware(ctx, "release", claimed=False, installed_at=None)

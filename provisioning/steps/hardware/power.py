@@ -8,7 +8,6 @@ from provisioning.remote.tinkerbell import JOB, TASK
 from provisioning.steps.context import Context, Step
 from provisioning.steps.hardware import ownership, workflow
 from provisioning.steps.hardware.boot import PrepareBoot
-from provisioning.steps.hardware.preflight import bmc_of
 
 SAID = {"on": "Switch it on", "off": "Cut its power", "cycle": "Cut its power, and switch it on again"}
 
@@ -34,7 +33,7 @@ class Power(Step):
     def check(self, ctx: Context) -> Verdict:
         if ctx.outputs(self.name).get("completed") == self._job_name(ctx):
             return Done()
-        if not bmc_of(self.machine(ctx)):
+        if not objects.bmc_of(self.machine(ctx)):
             return self.without_bmc(ctx)
         return Needed(f"{self.title}, through its BMC.\n")
 
@@ -57,7 +56,7 @@ class Power(Step):
 
     def _create(self, ctx: Context) -> None:
         name, tasks = self._job_name(ctx), self.tasks(ctx)
-        if bmc := bmc_of(self.machine(ctx)):
+        if bmc := objects.bmc_of(self.machine(ctx)):
             spec = {"machineRef": {"name": bmc, "namespace": ctx.tinkerbell.namespace}, "tasks": tasks}
             ctx.tinkerbell.create(JOB, {"metadata": workflow.metadata(ctx, name), "spec": spec})
             ctx.save(created=name)

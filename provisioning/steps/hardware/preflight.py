@@ -11,7 +11,6 @@ from nodes.models import Node
 from provisioning.engine.step import Done, Needed, Verdict, Wait
 from provisioning.errors import Failure, Transient
 from provisioning.remote import tinkerbell_objects as objects
-from provisioning.remote.kube import Object
 from provisioning.remote.tinkerbell import MACHINE, TEMPLATE
 from provisioning.steps.context import Context, Step
 from provisioning.steps.hardware import ownership
@@ -60,7 +59,7 @@ class BmcAnswers(Step):
     repeats = True
 
     def check(self, ctx: Context) -> Verdict:
-        name = bmc_of(ownership.find(ctx))
+        name = objects.bmc_of(ownership.find(ctx))
         if not name:
             return Done()
         machine = ctx.tinkerbell.get(MACHINE, name)
@@ -75,10 +74,6 @@ class BmcAnswers(Step):
 
     def apply(self, ctx: Context) -> None:
         raise Wait("Tinkerbell to contact the BMC", ctx.timeout, "Check that Rufio runs, then resume.")
-
-
-def bmc_of(found: Object | None) -> str:
-    return objects.dig(found, "spec", "bmcRef", "name") or ""
 
 
 def is_available(ctx: Context) -> Iterator[Failure]:

@@ -9,7 +9,7 @@ from nodes import actions
 from nodes.hardware.models import Hardware
 from nodes.hardware.occupancy import is_live
 from nodes.models import Credential, Mode, Node, NodeState
-from nodes.named import free_name
+from nodes.named import unused_name
 from provisioning.engine.step import Done, Needed, Verdict
 from provisioning.errors import Failure
 from provisioning.steps.context import Context, Step
@@ -68,8 +68,7 @@ class EnterNode(Step):
         if hardware.made_node or not known:  # the route of any other was chosen by someone
             fields |= {"address": hardware.boot_interface["ip"], "via": hardware.stack.via}
         if not known:
-            names = set(Node.objects.filter(name__contains=hardware.name).values_list("name", flat=True))
-            name = free_name(hardware.name, hardware.stack.name, names)
+            name = unused_name(Node, hardware.name, hardware.stack.name)
             fields |= {"name": name, "kubernetes_name": hardware.hostname}
         try:
             with ctx.lease.fenced():
