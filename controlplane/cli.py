@@ -12,6 +12,8 @@ COMMANDS = {
     "backup": "save the database to a file",
     "restore": "load such a file",
     "open-snapshot": "decrypt an etcd snapshot and its PKI into a folder",
+    "bundle": "pack the binaries and images of a version, for a server with no internet",
+    "load-bundle": "load such a file",
     "rotate-key": "encrypt every secret with a new key",
 }
 

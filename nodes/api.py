@@ -12,7 +12,7 @@ from rest_framework.response import Response
 from controlplane.accounts.actor import Actor
 from controlplane.api.serializers import JudgedByItsAction, Strict, by_name, validated
 from nodes import actions, kubeconfig
-from nodes.models import Cluster, Credential, EtcdCluster, EtcdMember, JumpHost, Node
+from nodes.models import Cluster, Credential, EtcdCluster, EtcdMember, JumpHost, Node, cluster_secrets
 
 NAME = "[A-Za-z0-9._-]+"
 SECRET = {"write_only": True, "trim_whitespace": False}
@@ -89,6 +89,7 @@ class ClusterSerializer(Strict, serializers.ModelSerializer[Cluster]):
     class Meta:
         model = Cluster
         exclude = ["id", "admin_certificate"]
+        extra_kwargs = {"proxy_login": SECRET, "k3s_token": {"write_only": True}}
 
 
 class AcceptHostKeySerializer(Strict):
@@ -149,7 +150,7 @@ class NodeViewSet(EndpointViewSet):
     """Machines: what was asked of each, and what was last seen."""
 
     queryset = Node.objects.select_related("cluster", "credential", "via").defer(
-        "cluster__admin_certificate", "credential__private_key", "credential__password"
+        *cluster_secrets("cluster__"), "credential__private_key", "credential__password"
     )
     serializer_class = NodeSerializer
     filterset_fields = ["cluster__name", "role", "mode", "state", "pool"]
@@ -161,7 +162,7 @@ class ClusterViewSet(InventoryViewSet):
     queryset = (
         Cluster.objects.select_related("etcd")
         .prefetch_related(Prefetch("etcd_members", MEMBERS))
-        .defer("admin_certificate")
+        .defer(*cluster_secrets())
     )
     serializer_class = ClusterSerializer
 

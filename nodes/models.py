@@ -5,7 +5,7 @@ from django.core.validators import MaxValueValidator, MinValueValidator
 from django.db import models
 
 from controlplane.encryption import EncryptedTextField
-from nodes import validators
+from nodes import host_settings, k3s_tokens, validators
 from nodes.hardware import models as hardware  # noqa: F401  (Django looks for models here)
 from nodes.named import Named
 from nodes.quorum import Quorum
@@ -73,6 +73,21 @@ class JumpHost(SshEndpoint):
             hop = hop.via
 
 
+class Distribution(models.TextChoices):
+    KUBEADM = "kubeadm", "kubeadm"
+    K3S = "k3s", "k3s"
+
+
+def _version(of: str, default: str, help_text: str = "") -> "models.CharField[str, str]":
+    return models.CharField(
+        f"{of} version",
+        max_length=32,
+        default=default,
+        validators=[validators.validate_version],
+        help_text=help_text,
+    )
+
+
 class Cluster(Named):
     cloud_provider = models.CharField(
         max_length=32,
@@ -86,8 +101,13 @@ class Cluster(Named):
         validators=[validators.validate_kubelet_arguments],
         help_text="Kubelet arguments that every joining worker inherits.",
     )
-    yurthub_version = models.CharField(
-        "YurtHub version", max_length=32, default="v1.7.0", validators=[validators.validate_version]
+    yurthub_version = _version("YurtHub", "v1.7.0")
+    yurthub_image = models.CharField(
+        "YurtHub image",
+        max_length=255,
+        default="docker.io/openyurt/yurthub",
+        validators=[host_settings.validate_image_repository],
+        help_text="For a hub that runs as a pod. Its tag is the version.",
     )
     yurthub_args = models.JSONField(
         "YurtHub args",
@@ -95,6 +115,42 @@ class Cluster(Named):
         blank=True,
         validators=[validators.validate_hub_arguments],
         help_text="More arguments for every YurtHub.",
+    )
+    containerd_version = _version("containerd", "v2.3.8", "For hosts that have no container runtime.")
+    runc_version = _version("runc", "v1.4.4")
+    cni_plugins_version = _version("CNI plugins", "v1.9.1")
+    proxy = models.CharField(
+        max_length=300,
+        blank=True,
+        validators=[host_settings.validate_proxy],
+        help_text="Through which hosts pull images and packages, such as http://proxy.example:3128.",
+    )
+    proxy_login = EncryptedTextField(
+        blank=True, validators=[host_settings.validate_proxy_login], help_text="As user:password."
+    )
+    no_proxy = models.JSONField(
+        default=list,
+        blank=True,
+        validators=[host_settings.validate_no_proxy],
+        help_text="What hosts reach directly, besides themselves and the API server.",
+    )
+    registry_mirrors = models.JSONField(
+        default=dict,
+        blank=True,
+        validators=[host_settings.validate_registry_mirrors],
+        help_text="For each registry, the mirrors that hosts try first.",
+    )
+    trusted_cas = models.TextField(
+        "private CAs",
+        blank=True,
+        validators=[host_settings.validate_certificates],
+        help_text="Of registries and proxies, as PEM. They are added to each host's trust store.",
+    )
+    k3s_token = EncryptedTextField(
+        "k3s token",
+        blank=True,
+        validators=[k3s_tokens.validate_token],
+        help_text="What k3s agents join with, in any form. By default each join makes one for itself.",
     )
     direct_api = models.BooleanField(
         "direct API", default=False, help_text="Reach the API server directly instead of through SSH."
@@ -105,6 +161,9 @@ class Cluster(Named):
         help_text="How many etcd snapshots that were asked for, and how many taken before changes.",
     )
 
+    distribution = models.CharField(
+        max_length=8, choices=Distribution, default=Distribution.KUBEADM, editable=False
+    )
     version = models.CharField(max_length=64, blank=True, editable=False)
     endpoint = models.CharField(max_length=300, blank=True, editable=False, help_text="host:port")
     virtual_ip = models.CharField(
@@ -117,6 +176,21 @@ class Cluster(Named):
     ca_certificate = models.TextField(blank=True, editable=False)
     admin_certificate = EncryptedTextField(blank=True, editable=False, help_text="With its key, as PEM.")
     adopted_at = models.DateTimeField(null=True, blank=True, editable=False)
+    pools = models.JSONField(
+        default=list,
+        blank=True,
+        editable=False,
+        help_text="OpenYurt's NodePools, each with its `name`, `mode` and `host_network`.",
+    )
+
+    @property
+    def is_k3s(self) -> bool:
+        return self.distribution == Distribution.K3S
+
+
+def cluster_secrets(prefix: str = "") -> list[str]:
+    """For `defer`, so that a list decrypts nothing."""
+    return [prefix + name for name in ("admin_certificate", "proxy_login", "k3s_token")]
 
 
 class NodeRole(models.TextChoices):
@@ -129,6 +203,22 @@ class Mode(models.TextChoices):
     PLAIN = "plain"
     EDGE = "edge"
     CLOUD = "cloud"
+
+
+class HubForm(models.TextChoices):
+    SERVICE = "service"
+    STATIC_POD = "static-pod"
+    POD = "pod"  # from a DaemonSet
+
+
+class HubIdentity(models.TextChoices):
+    CERTIFICATE = "certificate"  # the kubelet's
+    TOKEN = "token"  # a bootstrap token, with which it asks for a certificate of its own
+
+
+class HubClients(models.TextChoices):
+    ALL = "all"
+    WORKLOADS = "workloads"  # the kubelet is left alone
 
 
 class NodeState(models.TextChoices):
@@ -154,6 +244,30 @@ class Node(SshEndpoint):
     mode = models.CharField(max_length=8, choices=Mode, default=Mode.PLAIN)
     pool = models.CharField(
         max_length=63, blank=True, validators=[validators.validate_pool], help_text="Its OpenYurt NodePool."
+    )
+    hub_form = models.CharField(
+        max_length=16,
+        choices=HubForm,
+        blank=True,
+        help_text="How YurtHub runs. Unless it is `pod`, it follows the cluster's YurtHub version.",
+    )
+    hub_identity = models.CharField(
+        max_length=16,
+        choices=HubIdentity,
+        blank=True,
+        help_text="What YurtHub signs in with; by default the node's own certificate.",
+    )
+    hub_clients = models.CharField(
+        max_length=16,
+        choices=HubClients,
+        blank=True,
+        help_text="Who goes through YurtHub; by default all, the kubelet too.",
+    )
+    autonomy = models.CharField(
+        max_length=32,
+        blank=True,
+        validators=[validators.validate_autonomy],
+        help_text="How long an edge node's pods stay while it is cut off: off, forever, or such as 1h30m.",
     )
     labels = models.JSONField(default=dict, blank=True, validators=[validators.validate_labels])
     taints = models.JSONField(default=list, blank=True, validators=[validators.validate_taints])

@@ -17,6 +17,7 @@ EDGE_LABEL = "openyurt.io/is-edge-worker"
 POOL_LABEL = "apps.openyurt.io/nodepool"
 LEGACY_POOL_LABEL = "apps.openyurt.io/desired-nodepool"
 OPENYURT_LABELS = (EDGE_LABEL, POOL_LABEL, LEGACY_POOL_LABEL)
+HUB_POD_LABEL = "nodeyard/yurthub"  # names the DaemonSet that gives a node its hub
 
 RESERVED_KUBELET_ARGUMENTS = {
     "bootstrap-kubeconfig": "kubeadm",
@@ -118,7 +119,7 @@ def _entries(value: object, example: str) -> dict[object, object]:
 def validate_labels(labels: object) -> None:
     for key, value in _entries(labels, '{"rack": "a1"}').items():
         _validate_label(key, value)
-        if key in OPENYURT_LABELS:
+        if key in (*OPENYURT_LABELS, HUB_POD_LABEL):
             raise ValidationError(f"The label {key} follows the node's mode and pool: set those instead.")
 
 
@@ -161,6 +162,11 @@ def validate_kubelet_arguments(arguments: object) -> None:
 
 def validate_hub_arguments(arguments: object) -> None:
     validate_arguments(arguments, RESERVED_HUB_ARGUMENTS)
+
+
+def validate_autonomy(value: str) -> None:
+    rule = "write off, forever, or a time such as 90m or 1h30m"
+    _require(r"off|forever|(?=.*[1-9])(\d{1,6}h)?(\d{1,6}m)?(\d{1,6}s)?", value, "an autonomy", rule)
 
 
 def validate_namespace(value: str) -> None:

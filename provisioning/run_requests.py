@@ -13,7 +13,7 @@ from nodes import selectors
 from nodes.hardware.actions import one_writer
 from nodes.hardware.models import Hardware
 from nodes.hardware.occupancy import Occupancy
-from nodes.models import Cluster, Node
+from nodes.models import Cluster, Node, cluster_secrets
 from provisioning import hardware_requests
 from provisioning.engine.batches import Rules
 from provisioning.engine.models import Run
@@ -213,7 +213,7 @@ def find_cluster(name: str) -> Cluster | None:
 def find_nodes(request: RunRequest, cluster: Cluster | None) -> list[Node]:
     if bool(request.nodes) == bool(request.selector):
         raise Refusal("A run needs its nodes.", "Give either `nodes` or `selector`.", field="nodes")
-    nodes = Node.objects.select_related("cluster").defer("cluster__admin_certificate")
+    nodes = Node.objects.select_related("cluster").defer(*cluster_secrets("cluster__"))
     names = list(dict.fromkeys(request.nodes or _select(request.selector, cluster)))
     if len(names) > MAX_NODES:
         raise Refusal(f"A run takes up to {MAX_NODES} nodes, not {len(names)}.", "Split it.", field="nodes")
@@ -255,6 +255,9 @@ def check_cluster(nodes: list[Node], cluster: Cluster | None, workflow: Workflow
     if cluster is None and workflow.needs_cluster:
         cause = f"{nodes[0]} is in no cluster." if nodes else f"{workflow.name} needs a cluster."
         raise Refusal(cause, "Name one in `cluster`.", field="cluster")
+    if cluster and cluster.is_k3s and workflow.needs_kubeadm:
+        cause = f"{cluster} is a k3s cluster, and {workflow.name} is only for kubeadm's."
+        raise Refusal(cause, "Use k3s's own tools for this.", field="cluster")
     if cluster and not cluster.endpoint and workflow.uses_api:
         raise Refusal(
             f"{cluster} has not been adopted.",

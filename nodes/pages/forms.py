@@ -19,6 +19,8 @@ EXAMPLES = {
     "kubelet_args": "max-pods=200",
     "disks": "/dev/sda",
     "networks": "192.0.2.0/24",
+    "no_proxy": ".example.com",
+    "registry_mirrors": "docker.io=https://mirror.example",
 }
 
 
@@ -75,7 +77,28 @@ class ItemForm(PageForm):
         return {name: self.cleaned_data[name] for name in names}
 
 
-class CredentialForm(ItemForm):
+class FormWithSecrets(ItemForm):
+    """A stored secret is never shown, so an empty field keeps it and a box removes it."""
+
+    secrets: tuple[str, ...]
+
+    def adjust(self) -> None:
+        for name in self.secrets:
+            if getattr(self.item, name):
+                self.fields[name].help_text = "One is stored. Leave this empty to keep it."
+                label = f"Remove the stored {name.replace('_', ' ')}"
+                self.fields[f"remove_{name}"] = forms.BooleanField(label=label, required=False)
+
+    def changes(self) -> dict[str, Any]:
+        changes = super().changes()
+        for name in self.secrets:
+            if changes.pop(f"remove_{name}", False):
+                changes.setdefault(name, "")
+        return changes
+
+
+class CredentialForm(FormWithSecrets):
+    secrets = SECRETS
     field_order = ["name", "username", "private_key", "remove_private_key", "passphrase"]
     folded = {
         "Passwords and certificate": (
@@ -85,26 +108,24 @@ class CredentialForm(ItemForm):
 
     def adjust(self) -> None:
         self.fields["passphrase"] = SecretField(help_text="If the key has one. It is not stored.")
-        for name in SECRETS:
-            if getattr(self.item, name):
-                self.fields[name].help_text = "One is stored. Leave this empty to keep it."
-                label = f"Remove the stored {name.replace('_', ' ')}"
-                self.fields[f"remove_{name}"] = forms.BooleanField(label=label, required=False)
-
-    def changes(self) -> dict[str, Any]:
-        changes = super().changes()
-        for name in SECRETS:
-            if changes.pop(f"remove_{name}", False):
-                changes.setdefault(name, "")
-        return changes
+        super().adjust()
 
 
 class JumpHostForm(ItemForm):
     folded = {"Route and host key": ("via", "host_key")}
 
 
-class ClusterForm(ItemForm):
-    folded = {"OpenYurt": ("yurthub_version", "yurthub_args"), "Connection": ("direct_api",)}
+class ClusterForm(FormWithSecrets):
+    secrets = ("proxy_login", "k3s_token")
+    folded = {
+        "OpenYurt": ("yurthub_version", "yurthub_image", "yurthub_args"),
+        "Hosts without a runtime": ("containerd_version", "runc_version", "cni_plugins_version"),
+        "Proxy, mirrors and CAs": (
+            *("proxy", "proxy_login", "remove_proxy_login", "no_proxy", "registry_mirrors", "trusted_cas"),
+        ),
+        "k3s (experimental)": ("k3s_token", "remove_k3s_token"),
+        "Connection": ("direct_api",),
+    }
 
 
 class NodeForm(ItemForm):
@@ -112,9 +133,8 @@ class NodeForm(ItemForm):
     folded = {
         "Route and host key": ("port", "via", "host_key"),
         "Labels and taints": ("labels", "taints"),
-        "Cluster and kubelet": (
-            *("cluster", "kubernetes_name", "mode", "pool", "node_ip", "provider_id", "kubelet_args"),
-        ),
+        "Cluster and kubelet": (*("cluster", "kubernetes_name", "node_ip", "provider_id", "kubelet_args"),),
+        "OpenYurt": ("mode", "pool", "hub_form", "hub_identity", "hub_clients", "autonomy"),
     }
 
 

@@ -11,7 +11,7 @@ from django.shortcuts import get_object_or_404
 from django.urls import reverse
 
 from nodes import actions
-from nodes.models import Cluster, Credential, JumpHost, Node, NodeRole, NodeState
+from nodes.models import Cluster, Credential, JumpHost, Node, NodeRole, NodeState, cluster_secrets
 from nodes.pages import forms
 
 
@@ -92,7 +92,7 @@ CLUSTER = Kind(
     "cluster",
     Cluster.objects.select_related("etcd")
     .prefetch_related("etcd_members")
-    .defer("admin_certificate")
+    .defer(*cluster_secrets())
     .annotate(
         node_count=Count("nodes", filter=Q(nodes__role__in=[NodeRole.WORKER, NodeRole.CONTROL_PLANE])),
         ready_count=Count("nodes", filter=Q(nodes__ready=True)),
@@ -103,7 +103,7 @@ CLUSTER = Kind(
 )
 NODE = Kind(
     "node",
-    _endpoints(Node.objects.select_related("cluster").defer("cluster__admin_certificate")),
+    _endpoints(Node.objects.select_related("cluster").defer(*cluster_secrets("cluster__"))),
     forms.NodeForm,
     NodeFilters,
     "Machines that Nodeyard reaches over SSH, in a cluster or not yet.",

@@ -2,6 +2,7 @@ from rest_framework import mixins, serializers, viewsets
 
 from controlplane.accounts.actor import Actor
 from controlplane.api.pagination import NewestFirst
+from nodes.models import cluster_secrets
 from provisioning.snapshots import actions
 from provisioning.snapshots.models import Snapshot
 
@@ -20,7 +21,7 @@ class SnapshotSerializer(serializers.ModelSerializer[Snapshot]):
 class SnapshotViewSet(mixins.DestroyModelMixin, viewsets.ReadOnlyModelViewSet[Snapshot]):
     """etcd snapshots, newest first. Neither their content nor their keys can be read here."""
 
-    queryset = Snapshot.objects.select_related("cluster").defer("key", "cluster__admin_certificate")
+    queryset = Snapshot.objects.select_related("cluster").defer("key", *cluster_secrets("cluster__"))
     serializer_class = SnapshotSerializer
     pagination_class = NewestFirst
     lookup_field = "name"

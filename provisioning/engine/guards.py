@@ -82,7 +82,7 @@ class PlanStillHolds(Step[Context]):
         planned = {row.name: row for row in ctx.run.from_plan.steps.all()}
         own_row, ctx.planning = ctx.step, True
         try:
-            for step in self.steps:
+            for step in (one for one in self.steps if one.name in ctx.rows):  # a release may add steps
                 ctx.step = ctx.rows[step.name]
                 verdict, before = step.verdict(ctx), planned.get(step.name)
                 if isinstance(verdict, Blocked):

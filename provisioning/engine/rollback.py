@@ -15,6 +15,10 @@ class Rollback:
 
 
 def rollback_of(run: Run, steps: Sequence[Step[Any]]) -> Rollback:
+    """A step that has remembered why there is `no_rollback` keeps the whole run as it is."""
+    outputs: Any = [row.outputs for row in run.steps.filter(changed=True)]
+    if reasons := [saved["no_rollback"] for saved in outputs if "no_rollback" in saved]:
+        return Rollback(left=reasons[:1])
     by_name = {step.name: step for step in steps}
     rollback, past_return = Rollback(), False
     for row in reversed(run.steps.filter(changed=True)):

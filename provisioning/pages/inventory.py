@@ -11,7 +11,7 @@ from controlplane.accounts.models import Role, User
 from controlplane.pages.lists import page_of
 from nodes.hardware.api import WORKFLOWS as TINKERBELL_WORKFLOWS
 from nodes.hardware.pages import MACHINE
-from nodes.models import Cluster, EtcdMember, Node, NodeRole, NodeState
+from nodes.models import Cluster, EtcdMember, Node, NodeRole, NodeState, cluster_secrets
 from nodes.pages import etcd_drawing
 from nodes.pages.kinds import CLUSTER, NODE
 from nodes.pages.views import render_item, render_list
@@ -47,7 +47,7 @@ def node(request: HttpRequest, name: str) -> HttpResponse:
         (FACT_LABELS.get(key) or key.replace("_id", " ID").replace("_", " "), value)
         for key, value in item.facts.items()
     ]
-    members = list(item.etcd_members.select_related("cluster__etcd").defer("cluster__admin_certificate"))
+    members = list(item.etcd_members.select_related("cluster__etcd").defer(*cluster_secrets("cluster__")))
     return render_item(
         request,
         NODE,

@@ -14,7 +14,7 @@ from provisioning.workflows import WORKFLOWS
 from provisioning.workflows.base import Workflow
 
 PARAM = "params."  # as a Refusal names a parameter
-WITHOUT_PLAN = {"probe", "etcd-health"}
+WITHOUT_PLAN = {"probe", "etcd-health", "pools"}
 LIFE = ("adopt", "create-cluster", "provision", "join", "convert", "revert", "reset", "deprovision", "probe")
 CONTROL_PLANE = NodeRole.CONTROL_PLANE
 

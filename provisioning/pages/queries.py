@@ -1,12 +1,12 @@
 from django.db.models import Q, QuerySet
 
-from nodes.models import Node
+from nodes.models import Node, cluster_secrets
 from provisioning.engine.models import Run, RunStep
 
 
 def listed_runs() -> QuerySet[Run]:
     """Newest first, with all that `runs/table.html` shows."""
-    return Run.objects.select_related("cluster").defer("cluster__admin_certificate").order_by("-id")
+    return Run.objects.select_related("cluster").defer(*cluster_secrets("cluster__")).order_by("-id")
 
 
 def family(run: Run) -> QuerySet[Run]:

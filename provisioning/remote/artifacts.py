@@ -7,7 +7,7 @@ import shutil
 import tarfile
 import tempfile
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 
@@ -16,7 +16,12 @@ import requests
 from provisioning.errors import Failure, Transient
 
 MAX_BYTES = 1024**3
-MIRROR_REMEDY = "Check the version, and that the worker can reach it; or set NODEYARD_MIRROR_URL to a mirror."
+CONTAINERD_PROGRAMS = ("containerd", "containerd-shim-runc-v2", "ctr")
+CNI_PLUGINS = ("bandwidth", "bridge", "firewall", "host-local", "loopback", "portmap", "ptp", "tuning")
+MIRROR_REMEDY = (
+    "Check the version, and that the worker can reach it; "
+    "or set NODEYARD_MIRROR_URL to a mirror, or load a bundle that has it."
+)
 
 
 @dataclass(frozen=True)
@@ -48,6 +53,37 @@ def etcd(program: str, version: str, architecture: str) -> Artifact:
     )
 
 
+def containerd(program: str, version: str, architecture: str) -> Artifact:
+    """The static build, which does not depend on the host's C library."""
+    name = f"containerd-static-{version[1:]}-linux-{architecture}.tar.gz"
+    archive = f"github.com/containerd/containerd/releases/download/{version}/{name}"
+    return Artifact(f"{program} {version}", archive, f"{archive}.sha256sum", f"bin/{program}")
+
+
+def runc(version: str, architecture: str) -> Artifact:
+    release = f"github.com/opencontainers/runc/releases/download/{version}"
+    return Artifact(f"runc {version}", f"{release}/runc.{architecture}", f"{release}/runc.sha256sum")
+
+
+def cni_plugin(plugin: str, version: str, architecture: str) -> Artifact:
+    name = f"cni-plugins-linux-{architecture}-{version}.tgz"
+    archive = f"github.com/containernetworking/plugins/releases/download/{version}/{name}"
+    return Artifact(f"the CNI plugin {plugin} {version}", archive, f"{archive}.sha256", f"./{plugin}")
+
+
+def k3s(version: str, architecture: str) -> Artifact:
+    return _of_k3s("k3s" if architecture == "amd64" else f"k3s-{architecture}", version, architecture)
+
+
+def k3s_images(version: str, architecture: str) -> Artifact:
+    return _of_k3s(f"k3s-airgap-images-{architecture}.tar.gz", version, architecture)
+
+
+def _of_k3s(name: str, version: str, architecture: str) -> Artifact:
+    release = f"github.com/k3s-io/k3s/releases/download/{version}"
+    return Artifact(f"{name} {version}", f"{release}/{name}", f"{release}/sha256sum-{architecture}.txt")
+
+
 @dataclass(frozen=True)
 class Cache:
     folder: Path
@@ -56,32 +92,48 @@ class Cache:
 
     def fetch(self, artifact: Artifact) -> Path:
         """The binary's path. The file's name is its SHA-256."""
-        url = self._url(artifact.location)
+        url = url_of(self.mirror, artifact.location)
         slot = self.folder / hashlib.sha256(f"{url}{artifact.member}".encode()).hexdigest()[:16]
         self.folder.mkdir(parents=True, exist_ok=True)
         with slot.with_suffix(".lock").open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)  # of many runs that want it, one downloads
             slot.mkdir(exist_ok=True)
             for entry in slot.iterdir():
-                if entry.is_file() and _sha256(entry) == entry.name:
+                if entry.is_file() and sha256_of(entry) == entry.name:
                     return entry
             shutil.rmtree(slot)  # what is there is damaged, or left by a worker that was killed
             slot.mkdir()
             with tempfile.TemporaryDirectory(dir=slot) as scratch:
-                binary = self._download(artifact, Path(scratch))
-                return binary.rename(slot / _sha256(binary))
+                make = self._extract if artifact.member else self._download
+                binary = make(artifact, Path(scratch))
+                return binary.rename(slot / sha256_of(binary))
+
+    def _extract(self, artifact: Artifact, scratch: Path) -> Path:
+        """The archive is kept too, for the other programs in it."""
+        archive, binary = self.fetch(replace(artifact, member="")), scratch / "binary"
+        try:
+            with tarfile.open(archive) as tar, binary.open("wb") as file:
+                member = tar.extractfile(artifact.member)
+                if member is None or tar.getmember(artifact.member).size > MAX_BYTES:
+                    raise KeyError(artifact.member)
+                shutil.copyfileobj(member, file)
+        except (tarfile.TarError, EOFError, KeyError):
+            cause = f"The archive of {artifact.title} has no {artifact.member}."
+            raise Failure(cause, MIRROR_REMEDY) from None
+        return binary
 
     def _download(self, artifact: Artifact, scratch: Path) -> Path:
         expected = self._published_checksum(artifact)
         download = scratch / "download"
         with download.open("wb") as file:
             file.writelines(self._get(artifact.location, MAX_BYTES))
-        if _sha256(download) != expected:
+        if sha256_of(download) != expected:
+            source = shown(url_of(self.mirror, artifact.location))
             raise Failure(
-                f"{artifact.title} from {_shown(self._url(artifact.location))} does not match its checksum.",
+                f"{artifact.title} from {source} does not match its checksum.",
                 "Do not use that copy: repair the mirror, or choose another.",
             )
-        return _extract(download, artifact) if artifact.member else download
+        return download
 
     def _published_checksum(self, artifact: Artifact) -> str:
         listing = b"".join(self._get(artifact.checksums, 1024 * 1024)).decode(errors="replace")
@@ -89,57 +141,43 @@ class Cache:
         match = re.search(rf"(?m)^([0-9a-fA-F]{{64}})(\s+\*?(\S*/)?{re.escape(name)})?\s*$", listing)
         if not match:
             raise Failure(
-                f"{_shown(self._url(artifact.checksums))} has no checksum for {name}.", MIRROR_REMEDY
+                f"{shown(url_of(self.mirror, artifact.checksums))} has no checksum for {name}.", MIRROR_REMEDY
             )
         return match[1].lower()
 
-    def _url(self, location: str) -> str:
-        return f"{self.mirror}/{location}" if self.mirror else f"https://{location}"
-
     def _get(self, location: str, limit: int) -> Iterator[bytes]:
-        url = self._url(location)
+        url = url_of(self.mirror, location)
         try:
             with requests.get(url, stream=True, timeout=(10, 30)) as response:
                 if response.status_code != 200:
                     kind = (
                         Transient if response.status_code >= 500 or response.status_code == 429 else Failure
                     )
-                    raise kind(f"{_shown(url)} answered {response.status_code}.", MIRROR_REMEDY)
+                    raise kind(f"{shown(url)} answered {response.status_code}.", MIRROR_REMEDY)
                 size = 0
                 for block in response.iter_content(1024 * 1024):
                     self.pulse()
                     size += len(block)
                     if size > limit:
-                        raise Failure(f"{_shown(url)} is larger than {limit} bytes.", MIRROR_REMEDY)
+                        raise Failure(f"{shown(url)} is larger than {limit} bytes.", MIRROR_REMEDY)
                     yield block
         except requests.RequestException as error:
-            raise Transient(
-                f"Cannot download {_shown(url)}: {type(error).__name__}.", MIRROR_REMEDY
-            ) from None
+            raise Transient(f"Cannot download {shown(url)}: {type(error).__name__}.", MIRROR_REMEDY) from None
 
 
-def _shown(url: str) -> str:
+def url_of(mirror: str, location: str) -> str:
+    return f"{mirror}/{location}" if mirror else f"https://{location}"
+
+
+def shown(url: str) -> str:
     return re.sub(r"//.*@", "//", url)  # a mirror's address may hold a password
 
 
-def _extract(archive: Path, artifact: Artifact) -> Path:
-    binary = archive.with_name("binary")
-    try:
-        with tarfile.open(archive) as tar, binary.open("wb") as file:
-            member = tar.extractfile(artifact.member)
-            if member is None or tar.getmember(artifact.member).size > MAX_BYTES:
-                raise KeyError(artifact.member)
-            shutil.copyfileobj(member, file)
-    except (tarfile.TarError, EOFError, KeyError):
-        raise Failure(f"The archive of {artifact.title} has no {artifact.member}.", MIRROR_REMEDY) from None
-    return binary
-
-
-def _sha256(path: Path) -> str:
+def sha256_of(path: Path) -> str:
     return _sha256_as_of(path, path.stat().st_ctime_ns)
 
 
-@lru_cache(maxsize=64)
+@lru_cache(maxsize=256)
 def _sha256_as_of(path: Path, changed_at: int) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()

@@ -21,17 +21,32 @@ FILES = (
     *(paths.API_SERVER_MANIFEST, paths.HELD_API_SERVER_MANIFEST, paths.ROUTES),
     *(paths.ETCD_SETTINGS, paths.ETCD_UNIT, paths.ETCD_CA, paths.ETCD_CERTIFICATE),
     *(*paths.virtual_ip_files("api"), *paths.virtual_ip_files("etcd")),
+    *(*paths.HUB_MANIFESTS, paths.HUB_CA, paths.FSTAB, paths.KUBELET_SWAP_DROP_IN, paths.CONTAINERD_UNIT),
+    *(f"{paths.CONTAINERD_REGISTRIES}/*/hosts.toml", paths.CRIO_REGISTRIES, paths.DEBIAN_CAS, paths.RHEL_CAS),
+    *(paths.PROXY_SETTINGS, paths.proxy_drop_in("*")),
+    *(paths.K3S_CONFIG, f"{paths.K3S_DROP_INS}/*", paths.K3S_REGISTRIES, paths.K3S_COPY_SCRIPT),
+    *(paths.K3S_AGENT_UNIT, *paths.K3S_AGENT_ENVIRONMENT, *paths.K3S_COPY_UNITS),
 )
-CERTIFICATES = (paths.KUBELET_CERTIFICATE, paths.HUB_CERTIFICATE)
+CERTIFICATES = (paths.KUBELET_CERTIFICATE, paths.HUB_CERTIFICATE, paths.HUB_CLIENT_CERTIFICATE)
 PATHS = (
     *(paths.BOOTSTRAP_KUBECONFIG, f"{paths.MANIFESTS}/*", "/usr/bin/kubeadm", "/usr/bin/kubelet"),
     *(paths.HUB_BINARY, paths.HUB_FOLDER, paths.HUB_CACHE, "/run/systemd/system"),
     *(paths.UNFINISHED, f"{paths.HELD_MANIFESTS}/*", f"{paths.STACKED_ETCD_DATA}/member"),
     *(paths.ETCD_FOLDER, paths.ETCD_KEY, paths.ETCD_CA_KEY, paths.ETCD_DATA, f"{paths.ETCD_DATA}/member"),
     *(paths.ETCD_PROGRAMS, f"{paths.ETCD_PROGRAMS}/*", paths.ETCD_KUBELET_UNIT, paths.ETCD_KUBELET_CONFIG),
+    *(paths.HUB_BOOTSTRAP, f"{paths.CNI_PLUGINS}/*", paths.K3S_BINARY, paths.K3S_ADMIN_KUBECONFIG),
+    *(paths.K3S_DROP_INS, paths.K3S_TOKEN, paths.K3S_NODE_PASSWORD),
+    *(f"{paths.LOCAL_PROGRAMS}/{name}" for name in ("containerd*", "ctr", "runc")),
 )
-PROGRAMS = ("kubeadm", "kubelet", "conntrack", "crictl", "etcd", "etcdutl", "keepalived")
-UNITS = ("containerd", "kubelet", "yurthub", "etcd-member", "api-virtual-ip", "etcd-virtual-ip")
+PROGRAMS = (
+    *("kubeadm", "kubelet", "conntrack", "crictl", "etcd", "etcdutl", "keepalived", "k3s"),
+    *("containerd", "containerd-shim-runc-v2", "ctr", "runc", "ip", "iptables", "nft"),
+    *("apt-get", "dnf", "yum", "update-ca-certificates", "update-ca-trust"),
+)
+UNITS = (
+    *("containerd", "kubelet", "yurthub", "etcd-member", "api-virtual-ip", "etcd-virtual-ip"),
+    *("crio", "k3s", "k3s-agent", "yurthub-k3s.path"),
+)
 ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
 
 SCRIPT = Script.load(
@@ -42,6 +57,8 @@ SCRIPT = Script.load(
     paths=" ".join(PATHS),
     programs=" ".join(PROGRAMS),
     units=" ".join(UNITS),
+    k3s_data=paths.K3S_DATA,
+    k3s_settings=" ".join((paths.K3S_CONFIG, f"{paths.K3S_DROP_INS}/*", *paths.K3S_AGENT_ENVIRONMENT)),
 )
 
 
@@ -54,6 +71,15 @@ class Unit:
     started_at: int = 0  # in whole seconds, by the host's clock
     restarts: int = 0
     environment_files: tuple[str, ...] = ()
+    command: tuple[str, ...] = field(default=(), repr=False)
+
+
+@dataclass(frozen=True)
+class HubProcess:
+    pid: int
+    is_service: bool
+    arguments: str = field(repr=False)
+    mark: str = ""  # of the pod's spec, if Nodeyard wrote that
 
 
 @dataclass(frozen=True)
@@ -80,6 +106,7 @@ class Facts:
     addresses: list[str]
     listening: set[int]
     mounts: list[Mount]
+    hubs: list[HubProcess] = field(default_factory=list)
 
     def has(self, path: str) -> bool:
         return path in self.changed_at
@@ -127,7 +154,7 @@ class Facts:
             "boot_id": self.boot_id,
             "addresses": self.addresses[:20],
             "kubeadm": self.versions.get("kubeadm", ""),
-            "kubelet": self.versions.get("kubelet", ""),
+            "kubelet": self.versions.get("k3s") or self.versions.get("kubelet", ""),
             "active_units": [name for name, unit in self.units.items() if unit.active],
         }
 
@@ -141,7 +168,8 @@ def parse(output: bytes) -> Facts:
     hostname, kernel, machine, now, cpus = found["system"].split()
     files = sections.titled(found, "file")
     versions = {
-        name: re.search(r"v\d+\.\d+\.\d+", text) for name, text in sections.titled(found, "version").items()
+        name: re.search(r"v\d+\.\d+\.\d+(\+k3s\d+)?", text)
+        for name, text in sections.titled(found, "version").items()
     }
     return Facts(
         hostname=hostname,
@@ -160,12 +188,20 @@ def parse(output: bytes) -> Facts:
         addresses=parse_addresses(found["addresses"], files.get("/proc/net/if_inet6", "")),
         listening={int(port, 16) for port in re.findall(r":(\w{4}) \w+:0000 0A ", found["sockets"])},
         mounts=parse_mounts(files.get("/proc/self/mountinfo", ""), found.get("kubelet-folder", "").strip()),
+        hubs=[parse_hub(pid, text) for pid, text in sections.titled(found, "hub").items()],
     )
+
+
+def parse_hub(pid: str, text: str) -> HubProcess:
+    arguments, _, rest = text.partition("\n")
+    mark = re.search(r"(?m)^NODEYARD_HUB=(.*)", rest)
+    return HubProcess(int(pid), "/yurthub.service" in rest, arguments, mark[1] if mark else "")
 
 
 def parse_unit(text: str) -> Unit:
     shown = dict(re.findall(r"(?m)^(\w+)=(.*)$", text))
     started = re.search(r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d", shown.get("ExecMainStartTimestamp", ""))
+    command = re.search(r"argv\[\]=(.*?) ; ignore_errors=", shown.get("ExecStart", ""))
     return Unit(
         exists=shown.get("LoadState", "not-found") != "not-found",
         active=shown.get("ActiveState") == "active",
@@ -175,6 +211,7 @@ def parse_unit(text: str) -> Unit:
         started_at=int(datetime.fromisoformat(started[0]).replace(tzinfo=UTC).timestamp()) if started else 0,
         restarts=int(shown.get("NRestarts") or 0),
         environment_files=tuple(re.findall(r"(?m)^EnvironmentFiles=(\S+)", text)),
+        command=tuple(command[1].split()) if command else (),
     )
 
 

@@ -77,14 +77,16 @@ class Kube:
 
     def patch(self, path: str, seen: Object, changes: Object, *, as_node: str = "") -> None:
         """Merge `changes` into the very object that was seen, not into a successor of its name."""
-        identity = {"uid": seen["metadata"]["uid"]}
-        if any(isinstance(value, list) for value in changes.get("spec", {}).values()):
-            identity["resourceVersion"] = seen["metadata"]["resourceVersion"]  # a list is replaced whole
-        headers = {"Content-Type": "application/merge-patch+json"}
-        if as_node:
-            headers |= {"Impersonate-User": f"system:node:{as_node}", "Impersonate-Group": "system:nodes"}
         self._before_write()
-        self._request("PATCH", path, changes | {"metadata": changes.get("metadata", {}) | identity}, headers)
+        self._request("PATCH", path, *_merge_patch(seen, changes, as_node))
+
+    def objection(self, path: str, seen: Object, changes: Object, *, as_node: str = "") -> str:
+        """Why admission would refuse that patch; empty if it would not. Nothing is stored."""
+        status, answer = self._send("PATCH", f"{path}?dryRun=All", *_merge_patch(seen, changes, as_node))
+        if status in (400, 403, 422) and " denied " in (message := str(answer.get("message"))):
+            return message.rstrip(".")
+        _raise_for(status, answer, f"PATCH {path}")
+        return ""
 
     def apply(self, path: str, body: Object) -> None:
         """Server-side apply. It takes over the fields that `body` sets, and a misspelt one is an error."""
@@ -153,6 +155,16 @@ def api_path(api_version: str) -> str:
 
 def pod_path(pod: Object) -> str:
     return "/api/v1/namespaces/{namespace}/pods/{name}".format(**pod["metadata"])
+
+
+def _merge_patch(seen: Object, changes: Object, as_node: str) -> tuple[Object, dict[str, str]]:
+    identity = {"uid": seen["metadata"]["uid"]}
+    if any(isinstance(value, list) for value in changes.get("spec", {}).values()):
+        identity["resourceVersion"] = seen["metadata"]["resourceVersion"]  # a list is replaced whole
+    headers = {"Content-Type": "application/merge-patch+json"}
+    if as_node:
+        headers |= {"Impersonate-User": f"system:node:{as_node}", "Impersonate-Group": "system:nodes"}
+    return changes | {"metadata": changes.get("metadata", {}) | identity}, headers
 
 
 def _as_yaml(body: Object) -> bytes:

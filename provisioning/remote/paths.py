@@ -37,6 +37,18 @@ KUBELET_EXTRA_FLAGS = ("/etc/default/kubelet", "/etc/sysconfig/kubelet")
 KUBELET_UNIT = "/etc/systemd/system/kubelet.service"
 KUBELET_DROP_IN = f"{KUBELET_UNIT}.d/10-kubeadm.conf"
 
+KUBELET_SWAP_DROP_IN = f"{KUBELET_UNIT}.d/20-nodeyard-swap.conf"
+FSTAB = "/etc/fstab"
+
+LOCAL_PROGRAMS = "/usr/local/bin"
+CNI_PLUGINS = "/opt/cni/bin"
+CONTAINERD_UNIT = "/etc/systemd/system/containerd.service"
+CONTAINERD_REGISTRIES = "/etc/containerd/certs.d"
+CRIO_SOCKET = "unix:///var/run/crio/crio.sock"
+CRIO_REGISTRIES = "/etc/containers/registries.conf.d/90-nodeyard.conf"
+PROXY_SETTINGS = "/etc/nodeyard/proxy.env"
+DEBIAN_CAS = "/usr/local/share/ca-certificates/nodeyard.crt"
+RHEL_CAS = "/etc/pki/ca-trust/source/anchors/nodeyard.crt"
 CONTAINERD_CONFIG = "/etc/containerd/config.toml"
 CONTAINERD_SOCKET = "unix:///run/containerd/containerd.sock"
 MODULES = "/etc/modules-load.d/nodeyard.conf"
@@ -50,9 +62,32 @@ HUB_UNIT = "/etc/systemd/system/yurthub.service"
 HUB_DROP_IN = f"{HUB_UNIT}.d/10-yurthub.conf"
 HUB_FOLDER = "/var/lib/yurthub"
 HUB_CERTIFICATE = f"{HUB_FOLDER}/pki/yurthub-server-current.pem"
+HUB_CLIENT_CERTIFICATE = f"{HUB_FOLDER}/pki/yurthub-current.pem"
+HUB_CA = f"{HUB_FOLDER}/pki/ca.crt"
+HUB_BOOTSTRAP = f"{HUB_FOLDER}/bootstrap-hub.conf"
 HUB_CACHE = "/etc/kubernetes/cache"
 HUB_KUBECONFIG = "/var/lib/openyurt/kubelet.conf"
 HUB_MANIFESTS = (f"{MANIFESTS}/yurthub.yaml", f"{MANIFESTS}/yurt-hub.yaml")
+
+K3S_BINARY = f"{LOCAL_PROGRAMS}/k3s"
+K3S_DATA = "/var/lib/rancher/k3s"
+K3S_ADMIN_KUBECONFIG = "/etc/rancher/k3s/k3s.yaml"
+K3S_CONFIG = "/etc/rancher/k3s/config.yaml"
+K3S_DROP_INS = f"{K3S_CONFIG}.d"
+K3S_JOIN_CONFIG = f"{K3S_DROP_INS}/90-nodeyard.yaml"
+K3S_HUB_CONFIG = f"{K3S_DROP_INS}/zz-yurthub.yaml"
+K3S_TOKEN = "/etc/rancher/k3s/nodeyard-token"
+K3S_REGISTRIES = "/etc/rancher/k3s/registries.yaml"
+K3S_NODE_PASSWORD = "/etc/rancher/node/password"
+K3S_AGENT_UNIT = "/etc/systemd/system/k3s-agent.service"
+K3S_AGENT_ENVIRONMENT = (f"{K3S_AGENT_UNIT}.env", "/etc/default/k3s-agent", "/etc/sysconfig/k3s-agent")
+# What keeps YurtHub's copy of an agent's certificate fresh.
+K3S_COPY_SCRIPT = "/etc/nodeyard/yurthub-k3s.sh"
+K3S_COPY_UNITS = ("/etc/systemd/system/yurthub-k3s.path", "/etc/systemd/system/yurthub-k3s.service")
+
+
+def proxy_drop_in(unit: str) -> str:
+    return f"/etc/systemd/system/{unit}.service.d/90-nodeyard-proxy.conf"
 
 
 def virtual_ip_files(service: str) -> tuple[str, str, str]:

@@ -4,7 +4,7 @@ import base64
 import hashlib
 from contextlib import suppress
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import UTC, datetime
 from itertools import product
 
 import yaml
@@ -46,6 +46,11 @@ def expiry(pem: str) -> datetime | None:
     return next((one.not_valid_after_utc for one in certificates(pem)), None)
 
 
+def is_current(pem: str) -> bool:
+    ends = expiry(pem)
+    return ends is not None and ends > datetime.now(UTC)
+
+
 def common_name(pem: str) -> str:
     names = [
         name
@@ -62,6 +67,21 @@ def names_in(pem: str) -> set[str]:
             listed = one.extensions.get_extension_for_class(x509.SubjectAlternativeName).value
             return {str(name.value) for name in listed}
     return set()
+
+
+def kubeconfig(server: str, ca: str, user: dict[str, str]) -> str:
+    """`user` is how it signs in: a token, or the paths of a certificate and its key."""
+    cluster = {"server": server, "certificate-authority-data": base64.b64encode(ca.encode()).decode()}
+    context = {"cluster": "default-cluster", "namespace": "default", "user": "default-auth"}
+    document = {
+        "apiVersion": "v1",
+        "kind": "Config",
+        "clusters": [{"name": "default-cluster", "cluster": cluster}],
+        "users": [{"name": "default-auth", "user": user}],
+        "contexts": [{"name": "default-context", "context": context}],
+        "current-context": "default-context",
+    }
+    return yaml.safe_dump(document, sort_keys=False)
 
 
 @dataclass(frozen=True)

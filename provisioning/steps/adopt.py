@@ -101,7 +101,7 @@ def _changes(ctx: Context, cluster: Cluster, found: Discovery) -> list[Change]:
     matches = match_nodes(cluster, entry, membership.joined_as(ctx.facts), found.nodes)
     changes = [Change.of(cluster, found.fields), *node_changes(cluster, entry, found.nodes, matches)]
     changes += list(_etcd_hosts(cluster, entry, found, changes))
-    busy = _busy_nodes(ctx) - {ctx.node.pk}
+    busy = busy_nodes(ctx) - {ctx.node.pk}
     return [
         change
         for change in changes
@@ -109,7 +109,7 @@ def _changes(ctx: Context, cluster: Cluster, found: Discovery) -> list[Change]:
     ]
 
 
-def _busy_nodes(ctx: Context) -> set[int]:
+def busy_nodes(ctx: Context) -> set[int]:
     """Nodes in the middle of other runs, which know better what they should be."""
     keys = Lock.objects.exclude(run=ctx.run).filter(key__startswith="node:").values_list("key", flat=True)
     return {int(key.removeprefix("node:")) for key in keys}
@@ -165,7 +165,7 @@ def _observe(ctx: Context, found: Discovery) -> None:
         return
     Cluster.objects.filter(pk=cluster.pk).update(adopted_at=now)
     seen = {node.name: node for node in found.nodes}
-    for node in cluster.nodes.exclude(pk__in=_busy_nodes(ctx) - {ctx.node.pk}):
+    for node in cluster.nodes.exclude(pk__in=busy_nodes(ctx) - {ctx.node.pk}):
         if there := seen.get(node.kubernetes_name):
             node.ready, node.seen_at = there.ready, now
             if node.pk == ctx.node.pk:  # whose own facts say more

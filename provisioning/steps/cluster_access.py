@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 from django.utils import timezone
 
 from nodes import actions
-from nodes.models import JOINED, Cluster, Node, NodeRole
+from nodes.models import JOINED, Cluster, Distribution, Node, NodeRole
 from provisioning.engine.context import Context
 from provisioning.errors import Failure, Transient
 from provisioning.remote import paths, pki, ssh
@@ -16,6 +16,10 @@ from provisioning.remote.sections import read_files
 from provisioning.remote.tunnel import Dial, Stream, client_tls
 
 LOCAL_API_SERVER = ("127.0.0.1", 6443)
+ADMIN_KUBECONFIGS: dict[str, str] = {
+    Distribution.KUBEADM: paths.ADMIN_KUBECONFIG,
+    Distribution.K3S: paths.K3S_ADMIN_KUBECONFIG,
+}
 RENEW_BEFORE = timedelta(days=30)
 
 Address = tuple[str, int]
@@ -91,14 +95,14 @@ def connect(ctx: Context, cluster: Cluster) -> Kube:
 
 def _renew_admin_certificate(ctx: Context, cluster: Cluster, control_planes: list[Node]) -> None:
     """kubeadm renews admin.conf at each upgrade. Take the newer one before ours expires."""
-    expiry = pki.expiry(cluster.admin_certificate)
+    expiry, path = pki.expiry(cluster.admin_certificate), ADMIN_KUBECONFIGS[cluster.distribution]
     assert expiry
     for node in control_planes if expiry - timezone.now() < RENEW_BEFORE else ():
         try:
-            files = read_files(ctx.hosts.shell(node), [paths.ADMIN_KUBECONFIG])
+            files = read_files(ctx.hosts.shell(node), [path])
         except Failure:
             continue
-        admin = pki.Kubeconfig.parse(files.get(paths.ADMIN_KUBECONFIG, ""))
+        admin = pki.Kubeconfig.parse(files.get(path, ""))
         is_newer = (pki.expiry(admin.certificate_and_key) or expiry) > expiry
         if is_newer and pki.same_ca(admin.ca, cluster.ca_certificate):
             if ctx.planning:
@@ -109,7 +113,8 @@ def _renew_admin_certificate(ctx: Context, cluster: Cluster, control_planes: lis
                 actions.write(cluster, renewed, actor=ctx.run.actor, verb="renew-access")
             return
     if expiry < timezone.now():
+        renew = "Restart k3s" if cluster.is_k3s else "Run `kubeadm certs renew admin.conf`"
         raise Failure(
             f"The admin certificate of {cluster} expired on {expiry:%Y-%m-%d}.",
-            "Run `kubeadm certs renew admin.conf` on a control-plane node, then resume.",
+            f"{renew} on a control-plane node, then resume.",
         )

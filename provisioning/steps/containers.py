@@ -1,18 +1,21 @@
-"""The Kubernetes containers that run on a host, as containerd has them. No crictl is needed."""
+"""The Kubernetes containers that run on a host, as containerd or CRI-O has them. No crictl is needed."""
 
 import json
 from dataclasses import dataclass
 
 from provisioning.engine.step import Done, Needed, Verdict
 from provisioning.remote import paths, sections
-from provisioning.steps import membership
+from provisioning.remote.shell import Script
+from provisioning.steps import hub_on_host, membership
 from provisioning.steps.context import Context, Step
-from provisioning.steps.hub import POD_PORT
+from provisioning.steps.host import runtime
+from provisioning.steps.hub_health import POD_PORT
 from provisioning.steps.scripts import script
 
 CRI = "io.kubernetes.cri"
 # They do not reach the API through the hub, and a restart of these would be an outage.
 CONTROL_PLANE = {"etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler"}
+HUBS = {"yurthub", "yurt-hub"}
 
 
 @dataclass(frozen=True)
@@ -30,20 +33,33 @@ def parse_containers(output: bytes) -> list[Container]:
         started_at, _, configuration = text.partition("\n")
         try:
             spec = json.loads(configuration)
-            notes = spec["annotations"]
-            pod = f"{notes[f'{CRI}.sandbox-namespace']}/{notes[f'{CRI}.sandbox-name']}"
+            pod, name = _identity(spec["annotations"])
         except (ValueError, KeyError):  # it ended while it was being read, or is not a pod's
             continue
         environment = dict(entry.partition("=")[::2] for entry in spec["process"].get("env", []))
         api_port = environment.get("KUBERNETES_SERVICE_PORT", "")
-        containers.append(
-            Container(container_id, pod, notes.get(f"{CRI}.container-name", ""), float(started_at), api_port)
-        )
+        containers.append(Container(container_id, pod, name, float(started_at), api_port))
     return sorted(containers, key=lambda container: (container.pod, container.name))
 
 
+def _identity(notes: dict[str, str]) -> tuple[str, str]:
+    if f"{CRI}.sandbox-name" in notes:
+        pod = f"{notes[f'{CRI}.sandbox-namespace']}/{notes[f'{CRI}.sandbox-name']}"
+        return pod, notes.get(f"{CRI}.container-name", "")
+    name = notes["io.kubernetes.container.name"]
+    pod = f"{notes['io.kubernetes.pod.namespace']}/{notes['io.kubernetes.pod.name']}"
+    return pod, "" if name == "POD" else name
+
+
 def running(ctx: Context) -> list[Container]:
-    return parse_containers(ctx.shell.read(script("containers", mark=sections.MARK)))
+    return parse_containers(
+        ctx.shell.read(script("containers", mark=sections.MARK, unit=runtime.of(ctx.facts).unit))
+    )
+
+
+def stop(ctx: Context, chosen: list[Container], seconds: int) -> Script:
+    ids = " ".join(container.id for container in chosen)
+    return script("stop-containers", ids=ids, seconds=seconds, ctr=runtime.of(ctx.facts).ctr)
 
 
 class StopContainers(Step):
@@ -53,8 +69,7 @@ class StopContainers(Step):
         raise NotImplementedError
 
     def apply(self, ctx: Context) -> None:
-        ids = " ".join(container.id for container in self.chosen(ctx))
-        ctx.run_command(script("stop-containers", ids=ids, seconds=30), stoppable=True)
+        ctx.run_command(stop(ctx, self.chosen(ctx), seconds=30), stoppable=True)
 
 
 class RestartContainersBehindHub(StopContainers):
@@ -64,18 +79,16 @@ class RestartContainersBehindHub(StopContainers):
     title = "Restart the containers that were started behind YurtHub"
 
     def chosen(self, ctx: Context) -> list[Container]:
-        facts = ctx.facts
-        since = facts.changed_at.get(paths.HUB_KUBECONFIG)
-        if since is None and facts.units["yurthub"].stopped:
+        facts, kubelet = ctx.facts, membership.kubelet_of(ctx.facts)
+        since, hub = facts.changed_at.get(paths.HUB_KUBECONFIG), hub_on_host.find(facts)
+        if since is None and not kubelet.wirings and (hub is None or hub.is_for_workloads_only):
             return []
-        until = (
-            float("inf") if membership.is_redirected(facts) else facts.changed_at.get(paths.KUBELET_FLAGS, 0)
-        )
+        until = float("inf") if kubelet.wirings else kubelet.switched_at
         return [
             container
             for container in running(ctx)
             if container.name
-            and not (container.name in CONTROL_PLANE and container.pod.startswith("kube-system/"))
+            and not (container.name in CONTROL_PLANE | HUBS and container.pod.startswith("kube-system/"))
             and (container.api_port == str(POD_PORT) or (since and since < container.started_at < until))
         ]
 

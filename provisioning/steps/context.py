@@ -9,6 +9,7 @@ from django.utils import timezone
 
 from nodes.hardware.models import Hardware
 from nodes.models import Cluster, Node, NodeState
+from provisioning.bundles import actions as bundles
 from provisioning.engine import context, step
 from provisioning.engine.lease import Lease, release_database
 from provisioning.errors import Failure
@@ -85,7 +86,8 @@ class Context(context.Context):
     def fetch(self, artifact: Artifact) -> Path:
         release_database()
         folder = settings.NODEYARD_HOME / "artifacts"
-        return Cache(folder, settings.NODEYARD_MIRROR_URL, self.pulse).fetch(artifact)
+        cache = Cache(folder, settings.NODEYARD_MIRROR_URL, self.pulse)
+        return bundles.shelf().file(artifact) or cache.fetch(artifact)
 
     def store_observations(self) -> None:
         for node_id, ready in self._ready.items():
@@ -94,7 +96,7 @@ class Context(context.Context):
             state = membership.state_of(facts)
             if not self.run.changed:
                 self._announce_drift(node_id, state)
-            seen = {"state": state, "facts": facts.summary(), "seen_at": timezone.now()}
+            seen = {"state": state, "facts": membership.summary(facts), "seen_at": timezone.now()}
             Node.objects.filter(pk=node_id).update(
                 **seen, **({"ready": None} if state == NodeState.BARE else {})
             )

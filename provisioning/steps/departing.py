@@ -6,6 +6,8 @@ from provisioning.steps import membership
 from provisioning.steps.context import Context
 from provisioning.steps.objects import is_ready, node_info
 
+RESETTING_STEPS = ("kubeadm-reset", "k3s-reset")
+
 
 def host_is_gone(ctx: Context) -> bool:
     # The rollback of a replacement works on the successor, which is not.
@@ -29,7 +31,7 @@ def departing_node(ctx: Context) -> Object | None:
     node = ctx.node_object() if ctx.run.cluster_id else None
     if node is None or host_is_gone(ctx):
         return node if is_claimed(ctx) else None
-    if node["metadata"]["uid"] == ctx.outputs("kubeadm-reset").get("node_uid"):
+    if any(node["metadata"]["uid"] == ctx.outputs(step).get("node_uid") for step in RESETTING_STEPS):
         return node
     facts = ctx.facts
     # A machine that was given up and came back posts its own ids into its successor's Node.

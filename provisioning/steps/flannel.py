@@ -10,6 +10,7 @@ from provisioning.remote import paths
 from provisioning.remote.facts import Facts
 from provisioning.steps import pod_network
 from provisioning.steps.context import Context
+from provisioning.steps.host import runtime
 from provisioning.steps.kinds import Inspection
 from provisioning.steps.scripts import script
 
@@ -20,7 +21,7 @@ def plugin_folder(facts: Facts) -> str:
     """Debian's containerd, for one, does not use the usual folder."""
     config = facts.files.get(paths.CONTAINERD_CONFIG, "")
     match = re.search(r"""(?m)^\s*bin_dirs?\s*=[\s\[]*["'](/[^"'\n]*)""", config)
-    return match[1] if match else "/opt/cni/bin"
+    return match[1] if match else paths.CNI_PLUGINS
 
 
 def has_plugins(first: Node) -> Inspection:
@@ -31,6 +32,8 @@ def has_plugins(first: Node) -> Inspection:
                 f"containerd looks for CNI plugins in {folder} on {ctx.node}, but in {firsts} on {first}.",
                 "Give them the same bin_dir, or choose another pod_network.",
             )
+        elif runtime.is_ours(ctx.facts) and folder == paths.CNI_PLUGINS:
+            return  # they come with containerd
         elif ctx.shell.read(script("missing", paths="\n".join(f"{folder}/{name}" for name in PLUGINS))):
             yield Failure(
                 f"Flannel needs the CNI plugins {', '.join(PLUGINS)} in {folder} on {ctx.node}.",

@@ -1,4 +1,4 @@
-"""Telling YurtHub's request for a serving certificate from any other request."""
+"""Telling YurtHub's requests for its certificates from any other request."""
 
 import base64
 from collections.abc import Collection
@@ -9,6 +9,7 @@ from cryptography.x509.oid import NameOID
 from provisioning.remote.kube import Object
 
 SIGNER = "kubernetes.io/kubelet-serving"
+CLIENT_SIGNER = "kubernetes.io/kube-apiserver-client"
 DNS_NAMES = {
     "kubernetes",
     "kubernetes.default",
@@ -17,6 +18,8 @@ DNS_NAMES = {
 }
 OWN_ADDRESSES = {"127.0.0.1", "169.254.2.1"}  # its loopback and its dummy interface
 USAGES = {"digital signature", "key encipherment", "server auth"}
+CLIENT_USAGES = {"digital signature", "key encipherment", "client auth"}
+CLIENT_GROUPS = {"system:nodes", "openyurt:yurthub"}
 UNREADABLE = (
     ValueError,
     x509.DuplicateExtension,
@@ -52,3 +55,26 @@ def objection(request: Object, node_name: str, addresses: Collection[str]) -> st
         ):
             return f"it names {name.value}, which is not this node's"
     return ""
+
+
+def client_objection(request: Object, node_name: str, requester: str) -> str:
+    """The same for the certificate that a hub asks for with a token. Its groups are what it may do."""
+    spec = request["spec"]
+    if spec.get("username") != requester:
+        return f"it was made by {spec.get('username')}"
+    if (
+        spec["signerName"] != CLIENT_SIGNER
+        or not {"client auth"} <= set(spec.get("usages", [])) <= CLIENT_USAGES
+    ):
+        return "it is not for a client certificate alone"
+    try:
+        parsed = x509.load_pem_x509_csr(base64.b64decode(spec["request"]))
+        has_names = any(isinstance(one.value, x509.SubjectAlternativeName) for one in parsed.extensions)
+    except UNREADABLE:
+        return "it cannot be read"
+    groups = {str(one.value) for one in parsed.subject if one.oid == NameOID.ORGANIZATION_NAME}
+    others = [(one.oid, one.value) for one in parsed.subject if one.oid != NameOID.ORGANIZATION_NAME]
+    is_hubs = {one for one in groups if not one.startswith("openyurt:tenant:")} == CLIENT_GROUPS
+    if not is_hubs or others != [(NameOID.COMMON_NAME, f"system:node:{node_name}")]:
+        return f"its subject is {parsed.subject.rfc4514_string()}"
+    return "it names hosts" if has_names else ""

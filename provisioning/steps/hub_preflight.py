@@ -3,34 +3,41 @@
 import re
 from collections.abc import Iterator
 
-from django.utils import timezone
-
-from nodes.validators import POOL_LABEL
 from provisioning.errors import Failure
 from provisioning.remote import paths, pki
-from provisioning.steps import membership
+from provisioning.steps import (
+    hub_on_host,
+    hub_setup,
+    kubelet_certificate,
+    membership,
+    node_pool,
+    openyurt_labels,
+)
 from provisioning.steps.context import Context
-from provisioning.steps.hub import HEALTH_PORT, PROXY_PORT
+from provisioning.steps.host import runtime
+from provisioning.steps.hub_health import HEALTH_PORT, PROXY_PORT
+from provisioning.steps.hub_setup import Setup
 from provisioning.steps.kinds import Inspection
-from provisioning.steps.node_pool import POOL_API, pool_path, pool_type
-from provisioning.steps.objects import is_ready, labels_of
+from provisioning.steps.node_pool import CHARTS, helm_command
+from provisioning.steps.objects import is_ready
 
-OLDEST_HUB = (1, 7)
+__all__ = ["CHARTS"]
+
+OLDEST_HUB = hub_setup.OLDEST
 # What the hub lists and watches as the node, and is never ready without.
 HUB_READS = (("apps.openyurt.io", "nodepools"), ("", "configmaps"))
-CHARTS = "https://openyurtio.github.io/openyurt-helm"
 
 
-def _helm_command(chart: str) -> str:
-    return f"`helm install {chart} {chart} --repo {CHARTS} -n kube-system`"
+def can_work(setup: Setup) -> Inspection:
+    """It could when the run was asked for, but the cluster's settings may have changed since."""
+    return lambda ctx: (Failure(cause, remedy) for _, cause, remedy in setup.objections(ctx.cluster))
 
 
 def cluster_side(mode: str, pool: str) -> Inspection:
     def inspect(ctx: Context) -> Iterator[Failure]:
         yield from cluster_can_take(mode, pool, ctx.node.kubernetes_name)(ctx)
-        current = labels_of(ctx.node_object() or {"metadata": {}}).get(POOL_LABEL, pool)
-        if current != pool:
-            yield Failure(f"{ctx.node} is in the NodePool {current}.", f"Revert it before it goes to {pool}.")
+        yield from openyurt_labels.may_move_to(pool)(ctx)
+        yield from openyurt_labels.no_conversion_under_way(ctx)
 
     return inspect
 
@@ -40,24 +47,21 @@ def cluster_can_take(mode: str, pool: str, node_name: str = "new") -> Inspection
 
     def inspect(ctx: Context) -> Iterator[Failure]:
         cluster = ctx.cluster
-        if tuple(map(int, re.findall(r"\d+", cluster.yurthub_version)[:2])) < OLDEST_HUB:
-            cause = f"YurtHub {cluster.yurthub_version} does not run as a systemd service."
-            yield Failure(cause, "Set the cluster's yurthub_version to v1.7.0 or later.")
-        if ctx.kube.get(POOL_API) is None:
-            yield Failure(
-                f"{cluster} lacks the NodePool CRD (nodepools.apps.openyurt.io, v1beta2).",
-                f"Install it with {_helm_command('yurt-manager')}.",
-            )
-        elif (found := ctx.kube.get(pool_path(pool))) and found["spec"].get("type", "Edge") != pool_type(
-            mode
-        ):
+        is_new = hub_setup.is_service_release(cluster.yurthub_version)
+        watched = node_pool.POOL_VERSION if is_new else node_pool.OLDER_POOL_VERSION
+        if not node_pool.is_served(ctx, watched):
+            missing = node_pool.no_crd(ctx, watched)
+            is_older = is_new and node_pool.is_served(ctx, node_pool.OLDER_POOL_VERSION)
+            remedy = "Upgrade yurt-manager to v1.7, or set the cluster's yurthub_version to its version."
+            yield Failure(missing.cause, remedy) if is_older else missing
+        elif (found := node_pool.find(ctx, pool)) and node_pool.mode_of(found) != mode:
             yield Failure(f"The NodePool {pool} is not for {mode} nodes.", "Choose another pool.")
         if denied := [
             resource for group, resource in HUB_READS if not _may_watch(ctx, node_name, group, resource)
         ]:
             yield Failure(
                 f"{cluster} lacks YurtHub's RBAC: nodes may not list and watch {', '.join(denied)}.",
-                f"Install the ClusterRole yurt-hub and its binding with {_helm_command('yurthub')}.",
+                f"Install the ClusterRole yurt-hub and its binding with {helm_command('yurthub')}.",
             )
 
     return inspect
@@ -86,24 +90,22 @@ def _may_watch(ctx: Context, node_name: str, group: str, resource: str) -> bool:
 
 def known_wiring(ctx: Context) -> Iterator[Failure]:
     facts = ctx.facts
-    runtime = facts.kubelet_flags.get("container-runtime-endpoint", paths.CONTAINERD_SOCKET)
-    if not (runtime.endswith("/run/containerd/containerd.sock") and facts.units["containerd"].exists):
+    if membership.is_joined(facts) and not runtime.is_known(facts):
         yield Failure(
-            f"{ctx.node} does not use containerd, so containers behind YurtHub could not be restarted.",
-            "Use OpenYurt's own tools on it, or move it to containerd.",
+            f"{ctx.node} uses neither containerd nor CRI-O, so its containers cannot be restarted.",
+            "Use OpenYurt's own tools on it, or move it to one of the two.",
         )
-    manifests = [path for path in paths.HUB_MANIFESTS if facts.has(path)]
-    if manifests or membership.kubelet_kubeconfig(facts).server == membership.HUB_PROXY:
-        where = manifests[0] if manifests else paths.KUBELET_KUBECONFIG
+    if hub_on_host.has_stranger(facts) and not ctx.run.changed:
         yield Failure(
-            f"{ctx.node} was wired to YurtHub by an OpenYurt release before v1.7 ({where}).",
-            "Revert it with that release's tool, or reset it and join it again.",
+            f"A YurtHub runs on {ctx.node} that is neither yurthub.service nor a static pod, nor Nodeyard's.",
+            "Take it away with whatever started it, such as its DaemonSet.",
         )
 
 
 def host_side(ctx: Context) -> Iterator[Failure]:
     facts = ctx.facts
-    if facts.units["yurthub"].stopped and (taken := sorted({PROXY_PORT, HEALTH_PORT} & facts.listening)):
+    has_hub = facts.hubs or not facts.units["yurthub"].stopped
+    if not has_hub and (taken := sorted({PROXY_PORT, HEALTH_PORT} & facts.listening)):
         yield Failure(f"Something on {ctx.node} already listens on YurtHub's port {taken[0]}.", "Stop it.")
     for path in paths.KUBELET_EXTRA_FLAGS:
         if re.search(r"(?m)^[^#\n]*--kubeconfig\b", facts.files.get(path, "")):
@@ -112,35 +114,27 @@ def host_side(ctx: Context) -> Iterator[Failure]:
 
 
 def is_member(ctx: Context) -> Iterator[Failure]:
-    if not membership.is_joined(ctx.facts):
+    facts, kubelet = ctx.facts, membership.kubelet_of(ctx.facts)
+    if not kubelet.is_joined:
         yield Failure(f"{ctx.node} has not joined a cluster.", "Run `join`, which can convert it too.")
         return
-    facts, node = ctx.facts, ctx.node_object()
-    if node is None or not (
-        is_ready(node) or membership.is_redirected(facts) or ctx.has_changed("redirect-kubelet")
-    ):
+    node, is_current = ctx.node_object(), pki.is_current(kubelet.certificate)
+    has_excuse = kubelet.wirings or ctx.run.changed or not (is_current or kubelet.is_k3s)
+    if node is None or not (is_ready(node) or has_excuse):
         yield Failure(f"{ctx.node} is not a Ready node of {ctx.cluster}.", "Make it healthy first.")
+    if kubelet.is_k3s:
+        return
     if (
         not facts.has(paths.KUBELET_FLAGS)
         or paths.KUBELET_FLAGS not in facts.units["kubelet"].environment_files
     ):
         cause = f"The kubelet of {ctx.node} does not take its flags from {paths.KUBELET_FLAGS}."
         yield Failure(cause, "Only kubelets that are wired as kubeadm does it can be converted.")
-    if not facts.has(paths.KUBELET_CERTIFICATE):
+    if is_current and not facts.has(paths.KUBELET_CERTIFICATE):
         cause = f"The kubelet of {ctx.node} has no {paths.KUBELET_CERTIFICATE}, which YurtHub runs on."
         yield Failure(cause, "Switch on the kubelet's rotateCertificates.")
-    yield from _valid_certificate(ctx)
 
 
 def can_stand_alone(ctx: Context) -> Iterator[Failure]:
     """Without the hub, the kubelet needs its own certificate again."""
-    if membership.is_redirected(ctx.facts):
-        yield from _valid_certificate(ctx)
-
-
-def _valid_certificate(ctx: Context) -> Iterator[Failure]:
-    expiry = pki.expiry(membership.kubelet_certificate(ctx.facts))
-    if expiry is None or expiry < timezone.now():
-        yield Failure(
-            f"The kubelet of {ctx.node} has no valid certificate.", "Reset the node and join it again."
-        )
+    return kubelet_certificate.may_be_issued(ctx)

@@ -21,7 +21,7 @@ class Probe(Step):
     changes = False
 
     def check(self, ctx: Context) -> Verdict:
-        seen = ctx.facts.summary() | {"state": membership.state_of(ctx.facts).value}
+        seen = membership.summary(ctx.facts) | {"state": membership.state_of(ctx.facts).value}
         seen["host_key"] = ctx.node.host_key_fingerprint
         ctx.log("\n".join(f"{key}: {json.dumps(value)}" for key, value in seen.items()))
         return Done()

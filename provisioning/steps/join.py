@@ -7,8 +7,9 @@ from typing import Any
 from provisioning.engine.step import Done, Needed, Verdict
 from provisioning.remote import paths
 from provisioning.remote.kube import Object
-from provisioning.steps import host_setup, leave, membership, token
+from provisioning.steps import join_preflight, leave, membership, stored_configuration, token
 from provisioning.steps.context import Context, Step
+from provisioning.steps.host import runtime
 from provisioning.steps.join_configuration import Registration, join_configuration
 from provisioning.steps.kinds import Absent, Unit, Until, write_secrets
 from provisioning.steps.node_metadata import NodeMetadata
@@ -60,7 +61,7 @@ class KubeadmJoin(Step):
         return leave.steps_to_undo_join()
 
     def _configuration(self, ctx: Context, secret: str) -> str:
-        registration, node = self.registration, ctx.node
+        registration, node = replace(self.registration, cri_socket=runtime.of(ctx.facts).socket), ctx.node
         # Under a cloud provider the kubelet reports no address of its own until the provider has acted.
         if ctx.cluster.cloud_provider and not registration.node_ip and ctx.facts.owns(node.address):
             registration = replace(registration, node_ip=node.address)
@@ -77,7 +78,7 @@ class KubeadmJoin(Step):
 
 def _ca_copies(ctx: Context) -> dict[str, str]:
     """With a certificatesDir such as Kubespray's, kubelets look where a join does not write."""
-    x509 = (host_setup.kubelet_configuration(ctx).get("authentication") or {}).get("x509") or {}
+    x509 = (stored_configuration.of_kubelets(ctx).get("authentication") or {}).get("x509") or {}
     path = x509.get("clientCAFile") or paths.CA_CERTIFICATE
     return {} if path == paths.CA_CERTIFICATE else {path: ctx.cluster.ca_certificate}
 
@@ -99,7 +100,7 @@ class NodeReady(Until):
     title = "Wait until the node is Ready"
     what = "the node to be Ready"
     remedy = "Check the pod network and `journalctl -u kubelet` on the host, then resume."
-    after = [KubeadmJoin.name]
+    after = [*join_preflight.JOINING_STEPS]
     seen: Object | None = None
 
     def unmet(self, ctx: Context) -> str:

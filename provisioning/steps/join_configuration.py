@@ -33,6 +33,7 @@ class Registration:
     provider_id: str = ""
     kubelet_args: dict[str, str] = field(default_factory=dict)
     ignore_preflight_errors: list[str] = field(default_factory=list)
+    cri_socket: str = paths.CONTAINERD_SOCKET
 
 
 def kubelet_may_set(label: str) -> bool:
@@ -84,7 +85,7 @@ def node_registration(
         taints.append({"key": CONTROL_PLANE, "effect": "NoSchedule"})
     return {
         "name": name,
-        "criSocket": paths.CONTAINERD_SOCKET,
+        "criSocket": registration.cri_socket,
         "taints": taints,
         "ignorePreflightErrors": registration.ignore_preflight_errors,
         "kubeletExtraArgs": as_arguments(arguments, kubeadm),

@@ -10,13 +10,15 @@ from provisioning.steps import host_setup, membership
 from provisioning.steps.cluster_access import split_endpoint
 from provisioning.steps.context import Context
 from provisioning.steps.departing import other_claimant
+from provisioning.steps.host import containerd, packages
 from provisioning.steps.join_configuration import Registration
-from provisioning.steps.kinds import Inspection, downloadable
+from provisioning.steps.kinds import Inspection, can_be_planned, downloadable
 from provisioning.steps.versions import minor, skew_problems
 
 MAX_CLOCK_OFFSET = 300  # new certificates are dated back by five minutes, and no more
 KUBELET_PORT = 10250
-NEEDED_BY_OLDER_KUBEADM = {"crictl": 31, "conntrack": 32}
+NEEDED_BY_OLDER_KUBEADM = {"crictl": 31}  # and not packaged by distributions
+JOINING_STEPS = ("kubeadm-join", "k3s-join")
 
 
 def inspections(registration: Registration) -> list[Inspection]:
@@ -25,14 +27,15 @@ def inspections(registration: Registration) -> list[Inspection]:
 
 def of_host(registration: Registration) -> list[Inspection]:
     """Those that need no cluster yet."""
-    own = settings(registration.node_ip, registration.kubelet_args)
-    return [host, versions, own, downloadable(*host_setup.binaries())]
+    own = settings(registration.node_ip)
+    runtime = can_be_planned(containerd.programs(), containerd.configuration())
+    return [host, packages.can_be_installed, runtime, versions, own, downloadable(*host_setup.binaries())]
 
 
 def other_cluster(ctx: Context) -> Iterator[Failure]:
     ca = membership.trusted_ca(ctx.facts)
     if ca and not pki.same_ca(ca, ctx.cluster.ca_certificate):
-        server = membership.kubelet_kubeconfig(ctx.facts).server
+        server = membership.kubelet_of(ctx.facts).server
         where = f" ({server})" if server else ""
         yield Failure(
             f"{ctx.node} already belongs to another cluster than {ctx.cluster}{where}.",
@@ -71,7 +74,7 @@ def name_is_free(ctx: Context) -> Iterator[Failure]:
             f"The node name {name} is already in use in {ctx.cluster}.",
             "Reset the node that has it (with host_gone if it is dead), or choose another kubernetes_name.",
         )
-    elif is_member and not exists and not ctx.has_changed("kubeadm-join"):
+    elif is_member and not exists and not any(map(ctx.has_changed, JOINING_STEPS)):
         yield Failure(
             f"{ctx.node} has joined {ctx.cluster}, but its Node was deleted.", "Reset it, then join."
         )
@@ -92,8 +95,6 @@ def machine(ctx: Context) -> Iterator[Failure]:
 def host(ctx: Context) -> Iterator[Failure]:
     facts, node = ctx.facts, ctx.node
     yield from machine(ctx)
-    if not facts.units["containerd"].exists:
-        yield Failure(f"{node} has no containerd.", "Install its distribution's containerd package.")
     for program, needless_from in NEEDED_BY_OLDER_KUBEADM.items():
         if program not in facts.programs and minor(ctx.version) < needless_from:
             yield Failure(
@@ -110,12 +111,6 @@ def host(ctx: Context) -> Iterator[Failure]:
         membership.is_joined(facts) or facts.has(paths.UNFINISHED)
     ):
         yield Failure(f"{node} has the static pods of a control plane.", f"Clear {paths.MANIFESTS} first.")
-    try:
-        host_setup.containerd_files(ctx)
-    except Failure as problem:
-        if paths.CONTAINERD_CONFIG not in problem.cause:
-            raise
-        yield problem
 
 
 def versions(ctx: Context) -> Iterator[Failure]:
@@ -130,16 +125,20 @@ def versions(ctx: Context) -> Iterator[Failure]:
 
 
 def api_is_reachable(ctx: Context) -> Iterator[Failure]:
+    return can_reach(ctx, ctx.cluster.endpoint)
+
+
+def can_reach(ctx: Context, endpoint: str) -> Iterator[Failure]:
     try:
-        ctx.shell.connection.forward(*split_endpoint(ctx.cluster.endpoint)).close()
+        ctx.shell.connection.forward(*split_endpoint(endpoint)).close()
     except ForwardingForbidden:
-        pass  # cannot be told from here; kubeadm will say
-    except OSError:
-        cause = f"{ctx.node} cannot connect to the API server at {ctx.cluster.endpoint}."
+        pass  # cannot be told from here; the join will say
+    except (OSError, ValueError):
+        cause = f"{ctx.node} cannot connect to the API server at {endpoint}."
         yield Failure(cause, "Check its routes, its name resolution and the firewalls between them.")
 
 
-def settings(node_ip: str, kubelet_args: dict[str, str]) -> Inspection:
+def settings(node_ip: str, kubelet_args: dict[str, str] | None = None) -> Inspection:
     def inspect(ctx: Context) -> Iterator[Failure]:
         for address in filter(None, node_ip.split(",")):
             if not ctx.facts.owns(address):
@@ -147,13 +146,5 @@ def settings(node_ip: str, kubelet_args: dict[str, str]) -> Inspection:
                 yield Failure(
                     f"{address} is not an address of {ctx.node}.", f"Set node_ip to one of {known}."
                 )
-        allowed = (ctx.cluster.kubelet_args | kubelet_args).get("fail-swap-on") == "false"
-        if (
-            ctx.facts.swap_is_on
-            and not allowed
-            and host_setup.kubelet_configuration(ctx).get("failSwapOn", True)
-        ):
-            remedy = "Switch it off, in /etc/fstab too, or give the kubelet the argument fail-swap-on=false."
-            yield Failure(f"{ctx.node} has swap on, so the kubelet would not start.", remedy)
 
     return inspect

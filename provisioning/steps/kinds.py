@@ -5,6 +5,7 @@ import hashlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import reduce
 from operator import add
+from pathlib import Path
 from typing import Any
 
 from nodes.models import Node
@@ -15,10 +16,11 @@ from provisioning.remote.facts import Facts
 from provisioning.remote.shell import Script
 from provisioning.remote.spool import upload_path
 from provisioning.steps.context import Context, Step
+from provisioning.steps.kubelets.base import Contents
 from provisioning.steps.scripts import script
 
-Contents = Mapping[str, str | None]  # by path; None is no file
 Inspection = Callable[[Context], Iterable[Failure]]
+Afterwards = Script | Callable[[Context], Script] | None
 
 
 def file_diff(path: str, before: str | None, after: str | None) -> str:
@@ -54,12 +56,21 @@ def write_secrets(contents: Mapping[str, str]) -> Script:
 
 
 class Files(Step):
-    """Files with given contents, and a script to run after any of them changed. Facts must watch them."""
+    """Files with given contents, and a script to run after any of them changed. Facts must watch them.
+
+    `consequence` tells a plan's reader what that script does.
+    """
 
     def __init__(
-        self, name: str, title: str, wanted: Callable[[Context], Contents], then: Script | None = None
+        self,
+        name: str,
+        title: str,
+        wanted: Callable[[Context], Contents],
+        then: Afterwards = None,
+        consequence: str = "",
     ) -> None:
         self.name, self.title, self.wanted, self.then = name, title, wanted, then
+        self.consequence = consequence
 
     def differing(self, ctx: Context) -> Contents:
         return {path: text for path, text in self.wanted(ctx).items() if ctx.facts.files.get(path) != text}
@@ -67,19 +78,20 @@ class Files(Step):
     def check(self, ctx: Context) -> Verdict:
         files = ctx.facts.files
         diff = "".join(file_diff(path, files.get(path), text) for path, text in self.differing(ctx).items())
-        return Needed(diff) if diff else Done()
+        return Needed(diff + self.consequence) if diff else Done()
 
     def apply(self, ctx: Context) -> None:
         contents = self.differing(ctx)
         ctx.remember(before={path: ctx.facts.files.get(path) for path in contents}, after=contents)
-        ctx.run_command(write_files(ctx.facts, contents, self.then))
+        then = self.then(ctx) if callable(self.then) else self.then
+        ctx.run_command(write_files(ctx.facts, contents, then))
 
     def undo(self, saved: dict[str, Any]) -> Sequence[Step]:
         return [RestoreFiles(self.name, saved, self.then)]
 
 
 class RestoreFiles(Files):
-    def __init__(self, of: str, saved: dict[str, Any], then: Script | None) -> None:
+    def __init__(self, of: str, saved: dict[str, Any], then: Afterwards) -> None:
         self.before: Contents = saved.get("before", {})
         self.after: Contents = saved.get("after", {})
         super().__init__(
@@ -143,6 +155,17 @@ class Unit(Step):
         return [Unit(f"undo-{self.name}", title, self.unit, enabled=saved.get("enabled"), running=running)]
 
 
+def send_programs(ctx: Context, programs: Mapping[str, Path]) -> Script:
+    """Upload them, and give the script that puts each at its path."""
+    scripts = []
+    for path, binary in programs.items():
+        ctx.upload(binary, binary.name)
+        scripts.append(
+            script("install-binary", upload=upload_path(binary.name), sha256=binary.name, path=path)
+        )
+    return reduce(add, scripts)
+
+
 class Binary(Step):
     """A program from the artifact cache. `artifact` gives None if the host's own copy is to stay."""
 
@@ -168,15 +191,34 @@ class Binary(Step):
         assert artifact
         binary = ctx.fetch(artifact)
         ctx.remember(replaced=ctx.facts.has(self.path))
-        ctx.upload(binary, binary.name)
-        ctx.run_command(
-            script("install-binary", upload=upload_path(binary.name), sha256=binary.name, path=self.path)
-        )
+        ctx.run_command(send_programs(ctx, {self.path: binary}))
 
     def undo(self, saved: dict[str, Any]) -> Sequence[Step] | None:
         if saved.get("replaced"):
             return None  # the old one was not kept
         return [Absent(f"undo-{self.name}", f"Remove {self.path}", [self.path])]
+
+
+class Programs(Step):
+    """Several of those, by path. Only what is `missing` is installed, and facts must watch it."""
+
+    def __init__(self, name: str, title: str, missing: Callable[[Context], Mapping[str, Artifact]]) -> None:
+        self.name, self.title, self.missing = name, title, missing
+
+    def check(self, ctx: Context) -> Verdict:
+        lines = [
+            f"Install {path}: {artifact.title}, SHA-256 {ctx.fetch(artifact).name}\n"
+            for path, artifact in self.missing(ctx).items()
+        ]
+        return Needed("".join(lines)) if lines else Done()
+
+    def apply(self, ctx: Context) -> None:
+        missing = self.missing(ctx)
+        ctx.remember(paths=list(missing))
+        ctx.run_command(send_programs(ctx, {path: ctx.fetch(one) for path, one in missing.items()}))
+
+    def undo(self, saved: dict[str, Any]) -> Sequence[Step]:
+        return [Absent(f"undo-{self.name}", "Remove the programs that it installed", saved.get("paths", []))]
 
 
 class Absent(Step):
@@ -230,6 +272,19 @@ def at(nodes: Iterable[Node], *inspections: Inspection) -> Inspection:
                 except Failure as problem:
                     problems.append(problem)
         return problems
+
+    return inspect
+
+
+def can_be_planned(*steps: Step) -> Inspection:
+    """Whatever would stop these steps' checks, such as a broken file or a missing download."""
+
+    def inspect(ctx: Context) -> Iterable[Failure]:
+        for step in steps:
+            try:
+                step.check(ctx)
+            except Failure as problem:
+                yield problem
 
     return inspect
 

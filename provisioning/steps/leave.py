@@ -11,15 +11,19 @@ from provisioning.remote.shell import Script
 from provisioning.steps import drain, join_preflight, membership, reset_safety
 from provisioning.steps.containers import StopRemainingPods, running
 from provisioning.steps.context import Context, Step
-from provisioning.steps.departing import departing_node, host_is_gone, is_claimed, other_claimant
+from provisioning.steps.departing import (
+    RESETTING_STEPS,
+    departing_node,
+    host_is_gone,
+    is_claimed,
+    other_claimant,
+)
 from provisioning.steps.kinds import Inspection, Preflight, Until
+from provisioning.steps.kubelets.k3s import K3sKubelet
+from provisioning.steps.kubelets.kubeadm import TRACES
 from provisioning.steps.objects import full_name, is_control_plane, is_ready, last_heartbeat
 from provisioning.steps.scripts import script
 
-TRACES = (
-    *(paths.KUBELET_KUBECONFIG, paths.BOOTSTRAP_KUBECONFIG, paths.CA_CERTIFICATE),
-    *(paths.KUBELET_FLAGS, paths.KUBELET_CERTIFICATE),
-)
 SILENCE_SECONDS = 25  # a kubelet renews its lease every 10 s
 
 
@@ -47,15 +51,17 @@ def steps_to_undo_join() -> list[Step]:
 
 def _is_no_control_plane(ctx: Context) -> Iterator[Failure]:
     node = departing_node(ctx)
-    if (node and is_control_plane(node)) or (
-        not host_is_gone(ctx) and ctx.facts.has(paths.API_SERVER_MANIFEST)
-    ):
+    is_on_host = not host_is_gone(ctx) and (
+        ctx.facts.has(paths.API_SERVER_MANIFEST) or K3sKubelet(ctx.facts).is_server
+    )
+    if (node and is_control_plane(node)) or is_on_host:
         yield Failure(f"{ctx.node} is a control-plane node.", "Reset it with the role control-plane.")
 
 
 def is_known(ctx: Context) -> Iterator[Failure]:
-    has_traces = any(map(ctx.facts.has, TRACES))
-    if has_traces and "kubeadm" not in ctx.facts.programs:
+    kubelet = membership.kubelet_of(ctx.facts, ctx.run.cluster)
+    has_traces = kubelet.has_traces
+    if has_traces and not kubelet.is_k3s and "kubeadm" not in ctx.facts.programs:
         yield Failure(f"{ctx.node} has no kubeadm to reset it with.", "Install kubeadm there.")
     if ctx.run.cluster_id is None:
         if has_traces:
@@ -194,7 +200,7 @@ class VerifyGone(Until):
     title = "Verify that the host has left"
     what = "the host to have left"
     remedy = "Look for what starts its kubelet or joins it again, then resume."
-    after = [KubeadmReset.name, DeleteNode.name]
+    after = [*RESETTING_STEPS, DeleteNode.name]
 
     def unmet(self, ctx: Context) -> str:
         ctx.forget_facts()

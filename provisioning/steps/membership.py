@@ -1,19 +1,28 @@
 """What a host's facts say about its place in a cluster."""
 
-from nodes.models import NodeState
+from nodes.models import Cluster, NodeState
 from provisioning.remote import paths, pki
-from provisioning.remote.facts import Facts
-from provisioning.steps.kubelet_flags import has_redirect
+from provisioning.remote.facts import Facts, printable
+from provisioning.steps import hub_on_host
+from provisioning.steps.kubelets.base import HUB_PROXY, Kubelet
+from provisioning.steps.kubelets.k3s import K3sKubelet
+from provisioning.steps.kubelets.kubeadm import KubeadmKubelet
 
-HUB_PROXY = "http://127.0.0.1:10261"
+__all__ = ["HUB_PROXY"]
+
+
+def kubelet_of(facts: Facts, cluster: Cluster | None = None) -> Kubelet:
+    """On a host that has none yet, the one that it would get in that cluster."""
+    k3s = K3sKubelet(facts)
+    return k3s if k3s.has_traces or (cluster and cluster.is_k3s) else KubeadmKubelet(facts)
 
 
 def kubelet_kubeconfig(facts: Facts) -> pki.Kubeconfig:
-    return pki.Kubeconfig.parse(facts.files.get(paths.KUBELET_KUBECONFIG, ""))
+    return KubeadmKubelet(facts).kubeconfig
 
 
 def is_joined(facts: Facts) -> bool:
-    return bool(kubelet_kubeconfig(facts).server)
+    return kubelet_of(facts).is_joined
 
 
 def has_finished_joining(facts: Facts) -> bool:
@@ -27,30 +36,42 @@ def has_foreign_kubelet(facts: Facts) -> bool:
 
 
 def trusted_ca(facts: Facts) -> str:
-    """The CA of the cluster that the host has joined, or began to join."""
-    return kubelet_kubeconfig(facts).ca or facts.files.get(paths.CA_CERTIFICATE, "")
+    return kubelet_of(facts).ca
 
 
 def kubelet_certificate(facts: Facts) -> str:
-    return facts.files.get(paths.KUBELET_CERTIFICATE) or kubelet_kubeconfig(facts).certificate_and_key
+    return kubelet_of(facts).certificate
 
 
 def joined_as(facts: Facts) -> str:
-    return pki.common_name(kubelet_certificate(facts)).removeprefix("system:node:")
+    """A kubelet that has only ever gone through a hub is known by that hub's certificate."""
+    kubelet = kubelet_of(facts)
+    hubs = facts.files.get(paths.HUB_CLIENT_CERTIFICATE, "") if kubelet.is_joined else ""
+    return pki.common_name(kubelet.certificate or hubs).removeprefix("system:node:")
 
 
 def is_redirected(facts: Facts) -> bool:
-    return has_redirect(facts.files.get(paths.KUBELET_FLAGS, ""))
+    return bool(kubelet_of(facts).wirings)
 
 
 def runs_behind_hub(facts: Facts) -> bool:
-    return facts.kubelet_flags.get("kubeconfig") == paths.HUB_KUBECONFIG
+    return kubelet_of(facts).runs_behind_hub
 
 
 def state_of(facts: Facts) -> NodeState:
-    if not is_joined(facts):
+    kubelet, hub = kubelet_of(facts), hub_on_host.find(facts)
+    if not kubelet.is_joined:
         return NodeState.BARE
-    if not (is_redirected(facts) or kubelet_kubeconfig(facts).server == HUB_PROXY):
+    if not (kubelet.wirings or (hub and hub.is_for_workloads_only)):
         return NodeState.PLAIN
-    is_cloud = "--working-mode=cloud" in facts.files.get(paths.HUB_DROP_IN, "")
-    return NodeState.CLOUD if is_cloud else NodeState.EDGE
+    return NodeState(hub.mode) if hub else NodeState.EDGE
+
+
+def summary(facts: Facts) -> dict[str, object]:
+    """What the inventory keeps."""
+    seen, hub = facts.summary(), hub_on_host.find(facts)
+    if hub:
+        seen["yurthub"] = f"{hub.form} ({printable(hub.where)}), on a {hub.identity}"
+    if wirings := kubelet_of(facts).wirings:
+        seen["wiring"] = ", ".join(wirings)
+    return seen

@@ -1,22 +1,28 @@
-"""Labels and taints on the Node, set through the API. Those that were not asked about are left alone."""
+"""Labels, annotations and taints on the Node. Those that were not asked about are left alone."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 from nodes.validators import format_taint, parse_taint
 from provisioning.engine.step import Done, Needed, Verdict
 from provisioning.errors import Failure
 from provisioning.remote.kube import Object
 from provisioning.steps.context import Context, Step
-from provisioning.steps.objects import labels_of
+from provisioning.steps.objects import annotations_of, labels_of
 
 
 def _slot(taint: Object) -> tuple[str, str]:
     return taint["key"], taint["effect"]
 
 
+def deleted(ctx: Context) -> NoReturn:
+    raise Failure(
+        f"The Node {ctx.node.kubernetes_name} has been deleted.", "Reset the host and join it again."
+    )
+
+
 class NodeMetadata(Step):
-    """A label of None is removed. All changes go in one request, as the node itself if `as_node`."""
+    """A value of None is removed. All changes go in one request, as the node itself if `as_node`."""
 
     def __init__(
         self,
@@ -27,7 +33,9 @@ class NodeMetadata(Step):
         *,
         without_taints: Sequence[str] = (),
         as_node: bool = False,
+        annotations: Mapping[str, str | None] | None = None,
     ) -> None:
+        self.annotations = annotations or {}
         self.name, self.title, self.as_node = name, title, as_node
         self.labels, self.taints, self.without_taints = labels, taints, without_taints
 
@@ -44,23 +52,32 @@ class NodeMetadata(Step):
         removed = [t for t in present if t in self.without_taints or _slot(parse_taint(t)) in replaced]
         return labels, added, removed
 
+    def _annotations(self, node: Object) -> dict[str, str | None]:
+        return {
+            key: value for key, value in self.annotations.items() if annotations_of(node).get(key) != value
+        }
+
     def check(self, ctx: Context) -> Verdict:
-        labels, added, removed = self._differences(self.find(ctx) or {"metadata": {}, "spec": {}})
+        node = self.find(ctx) or {"metadata": {}, "spec": {}}
+        labels, added, removed = self._differences(node)
         lines = [
-            f"-label {key}\n" if value is None else f"+label {key}={value}\n" for key, value in labels.items()
+            f"-{kind} {key}\n" if value is None else f"+{kind} {key}={value}\n"
+            for kind, entries in (("label", labels), ("annotation", self._annotations(node)))
+            for key, value in entries.items()
         ]
         lines += [f"-taint {taint}\n" for taint in removed] + [f"+taint {taint}\n" for taint in added]
         return Needed("".join(lines)) if lines else Done()
 
     def apply(self, ctx: Context) -> None:
-        node = self.find(ctx)
-        if node is None:
-            raise Failure(
-                f"The Node {ctx.node.kubernetes_name} has been deleted.", "Reset the host and join it again."
-            )
-        labels, added, removed = self._differences(node)
-        ctx.remember(labels={key: labels_of(node).get(key) for key in labels}, added=added, removed=removed)
-        changes: Object = {"metadata": {"labels": labels}}
+        node = self.find(ctx) or deleted(ctx)
+        (labels, added, removed), annotations = self._differences(node), self._annotations(node)
+        ctx.remember(
+            labels={key: labels_of(node).get(key) for key in labels},
+            annotations={key: annotations_of(node).get(key) for key in annotations},
+            added=added,
+            removed=removed,
+        )
+        changes: Object = {"metadata": {"labels": labels, "annotations": annotations}}
         if added or removed:
             kept = [taint for taint in node["spec"].get("taints", []) if format_taint(taint) not in removed]
             changes["spec"] = {"taints": kept + [parse_taint(taint) for taint in added]}
@@ -75,6 +92,7 @@ class NodeMetadata(Step):
                 saved.get("removed", []),
                 without_taints=saved.get("added", []),
                 as_node=self.as_node,
+                annotations=saved.get("annotations"),
             )
         ]
 

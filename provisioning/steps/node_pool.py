@@ -3,41 +3,117 @@
 from collections.abc import Sequence
 from typing import Any
 
+from nodes.models import Cluster
 from nodes.validators import POOL_LABEL
-from provisioning.engine.step import Done, Needed, Verdict
+from provisioning.engine.step import Blocked, Done, Needed, Verdict
+from provisioning.errors import Failure
+from provisioning.remote.kube import Object
 from provisioning.steps.context import Context, Step
 
-POOL_VERSION = "apps.openyurt.io/v1beta2"
+POOL_VERSION, OLDER_POOL_VERSION = (
+    "apps.openyurt.io/v1beta2",
+    "apps.openyurt.io/v1beta1",
+)  # from and before v1.7
 POOL_API = f"/apis/{POOL_VERSION}/nodepools"
+CHARTS = "https://openyurtio.github.io/openyurt-helm"
 
 
-def pool_path(name: str) -> str:
-    return f"{POOL_API}/{name}"
+def pool_path(name: str, version: str = POOL_VERSION) -> str:
+    return f"/apis/{version}/nodepools/{name}"
 
 
 def pool_type(mode: str) -> str:
     return mode.capitalize()
 
 
-class NodePool(Step):
-    name = "node-pool"
-    title = "Make its NodePool"
-    shared = True
+def mode_of(pool: Object) -> str:
+    return pool.get("spec", {}).get("type", "Edge").lower()
 
-    def __init__(self, mode: str, pool: str) -> None:
-        self.mode, self.pool = mode, pool
+
+def is_served(ctx: Context, version: str) -> bool:
+    return "NodePool" in ctx.kube.resources(version)
+
+
+def served_version(ctx: Context) -> str:
+    return POOL_VERSION if is_served(ctx, POOL_VERSION) else OLDER_POOL_VERSION
+
+
+def find(ctx: Context, name: str) -> Object | None:
+    return ctx.kube.get(pool_path(name, served_version(ctx)))
+
+
+def helm_command(chart: str) -> str:
+    return f"`helm install {chart} {chart} --repo {CHARTS} -n kube-system`"
+
+
+def no_crd(ctx: Context, version: str) -> Failure:
+    return Failure(
+        f"{ctx.cluster} lacks the NodePool CRD (nodepools.apps.openyurt.io, {version.partition('/')[2]}).",
+        f"Install it with {helm_command('yurt-manager')}.",
+    )
+
+
+def record(ctx: Context) -> list[Object]:
+    """List them, and outside a plan write them into the inventory."""
+    pools = [
+        {
+            "name": pool["metadata"]["name"],
+            "mode": mode_of(pool),
+            "host_network": bool(pool.get("spec", {}).get("hostNetwork")),
+        }
+        for pool in ctx.kube.list(f"/apis/{served_version(ctx)}/nodepools")
+    ]
+    if not ctx.planning:
+        with ctx.lease.fenced():
+            Cluster.objects.filter(pk=ctx.cluster.pk).update(pools=pools)
+    return pools
+
+
+class RecordPools(Step):
+    name = "pools"
+    title = "Read the NodePools"
+    changes = False
 
     def check(self, ctx: Context) -> Verdict:
-        if ctx.kube.get(pool_path(self.pool)):
-            return Done()
-        return Needed(f"Create the {pool_type(self.mode)} NodePool {self.pool}.\n")
+        lines = [
+            f"{one['name']}: {one['mode']}{', host network' * one['host_network']}\n" for one in record(ctx)
+        ]
+        return Done(diff="".join(lines))
+
+
+class NodePool(Step):
+    """With `host_network` None, any pool of that name and mode will do."""
+
+    name = "node-pool"
+    title = "Make the NodePool"
+    shared = True
+
+    def __init__(self, mode: str, pool: str, host_network: bool | None = None) -> None:
+        self.mode, self.pool, self.host_network = mode, pool, host_network
+
+    def check(self, ctx: Context) -> Verdict:
+        if not is_served(ctx, served_version(ctx)):
+            return Blocked([no_crd(ctx, POOL_VERSION)])
+        found = find(ctx, self.pool)
+        if found is None:
+            network = ", for pods on the host network" if self.host_network else ""
+            return Needed(f"Create the {pool_type(self.mode)} NodePool {self.pool}{network}.\n")
+        has_network = bool(found.get("spec", {}).get("hostNetwork"))
+        if mode_of(found) != self.mode or self.host_network not in (None, has_network):
+            cause = f"The NodePool {self.pool} exists with another type or network, and neither can change."
+            return Blocked([Failure(cause, "Choose another name.")])
+        if not any(one["name"] == self.pool for one in ctx.cluster.pools):
+            record(ctx)
+        return Done()
 
     def apply(self, ctx: Context) -> None:
-        pool = {"apiVersion": POOL_VERSION, "kind": "NodePool", "metadata": {"name": self.pool}}
-        ctx.kube.create(POOL_API, pool | {"spec": {"type": pool_type(self.mode)}})
+        version = served_version(ctx)
+        spec = {"type": pool_type(self.mode)} | ({"hostNetwork": True} if self.host_network else {})
+        pool = {"apiVersion": version, "kind": "NodePool", "metadata": {"name": self.pool}, "spec": spec}
+        ctx.kube.create(f"/apis/{version}/nodepools", pool)
 
     def undo(self, saved: dict[str, Any]) -> Sequence[Step]:
-        return [DeleteUnusedPool(self.pool)]
+        return [DeleteUnusedPool(self.pool), RecordPools()]
 
 
 class DeleteUnusedPool(Step):
@@ -49,15 +125,16 @@ class DeleteUnusedPool(Step):
 
     def _has_other_members(self, ctx: Context) -> bool:
         members = ctx.kube.list("/api/v1/nodes", labelSelector=f"{POOL_LABEL}={self.pool}")
-        return any(node["metadata"]["name"] != ctx.node.kubernetes_name for node in members)
+        own = ctx.node.kubernetes_name if ctx.step.node_id else ""
+        return any(node["metadata"]["name"] != own for node in members)
 
     def check(self, ctx: Context) -> Verdict:
-        if not ctx.kube.get(pool_path(self.pool)):
+        if not find(ctx, self.pool):
             return Done()
         if self._has_other_members(ctx):
             return Done(f"Not undone: the NodePool {self.pool} stays, because other nodes are in it.")
         return Needed(f"Delete the NodePool {self.pool}.\n")
 
     def apply(self, ctx: Context) -> None:
-        if pool := ctx.kube.get(pool_path(self.pool)):
-            ctx.kube.delete(pool_path(self.pool), pool)
+        if pool := find(ctx, self.pool):
+            ctx.kube.delete(pool_path(self.pool, pool["apiVersion"]), pool)

@@ -16,6 +16,10 @@ def labels_of(item: Object) -> dict[str, str]:
     return item["metadata"].get("labels") or {}
 
 
+def annotations_of(item: Object) -> dict[str, str]:
+    return item["metadata"].get("annotations") or {}
+
+
 def full_name(item: Object) -> str:
     return "{namespace}/{name}".format(**item["metadata"])
 

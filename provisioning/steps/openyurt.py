@@ -2,56 +2,80 @@
 
 from functools import partial
 
-from nodes.models import Mode
-from nodes.validators import EDGE_LABEL, OPENYURT_LABELS, POOL_LABEL
+from nodes.models import HubForm
 from provisioning.engine.step import Done, Verdict
-from provisioning.remote.kube import Object
-from provisioning.steps import hub, hub_preflight, redirect
+from provisioning.steps import hub, hub_pods, hub_preflight, hub_token, openyurt_labels, redirect
 from provisioning.steps.context import Context, Step
-from provisioning.steps.departing import departing_node
+from provisioning.steps.distributions import KUBEADM, Distribution
+from provisioning.steps.hub_health import HubCertificate, HubReady
+from provisioning.steps.hub_removal import ClearForeignState, RemoveOtherHubs
+from provisioning.steps.hub_setup import Setup
 from provisioning.steps.kinds import Inspection, downloadable
-from provisioning.steps.node_metadata import NodeMetadata
 from provisioning.steps.node_pool import NodePool
+from provisioning.steps.openyurt_labels import DeleteEndedJob, RemoveLabels
 from provisioning.steps.scripts import script
+from provisioning.steps.workloads import Workloads
+
+
+def inspections_for(setup: Setup, distribution: Distribution) -> list[Inspection]:
+    return [
+        hub_preflight.can_work(setup),
+        hub_preflight.cluster_side(setup.mode, setup.pool),
+        hub_preflight.known_wiring,
+        hub_preflight.host_side,
+        *distribution.hub_inspections(setup),
+        *([downloadable(hub.binary())] if setup.form == HubForm.SERVICE else []),
+    ]
+
+
+def steps_for(setup: Setup, distribution: Distribution) -> list[Step]:
+    is_service = setup.form == HubForm.SERVICE
+    start = hub.service(partial(hub.unit_files_for, setup)) if is_service else hub_pods.steps(setup)
+    return [
+        Workloads(setup),
+        DeleteEndedJob(),
+        NodePool(setup.mode, setup.pool),
+        *([] if is_service else [hub_pods.image()]),
+        *distribution.give_hub_an_identity(),
+        *redirect.out_of_the_way(setup),
+        hub_pods.LeaveDaemonSet(setup),
+        RemoveOtherHubs(setup.form),
+        ClearForeignState(),
+        *(hub_token.around(start) if setup.uses_token else start),
+        HubCertificate(),
+        HubReady(),
+        *(redirect.to_hub() if setup.redirects else []),
+        *openyurt_labels.steps(setup),
+    ]
 
 
 def convert_inspections(mode: str, pool: str) -> list[Inspection]:
-    return [
-        hub_preflight.cluster_side(mode, pool),
-        hub_preflight.known_wiring,
-        hub_preflight.host_side,
-        downloadable(hub.binary()),
-    ]
+    """For the usual hub on a kubeadm node."""
+    return inspections_for(Setup(mode, pool), KUBEADM)
 
 
 def convert_steps(mode: str, pool: str, node_ip: str) -> list[Step]:
-    # In one request, or yurt-manager would start a conversion of its own; and as the node, because
-    # its webhook lets nobody else change the first of them.
-    labels = {EDGE_LABEL: str(mode == Mode.EDGE).lower(), POOL_LABEL: pool}
+    return steps_for(Setup(mode, pool, node_ip), KUBEADM)
+
+
+def revert_steps(distribution: Distribution = KUBEADM) -> list[Step]:
     return [
-        NodePool(mode, pool),
-        *hub.steps(partial(hub.unit_files, mode=mode, pool=pool, node_ip=node_ip)),
-        *redirect.to_hub(),
-        NodeMetadata("openyurt-labels", "Label it as an OpenYurt node", labels, as_node=True),
+        Workloads(),
+        DeleteEndedJob(),
+        *distribution.let_kubelet_stand_alone(),
+        *redirect.away_from_hub(),
+        *_remove_the_rest(distribution),
+        ReportResidue(),
     ]
 
 
-def revert_steps() -> list[Step]:
-    return [*redirect.away_from_hub(), RemoveLabels(), hub.RemoveHub(), ReportResidue()]
-
-
-def revert_steps_before_leaving() -> list[Step]:
+def revert_steps_before_leaving(distribution: Distribution = KUBEADM) -> list[Step]:
     """Without the waits and restarts: the kubelet may be the reason for the reset, and its pods are to go."""
-    return [redirect.Unredirect(), RemoveLabels(), hub.RemoveHub()]
+    return [redirect.Unredirect(), *_remove_the_rest(distribution)]
 
 
-class RemoveLabels(NodeMetadata):
-    def __init__(self) -> None:
-        title = "Remove its OpenYurt labels"
-        super().__init__("remove-openyurt-labels", title, dict.fromkeys(OPENYURT_LABELS), as_node=True)
-
-    def find(self, ctx: Context) -> Object | None:
-        return departing_node(ctx)
+def _remove_the_rest(distribution: Distribution) -> list[Step]:
+    return [RemoveLabels(), hub_pods.LeaveDaemonSet(), hub.RemoveHub(), *distribution.take_identity_away()]
 
 
 class ReportResidue(Step):

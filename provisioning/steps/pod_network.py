@@ -112,6 +112,10 @@ def flannel(pod_ranges: list[str]) -> list[Object]:
     return list(objects.values())
 
 
+def flannel_images() -> list[str]:
+    return re.findall(r"(?m)^ +image: (?:&\w+ )?(\w\S+)", FLANNEL.read_text())
+
+
 # The user's manifests.
 
 

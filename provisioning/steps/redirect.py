@@ -6,14 +6,18 @@ from typing import Any
 from provisioning.engine.models import StepState
 from provisioning.engine.step import Done, Needed, Verdict
 from provisioning.remote import paths
-from provisioning.steps import membership
+from provisioning.remote.shell import Script
+from provisioning.steps import hub_health, hub_removal, kubelet_certificate, membership
 from provisioning.steps.containers import RestartContainersBehindHub
 from provisioning.steps.context import Context, Step
-from provisioning.steps.join_preflight import KUBELET_PORT
+from provisioning.steps.hub_setup import Setup
+from provisioning.steps.join_preflight import JOINING_STEPS, KUBELET_PORT
 from provisioning.steps.kinds import Contents, Files, Until
-from provisioning.steps.kubelet_flags import FRAGMENT, with_redirect, without_redirect
+from provisioning.steps.kubelet_certificate import NewCertificate
+from provisioning.steps.kubelet_flags import FRAGMENT
+from provisioning.steps.kubelets.base import Kubelet, Wiring
 from provisioning.steps.objects import is_ready, last_kubelet_write
-from provisioning.steps.scripts import script, unit_file
+from provisioning.steps.scripts import unit_file
 
 
 def to_hub() -> list[Step]:
@@ -24,38 +28,52 @@ def away_from_hub() -> list[Step]:
     return [Unredirect(), KubeletHealthy(Unredirect.name), RestartContainersBehindHub()]
 
 
+def out_of_the_way(setup: Setup) -> list[Step]:
+    return [StepAside(setup), KubeletHealthy(StepAside.name, "kubelet-direct")]
+
+
+def _kubelet(ctx: Context) -> Kubelet:
+    return membership.kubelet_of(ctx.facts, ctx.run.cluster)
+
+
+def _restart(ctx: Context) -> Script:
+    return _kubelet(ctx).restart
+
+
+def _has_rewired(saved: dict[str, Any]) -> bool:
+    return bool(saved.get("after", {}).keys() - {paths.HUB_KUBECONFIG})
+
+
 class Redirect(Files):
     name = "redirect-kubelet"
     repeats = True  # a failure puts the kubelet back
 
     def __init__(self) -> None:
-        super().__init__(
-            self.name, "Send the kubelet through YurtHub", self._files, script("restart-kubelet")
-        )
+        super().__init__(self.name, "Send the kubelet through YurtHub", self._files, _restart)
 
     def _files(self, ctx: Context) -> Contents:
-        files = ctx.facts.files
-        stub = files.get(paths.HUB_KUBECONFIG, "")
+        stub = ctx.facts.files.get(paths.HUB_KUBECONFIG, "")
         return {
             # One that works is kept: its age tells which containers were started behind the hub.
             paths.HUB_KUBECONFIG: stub if membership.HUB_PROXY in stub else unit_file("hub-kubeconfig.yaml"),
-            paths.KUBELET_FLAGS: with_redirect(files.get(paths.KUBELET_FLAGS, "")),
+            **_kubelet(ctx).through_hub(),
         }
 
     def check(self, ctx: Context) -> Verdict:
-        if ctx.will_change("kubeadm-join"):
-            return Needed(
-                f"Write {paths.HUB_KUBECONFIG}\nAdd to {paths.KUBELET_FLAGS}: {FRAGMENT.strip()}\n"
-                "systemctl restart kubelet\n"
-            )
-        verdict, facts = super().check(ctx), ctx.facts
-        is_outdated = facts.units["kubelet"].started_at < int(facts.changed_at[paths.KUBELET_FLAGS])
-        if isinstance(verdict, Done) and (membership.runs_behind_hub(facts) or not is_outdated):
+        kubelet = _kubelet(ctx)
+        if ctx.will_change(*JOINING_STEPS, StepAside.name):
+            flags = f"Add to {paths.KUBELET_FLAGS}: {FRAGMENT.strip()}"
+            wiring = f"Write {paths.K3S_HUB_CONFIG}" if kubelet.is_k3s else flags
+            return Needed(f"Write {paths.HUB_KUBECONFIG}\n{wiring}\nsystemctl restart {kubelet.unit}\n")
+        verdict = super().check(ctx)
+        if isinstance(verdict, Done) and (kubelet.runs_behind_hub or not kubelet.is_outdated):
             return verdict
-        return Needed(f"{verdict.diff}systemctl restart kubelet (running containers go on as they are)\n")
+        return Needed(
+            f"{verdict.diff}systemctl restart {kubelet.unit} (running containers go on as they are)\n"
+        )
 
     def undo(self, saved: dict[str, Any]) -> Sequence[Step]:
-        if paths.KUBELET_FLAGS not in saved.get("after", {}):
+        if not _has_rewired(saved):
             return []
         return [
             *away_from_hub(),
@@ -68,25 +86,55 @@ class Redirect(Files):
 
 
 class Unredirect(Files):
+    """Undoes any of the wirings."""
+
     name = "unredirect-kubelet"
 
     def __init__(self) -> None:
-        super().__init__(
-            self.name, "Send the kubelet straight to the API server", self._files, script("restart-kubelet")
-        )
+        super().__init__(self.name, "Send the kubelet straight to the API server", self._files, _restart)
 
     def _files(self, ctx: Context) -> Contents:
-        flags = ctx.facts.files.get(paths.KUBELET_FLAGS)
-        return {paths.KUBELET_FLAGS: flags and without_redirect(flags)}
+        kubelet = _kubelet(ctx)
+        return kubelet.direct(kubelet_certificate.own_kubeconfig(ctx)) if kubelet.has_traces else {}
 
     def check(self, ctx: Context) -> Verdict:
-        verdict = super().check(ctx)
-        if isinstance(verdict, Done) and not membership.runs_behind_hub(ctx.facts):
+        verdict, kubelet = super().check(ctx), _kubelet(ctx)
+        if isinstance(verdict, Done) and not (kubelet.runs_behind_hub or _has_unread_certificate(ctx)):
             return verdict
-        return Needed(f"{verdict.diff}systemctl restart kubelet\n")
+        return Needed(f"{verdict.diff}systemctl restart {kubelet.unit}\n")
+
+    def apply(self, ctx: Context) -> None:
+        ctx.remember(redirected=membership.is_redirected(ctx.facts))
+        super().apply(ctx)
 
     def undo(self, saved: dict[str, Any]) -> Sequence[Step]:
-        return to_hub()
+        return to_hub() if saved.get("redirected", True) else []
+
+
+def _has_unread_certificate(ctx: Context) -> bool:
+    is_newer = ctx.facts.changed_at.get(paths.KUBELET_CERTIFICATE, 0) > _kubelet(ctx).switched_at
+    return ctx.will_change(NewCertificate.name) or (ctx.has_changed(NewCertificate.name) and is_newer)
+
+
+class StepAside(Unredirect):
+    """A convert begins with a plain kubelet wherever it cannot simply go on through the hub that it has."""
+
+    name = "kubelet-aside"
+
+    def __init__(self, setup: Setup) -> None:
+        super().__init__()
+        self.title, self.setup = "Undo any other wiring of the kubelet", setup
+
+    def check(self, ctx: Context) -> Verdict:
+        wirings = set(_kubelet(ctx).wirings)
+        loses_its_hub = hub_removal.has_other_hub(ctx, self.setup.form) or not self.setup.redirects
+        has_reason = wirings - {Wiring.FLAGS, Wiring.K3S_CONFIG} or (wirings and loses_its_hub)
+        return (
+            super().check(ctx) if has_reason or ctx.step.changed or _has_unread_certificate(ctx) else Done()
+        )
+
+    def undo(self, saved: dict[str, Any]) -> Sequence[Step]:
+        return [hub_health.HubReady(), *to_hub()] if saved.get("redirected") else []
 
 
 class KubeletHealthy(Until):
@@ -100,24 +148,26 @@ class KubeletHealthy(Until):
     what = "the restarted kubelet to reach the API server"
     remedy = "Read `journalctl -u kubelet -u yurthub` on the host, then resume."
 
-    def __init__(self, restarted_by: str) -> None:
-        self.after = [restarted_by]
+    def __init__(self, restarted_by: str, name: str = name) -> None:
+        self.name, self.after = name, [restarted_by]
         self.repeats = restarted_by == Redirect.name
 
     def unmet(self, ctx: Context) -> str:
         if not ctx.has_changed(self.after[0]):
             return ""
-        facts, node = ctx.facts, ctx.node_object()
-        if not facts.units["kubelet"].active or KUBELET_PORT not in facts.listening:
+        facts, kubelet, node = ctx.facts, _kubelet(ctx), ctx.node_object()
+        if not facts.units[kubelet.unit].active or KUBELET_PORT not in facts.listening:
             return "The kubelet is not up."
-        if membership.runs_behind_hub(facts) != membership.is_redirected(facts):
+        if kubelet.runs_behind_hub != bool(kubelet.wirings):
             return f"The kubelet runs with --kubeconfig={facts.kubelet_flags.get('kubeconfig')}."
-        if node and last_kubelet_write(ctx.kube, node) < int(facts.changed_at[paths.KUBELET_FLAGS]):
+        if node and last_kubelet_write(ctx.kube, node) < int(kubelet.switched_at):
             return "The API server has not heard from it."
         return "" if node and is_ready(node) else "The node is not Ready."
 
 
 class PutBackIfUnhealthy(Unredirect):
+    """Also where the kubelet went through the hub before, and the hub has not come back from a change."""
+
     name = "put-kubelet-back"
     always = True
 
@@ -127,12 +177,16 @@ class PutBackIfUnhealthy(Unredirect):
 
     def check(self, ctx: Context) -> Verdict:
         is_proven = ctx.rows[KubeletHealthy.name].state == StepState.SUCCEEDED
-        redirected_here = paths.KUBELET_FLAGS in ctx.outputs(Redirect.name).get("after", {})
-        if is_proven or not redirected_here:
+        lost_its_hub = any(map(ctx.has_changed, hub_health.STARTING_STEPS)) and not ctx.has_succeeded(
+            hub_health.HubReady.name
+        )
+        if is_proven or not (_has_rewired(ctx.outputs(Redirect.name)) or lost_its_hub):
             return Done()
-        verdict = super().check(ctx)
+        kubelet = _kubelet(ctx)
+        if not (kubelet.wirings or kubelet.runs_behind_hub):
+            return Done()
         warning = "The node was not seen to be healthy behind YurtHub, so its kubelet was put back."
-        return Needed(verdict.diff, warning) if isinstance(verdict, Needed) else verdict
+        return Needed(super().check(ctx).diff, warning)
 
     def undo(self, saved: dict[str, Any]) -> Sequence[Step]:
         return []

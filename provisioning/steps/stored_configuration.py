@@ -1,4 +1,4 @@
-"""kubeadm's ClusterConfiguration, as the cluster stores it for later joins and upgrades."""
+"""kubeadm's configuration, as the cluster stores it for later joins and upgrades."""
 
 from typing import Any
 
@@ -6,6 +6,7 @@ import yaml
 
 from provisioning.errors import Failure
 from provisioning.remote.kube import Kube, Object
+from provisioning.steps.context import Context
 
 PATH = "/api/v1/namespaces/kube-system/configmaps/kubeadm-config"
 KEY = "ClusterConfiguration"
@@ -15,13 +16,28 @@ def config_map(kube: Kube) -> Object:
     stored = kube.get(PATH)
     if stored is None:
         raise Failure(
-            "This cluster has no kubeadm-config.", "Only clusters made with kubeadm can be adopted."
+            "This cluster has no kubeadm-config.", "Only clusters made with kubeadm or k3s can be adopted."
         )
     return stored
 
 
 def read(kube: Kube) -> dict[str, Any]:
     return yaml.safe_load(config_map(kube)["data"][KEY])
+
+
+def of_kubelets(ctx: Context) -> dict[str, Any]:
+    """What kubeadm hands to every kubelet of the cluster."""
+    if not ctx.cluster.endpoint:  # this run creates it
+        return ctx.run.params["kubelet_config"]
+    stored = ctx.kube.get("/api/v1/namespaces/kube-system/configmaps/kubelet-config")
+    return yaml.safe_load(stored["data"]["kubelet"]) if stored else {}
+
+
+def image_repository(ctx: Context) -> str:
+    given = (
+        read(ctx.kube).get("imageRepository") if ctx.cluster.endpoint else ctx.run.params["image_repository"]
+    )
+    return given or "registry.k8s.io"
 
 
 def external_etcd(configuration: dict[str, Any]) -> dict[str, Any]:

@@ -1,12 +1,14 @@
 from provisioning.engine.models import Run
 from provisioning.steps import adopt
+from provisioning.steps.adopt_hubs import ReadHubs
 from provisioning.steps.context import Step
 from provisioning.steps.etcd.recording import RecordEtcd
+from provisioning.steps.node_pool import RecordPools
 from provisioning.workflows.base import Params, Workflow
 
 
 class Adopt(Workflow[Params]):
-    """Discover a kubeadm cluster from one of its control-plane nodes. Changes nothing on any host."""
+    """Discover a kubeadm or k3s cluster from one of its control-plane nodes. Changes nothing on any host."""
 
     name = "adopt"
     params = Params
@@ -14,6 +16,6 @@ class Adopt(Workflow[Params]):
     locks_cluster = True
 
     def steps(self, params: Params, run: Run) -> list[Step]:
-        health = RecordEtcd()
-        health.input_from = [adopt.Adopt.name]
-        return [adopt.Adopt(), health]
+        health, pools = RecordEtcd(), RecordPools()
+        health.input_from = pools.input_from = [adopt.Adopt.name]
+        return [adopt.Adopt(), health, pools, ReadHubs()]

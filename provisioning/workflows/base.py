@@ -58,6 +58,13 @@ P = TypeVar("P", bound=Params)
 Scope = dict[str, Any]
 
 
+def refuse_k3s_server(is_control_plane: bool, cluster: Cluster | None) -> None:
+    if is_control_plane and cluster and cluster.is_k3s:
+        raise Refusal(
+            "Of k3s, Nodeyard changes only agents.", "Use k3s's own tools on servers.", field="nodes"
+        )
+
+
 def noted(nodes: Iterable[Node], *fields: str) -> list[dict[str, Any]]:
     """Hosts as a scope holds them."""
     return [{name: getattr(node, name) for name in ("id", "name", *fields)} for node in nodes]
@@ -75,6 +82,7 @@ class Workflow(Generic[P]):
     params: type[P]
     needs_cluster: ClassVar[bool] = True
     uses_api: ClassVar[bool] = True  # so its cluster, if it has one, must have been adopted
+    needs_kubeadm: ClassVar[bool] = False  # it is refused for a k3s cluster
     locks_cluster: ClassVar[bool] = False
     # Of the request's nodes: a run for each; exactly one; one run for all; or they only name the cluster.
     # Or a run for each machine of its hardware.

@@ -2,14 +2,14 @@ from typing import Literal
 
 from pydantic import Field
 
-from controlplane.errors import Refusal
-from nodes.models import Cluster, Mode, Node, NodeRole
+from nodes.models import Cluster, Node, NodeRole
 from provisioning.engine.models import Run
-from provisioning.steps import hub_preflight, join_preflight, openyurt
+from provisioning.steps import distributions, hub_preflight, join_preflight, openyurt
 from provisioning.steps.context import Step
 from provisioning.steps.inventory import Record
 from provisioning.steps.kinds import Preflight
-from provisioning.workflows.base import Params, Pool, Workflow, pool_for
+from provisioning.workflows import hub_params
+from provisioning.workflows.base import Params, Pool, Workflow, refuse_k3s_server
 
 
 class ConvertParams(Params):
@@ -17,25 +17,29 @@ class ConvertParams(Params):
         "edge", description="Only an edge node's hub keeps a cache on disk."
     )
     pool: Pool = ""
+    hub_form: hub_params.Form = None
+    hub_identity: hub_params.Identity = None
+    hub_clients: hub_params.Clients = None
+    autonomy: hub_params.Autonomy = ""
 
 
 class Convert(Workflow[ConvertParams]):
-    """Make a node an OpenYurt edge or cloud node, whose kubelet goes through YurtHub."""
+    """Make a node an OpenYurt edge or cloud node; or change its pool, its autonomy or its YurtHub."""
 
     name = "convert"
     params = ConvertParams
 
     def complete(self, params: ConvertParams, node: Node, cluster: Cluster | None) -> ConvertParams:
-        if node.role == NodeRole.CONTROL_PLANE and params.mode == Mode.EDGE:
-            raise Refusal(
-                "A control-plane node cannot be an edge node.", "Set mode to cloud.", field="params.mode"
-            )
-        return params.model_copy(update={"pool": params.pool or pool_for(node, params.mode)})
+        is_control_plane = node.role == NodeRole.CONTROL_PLANE
+        refuse_k3s_server(is_control_plane, cluster)
+        return hub_params.completed(params, node, cluster, control_plane=is_control_plane)
 
     def steps(self, params: ConvertParams, run: Run) -> list[Step]:
-        inspections = openyurt.convert_inspections(params.mode, params.pool)
+        setup = hub_params.setup_of(params, run.node.node_ip if run.node else "")
+        distribution = distributions.of(run.cluster)
+        inspections = openyurt.inspections_for(setup, distribution)
         return [
             Preflight(join_preflight.identity, hub_preflight.is_member, *inspections),
-            Record(cluster=run.cluster_id, mode=params.mode, pool=params.pool),
-            *openyurt.convert_steps(params.mode, params.pool, run.node.node_ip if run.node else ""),
+            Record(cluster=run.cluster_id, **hub_params.desired(setup)),
+            *openyurt.steps_for(setup, distribution),
         ]

@@ -28,6 +28,7 @@ class CreateCluster(Workflow[CreateParams]):
     """Make these nodes the control planes of a new cluster, with stacked, colocated or external etcd."""
 
     name = "create-cluster"
+    needs_kubeadm = True
     params = CreateParams
     takes = "all"
     uses_api = False
@@ -94,7 +95,7 @@ class CreateCluster(Workflow[CreateParams]):
             *([creation.RecordCluster(**settings)] if run.scope["is_new"] else []),
             *each(planes, lambda: [RecordPeer(cluster=run.cluster_id, role=NodeRole.CONTROL_PLANE.value)]),
             *each(apart, lambda: [RecordPeer(cluster=run.cluster_id, role=NodeRole.ETCD.value)]),
-            *each(planes, host_setup.steps),
+            *each(planes, lambda: host_setup.steps(control_plane=True)),
             *on(first, [validation]),
             *each(members, lambda: install.prepare(etcd)),
             *each(members, lambda: [*install.start(etcd), *virtual_ip.ETCD.steps(etcd.virtual_ip)]),
@@ -116,7 +117,7 @@ class CreateCluster(Workflow[CreateParams]):
             hosts(run, "planes"), hosts(run, "members"), stacked=not run.scope["members"]
         )
         return Rollback(
-            list(steps), ["Not undone: kubeadm, the kubelet, and the settings of containerd and the kernel."]
+            list(steps), ["Not undone: the programs that were installed, and the hosts' settings."]
         )
 
 

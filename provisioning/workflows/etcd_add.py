@@ -17,6 +17,7 @@ class EtcdAdd(Workflow[Params]):
     """Make a host a member of an external or colocated etcd, as a learner first."""
 
     name = "etcd-add"
+    needs_kubeadm = True
     params = Params
     takes = "one"
     locks_cluster = True

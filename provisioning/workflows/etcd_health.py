@@ -8,6 +8,7 @@ class EtcdHealth(Workflow[Params]):
     """Read etcd's members, their health and who talks to them. Changes nothing on any host."""
 
     name = "etcd-health"
+    needs_kubeadm = True
     params = Params
     takes = "none"
 

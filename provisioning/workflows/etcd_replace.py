@@ -35,6 +35,7 @@ class EtcdReplace(Workflow[ReplaceParams]):
     """Replace an etcd member, dead or alive, with one on this host. If stacked, by a reset and a join."""
 
     name = "etcd-replace"
+    needs_kubeadm = True
     params = ReplaceParams
     takes = "one"
     locks_cluster = True
@@ -94,7 +95,7 @@ class EtcdReplace(Workflow[ReplaceParams]):
             KeepsQuorum(changes.change(new, changes.by_id(run.scope["member"]), on_same_host=True)),
             *on(old, [*leave.steps(**options), RecordDeparture(host_gone=params.host_gone)]),
             RecordPeer(cluster=run.cluster_id, role=NodeRole.CONTROL_PLANE.value),
-            *host_setup.steps(),
+            *host_setup.steps(control_plane=True),
             *join.steps(registration, stacked=True, address=address),
         ]
 

@@ -33,6 +33,7 @@ class EtcdRestore(Workflow[RestoreParams]):
     """Take the cluster back to a snapshot, also after etcd has lost its quorum. The API is down meanwhile."""
 
     name = "etcd-restore"
+    needs_kubeadm = True
     params = RestoreParams
     takes = "none"
     locks_cluster = True

@@ -10,6 +10,7 @@ class EtcdSnapshot(Workflow[Params]):
     """Store etcd's data and the cluster's PKI, verified and encrypted, off the hosts."""
 
     name = "etcd-snapshot"
+    needs_kubeadm = True
     params = Params
     takes = "none"
     locks_cluster = True

@@ -7,7 +7,7 @@ from controlplane.errors import Refusal
 from nodes import validators
 from nodes.models import Cluster, Mode, Node, NodeRole
 from provisioning.engine.models import Run
-from provisioning.steps import host_setup, join, join_preflight, openyurt
+from provisioning.steps import distributions, host_setup, join_preflight, openyurt
 from provisioning.steps.context import Step
 from provisioning.steps.control_plane import join as control_plane
 from provisioning.steps.control_plane import preflight
@@ -16,9 +16,9 @@ from provisioning.steps.etcd.recording import RecordEtcd
 from provisioning.steps.etcd.snapshots import PruneSnapshots
 from provisioning.steps.inventory import Record, RecordPeer
 from provisioning.steps.join_configuration import Registration
-from provisioning.steps.kinds import Preflight
-from provisioning.workflows import scopes
-from provisioning.workflows.base import Params, Pool, Scope, Workflow, checked_by, pool_for
+from provisioning.steps.kinds import Inspection, Preflight
+from provisioning.workflows import hub_params, scopes
+from provisioning.workflows.base import Params, Pool, Scope, Workflow, checked_by, refuse_k3s_server
 
 FROM_NODE = set(scopes.REGISTRATION)
 
@@ -49,6 +49,10 @@ class JoinParams(Params):
         max_length=20,
         description="Checks of kubeadm's to turn into warnings, such as SystemVerification.",
     )
+    hub_form: hub_params.Form = None
+    hub_identity: hub_params.Identity = None
+    hub_clients: hub_params.Clients = None
+    autonomy: hub_params.Autonomy = ""
 
 
 class Join(Workflow[JoinParams]):
@@ -61,10 +65,9 @@ class Join(Workflow[JoinParams]):
         if node.role == NodeRole.CONTROL_PLANE and params.role == NodeRole.WORKER:
             remedy = "Join it with the role control-plane, or change its role."
             raise Refusal(f"{node} is a control-plane node.", remedy, field="nodes")
-        if params.role == NodeRole.CONTROL_PLANE and params.mode == Mode.EDGE:
-            raise Refusal(
-                "A control-plane node cannot be an edge node.", "Set mode to cloud.", field="params.mode"
-            )
+        is_control_plane = params.role == NodeRole.CONTROL_PLANE
+        refuse_k3s_server(is_control_plane, cluster)
+        params = hub_params.completed(params, node, cluster, control_plane=is_control_plane)
         defaults = {
             "labels": node.labels | params.labels,
             "kubelet_args": node.kubelet_args | params.kubelet_args,
@@ -72,10 +75,6 @@ class Join(Workflow[JoinParams]):
             "node_ip": params.node_ip or node.node_ip,
             "provider_id": params.provider_id or node.provider_id,
         }
-        if params.mode != Mode.PLAIN:
-            defaults["pool"] = params.pool or pool_for(node, params.mode)
-        elif params.pool:
-            raise Refusal("A plain node is in no pool.", "Set mode to edge or cloud.", field="params.pool")
         return self.parse(params.model_dump() | defaults)
 
     def scope(self, params: JoinParams, nodes: list[Node], cluster: Cluster | None) -> Scope:
@@ -87,26 +86,28 @@ class Join(Workflow[JoinParams]):
     def steps(self, params: JoinParams, run: Run) -> list[Step]:
         registration = Registration(**params.model_dump(include={*FROM_NODE, "ignore_preflight_errors"}))
         desired = params.model_dump(include={*FROM_NODE, "role"}) | {"cluster": run.cluster_id}
-        inspections = join_preflight.inspections(registration)
+        distribution = distributions.of(run.cluster)
+        inspections: list[Inspection] = []
         conversion: list[Step] = []
         if params.mode != Mode.PLAIN:
-            desired |= {"mode": params.mode, "pool": params.pool}
-            inspections += openyurt.convert_inspections(params.mode, params.pool)
-            conversion = openyurt.convert_steps(params.mode, params.pool, params.node_ip)
+            setup = hub_params.setup_of(params, params.node_ip)
+            desired |= hub_params.desired(setup)
+            inspections = openyurt.inspections_for(setup, distribution)
+            conversion = openyurt.steps_for(setup, distribution)
         if params.role == NodeRole.WORKER:
             return [
-                Preflight(*inspections, join_preflight.may_be_a_worker),
+                Preflight(*distribution.join_inspections(registration), *inspections),
                 Record(**desired),
-                *host_setup.steps(),
-                *join.steps(registration),
+                *distribution.join(registration),
                 *conversion,
             ]
+        inspections = [*join_preflight.inspections(registration), *inspections]
         stacked, address = scopes.is_stacked(run), run.scope["virtual_ip"]
         return [
             Preflight(*inspections, *preflight.for_join(registration, stacked=stacked, address=address)),
             KeepsQuorum(partial(control_plane.change, stacked=stacked)),
             RecordPeer(**desired),
-            *host_setup.steps(),
+            *host_setup.steps(control_plane=True, kubelet_args=registration.kubelet_args),
             *control_plane.steps(registration, stacked=stacked, address=address),
             *conversion,
             PruneSnapshots(),

@@ -54,6 +54,7 @@ class Provision(OnHardware[ProvisionParams]):
     """Claim a machine, have Tinkerbell install it, wait for its call, and join it to a cluster."""
 
     name = "provision"
+    needs_kubeadm = True
     params = ProvisionParams
     needs_count = True
 

@@ -6,16 +6,17 @@ from pydantic import Field
 from controlplane.errors import Refusal
 from nodes.models import Cluster, Node, NodeRole
 from provisioning.engine.models import Run
-from provisioning.steps import drain, leave, openyurt
+from provisioning.steps import distributions, drain, leave, openyurt
 from provisioning.steps.context import Step
 from provisioning.steps.control_plane import leave as control_plane
+from provisioning.steps.distributions import KUBEADM, Distribution
 from provisioning.steps.etcd.quorum import KeepsQuorum
 from provisioning.steps.etcd.recording import RecordEtcd
 from provisioning.steps.etcd.snapshots import PruneSnapshots
 from provisioning.steps.inventory import RecordDeparture
 from provisioning.steps.kinds import Preflight
 from provisioning.workflows import scopes
-from provisioning.workflows.base import Params, Scope, Workflow
+from provisioning.workflows.base import Params, Scope, Workflow, refuse_k3s_server
 
 
 class ResetParams(Params):
@@ -42,6 +43,7 @@ class Reset(Workflow[ResetParams]):
     needs_cluster = False  # a host that has already left has none
 
     def complete(self, params: ResetParams, node: Node, cluster: Cluster | None) -> ResetParams:
+        refuse_k3s_server(NodeRole.CONTROL_PLANE in (node.role, params.role), cluster)
         if node.role == NodeRole.CONTROL_PLANE and params.role == NodeRole.WORKER:
             raise Refusal(
                 f"{node} is a control-plane node.", "Reset it with the role control-plane.", field="nodes"
@@ -56,7 +58,9 @@ class Reset(Workflow[ResetParams]):
         return params.role == NodeRole.CONTROL_PLANE
 
     def steps(self, params: ResetParams, run: Run) -> list[Step]:
-        return self.of_control_plane(params, run) if "layout" in run.scope else self.of_worker(params)
+        if "layout" in run.scope:
+            return self.of_control_plane(params, run)
+        return self.of_worker(params, distributions.of(run.cluster))
 
     def of_control_plane(self, params: ResetParams, run: Run) -> list[Step]:
         stacked = scopes.is_stacked(run)
@@ -70,7 +74,7 @@ class Reset(Workflow[ResetParams]):
             RecordEtcd(always=True),
         ]
 
-    def of_worker(self, params: ResetParams) -> list[Step]:
+    def of_worker(self, params: ResetParams, distribution: Distribution = KUBEADM) -> list[Step]:
         preflight = leave.preflight(force=params.force, host_gone=params.host_gone)
         if params.host_gone:
             evict = [drain.Cordon(), drain.Drain(force=params.force)]
@@ -84,7 +88,7 @@ class Reset(Workflow[ResetParams]):
         return [
             preflight,
             *leave.empty_the_node(force=params.force),
-            *openyurt.revert_steps_before_leaving(),
-            *leave.wipe_and_delete(),
+            *openyurt.revert_steps_before_leaving(distribution),
+            *distribution.leave(),
             RecordDeparture(),
         ]

@@ -1,9 +1,11 @@
+from nodes.models import Cluster, Node, NodeRole
 from provisioning.engine.models import Run
-from provisioning.steps import hub_preflight, join_preflight, openyurt
+from provisioning.steps import distributions, hub_preflight, join_preflight, openyurt
 from provisioning.steps.context import Step
 from provisioning.steps.inventory import Record
 from provisioning.steps.kinds import Preflight
-from provisioning.workflows.base import Params, Workflow
+from provisioning.steps.openyurt_labels import no_conversion_under_way
+from provisioning.workflows.base import Params, Workflow, refuse_k3s_server
 
 
 class Revert(Workflow[Params]):
@@ -12,9 +14,15 @@ class Revert(Workflow[Params]):
     name = "revert"
     params = Params
 
+    def complete(self, params: Params, node: Node, cluster: Cluster | None) -> Params:
+        refuse_k3s_server(node.role == NodeRole.CONTROL_PLANE, cluster)
+        return params
+
     def steps(self, params: Params, run: Run) -> list[Step]:
+        distribution = distributions.of(run.cluster)
+        inspections = (join_preflight.identity, hub_preflight.known_wiring, no_conversion_under_way)
         return [
-            Preflight(join_preflight.identity, hub_preflight.known_wiring, hub_preflight.can_stand_alone),
+            Preflight(*inspections, *distribution.hub_inspections(None)),
             Record(mode="plain"),
-            *openyurt.revert_steps(),
+            *openyurt.revert_steps(distribution),
         ]

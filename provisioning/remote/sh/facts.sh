@@ -1,5 +1,5 @@
 # Everything that checks ask about a host, in sections. Only reads.
-# Needs: mark files certificates paths programs units.
+# Needs: mark files certificates paths programs units k3s_data k3s_settings.
 set +e
 section() { printf '\n%s %s\n' "$mark" "$*"; }
 exec 2>/dev/null
@@ -8,6 +8,31 @@ section system
 uname -n -m -r
 date +%s
 nproc
+
+# Packages put the kubelet's drop-ins in several places, and OpenYurt once left a copy beside one.
+kubelet_pid=0
+for word in $(systemctl show --property MainPID,DropInPaths kubelet); do
+    case $word in
+    MainPID=*) kubelet_pid=${word#*=} ;;
+    */kubelet.service.d/*) files="$files ${word#DropInPaths=} ${word#DropInPaths=}.bk" ;;
+    esac
+done
+
+# Every folder that k3s's settings call its data folder. Which of them counts is worked out later.
+if command -v k3s >/dev/null || [ -d /etc/rancher ]; then
+    folders=$k3s_data before=
+    set -f
+    for word in $({ set +f && cat $k3s_settings; systemctl show --property ExecStart k3s k3s-agent; } | tr "=\"'" ' '); do
+        case $before in data-dir: | --data-dir | -d | K3S_DATA_DIR) folders="$folders ${word%/}" ;; esac
+        before=$word
+    done
+    set +f
+    for folder in $folders; do
+        files="$files $folder/agent/server-ca.crt $folder/agent/pod-manifests/yurt*hub.yaml"
+        certificates="$certificates $folder/agent/client-kubelet.crt"
+        paths="$paths $folder/agent $folder/agent/images/*"
+    done
+fi
 
 for file in $files; do
     [ ! -f "$file" ] || { section file "$file" && cat "$file"; }
@@ -34,13 +59,26 @@ section version kubeadm
 kubeadm version -o short
 section version kubelet
 kubelet --version
+section version k3s
+k3s --version
 
 section units
 systemctl show $units --property Id,LoadState,ActiveState,UnitFileState \
-    --property MainPID,ExecMainStartTimestamp,NRestarts,EnvironmentFiles
+    --property MainPID,ExecMainStartTimestamp,NRestarts,EnvironmentFiles,ExecStart
 
 section kubelet
-tr '\0' '\n' <"/proc/$(systemctl show --property MainPID --value kubelet)/cmdline"
+tr '\0' '\n' <"/proc/$kubelet_pid/cmdline"
+
+for process in /proc/[0-9]*; do
+    read -r name <"$process/comm" && [ "$name" = yurthub ] && [ -e "$process/exe" ] || continue
+    section hub "${process#/proc/}"
+    tr '\0\n' '  ' <"$process/cmdline"
+    echo
+    cat "$process/cgroup"
+    tr '\0' '\n' <"$process/environ" | while read -r variable; do
+        case $variable in NODEYARD_HUB=*) echo "$variable" ;; esac
+    done
+done
 
 section kubelet-folder
 realpath -m /var/lib/kubelet

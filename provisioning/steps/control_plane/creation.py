@@ -15,6 +15,7 @@ from provisioning.steps import addresses, membership
 from provisioning.steps.context import Context, Step
 from provisioning.steps.control_plane.configuration import Blueprint, init_configuration
 from provisioning.steps.etcd import access, install, programs
+from provisioning.steps.host import runtime
 from provisioning.steps.inventory import shown
 from provisioning.steps.join_configuration import Registration
 from provisioning.steps.kinds import Until, write_secrets
@@ -128,7 +129,11 @@ class KubeadmInit(Step):
             self.blueprint,
             ctx.cluster,
             ctx.node.kubernetes_name,
-            replace(self.registration, node_ip=self.registration.node_ip or address),
+            replace(
+                self.registration,
+                node_ip=self.registration.node_ip or address,
+                cri_socket=runtime.of(ctx.facts).socket,
+            ),
             kubeadm=ctx.facts.versions.get("kubeadm", self.blueprint.version),
             advertise=address,
             endpoint=self.endpoint or etcd.url(address, 6443).removeprefix("https://"),

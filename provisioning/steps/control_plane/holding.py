@@ -20,9 +20,9 @@ def held(manifest: str) -> str:
 def hold(ctx: Context, manifests: Iterable[str], pods: Iterable[str]) -> Script:
     """The kubelet would give them half a minute to finish work that is about to be discarded."""
     names = {f"{pod}-{ctx.node.kubernetes_name}" for pod in pods}
-    ids = " ".join(one.id for one in containers.running(ctx) if one.name and one.pod in names)
+    chosen = [one for one in containers.running(ctx) if one.name and one.pod in names]
     move = script("move-manifests", manifests="\n".join(manifests), to=paths.HELD_MANIFESTS)
-    return move + script("stop-containers", ids=ids, seconds=2)
+    return move + containers.stop(ctx, chosen, seconds=2)
 
 
 def release(manifests: Iterable[str]) -> Script:

@@ -27,6 +27,7 @@ from provisioning.steps.etcd.health import Health
 from provisioning.steps.etcd.members import DropLearner, RemoveMember
 from provisioning.steps.etcd.quorum import Change
 from provisioning.steps.etcd.snapshots import SnapshotBefore, with_snapshot
+from provisioning.steps.host import runtime
 from provisioning.steps.join import KubeadmJoin
 from provisioning.steps.join_configuration import Registration, join_configuration
 from provisioning.steps.kinds import Until, write_secrets
@@ -167,6 +168,7 @@ class JoinControlPlane(KubeadmJoin):
         registration = replace(
             self.registration,
             node_ip=self.registration.node_ip or address,
+            cri_socket=runtime.of(ctx.facts).socket,
             ignore_preflight_errors=[*self.registration.ignore_preflight_errors, *ignored],
         )
         return join_configuration(

@@ -27,6 +27,8 @@ class RecordEtcd(Step):
         self.required, self.always = required, always
 
     def check(self, ctx: Context) -> Verdict:
+        if ctx.cluster.is_k3s:
+            return Done()  # its datastore is its own
         if ctx.planning and not self.required and ctx.foreseen:
             return Done()  # it would describe the state before the run as if it were the one after
         try:

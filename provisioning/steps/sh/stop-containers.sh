@@ -1,15 +1,26 @@
-# Asks containers to end, and kills those that have not in time. Needs: ids seconds.
+# Asks containers to end, and kills those that have not in time. Needs: ids seconds ctr (empty for CRI-O).
+ctr=${ctr-ctr}
+pid_of() {
+    cat /run/containerd/*.task/k8s.io/"$1"/init.pid /run/k3s/containerd/*.task/k8s.io/"$1"/init.pid \
+        /run/containers/storage/*-containers/"$1"/userdata/pidfile 2>/dev/null || true
+}
 running() {
     for id in $ids; do
-        pid=$(cat "/run/containerd/io.containerd.runtime.v2.task/k8s.io/$id/init.pid" 2>/dev/null) || continue
-        [ ! -d "/proc/$pid" ] || echo "$id"
+        pid=$(pid_of "$id")
+        [ -n "$pid" ] && groups=$(cat "/proc/$pid/cgroup" 2>/dev/null) || continue
+        # CRI-O keeps the file of a container that has ended, whose number may be another's by now.
+        if [ -n "$ctr" ] || [ "${groups#*"$id"}" != "$groups" ]; then echo "$id"; fi
     done
 }
 
-for signal in SIGTERM SIGKILL; do
+for signal in TERM KILL; do
     for id in $(running); do
-        echo "Sending $signal to container $id"
-        ctr --namespace k8s.io tasks kill --signal "$signal" "$id" || true
+        echo "Sending SIG$signal to container $id"
+        if [ -n "$ctr" ]; then
+            $ctr --namespace k8s.io tasks kill --signal "SIG$signal" "$id" || true
+        else
+            kill -s "$signal" "$(pid_of "$id")" || true
+        fi
     done
     for _ in $(seq $((seconds * 5))); do
         [ -n "$(running)" ] || break 2

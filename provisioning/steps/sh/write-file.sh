@@ -9,7 +9,9 @@ fi
 
 if [ "$remove" = True ]; then
     rm -f "$path"
-    case $path in *.service.d/* | /var/lib/openyurt/*) rmdir "${path%/*}" 2>/dev/null || true ;; esac
+    case $path in
+    *.service.d/* | */certs.d/* | /etc/nodeyard/* | /var/lib/openyurt/*) rmdir "${path%/*}" 2>/dev/null || true ;;
+    esac
     echo "Removed $path"
 else
     path=$(realpath -m "$path")
@@ -17,6 +19,7 @@ else
     mkdir -p "${path%/*}"
     rm -f "$draft"
     [ ! -e "$path" ] || cp -a "$path" "$draft" # keeps the owner, the mode and the label
+    case $path in /etc/nodeyard/*) install -m 600 /dev/null "$draft" ;; esac # for root alone
     printf %s "$content" | cat >"$draft" || { rm -f "$draft" && exit 1; }
     case $path in *.sh) chmod u+x "$draft" ;; esac
     sync "$draft"

@@ -1,0 +1,67 @@
+"""k3s's join tokens, in all of their forms."""
+
+import hashlib
+import re
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from cryptography import x509
+from cryptography.exceptions import InvalidSignature
+from cryptography.hazmat.primitives.serialization import Encoding
+from django.core.exceptions import ValidationError
+
+BOOTSTRAP = r"[a-z0-9]{6}\.[a-z0-9]{16}"
+SECURE = re.compile(rf"K10(?:(?P<hash>[0-9a-f]{{64}})?::)?(?P<credentials>{BOOTSTRAP}|[^:]*:.+)")
+
+
+@dataclass(frozen=True)
+class Token:
+    ca_hash: str  # empty if it pins no CA
+    credentials: str = field(repr=False)  # a bootstrap token, or user:password
+
+    @classmethod
+    def parse(cls, text: str) -> "Token":
+        """Raises a ValidationError, which never repeats the text."""
+        if not re.fullmatch(r"[!-~]([ -~]{0,998}[!-~])?", text):
+            raise ValidationError("A token is one line of ASCII, with no space around it.")
+        if not text.startswith("K10"):
+            return cls("", text if re.fullmatch(BOOTSTRAP, text) else f"node:{text}")
+        match = SECURE.fullmatch(text)
+        if not match or ("::" in text and not re.match(r"K10([0-9a-f]{64})?::", text)):
+            raise ValidationError(
+                "A token that begins with K10 goes on with 64 hex digits, two colons, and user:password or "
+                "a bootstrap token. Copy all of /var/lib/rancher/k3s/server/agent-token."
+            )
+        return cls(match["hash"] or "", match["credentials"])
+
+    @property
+    def bootstrap_id(self) -> str:
+        return self.credentials[:6] if re.fullmatch(BOOTSTRAP, self.credentials) else ""
+
+    @property
+    def secret(self) -> str:
+        return self.credentials[7:] if self.bootstrap_id else self.credentials.partition(":")[2]
+
+    def pinned_to(self, ca: str) -> str:
+        """The form with which an agent trusts no other server."""
+        return f"K10{ca_hash(ca)}::{self.credentials}"
+
+
+def validate_token(text: str) -> None:
+    Token.parse(text)
+
+
+def ca_hash(pem: str) -> str:
+    """Not kubeadm's: of the file's very bytes, or of the root's DER if the file holds a chain."""
+    first, *others = x509.load_pem_x509_certificates(pem.encode())
+    root = _root_of(first, others)
+    return hashlib.sha256(root.public_bytes(Encoding.DER) if root else pem.encode()).hexdigest()
+
+
+def _root_of(certificate: x509.Certificate, others: list[x509.Certificate]) -> x509.Certificate | None:
+    for issuer in others:
+        with suppress(ValueError, TypeError, InvalidSignature):
+            certificate.verify_directly_issued_by(issuer)
+            rest = [one for one in others if one != issuer]
+            return issuer if issuer.issuer == issuer.subject else _root_of(issuer, rest)
+    return None

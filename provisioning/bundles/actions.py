@@ -1,0 +1,22 @@
+from pathlib import Path
+
+from django.conf import settings
+
+from controlplane import installation
+from controlplane.accounts.actor import Actor, authorize
+from controlplane.accounts.models import Role
+from provisioning.bundles.index import Index
+from provisioning.bundles.shelf import Shelf
+from provisioning.remote.artifacts import sha256_of
+
+
+def shelf() -> Shelf:
+    return Shelf(settings.NODEYARD_HOME / "bundles")
+
+
+def load(bundle: Path, *, actor: Actor) -> Index:
+    """Its programs will run as root on hosts, so the audit says which file it was."""
+    authorize(actor, Role.ADMIN)
+    loaded = shelf().load(bundle)
+    installation.record(actor, "installation.load-bundle", holds=str(loaded), sha256=sha256_of(bundle))
+    return loaded

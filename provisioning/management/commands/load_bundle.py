@@ -1,0 +1,18 @@
+from pathlib import Path
+from typing import Any
+
+from django.core.management.base import CommandParser
+
+from controlplane.accounts.actor import Actor
+from controlplane.management.base import NodeyardCommand
+from provisioning.bundles import actions
+
+
+class Command(NodeyardCommand):
+    help = "Let workers take binaries and images from a bundle. Run it in each worker's NODEYARD_HOME."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument("file", type=Path)
+
+    def handle(self, *, file: Path, **_: Any) -> str:
+        return f"Loaded {actions.load(file, actor=Actor.command_line())}. {file} is no longer needed."

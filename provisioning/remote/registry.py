@@ -1,0 +1,171 @@
+"""Images from a registry that needs no login, as archives that containerd imports."""
+
+import hashlib
+import io
+import json
+import re
+import tarfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+from urllib.request import parse_http_list, parse_keqv_list
+
+import requests
+
+from provisioning.errors import Failure
+from provisioning.remote.artifacts import shown, url_of
+
+MANIFEST_TYPES = (
+    "application/vnd.oci.image.index.v1+json",
+    "application/vnd.oci.image.manifest.v1+json",
+    "application/vnd.docker.distribution.manifest.list.v2+json",
+    "application/vnd.docker.distribution.manifest.v2+json",
+)
+MAX_DOCUMENT = 4 * 1024 * 1024
+REMEDY = "Check the image's name and tag, and that its registry needs no login."
+NAME = re.compile(
+    r"(?:(?P<registry>localhost(?::\d+)?|[a-z0-9-]+(?:[.:][a-z0-9-]+)+)/)?"
+    r"(?P<repository>[a-z0-9][a-z0-9_-]*(?:[./][a-z0-9][a-z0-9_-]*)*)(?::(?P<tag>\w[\w.-]{0,127}))?",
+    re.ASCII,
+)
+
+Descriptor = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Reference:
+    registry: str
+    repository: str
+    tag: str
+
+    @classmethod
+    def parse(cls, name: str) -> "Reference":
+        """Completed as a runtime does it, so that a pod finds the image under its short name too."""
+        match = NAME.fullmatch(name) if len(name) <= 400 else None
+        if not match:
+            raise Failure(f"{name!r:.80} is not an image's name.", "Write it as registry.example/app:1.2.")
+        registry, repository = match["registry"] or "docker.io", match["repository"]
+        is_official = registry == "docker.io" and "/" not in repository
+        return cls(registry, f"library/{repository}" if is_official else repository, match["tag"] or "latest")
+
+    def __str__(self) -> str:
+        return f"{self.registry}/{self.repository}:{self.tag}"
+
+
+def save(image: Reference, architecture: str, target: Path, mirror: str = "") -> None:
+    """Write an OCI archive. Every part of it is checked against its digest."""
+    try:
+        with requests.Session() as session, tarfile.open(target, "w") as archive:
+            _Pull(image, mirror, session, archive, target.with_suffix(".blob")).write(architecture)
+    except (ValueError, LookupError, TypeError, AttributeError):
+        raise Failure(f"The registry's answer for {image} is not an image.", REMEDY) from None
+
+
+@dataclass
+class _Pull:
+    image: Reference
+    mirror: str
+    session: requests.Session
+    archive: tarfile.TarFile
+    scratch: Path
+
+    def write(self, architecture: str) -> None:
+        raw, manifest = self._manifest(architecture)
+        digest = f"sha256:{hashlib.sha256(raw).hexdigest()}"
+        names = {"io.containerd.image.name": str(self.image)}
+        kind = manifest.get("mediaType", MANIFEST_TYPES[1])
+        entry = {"mediaType": kind, "digest": digest, "size": len(raw), "annotations": names}
+        self._add("oci-layout", b'{"imageLayoutVersion": "1.0.0"}')
+        self._add("index.json", json.dumps({"schemaVersion": 2, "manifests": [entry]}).encode())
+        self._add(_path(digest), raw)
+        self._add_blob(manifest["config"])
+        if json.loads(self.scratch.read_bytes())["architecture"] != architecture:
+            raise self._not_built_for(architecture)
+        for layer in {one["digest"]: one for one in manifest["layers"]}.values():
+            self._add_blob(layer)
+        self.scratch.unlink()
+
+    def _manifest(self, architecture: str) -> tuple[bytes, Descriptor]:
+        with self._get(f"manifests/{self.image.tag}") as response:
+            raw = b"".join(_up_to(response, MAX_DOCUMENT))
+        document = json.loads(raw)
+        if "manifests" not in document:
+            return raw, document
+        for entry in document["manifests"]:
+            platform = entry.get("platform", {})
+            if (platform.get("os"), platform.get("architecture")) == ("linux", architecture):
+                self._download("manifests", entry)
+                raw = self.scratch.read_bytes()
+                return raw, json.loads(raw)
+        raise self._not_built_for(architecture)
+
+    def _not_built_for(self, architecture: str) -> Failure:
+        return Failure(f"{self.image} is not built for {architecture}.", "Leave out one or the other.")
+
+    def _add(self, name: str, content: bytes) -> None:
+        entry = tarfile.TarInfo(name)
+        entry.size = len(content)
+        self.archive.addfile(entry, io.BytesIO(content))
+
+    def _add_blob(self, blob: Descriptor) -> None:
+        self._download("blobs", blob)
+        entry = tarfile.TarInfo(_path(blob["digest"]))
+        entry.size = blob["size"]
+        with self.scratch.open("rb") as file:
+            self.archive.addfile(entry, file)
+
+    def _download(self, kind: str, part: Descriptor) -> None:
+        if not re.fullmatch(r"sha256:[0-9a-f]{64}", part["digest"]):
+            raise ValueError
+        digest = hashlib.sha256()
+        with self._get(f"{kind}/{part['digest']}") as response, self.scratch.open("wb") as file:
+            for block in _up_to(response, part["size"]):
+                digest.update(block)
+                file.write(block)
+        if (f"sha256:{digest.hexdigest()}", self.scratch.stat().st_size) != (part["digest"], part["size"]):
+            raise Failure(
+                f"A part of {self.image} does not match its digest.", "Try again, or another mirror."
+            )
+
+    @contextmanager
+    def _get(self, path: str) -> Iterator[requests.Response]:
+        host = "registry-1.docker.io" if self.image.registry == "docker.io" else self.image.registry
+        url = url_of(self.mirror, f"{host}/v2/{self.image.repository}/{path}")
+        options: Any = {"stream": True, "timeout": (10, 60), "headers": {"Accept": ", ".join(MANIFEST_TYPES)}}
+        try:
+            response = self.session.get(url, **options)
+            if response.status_code == 401 and self._sign_in(response):
+                response = self.session.get(url, **options)
+            with response:
+                if response.status_code != 200:
+                    raise Failure(f"{shown(url)} answered {response.status_code}.", REMEDY)
+                yield response
+        except requests.RequestException as error:
+            raise Failure(f"Cannot download {shown(url)}: {type(error).__name__}.", REMEDY) from None
+
+    def _sign_in(self, refusal: requests.Response) -> bool:
+        """Public images need a token too, which anybody is given."""
+        refusal.close()
+        scheme, _, challenge = refusal.headers.get("WWW-Authenticate", "").partition(" ")
+        if scheme.lower() != "bearer":
+            return False
+        query = parse_keqv_list(parse_http_list(challenge))
+        answer = requests.get(query.pop("realm"), params=query, timeout=30)
+        granted = answer.json() if answer.ok else {}
+        self.session.headers["Authorization"] = (
+            f"Bearer {granted.get('token') or granted.get('access_token')}"
+        )
+        return answer.ok
+
+
+def _up_to(response: requests.Response, limit: int) -> Iterator[bytes]:
+    for block in response.iter_content(1024 * 1024):
+        yield block
+        if (limit := limit - len(block)) < 0:
+            return
+
+
+def _path(digest: str) -> str:
+    return f"blobs/{digest.replace(':', '/')}"

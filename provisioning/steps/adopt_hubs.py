@@ -1,0 +1,66 @@
+"""How the OpenYurt nodes of an adopted cluster are wired, which only their hosts can say."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+
+from nodes import actions
+from nodes.adoption import Change
+from nodes.models import HubClients, Mode, Node
+from provisioning.engine.step import Done, Needed, Verdict
+from provisioning.errors import Failure
+from provisioning.steps import hub_on_host, join_preflight, membership
+from provisioning.steps.adopt import Adopt, busy_nodes
+from provisioning.steps.context import Context, Step
+
+MAX_HOSTS, MAX_SILENT = 100, 3
+
+
+class ReadHubs(Step):
+    name = "read-hubs"
+    title = "Read how its OpenYurt nodes are wired"
+    irreversible = True
+    input_from = [Adopt.name]
+    changes_found: list[Change] | None = None
+
+    def check(self, ctx: Context) -> Verdict:
+        if self.changes_found is None:
+            self.lines: list[str] = []
+            self.unread: list[str] = []
+            self.changes_found = [change for change in self._read(ctx) if change.fields]
+        names = ", ".join(self.unread[:5]) + (f" and {len(self.unread) - 5} more" * (len(self.unread) > 5))
+        warning = f"The wiring of {names} was not read: `probe` does that." if self.unread else ""
+        diff = "".join(self.lines)
+        return Needed(diff, warning) if self.changes_found else Done(warning, diff)
+
+    def _read(self, ctx: Context) -> Iterator[Change]:
+        """Those that have never been read come first, so a repeat gets further."""
+        nodes = ctx.cluster.nodes.exclude(mode=Mode.PLAIN).exclude(pk__in=busy_nodes(ctx) - {ctx.node.pk})
+        ordered = sorted(nodes, key=lambda node: (node.ready is False, bool(node.hub_form), node.name))
+        for number, node in enumerate(ordered):
+            if number >= MAX_HOSTS or len(self.unread) >= MAX_SILENT or not _answers_as_itself(ctx, node):
+                self.unread.append(node.name)
+                continue
+            facts = ctx.facts_of(node)
+            seen = membership.summary(facts)
+            self.lines.append(
+                f"{node}: YurtHub {seen.get('yurthub', 'none')}; wiring {seen.get('wiring', 'none')}\n"
+            )
+            if hub := hub_on_host.find(facts):
+                clients = HubClients.WORKLOADS if hub.is_for_workloads_only else HubClients.ALL
+                found = {"hub_form": hub.form, "hub_identity": hub.identity, "hub_clients": clients}
+                yield Change.of(node, {name: choice.value for name, choice in found.items()})
+
+    def apply(self, ctx: Context) -> None:
+        with ctx.lease.fenced():
+            for change in self.changes_found or []:
+                actions.write(change.item, change.fields, actor=ctx.run.actor, verb="adopt")
+        self.changes_found = []
+
+
+def _answers_as_itself(ctx: Context, node: Node) -> bool:
+    """An edge node's address may lead to another machine from here. What that one says is not kept."""
+    with ctx.visiting(node), suppress(Failure):
+        if membership.is_joined(ctx.facts) and not any(join_preflight.identity(ctx)):
+            return True
+    ctx.seen.pop(node.pk, None)
+    return False

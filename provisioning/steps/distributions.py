@@ -1,0 +1,87 @@
+"""Where the workflows for kubeadm and for k3s differ. How their kubelets differ is in `kubelets`."""
+
+from abc import ABC, abstractmethod
+
+from nodes.models import Cluster
+from provisioning.steps import host_setup, join, join_preflight, kubelet_certificate, leave
+from provisioning.steps.context import Step
+from provisioning.steps.hub_setup import Setup
+from provisioning.steps.join_configuration import Registration
+from provisioning.steps.k3s import hub_identity as k3s_hub
+from provisioning.steps.k3s import join as k3s_join
+from provisioning.steps.k3s import leave as k3s_leave
+from provisioning.steps.kinds import Inspection
+
+
+class Distribution(ABC):
+    @abstractmethod
+    def join_inspections(self, registration: Registration) -> list[Inspection]: ...
+
+    @abstractmethod
+    def join(self, registration: Registration) -> list[Step]:
+        """From a stock host to a Ready worker."""
+
+    @abstractmethod
+    def leave(self) -> list[Step]:
+        """From a drained worker to a host that can join again."""
+
+    @abstractmethod
+    def hub_inspections(self, setup: Setup | None) -> list[Inspection]:
+        """Before a convert, or without a `setup` before a revert."""
+
+    @abstractmethod
+    def give_hub_an_identity(self) -> list[Step]:
+        """Afterwards the node's certificate, CA and kubeconfig are where YurtHub looks for them."""
+
+    def take_identity_away(self) -> list[Step]:
+        return []
+
+    def let_kubelet_stand_alone(self) -> list[Step]:
+        return []
+
+
+class Kubeadm(Distribution):
+    def join_inspections(self, registration: Registration) -> list[Inspection]:
+        return [*join_preflight.inspections(registration), join_preflight.may_be_a_worker]
+
+    def join(self, registration: Registration) -> list[Step]:
+        return [*host_setup.steps(kubelet_args=registration.kubelet_args), *join.steps(registration)]
+
+    def leave(self) -> list[Step]:
+        return leave.wipe_and_delete()
+
+    def hub_inspections(self, setup: Setup | None) -> list[Inspection]:
+        return [kubelet_certificate.may_be_issued]
+
+    def give_hub_an_identity(self) -> list[Step]:
+        return kubelet_certificate.steps()
+
+    def let_kubelet_stand_alone(self) -> list[Step]:
+        return kubelet_certificate.steps()
+
+
+class K3s(Distribution):
+    def join_inspections(self, registration: Registration) -> list[Inspection]:
+        return k3s_join.inspections(registration)
+
+    def join(self, registration: Registration) -> list[Step]:
+        return k3s_join.steps(registration)
+
+    def leave(self) -> list[Step]:
+        return k3s_leave.wipe_and_delete()
+
+    def hub_inspections(self, setup: Setup | None) -> list[Inspection]:
+        return k3s_hub.inspections(setup)
+
+    def give_hub_an_identity(self) -> list[Step]:
+        return k3s_hub.steps()
+
+    def take_identity_away(self) -> list[Step]:
+        return [k3s_hub.RemoveCopies()]
+
+
+KUBEADM, K3S = Kubeadm(), K3s()
+
+
+def of(cluster: Cluster | None) -> Distribution:
+    return K3S if cluster and cluster.is_k3s else KUBEADM

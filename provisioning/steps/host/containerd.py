@@ -1,0 +1,116 @@
+"""containerd: installed on a host that has no runtime, and otherwise only made fit for the kubelet."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from nodes.models import Cluster
+from provisioning.engine.step import Verdict
+from provisioning.remote import artifacts, paths
+from provisioning.remote.artifacts import Artifact
+from provisioning.remote.facts import Facts
+from provisioning.steps import stored_configuration
+from provisioning.steps.context import Context, Step
+from provisioning.steps.host import images, runtime
+from provisioning.steps.host.containerd_config import Defaults, containerd_config
+from provisioning.steps.kinds import Contents, Files, Programs, Unit
+from provisioning.steps.scripts import script, unit_file
+from provisioning.steps.versions import minor, numbers
+
+
+def programs() -> Programs:
+    title = "Install containerd, runc and the CNI plugins"
+    return Programs("install-runtime", title, lambda ctx: missing_programs(ctx.facts, ctx.cluster))
+
+
+def missing_programs(facts: Facts, cluster: Cluster) -> dict[str, Artifact]:
+    if not runtime.is_ours(facts):
+        return {}
+    architecture = facts.architecture
+    of_runtime = {
+        name: artifacts.containerd(name, cluster.containerd_version, architecture)
+        for name in artifacts.CONTAINERD_PROGRAMS
+    } | {"runc": artifacts.runc(cluster.runc_version, architecture)}
+    wanted = {
+        f"{paths.LOCAL_PROGRAMS}/{name}": one
+        for name, one in of_runtime.items()
+        if name not in facts.programs
+    }
+    for name in artifacts.CNI_PLUGINS:
+        plugin = artifacts.cni_plugin(name, cluster.cni_plugins_version, architecture)
+        wanted[f"{paths.CNI_PLUGINS}/{name}"] = plugin
+    return {path: artifact for path, artifact in wanted.items() if not facts.has(path)}
+
+
+def unit() -> Files:
+    return Files(
+        "containerd-unit", "Give containerd a unit", lambda ctx: unit_files(ctx.facts), script("reload-units")
+    )
+
+
+def unit_files(facts: Facts) -> Contents:
+    if facts.units["containerd"].exists or not runtime.is_ours(facts):
+        return {}
+    program = facts.programs.get("containerd", f"{paths.LOCAL_PROGRAMS}/containerd")
+    return {paths.CONTAINERD_UNIT: unit_file("containerd.service", containerd=program)}
+
+
+def configuration() -> Files:
+    restart = script("restart-if-running", unit="containerd")
+    return Files("containerd-config", "Configure containerd", containerd_files, restart)
+
+
+def containerd_files(ctx: Context) -> Contents:
+    facts = ctx.facts
+    if runtime.of(facts) != runtime.CONTAINERD:
+        return {}
+    systemd = stored_configuration.of_kubelets(ctx).get("cgroupDriver", "systemd") == "systemd"
+    current = facts.files.get(paths.CONTAINERD_CONFIG)
+    # Only a file without a version needs to know, and asking costs a round trip.
+    installed = "" if re.search(r"(?m)^\s*version\s*=", current or "") else _installed_version(ctx)
+    wanted = defaults(facts, ctx.cluster, installed, _pause_image(ctx))
+    return {paths.CONTAINERD_CONFIG: containerd_config(current, systemd_cgroups=systemd, defaults=wanted)}
+
+
+def defaults(facts: Facts, cluster: Cluster, installed: str, pause_image: str) -> Defaults:
+    return Defaults(
+        version=3 if numbers(installed or cluster.containerd_version) >= (2,) else 2,
+        pause_image=pause_image,
+        cni_plugins=paths.CNI_PLUGINS if runtime.is_ours(facts) else "",
+        registries=paths.CONTAINERD_REGISTRIES if cluster.registry_mirrors else "",
+    )
+
+
+def _installed_version(ctx: Context) -> str:
+    if "containerd" not in ctx.facts.programs:
+        return "" if runtime.is_ours(ctx.facts) else "1"  # off the PATH: what every release reads
+    said = ctx.shell.read(script("version", program="containerd", word="--version"))
+    match = re.search(rb"\d+\.\d+\.\d+", said)
+    return match[0].decode() if match else "1"
+
+
+def _pause_image(ctx: Context) -> str:
+    """containerd's own default is seldom the one that kubeadm pulls, or that a bundle holds."""
+    if bundled := [name for name in images.of_kubernetes(ctx) if "/pause:" in name]:
+        return bundled[0]
+    if not runtime.is_ours(ctx.facts):
+        return ""
+    tag = "3.9" if minor(ctx.version) < 31 else "3.10" if minor(ctx.version) < 34 else "3.10.1"
+    return f"{stored_configuration.image_repository(ctx)}/pause:{tag}"
+
+
+class RuntimeRuns(Unit):
+    def __init__(self) -> None:
+        super().__init__("containerd", "Run the container runtime, now and at boot", "containerd")
+
+    def check(self, ctx: Context) -> Verdict:
+        self.unit = runtime.of(ctx.facts).unit
+        return super().check(ctx)
+
+    def apply(self, ctx: Context) -> None:
+        ctx.remember(unit=self.unit)
+        super().apply(ctx)
+
+    def undo(self, saved: dict[str, Any]) -> Sequence[Step]:
+        self.unit = saved.get("unit", "containerd")
+        return super().undo(saved)

@@ -1,0 +1,135 @@
+"""Editing containerd's configuration, in whichever version it is written."""
+
+import json
+import tomllib
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any
+
+import tomlkit
+from tomlkit.exceptions import TOMLKitError
+from tomlkit.items import InlineTable
+
+from provisioning.errors import Failure
+from provisioning.remote import paths
+
+CRI_PLUGIN = "io.containerd.grpc.v1.cri"
+# These two take over its settings from version 3 of the file.
+RUNTIME_PLUGIN, IMAGES_PLUGIN = "io.containerd.cri.v1.runtime", "io.containerd.cri.v1.images"
+
+Changes = dict[tuple[str, ...], object]  # values in a TOML file, by the keys that lead to them
+
+
+@dataclass(frozen=True)
+class Defaults:
+    """What the file is to say wherever its owner has said nothing."""
+
+    version: int = 2  # containerd 1.7 reads no later one
+    pause_image: str = ""
+    cni_plugins: str = ""
+    registries: str = ""
+
+
+def containerd_config(
+    current: str | None, *, systemd_cgroups: bool, defaults: Defaults = Defaults()
+) -> str | None:
+    """The file with the CRI on and the kubelet's cgroup driver. All else stays, comments too."""
+    try:
+        settings = tomllib.loads(current or "")
+        changes = _changes(settings, systemd_cgroups, defaults)
+        for keys, value in changes.items():
+            reduce(lambda table, key: table.setdefault(key, {}), keys[:-1], settings)[keys[-1]] = value
+    except tomllib.TOMLDecodeError as error:
+        raise Failure(f"{paths.CONTAINERD_CONFIG} is not valid TOML: {error}.", "Repair it.") from None
+    except (AttributeError, TypeError):
+        raise Failure(f"{paths.CONTAINERD_CONFIG} has a value of the wrong type.", "Repair it.") from None
+    if not changes:
+        return current
+    # tomlkit can misplace a table that it adds among dotted keys, so the result is read back.
+    for edit in (_set_in_place, _set_at_the_end):
+        with suppress(TOMLKitError, ValueError):
+            if tomllib.loads(text := edit(current or "", changes)) == settings:
+                return text
+    wanted = ", ".join(f"{tomlkit.key(keys).as_string()} = {json.dumps(changes[keys])}" for keys in changes)
+    raise Failure(f"{paths.CONTAINERD_CONFIG} cannot be edited safely.", f"Set by hand: {wanted}.")
+
+
+def _changes(settings: dict[str, Any], systemd_cgroups: bool, defaults: Defaults) -> Changes:
+    disabled = settings.get("disabled_plugins", [])
+    still_disabled = [
+        name for name in disabled if name not in ("cri", CRI_PLUGIN, RUNTIME_PLUGIN, IMAGES_PLUGIN)
+    ]
+    # Only version 1 knows plugins by short names.
+    is_old = "plugins" in settings or any("." not in name for name in still_disabled)
+    version = settings.get("version", 1 if is_old else defaults.version)
+    plugin = RUNTIME_PLUGIN if version > 2 else CRI_PLUGIN if version == 2 else "cri"
+    runc = ("plugins", plugin, "containerd", "runtimes", "runc")
+
+    changes: Changes = {}
+    if still_disabled != disabled:
+        changes["disabled_plugins",] = still_disabled
+    if bool(_look_up(settings, [*runc, "options", "SystemdCgroup"])) != systemd_cgroups:
+        if not _look_up(settings, [*runc, "runtime_type"]):
+            changes[*runc, "runtime_type"] = "io.containerd.runc.v2"  # 1.x forgets its default
+        changes[*runc, "options", "SystemdCgroup"] = systemd_cgroups
+    changes |= _gaps(settings, version, plugin, defaults)
+    if changes and version > 1 and "version" not in settings:
+        return {("version",): version, **changes}
+    return changes
+
+
+def _gaps(settings: dict[str, Any], version: int, plugin: str, defaults: Defaults) -> Changes:
+    images = ("plugins", IMAGES_PLUGIN if version > 2 else plugin)
+    pause = ("pinned_images", "sandbox") if version > 2 else ("sandbox_image",)
+    wanted = {(*images, *pause): defaults.pause_image}
+    if not _look_up(settings, ["plugins", plugin, "cni", "bin_dirs"]):
+        wanted["plugins", plugin, "cni", "bin_dir"] = defaults.cni_plugins if version <= 2 else ""
+    if defaults.registries:
+        _refuse_other_mirrors(_look_up(settings, [*images, "registry"]) or {}, defaults.registries)
+        wanted[*images, "registry", "config_path"] = defaults.registries
+    return {keys: value for keys, value in wanted.items() if value and not _look_up(settings, list(keys))}
+
+
+def _refuse_other_mirrors(registry: dict[str, Any], folder: str) -> None:
+    """containerd would not start with both ways of naming mirrors, or would not look at ours."""
+    has_tls = any("tls" in one for one in registry.get("configs", {}).values())
+    if registry.get("mirrors") or has_tls or folder not in (registry.get("config_path") or folder).split(":"):
+        raise Failure(
+            f"{paths.CONTAINERD_CONFIG} has registry settings that rule out the cluster's registry_mirrors.",
+            f"Move them to {folder}, or empty registry_mirrors.",
+        )
+
+
+def _set_in_place(text: str, changes: Changes) -> str:
+    document = tomlkit.parse(text)
+    for keys, value in changes.items():
+        _set(document, keys, value)
+    return tomlkit.dumps(document)
+
+
+def _set_at_the_end(text: str, changes: Changes) -> str:
+    in_tables = {keys: value for keys, value in changes.items() if len(keys) > 1}
+    at_the_top: Changes = {keys: value for keys, value in changes.items() if len(keys) == 1}
+    return f"{_set_in_place(text, at_the_top)}\n{_set_in_place('', in_tables)}"
+
+
+def _look_up(table: Any, keys: list[str]) -> Any:
+    for key in keys:
+        table = table.get(key) if isinstance(table, dict) else None
+    return table
+
+
+def _set(table: Any, keys: Sequence[str], value: object) -> None:
+    """Creates the tables on the way."""
+    key, *rest = keys
+    if not rest:
+        table[key] = value
+    elif key in table:
+        _set(table[key], rest, value)
+    else:
+        is_inline = isinstance(table, InlineTable)
+        inner = tomlkit.inline_table() if is_inline else tomlkit.table(is_super_table=len(rest) > 1)
+        _set(inner, rest, value)
+        table[key] = inner

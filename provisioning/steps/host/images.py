@@ -1,0 +1,50 @@
+"""Images from loaded bundles, for hosts that cannot pull them."""
+
+from collections.abc import Callable, Mapping
+
+from provisioning.bundles.actions import shelf
+from provisioning.bundles.index import Image
+from provisioning.engine.step import Done, Needed, Verdict
+from provisioning.remote.spool import upload_path
+from provisioning.steps.context import Context, Step
+from provisioning.steps.host import runtime
+from provisioning.steps.scripts import script
+
+
+def of_kubernetes(ctx: Context, *, control_plane: bool = False) -> dict[str, Image]:
+    audiences = ("all", "control-plane") if control_plane else ("all",)
+    bundled = shelf().images(ctx.facts.architecture, ctx.version)
+    return {name: image for name, image in bundled.items() if image.audience in audiences}
+
+
+def named(ctx: Context, name: str) -> dict[str, Image]:
+    image = shelf().images(ctx.facts.architecture).get(name)
+    return {name: image} if image else {}
+
+
+class Images(Step):
+    """They are pinned, since the kubelet could not pull one again that it had collected."""
+
+    irreversible = True
+
+    def __init__(self, name: str, title: str, wanted: Callable[[Context], Mapping[str, Image]]) -> None:
+        self.name, self.title, self.wanted = name, title, wanted
+
+    def missing(self, ctx: Context) -> list[Image]:
+        wanted, its = self.wanted(ctx), runtime.of(ctx.facts)
+        is_up = wanted and ctx.facts.units[its.unit].active
+        present = ctx.shell.read(script("images", ctr=its.ctr)).decode().split() if is_up else []
+        return [image for name, image in sorted(wanted.items()) if name not in present]
+
+    def check(self, ctx: Context) -> Verdict:
+        if self.wanted(ctx) and not runtime.of(ctx.facts).ctr:
+            return Done("CRI-O cannot import a bundle's images, so it has to pull them.")
+        lines = [f"Import {image.name}, SHA-256 {image.sha256}\n" for image in self.missing(ctx)]
+        return Needed("".join(lines)) if lines else Done()
+
+    def apply(self, ctx: Context) -> None:
+        missing = self.missing(ctx)
+        for image in missing:
+            ctx.upload(shelf().path(image), image.sha256)
+        listed = "\n".join(f"{image.name} {upload_path(image.sha256)}" for image in missing)
+        ctx.run_command(script("import-images", ctr=runtime.of(ctx.facts).ctr, images=listed), seconds=1800)

@@ -1,0 +1,122 @@
+"""How a host reaches what is outside: the cluster's private CAs, proxy and registry mirrors."""
+
+import json
+from urllib.parse import quote, urlsplit
+
+from nodes.models import Cluster
+from provisioning.engine.step import Done, Needed, Verdict
+from provisioning.remote import paths
+from provisioning.remote.facts import Facts
+from provisioning.remote.shell import Script
+from provisioning.steps.cluster_access import split_endpoint
+from provisioning.steps.context import Context, Step
+from provisioning.steps.host import runtime
+from provisioning.steps.host.runtime import OURS, Runtime
+from provisioning.steps.kinds import Contents, Files
+from provisioning.steps.scripts import script, unit_file
+
+HEADER = f"# {OURS}, from the cluster's settings.\n"
+RESTARTS = "Restart the container runtime if it runs (running containers go on as they are)\n"
+
+
+def steps() -> list[Step]:
+    def trust(ctx: Context) -> Script:
+        return script("update-trust") + _restart(ctx)
+
+    def cas(ctx: Context) -> Contents:
+        return ca_files(ctx.facts, ctx.cluster)
+
+    def proxy(ctx: Context) -> Contents:
+        return proxy_files(_runtime(ctx), ctx.cluster)
+
+    return [
+        Files("trusted-cas", "Trust the cluster's private CAs", cas, trust, RESTARTS),
+        Files("proxy", "Use the cluster's proxy", proxy, _restart, RESTARTS),
+        Mirrors(),
+    ]
+
+
+def _runtime(ctx: Context) -> Runtime:
+    return runtime.of(ctx.facts, ctx.cluster)
+
+
+def _restart(ctx: Context) -> Script:
+    return script("reload-units") + script("restart-if-active", unit=_runtime(ctx).unit)
+
+
+def ca_files(facts: Facts, cluster: Cluster) -> Contents:
+    path = paths.RHEL_CAS if "update-ca-trust" in facts.programs else paths.DEBIAN_CAS
+    return {path: "\n".join(cluster.trusted_cas.splitlines()) + "\n" if cluster.trusted_cas else None}
+
+
+def proxy_files(its: Runtime, cluster: Cluster) -> Contents:
+    drop_in = paths.proxy_drop_in(its.unit)
+    if not cluster.proxy:
+        return dict.fromkeys((drop_in, paths.PROXY_SETTINGS))
+    # Encoded whole, the login is safe in a shell's quotes, and is one that logs hide.
+    login = ":".join(quote(part, safe="") for part in cluster.proxy_login.split(":", 1))
+    url = cluster.proxy.replace("://", f"://{login}@") if login else cluster.proxy
+    own = ["localhost", "127.0.0.1", "::1", ".svc", ".cluster.local"]
+    direct = ",".join(
+        dict.fromkeys(filter(None, [*own, split_endpoint(cluster.endpoint)[0], *cluster.no_proxy]))
+    )
+    settings = {"http_proxy": url, "https_proxy": url, "no_proxy": direct}
+    lines = (f'{name}="{value}"\n{name.upper()}="{value}"\n' for name, value in settings.items())
+    return {paths.PROXY_SETTINGS: HEADER + "".join(lines), drop_in: unit_file("90-nodeyard-proxy.conf")}
+
+
+def mirror_files(facts: Facts, its: Runtime, cluster: Cluster) -> Contents:
+    """With None for those of ours that are no longer wanted."""
+    mirrors = {
+        registry: [url.rstrip("/") for url in urls.split(",")]
+        for registry, urls in sorted(cluster.registry_mirrors.items())
+    }
+    if its == runtime.K3S:
+        document = {"mirrors": {registry: {"endpoint": urls} for registry, urls in mirrors.items()}}
+        wanted = {paths.K3S_REGISTRIES: json.dumps(document, indent=2) + "\n"}
+    elif its == runtime.CRI_O:
+        wanted = {paths.CRIO_REGISTRIES: "".join(_for_crio(*entry) for entry in mirrors.items())}
+    else:
+        wanted = {
+            f"{paths.CONTAINERD_REGISTRIES}/{registry}/hosts.toml": "".join(map(_for_containerd, urls))
+            for registry, urls in mirrors.items()
+        }
+    places = (paths.CONTAINERD_REGISTRIES, paths.CRIO_REGISTRIES, paths.K3S_REGISTRIES)
+    ours = sorted(path for path, text in facts.files.items() if path.startswith(places) and OURS in text)
+    return dict.fromkeys(ours) | {path: HEADER + text for path, text in wanted.items() if mirrors}
+
+
+def _for_containerd(url: str) -> str:
+    path_is_whole = "override_path = true\n" if urlsplit(url).path else ""
+    return f'[host."{url}"]\ncapabilities = ["pull", "resolve"]\n{path_is_whole}'
+
+
+def _for_crio(registry: str, urls: list[str]) -> str:
+    mirrors = (
+        f'[[registry.mirror]]\nlocation = "{url.netloc}{url.path.removeprefix("/v2")}"\n'
+        f"insecure = {json.dumps(url.scheme == 'http')}\n"
+        for url in map(urlsplit, urls)
+    )
+    return f'[[registry]]\nlocation = "{registry}"\n{"".join(mirrors)}'
+
+
+class Mirrors(Files):
+    """A file that the host's owner wrote for the same purpose is kept."""
+
+    def __init__(self) -> None:
+        super().__init__(
+            "registry-mirrors", "Use the cluster's registry mirrors", self._ours, _restart, RESTARTS
+        )
+
+    def _split(self, ctx: Context) -> tuple[Contents, list[str]]:
+        wanted = mirror_files(ctx.facts, _runtime(ctx), ctx.cluster)
+        theirs = [path for path in wanted if OURS not in ctx.facts.files.get(path, OURS)]
+        return {path: text for path, text in wanted.items() if path not in theirs}, theirs
+
+    def _ours(self, ctx: Context) -> Contents:
+        return self._split(ctx)[0]
+
+    def check(self, ctx: Context) -> Verdict:
+        verdict, theirs = super().check(ctx), self._split(ctx)[1]
+        warning = " ".join(f"{path} is the host's own, and is used instead of ours." for path in theirs)
+        return Needed(verdict.diff, warning) if isinstance(verdict, Needed) else Done(warning)

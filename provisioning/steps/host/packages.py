@@ -1,0 +1,87 @@
+"""The few tools that come from the distribution, and the lock that a fresh host's first upgrade holds."""
+
+from collections.abc import Iterator
+
+from provisioning.engine.step import Done, Needed, Verdict, Wait
+from provisioning.errors import Failure
+from provisioning.remote import paths
+from provisioning.remote.facts import Facts
+from provisioning.steps.context import Context, Step
+from provisioning.steps.host import runtime
+from provisioning.steps.scripts import script
+from provisioning.steps.versions import minor
+
+MANAGERS = ("apt-get", "dnf", "yum")
+# For each program, its package on Debian and Ubuntu, and on the RHEL family.
+PACKAGES = {
+    "conntrack": ("conntrack", "conntrack-tools"),
+    "ip": ("iproute2", "iproute"),
+    "iptables": ("iptables", "iptables"),
+    "update-ca-certificates": ("ca-certificates", "ca-certificates"),
+}
+LOCKS = (
+    *("/var/lib/dpkg/lock-frontend", "/var/lib/dpkg/lock", "/var/lib/apt/lists/lock"),
+    *("/var/cache/apt/archives/lock", "/var/lib/rpm/.rpm.lock", "/usr/lib/sysimage/rpm/.rpm.lock"),
+)
+
+
+def manager(facts: Facts) -> str:
+    return next((name for name in MANAGERS if name in facts.programs), "")
+
+
+def missing(facts: Facts, kubernetes: str, *, has_cas: bool) -> list[str]:
+    needed = {"conntrack", "ip", "iptables"} if minor(kubernetes) < 32 else set()  # by kubeadm, until then
+    if runtime.is_ours(facts) and "nft" not in facts.programs:
+        needed.add("iptables")  # the CNI plugins need one or the other
+    if has_cas and "update-ca-trust" not in facts.programs:
+        needed.add("update-ca-certificates")
+    family = 0 if manager(facts) == "apt-get" else 1
+    return sorted(PACKAGES[program][family] for program in needed - facts.programs.keys())
+
+
+def _missing(ctx: Context) -> list[str]:
+    return missing(ctx.facts, ctx.version, has_cas=bool(ctx.cluster.trusted_cas))
+
+
+def can_be_installed(ctx: Context) -> Iterator[Failure]:
+    if (packages := _missing(ctx)) and not manager(ctx.facts):
+        cause = f"{ctx.node} lacks {', '.join(packages)}, and has neither apt nor dnf."
+        yield Failure(cause, "Install that with its own package manager.")
+
+
+class LockIsFree(Step):
+    """Also before containerd is installed: whoever holds the lock may be installing it."""
+
+    name = "package-lock"
+    title = "Wait until no package manager is at work"
+    changes = False
+    repeats = True
+    holder = ""
+
+    def check(self, ctx: Context) -> Verdict:
+        lacks_runtime = not ctx.facts.units[runtime.of(ctx.facts).unit].exists
+        if _missing(ctx) or lacks_runtime:
+            said = ctx.shell.read(script("lock-holder", locks=" ".join(LOCKS)))
+            self.holder = said.decode(errors="replace").strip()
+            if self.holder:
+                return Needed(f"Wait for {self.holder}.\n")
+        return Done()
+
+    def apply(self, ctx: Context) -> None:
+        remedy = "Let it finish, then resume. Nodeyard neither ends it nor deletes its lock."
+        raise Wait(self.holder, ctx.timeout, remedy)
+
+
+class Packages(Step):
+    name = "packages"
+    title = "Install what is missing of the distribution's tools"
+    irreversible = True
+
+    def check(self, ctx: Context) -> Verdict:
+        packages = _missing(ctx)
+        return Needed(f"{manager(ctx.facts)} install {' '.join(packages)}\n") if packages else Done()
+
+    def apply(self, ctx: Context) -> None:
+        options = {"manager": manager(ctx.facts), "proxy_settings": paths.PROXY_SETTINGS}
+        install = script("install-packages", packages=" ".join(_missing(ctx)), seconds=ctx.timeout, **options)
+        ctx.run_command(install, seconds=ctx.timeout + 1800)

@@ -1,0 +1,122 @@
+"""An agent's certificate at the paths that are compiled into YurtHub, and kept fresh there."""
+
+import shlex
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import Any
+
+from nodes.models import Mode
+from nodes.validators import OPENYURT_LABELS
+from provisioning.engine.step import Done, Needed, Verdict
+from provisioning.errors import Failure
+from provisioning.remote import paths, pki
+from provisioning.steps import join_preflight, kubelet_certificate
+from provisioning.steps.context import Context, Step
+from provisioning.steps.hub_setup import Setup
+from provisioning.steps.k3s.join import settings_are_readable
+from provisioning.steps.kinds import Absent, Contents, Files, Inspection, Unit
+from provisioning.steps.kubelets.k3s import K3sKubelet
+from provisioning.steps.scripts import script, unit_file
+
+WATCHER = "yurthub-k3s.path"
+COPIES = (paths.KUBELET_CERTIFICATE, paths.CA_CERTIFICATE)
+
+
+def inspections(setup: Setup | None) -> list[Inspection]:
+    own: list[Inspection] = [settings_are_readable, _can_restart, partial(_wiring_is_ours, setup)]
+    return [*own, _cache_covers_k3s] if setup and setup.mode == Mode.EDGE and setup.redirects else own
+
+
+def steps() -> list[Step]:
+    return [
+        Files("k3s-hub-files", "Tell YurtHub of the agent's certificate", _files, script("reload-units")),
+        Unit("k3s-hub-watcher", "Keep YurtHub's copy of it fresh", WATCHER),
+        Copy(),
+    ]
+
+
+def _can_restart(ctx: Context) -> Iterator[Failure]:
+    """An agent that is restarted without its server starts no kubelet."""
+    kubelet = K3sKubelet(ctx.facts)
+    if kubelet.is_server:
+        yield Failure(f"{ctx.node} is a k3s server.", "Only agents can be converted.")
+    elif kubelet.is_joined and kubelet.server:
+        yield from join_preflight.can_reach(ctx, kubelet.server)
+
+
+def _wiring_is_ours(setup: Setup | None, ctx: Context) -> Iterator[Failure]:
+    kubelet, redirects = K3sKubelet(ctx.facts), bool(setup and setup.redirects)
+    if kubelet.would_use_hub(kubelet.through_hub() if redirects else kubelet.direct("")) != redirects:
+        yield Failure(
+            f"On {ctx.node}, k3s's unit or its other settings decide the kubelet's kubeconfig.",
+            "Move kubelet-arg from the unit's command line to config.yaml, and set no kubeconfig in it.",
+        )
+    labels = [
+        one for one in kubelet.settings.get("node-label", []) if one.partition("=")[0] in OPENYURT_LABELS
+    ]
+    if labels:
+        cause = f"k3s on {ctx.node} has node-label {labels[0]}, which it may put back whenever it starts."
+        yield Failure(cause, "Take it out of its settings.")
+
+
+def _cache_covers_k3s(ctx: Context) -> Iterator[Failure]:
+    namespace = ctx.cluster.yurthub_args.get("namespace", "kube-system")
+    settings = ctx.kube.get(f"/api/v1/namespaces/{namespace}/configmaps/yurt-hub-cfg") or {}
+    agents = {name.strip() for name in (settings.get("data") or {}).get("cache_agents", "").split(",")}
+    if not agents & {"k3s", "*"}:
+        yield Failure(
+            "YurtHub would cache nothing for k3s, whose kubelet calls itself k3s.",
+            f"Add k3s to cache_agents in the ConfigMap {namespace}/yurt-hub-cfg.",
+        )
+
+
+def _files(ctx: Context) -> Contents:
+    folder = K3sKubelet(ctx.facts).folder
+    watcher, service = paths.K3S_COPY_UNITS
+    return {
+        paths.KUBELET_KUBECONFIG: kubelet_certificate.own_kubeconfig(ctx),
+        paths.K3S_COPY_SCRIPT: unit_file("yurthub-k3s.sh", folder=shlex.quote(folder)),
+        watcher: unit_file("yurthub-k3s.path", folder=folder.replace("%", "%%")),
+        service: unit_file("yurthub-k3s.service"),
+    }
+
+
+class Copy(Step):
+    name = "k3s-hub-certificate"
+    title = "Copy the agent's certificate and CA for YurtHub"
+
+    def check(self, ctx: Context) -> Verdict:
+        kubelet, files = K3sKubelet(ctx.facts), ctx.facts.files
+        copies = [pki.certificates(files.get(path, "")) for path in COPIES]
+        if kubelet.is_joined and copies == [
+            pki.certificates(kubelet.certificate),
+            pki.certificates(kubelet.ca),
+        ]:
+            return Done()
+        return Needed(
+            f"Copy client-kubelet.crt and its key to {paths.KUBELET_CERTIFICATE}, for root alone\n"
+            f"Copy server-ca.crt to {paths.CA_CERTIFICATE}\n"
+        )
+
+    def apply(self, ctx: Context) -> None:
+        ctx.run_command(script("set-unit", unit="yurthub-k3s.service", boot="", now="start"))
+
+    def undo(self, saved: dict[str, Any]) -> Sequence[Step]:
+        return [Absent(f"undo-{self.name}", "Delete YurtHub's copy of the certificate", COPIES)]
+
+
+class RemoveCopies(Absent):
+    def __init__(self) -> None:
+        everything = (*paths.K3S_COPY_UNITS, paths.K3S_COPY_SCRIPT, paths.KUBELET_KUBECONFIG, *COPIES)
+        super().__init__(
+            "remove-k3s-hub-files", "Remove YurtHub's copy of the agent's certificate", everything
+        )
+
+    def present(self, ctx: Context) -> list[str]:
+        """On a host where Nodeyard made none, files at those paths are somebody else's."""
+        is_ours = ctx.facts.has(paths.K3S_COPY_SCRIPT) or ctx.step.changed
+        return super().present(ctx) if is_ours else []
+
+    def apply(self, ctx: Context) -> None:
+        units = f"{WATCHER} yurthub-k3s.service"
+        ctx.run_command(script("remove-units", units=units, paths=" ".join(self.present(ctx))))

@@ -1,0 +1,196 @@
+"""Joining a host as a k3s agent."""
+
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from nodes import k3s_tokens
+from nodes.k3s_tokens import Token
+from nodes.models import Cluster
+from provisioning.bundles.actions import shelf
+from provisioning.engine.step import Done, Needed, Verdict, Wait
+from provisioning.errors import Failure
+from provisioning.remote import artifacts, paths
+from provisioning.remote.artifacts import Artifact
+from provisioning.remote.shell import last_words
+from provisioning.steps import host_setup, join_preflight, membership, token
+from provisioning.steps.context import Context, Step
+from provisioning.steps.host import outside
+from provisioning.steps.join import NodeReady
+from provisioning.steps.join_configuration import Registration, kubelet_may_set
+from provisioning.steps.k3s import leave
+from provisioning.steps.kinds import (
+    Contents,
+    Files,
+    Inspection,
+    Programs,
+    Unit,
+    can_be_planned,
+    write_secrets,
+)
+from provisioning.steps.kubelets import k3s_settings
+from provisioning.steps.kubelets.k3s import K3sKubelet
+from provisioning.steps.node_metadata import NodeMetadata
+from provisioning.steps.scripts import script, unit_file
+from provisioning.steps.versions import KUBELET_MAY_LAG, minor
+
+
+def inspections(registration: Registration) -> list[Inspection]:
+    return [
+        *(join_preflight.identity, join_preflight.name_is_free, join_preflight.api_is_reachable),
+        *(join_preflight.machine, join_preflight.settings(registration.node_ip), can_be_planned(_programs())),
+        *(_host, _token_fits, settings_are_readable, partial(_settings_would_hold, registration)),
+    ]
+
+
+def steps(registration: Registration) -> list[Step]:
+    return [
+        host_setup.Kernel(),
+        *outside.steps(),
+        _programs(),
+        Files("k3s-config", "Configure the agent", partial(_files, registration), script("reload-units")),
+        leave.DeleteOldPassword(),
+        AgentToken(),
+        K3sJoin(),
+        NodeReady(),  # first: until its Node exists, an agent that restarts needs the token
+        token.DeleteToken(of=AgentToken),
+        Unit("k3s-at-boot", "Start the agent at boot", "k3s-agent", running=None),
+        NodeMetadata("labels-and-taints", "Set labels and taints", registration.labels, registration.taints),
+    ]
+
+
+def _programs() -> Programs:
+    return Programs("install-k3s", "Install k3s, and its images if a bundle has them", _missing)
+
+
+def _missing(ctx: Context) -> dict[str, Artifact]:
+    facts, kubelet = ctx.facts, K3sKubelet(ctx.facts)
+    wanted = (
+        {} if "k3s" in facts.programs else {paths.K3S_BINARY: artifacts.k3s(ctx.version, facts.architecture)}
+    )
+    images = artifacts.k3s_images(ctx.version, facts.architecture)
+    if not kubelet.is_joined and shelf().file(images):
+        wanted[f"{kubelet.folder}/images/{images.location.rpartition('/')[2]}"] = images
+    return {path: artifact for path, artifact in wanted.items() if not facts.has(path)}
+
+
+def configuration(cluster: Cluster, name: str, registration: Registration) -> str:
+    """Lists are added to those of the host's own files."""
+    own = {"cloud-provider": cluster.cloud_provider, "provider-id": registration.provider_id}
+    arguments = cluster.kubelet_args | registration.kubelet_args | {key: own[key] for key in own if own[key]}
+    labels = sorted(registration.labels.items())
+    settings = {
+        "server": f"https://{cluster.endpoint}",
+        "token-file": paths.K3S_TOKEN,
+        "node-name": name,
+        "node-ip": registration.node_ip,
+        "node-label+": [f"{key}={value}" for key, value in labels if kubelet_may_set(key)],
+        "node-taint+": registration.taints,
+        "kubelet-arg+": [f"{key}={value}" for key, value in sorted(arguments.items())],
+    }
+    lines = (f"{key}: {json.dumps(value)}\n" for key, value in settings.items() if value)
+    return "# Written by Nodeyard.\n" + "".join(lines)
+
+
+def _files(registration: Registration, ctx: Context) -> Contents:
+    facts = ctx.facts
+    if membership.is_joined(facts):
+        return {}
+    # As with kubeadm: under a cloud provider the kubelet reports no address of its own.
+    if ctx.cluster.cloud_provider and not registration.node_ip and facts.owns(ctx.node.address):
+        registration = replace(registration, node_ip=ctx.node.address)
+    files = {paths.K3S_JOIN_CONFIG: configuration(ctx.cluster, ctx.node.kubernetes_name, registration)}
+    if not facts.units["k3s-agent"].exists:
+        files[paths.K3S_AGENT_UNIT] = unit_file(
+            "k3s-agent.service", k3s=facts.programs.get("k3s", paths.K3S_BINARY)
+        )
+    return files
+
+
+def _host(ctx: Context) -> Iterator[Failure]:
+    facts, node = ctx.facts, ctx.node
+    if facts.units["k3s"].exists:
+        yield Failure(f"{node} is set up as a k3s server.", "Only agents can be joined: uninstall it first.")
+    if join_preflight.KUBELET_PORT in facts.listening and not membership.trusted_ca(facts):
+        yield Failure(f"Something on {node} already listens on the kubelet's port, 10250.", "Stop it.")
+    if "k3s" in facts.programs:
+        its, newest = facts.versions.get("k3s"), minor(ctx.version)
+        if not its or not newest - KUBELET_MAY_LAG <= minor(its) <= newest:
+            cause = f"k3s on {node} is {its or 'broken'}, which cannot join a {ctx.version} cluster."
+            yield Failure(cause, f"Remove it, and Nodeyard installs {ctx.version}.")
+
+
+def _token_fits(ctx: Context) -> Iterator[Failure]:
+    if not ctx.cluster.k3s_token or membership.is_joined(ctx.facts):
+        return
+    given, remedy = Token.parse(ctx.cluster.k3s_token), "Correct the cluster's k3s_token, or empty it."
+    if given.ca_hash not in ("", k3s_tokens.ca_hash(ctx.cluster.ca_certificate)):
+        yield Failure(f"The CA hash in the k3s token is not that of {ctx.cluster}.", remedy)
+    if given.bootstrap_id and not ctx.kube.get(f"{token.SECRETS}/bootstrap-token-{given.bootstrap_id}"):
+        yield Failure(f"{ctx.cluster} does not know its k3s token, which may have expired.", remedy)
+
+
+def settings_are_readable(ctx: Context) -> Iterator[Failure]:
+    files = ctx.facts.files
+    for path in k3s_settings.config_files(files):
+        if not k3s_settings.is_readable(files[path]):
+            yield Failure(f"{path} on {ctx.node} is not a YAML map.", "Repair it.")
+    if (other := k3s_settings.last(K3sKubelet(ctx.facts).settings, "config")) not in ("", paths.K3S_CONFIG):
+        yield Failure(
+            f"k3s on {ctx.node} takes its settings from {other}.", f"Move them to {paths.K3S_CONFIG}."
+        )
+
+
+def _settings_would_hold(registration: Registration, ctx: Context) -> Iterator[Failure]:
+    files = _files(registration, ctx)
+    ours = k3s_settings.merge({path: text or "" for path, text in files.items()}, ())
+    effective = K3sKubelet(ctx.facts).settings_with(files)
+    lost = [key for key, values in ours.items() if not set(values) <= set(effective[key])]
+    if lost := lost + ["with-node-id"] * (bool(files) and "with-node-id" in effective):
+        yield Failure(
+            f"k3s's unit or a later drop-in on {ctx.node} overrides the join, with {', '.join(lost)}.",
+            "Take that out of the unit's command line, or of the drop-in.",
+        )
+
+
+class AgentToken(token.CreateToken):
+    is_for_discovery = False
+
+    def is_wanted(self, ctx: Context) -> bool:
+        return not (ctx.cluster.k3s_token or _is_registered(ctx))
+
+
+def _is_registered(ctx: Context) -> bool:
+    return membership.is_joined(ctx.facts) and ctx.node_object() is not None
+
+
+class K3sJoin(Step):
+    name = "k3s-join"
+    title = "Join the cluster"
+
+    def check(self, ctx: Context) -> Verdict:
+        if _is_registered(ctx):
+            return Done()
+        pin = k3s_tokens.ca_hash(ctx.cluster.ca_certificate)
+        return Needed(
+            f"Write {paths.K3S_TOKEN}, for root alone, pinned to the CA {pin}\nsystemctl start k3s-agent\n"
+        )
+
+    def apply(self, ctx: Context) -> None:
+        if not ctx.waited:
+            given = Token.parse(ctx.cluster.k3s_token or token.live_token(ctx, AgentToken))
+            ctx.save(secret=given.secret)
+            secret = write_secrets({paths.K3S_TOKEN: given.pinned_to(ctx.cluster.ca_certificate) + "\n"})
+            ctx.run_command(secret + K3sKubelet(ctx.facts).restart)
+        remedy = "Read `journalctl -u k3s-agent` on the host, then resume or roll back."
+        raise Wait("the agent to register", ctx.timeout, remedy, status=_its_last_words(ctx))
+
+    def undo(self, saved: dict[str, Any]) -> Sequence[Step]:
+        return leave.steps_to_undo_join()
+
+
+def _its_last_words(ctx: Context) -> str:
+    journal = ctx.shell.read(script("journal", unit="k3s-agent")).decode(errors="replace")
+    return f"It says: {last_words(journal) or 'nothing'}."

@@ -1,0 +1,73 @@
+"""Taking an agent out of its cluster. k3s's own uninstall script would also erase local volumes."""
+
+from provisioning.engine.step import Done, Needed, Verdict
+from provisioning.remote import paths
+from provisioning.remote.shell import Script
+from provisioning.steps import leave, membership
+from provisioning.steps.context import Context, Step
+from provisioning.steps.departing import other_claimant
+from provisioning.steps.kubelets.k3s import K3sKubelet
+from provisioning.steps.scripts import script
+from provisioning.steps.token import SECRETS
+
+OURS = (paths.K3S_JOIN_CONFIG, paths.K3S_HUB_CONFIG, paths.K3S_TOKEN)
+
+
+def wipe_and_delete() -> list[Step]:
+    return [K3sReset(), leave.DeleteNode(), DeletePassword(), leave.VerifyGone()]
+
+
+def steps_to_undo_join() -> list[Step]:
+    return [leave.preflight(force=False), *leave.empty_the_node(force=False), *wipe_and_delete()]
+
+
+class K3sReset(leave.KubeadmReset):
+    name = "k3s-reset"
+
+    def has_work(self, ctx: Context) -> bool:
+        return K3sKubelet(ctx.facts).has_traces or ctx.facts.has(paths.K3S_TOKEN)
+
+    def _doomed(self, ctx: Context) -> list[str]:
+        """The agent's certificates go last, since they are what says that there is still work to do."""
+        own = [path for path in (*OURS, paths.K3S_NODE_PASSWORD) if ctx.facts.has(path)]
+        return ["/run/k3s", paths.KUBELET_FOLDER, *own, K3sKubelet(ctx.facts).folder]
+
+    def diff(self, ctx: Context) -> str:
+        return (
+            "systemctl disable --now k3s-agent\n"
+            + "".join(f"Stop the pod {pod}\n" for pod in self.pods(ctx))
+            + "".join(f"Delete {path}\n" for path in self._doomed(ctx))
+        )
+
+    def command(self, ctx: Context) -> Script:
+        return script("k3s-reset", paths="\n".join(self._doomed(ctx)))
+
+
+class DeletePassword(Step):
+    """A server would turn away the next agent of this name, which makes up a password of its own."""
+
+    name = "delete-node-password"
+    title = "Delete the password that the cluster keeps for this name"
+    irreversible = True
+
+    def _path(self, ctx: Context) -> str:
+        return f"{SECRETS}/{ctx.node.kubernetes_name}.node-password.k3s"
+
+    def is_in_use(self, ctx: Context) -> bool:
+        return bool(other_claimant(ctx) or (ctx.node_object() and not ctx.will_change(leave.DeleteNode.name)))
+
+    def check(self, ctx: Context) -> Verdict:
+        if self.is_in_use(ctx) or not ctx.kube.get(self._path(ctx)):
+            return Done()
+        return Needed(f"Delete the Secret kube-system/{self._path(ctx).rpartition('/')[2]}\n")
+
+    def apply(self, ctx: Context) -> None:
+        if secret := ctx.kube.get(self._path(ctx)):
+            ctx.kube.delete(self._path(ctx), secret)
+
+
+class DeleteOldPassword(DeletePassword):
+    name = "delete-old-node-password"
+
+    def is_in_use(self, ctx: Context) -> bool:
+        return super().is_in_use(ctx) or membership.is_joined(ctx.facts)

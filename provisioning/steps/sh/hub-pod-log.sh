@@ -1,0 +1,7 @@
+# The newest hub pod's folder and how often it has been restarted, then the end of its last whole log. Only reads.
+folder=$(ls -dt /var/log/pods/kube-system_yurthub-*/yurthub 2>/dev/null | head -n 1)
+[ -n "$folder" ] || exit 0
+logs=$(ls -v "$folder" | while read -r name; do case $name in *.log) echo "${name%.log}" ;; esac; done)
+[ -n "$logs" ] || exit 0
+echo "$folder $(echo "$logs" | tail -n 1)"
+tail -n 30 "$folder/$(echo "$logs" | tail -n 2 | head -n 1).log" 2>/dev/null | cut -d ' ' -f 4-

@@ -1,0 +1,2 @@
+# Needs: ctr. Only reads.
+$ctr --namespace k8s.io images list --quiet

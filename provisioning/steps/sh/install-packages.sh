@@ -1,0 +1,20 @@
+# Needs: manager packages proxy_settings seconds (for a lock that is taken again meanwhile).
+if [ -f "$proxy_settings" ]; then
+    set -a
+    . "$proxy_settings"
+    set +a
+fi
+install_them() {
+    if [ "$manager" = apt-get ]; then
+        apt-get update --quiet || echo "Going on with the package lists that the host has."
+        # Without --no-remove, a conflict would be solved by removing what the plan did not name.
+        DEBIAN_FRONTEND=noninteractive NEEDRESTART_SUSPEND=1 apt-get install --quiet --yes --no-remove \
+            --no-install-recommends --option "DPkg::Lock::Timeout=$seconds" $packages
+    else
+        "$manager" install --assumeyes --setopt=install_weak_deps=False $packages
+    fi
+}
+if ! install_them; then
+    echo "error: $manager did not install $packages; without a repository, install that by hand" >&2
+    exit 1
+fi

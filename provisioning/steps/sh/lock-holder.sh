@@ -1,0 +1,14 @@
+# Who holds one of these files locked, if anybody does. Only reads.
+# Needs: locks.
+for lock in $locks; do
+    inode=$(stat -L -c %i "$lock" 2>/dev/null) || continue
+    while read -r _ _ _ _ pid file _; do
+        [ "${file##*:}" = "$inode" ] || continue
+        # Inode numbers repeat between file systems.
+        for open in "/proc/$pid/fd/"*; do
+            [ "$open" -ef "$lock" ] || continue
+            echo "$(cat "/proc/$pid/comm") (process $pid) to release the package lock $lock"
+            break 3
+        done
+    done </proc/locks
+done

@@ -1,0 +1,3 @@
+systemctl daemon-reload
+swapoff --all
+echo "Switched swap off"

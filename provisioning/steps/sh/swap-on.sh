@@ -1,0 +1,2 @@
+systemctl daemon-reload
+swapon --all || echo "Swap comes back at the next boot."
