@@ -15,8 +15,13 @@ def add_workflow_parameters(result: dict[str, Any], **_: Any) -> dict[str, Any]:
 
 
 def _as_openapi(schema: dict[str, Any]) -> dict[str, Any]:
-    """OpenAPI 3.0 has no `const`, which is what a parameter with one choice becomes."""
+    """OpenAPI 3.0 has no `const`, which is what a parameter with one choice becomes, and no type `null`."""
     for parameter in schema["properties"].values():
+        if {"type": "null"} in parameter.get("anyOf", ()):
+            kinds = [kind for kind in parameter.pop("anyOf") if kind != {"type": "null"}]
+            parameter |= (kinds[0] if len(kinds) == 1 else {"anyOf": kinds}) | {"nullable": True}
         if "const" in parameter:
             parameter["enum"] = [parameter.pop("const")]
+        if parameter.get("nullable") and "enum" in parameter:
+            parameter["enum"].append(None)
     return schema

@@ -21,17 +21,22 @@ ABOUT_NODES = {
     "etcd-replace": ("Successor", "The name of the node that takes the member's place."),
 }
 # Where a workflow has too many parameters for one heading.
+HUB = ("hub_form", "hub_identity", "hub_clients")
 TOPICS = {
+    "join": {"YurtHub": (*HUB, "autonomy")},
+    "convert": {"YurtHub": HUB},
     "create-cluster": {
         "Network": ("pod_range", "service_range", "pod_network", "manifests"),
         "etcd": ("etcd_virtual_ip", "etcd_version", "etcd_args"),
     },
     "provision": {
+        "YurtHub": (*HUB, "autonomy"),
         "System": ("image_url", "root_partition", "root_filesystem", "packages", "credential", "variables"),
         "Deadlines": ("boot_timeout", "install_timeout", "timeout"),
     },
 }
-IN_VIEW = {"provision": ("role", "mode", "template", "confirm")}  # where its first ones are another's
+# Where those are not its first ones.
+IN_VIEW = {"provision": ("role", "mode", "template", "confirm"), "convert": ("mode", "pool", "autonomy")}
 ONLY_FOR_HARDWARE = ("hardware", "count", "stack")
 EMPTY = forms.Field.empty_values
 

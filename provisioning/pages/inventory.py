@@ -3,15 +3,16 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from django.db.models import F, Prefetch, prefetch_related_objects
+from django.db.models import Count, F, Prefetch, prefetch_related_objects
 from django.http import HttpRequest, HttpResponse
 from django.views.decorators.http import require_safe
 
 from controlplane.accounts.models import Role, User
 from controlplane.pages.lists import page_of
+from nodes import k3s_tokens
 from nodes.hardware.api import WORKFLOWS as TINKERBELL_WORKFLOWS
 from nodes.hardware.pages import MACHINE
-from nodes.models import Cluster, EtcdMember, Node, NodeRole, NodeState, cluster_secrets
+from nodes.models import Cluster, EtcdMember, Mode, Node, NodeRole, NodeState, cluster_secrets
 from nodes.pages import etcd_drawing
 from nodes.pages.kinds import CLUSTER, NODE
 from nodes.pages.views import render_item, render_list
@@ -24,7 +25,7 @@ RECENT = 10
 MEMBERS = EtcdMember.objects.select_related("node").order_by(
     F("node__name").asc(nulls_last=True), "name", "member_id"
 )
-FACT_LABELS = {"os": "OS", "cpus": "CPUs", "memory_mib": "Memory (MiB)"}
+FACT_LABELS = {"os": "OS", "cpus": "CPUs", "memory_mib": "Memory (MiB)", "yurthub": "YurtHub"}
 
 
 @dataclass(frozen=True)
@@ -68,7 +69,10 @@ def cluster(request: HttpRequest, name: str) -> HttpResponse:
         request,
         CLUSTER,
         item,
-        ca_hashes=pki.ca_hashes(item.ca_certificate) if item.ca_certificate else [],
+        ca_hashes=_ca_hashes(item),
+        private_cas=[one.subject.rfc4514_string() for one in pki.certificates(item.trusted_cas)],
+        pools=_pools(item),
+        pool_offers=_if_allowed(request, offers.for_pools(item)),
         page=page_of(request, NODE.rows.filter(cluster=item).order_by("name")),
         runs=listed_runs().filter(cluster=item, parent=None)[:RECENT],
         offers=_if_allowed(request, offers.for_cluster(item)),
@@ -95,6 +99,19 @@ def machine(request: HttpRequest, name: str) -> HttpResponse:
         workflows=workflows.order_by("-id")[:RECENT],
         runs=listed_runs().filter(hardware=item)[:RECENT],
     )
+
+
+def _ca_hashes(cluster: Cluster) -> list[str]:
+    """As the cluster's own join tokens pin it."""
+    if not cluster.ca_certificate:
+        return []
+    ca = cluster.ca_certificate
+    return [k3s_tokens.ca_hash(ca)] if cluster.is_k3s else pki.ca_hashes(ca)
+
+
+def _pools(cluster: Cluster) -> list[dict[str, object]]:
+    counts = dict(cluster.nodes.exclude(mode=Mode.PLAIN).values_list("pool").annotate(Count("pk")).order_by())
+    return [pool | {"nodes": counts.get(pool["name"], 0)} for pool in cluster.pools]
 
 
 def _about_etcd(request: HttpRequest, cluster: Cluster) -> dict[str, object]:

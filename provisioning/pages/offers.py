@@ -64,7 +64,7 @@ def layout_of(cluster: Cluster | None) -> str:
 def for_node(node: Node, members: Sequence[EtcdMember]) -> Iterator[Offer]:
     """The likeliest comes first."""
     layout, is_joined = layout_of(node.cluster), node.state in JOINED
-    role = {"role": CONTROL_PLANE} if node.role == CONTROL_PLANE else {}
+    role: dict[str, str] = {"role": CONTROL_PLANE} if node.role == CONTROL_PLANE else {}
     if node.role == NodeRole.ETCD:
         if members and layout == Layout.COLOCATED:
             yield _offer("Join as control plane", "join", node, role=CONTROL_PLANE)
@@ -72,13 +72,8 @@ def for_node(node: Node, members: Sequence[EtcdMember]) -> Iterator[Offer]:
         may_be_unknown = node.role == CONTROL_PLANE and node.state != NodeState.BARE
         if may_be_unknown or (node.cluster is None and is_joined):
             yield _offer("Adopt", "adopt", node)
-        if not is_joined:
-            yield _offer("Join", "join", node, **role)
-        if node.is_member:
-            workflow = "convert" if node.state == NodeState.PLAIN else "revert"
-            yield _offer(workflow.capitalize(), workflow, node)
-        if node.cluster:
-            yield _offer("Reset", "reset", node, **role)
+        if not (role and node.cluster and node.cluster.is_k3s):
+            yield from _for_its_life(node, role)
     if not members and (node.role == NodeRole.ETCD or (role and layout == Layout.COLOCATED)):
         yield _offer("Add to etcd", "etcd-add", node)
     if not (is_joined or members or (node.cluster and node.cluster.endpoint) or node.role == NodeRole.ETCD):
@@ -89,13 +84,31 @@ def for_node(node: Node, members: Sequence[EtcdMember]) -> Iterator[Offer]:
             yield _offer(other.name.capitalize(), other.name, node)
 
 
+def _for_its_life(node: Node, role: dict[str, str]) -> Iterator[Offer]:
+    if node.state not in JOINED:
+        yield _offer("Join", "join", node, **role)
+    if node.is_member and node.state == NodeState.PLAIN:
+        yield _offer("Convert", "convert", node)
+    elif node.is_member:
+        yield _offer("Revert", "revert", node)
+        yield _offer("Change hub or pool", "convert", node, mode=node.state)
+    if node.cluster:
+        yield _offer("Reset", "reset", node, **role)
+
+
 def for_cluster(cluster: Cluster) -> list[Offer]:
     if not cluster.endpoint:
         return [_offer("Create the cluster", "create-cluster", cluster), _offer("Adopt", "adopt", cluster)]
+    if cluster.is_k3s:
+        return [_offer("Join an agent", "join", cluster)]
     return [
         _offer("Join a worker", "join", cluster),
         _offer("Join a control plane", "join", cluster, role=CONTROL_PLANE),
     ]
+
+
+def for_pools(cluster: Cluster) -> list[Offer]:
+    return [_offer("Read them again", "pools", cluster), _offer("Create a pool", "create-pool", cluster)]
 
 
 def for_etcd(cluster: Cluster) -> Iterator[Offer]:

@@ -7,16 +7,8 @@ import pytest
 from tests.lab import binaries
 from tests.support import witness
 from tests.support.installation import Installation, free_port
+from tests.support.runs import refused
 from tests.support.yard import Yard
-
-
-def refused(yard, host, name=None, workflow="join", **request):
-    before = witness.disk(host)
-    run = yard.api.run(workflow, name or host.name, cluster="lab", state="failed", **request)
-    assert not run["changed"]
-    assert witness.disk(host) == before
-    assert all(problem["remedy"] for problem in run["problems"])
-    return run
 
 
 def new_key(folder):

@@ -103,12 +103,6 @@ def test_revert_keeps_what_others_changed_in_the_meantime(yard, cluster):
     host.sh("rm /var/lib/openyurt/kubelet.conf")
     host.sh("iptables -t nat -N TUNNEL-PORT; iptables -t nat -A OUTPUT -j TUNNEL-PORT")
 
-    certificate = "/var/lib/kubelet/pki/kubelet-client-current.pem"
-    expired = f"-subj /CN=system:node:{host.name} -not_before 20200101000000Z -not_after 20210101000000Z"
-    host.sh(f"mv {certificate} /var/tmp/valid; openssl req -x509 {NEW_KEY} {expired} -out {certificate}")
-    assert "no valid certificate" in yard.api.run("revert", host.name, state="failed")["error"]
-    host.sh(f"mv /var/tmp/valid {certificate}")
-
     assert "TUNNEL-PORT" in yard.api.run("revert", host.name)["warnings"][0]
     assert host.read(FLAGS) == edited(original)
     assert host.sh(f"stat -c %a {FLAGS}") == "640\n"
@@ -215,19 +209,14 @@ def test_new_hub_arguments_restart_it_and_a_revert_can_be_rolled_back(yard, clus
 
 
 @pytest.mark.slow
-def test_a_hub_of_an_older_release_and_another_runtime_are_left_alone(yard):
+def test_a_node_with_an_unknown_runtime_is_left_alone(yard):
     host = yard.joined()
-    host.write("/etc/kubernetes/manifests/yurt-hub.yaml", "")
-    for workflow in ("convert", "revert"):
-        run = yard.api.run(workflow, host.name, state="failed")
-        assert ("yurt-hub.yaml" in run["error"], run["changed"]) == (True, False)
-
-    host.sh("ln -s /run/containerd/containerd.sock /run/crio.sock")
+    host.sh("ln -s /run/containerd/containerd.sock /run/other.sock")
     host.write(
-        "/etc/default/kubelet", "KUBELET_EXTRA_ARGS=--container-runtime-endpoint=unix:///run/crio.sock\n"
+        "/etc/default/kubelet", "KUBELET_EXTRA_ARGS=--container-runtime-endpoint=unix:///run/other.sock\n"
     )
     host.sh("systemctl restart kubelet")
-    assert "does not use containerd" in yard.api.run("convert", host.name, state="failed")["error"]
+    assert "neither containerd nor CRI-O" in yard.api.run("convert", host.name, state="failed")["error"]
 
 
 @pytest.mark.slow

@@ -7,30 +7,10 @@ import pytest
 
 from tests.lab import Mirror, wait_until
 from tests.support import witness
-from tests.support.api import changed_steps, step
+from tests.support.api import step
 from tests.support.installation import Installation
+from tests.support.runs import plan_run_repeat
 from tests.support.yard import Yard
-
-
-def plan_run_repeat(api, cluster, host, workflow, /, **request):
-    """The plan changes nothing and names every change, and a second run finds nothing to do."""
-    before, node = witness.disk(host), cluster.get("node", host.name)
-    plan = api.run(workflow, host.name, plan=True, **request)
-    assert plan["changed"]
-    assert witness.disk(host) == before
-    after = cluster.get("node", host.name)
-    assert (after and (after["spec"], after["metadata"]["labels"])) == (
-        node and (node["spec"], node["metadata"]["labels"])
-    )
-
-    run = api.run(workflow, from_plan=plan["id"])
-    assert run["changed"]
-    assert {step(plan, name)["verdict"] for name in changed_steps(run)} == {"needed"}
-
-    before = witness.disk(host)
-    assert not api.run(workflow, host.name, **request)["changed"]
-    assert witness.disk(host) == before
-    return plan, run
 
 
 def live_a_whole_life(yard, cluster):

@@ -4,7 +4,8 @@ from .cluster import CLUSTER_CONFIGURATION, KUBELET_CONFIGURATION, Cluster
 from .etcd_release import ETCD_VERSION
 from .host import Host
 from .lab import Lab, build
-from .mirror import STAND_IN, Mirror
+from .mirror import Mirror
+from .openyurt import STAND_IN
 from .releases import binaries
 from .settings import APT_PACKAGES, DEFAULT_KUBERNETES, PAUSE_IMAGE, why_unavailable
 from .system import LabError, wait_until

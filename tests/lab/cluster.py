@@ -3,7 +3,7 @@
 import json
 import shlex
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 from . import network, openyurt
@@ -139,14 +139,18 @@ class Cluster:
     def uninstall_openyurt(self) -> None:
         self.delete(openyurt.nodepool_crd(), *openyurt.hub_objects())
 
+    def close_api_to_this_machine(self) -> AbstractContextManager[None]:
+        """Lab hosts still get through."""
+        return self.close_api_to(network.GATEWAY)
+
     @contextmanager
-    def close_api_to_this_machine(self) -> Iterator[None]:
-        """Drop this machine's packets to port 6443, as a firewall would. Lab hosts still get through."""
+    def close_api_to(self, *addresses: str) -> Iterator[None]:
+        """Drop their packets to port 6443, as a firewall would."""
         self.control_plane.sh(
             "nft --file -",
             input="add table inet lab_api\n"
             "add chain inet lab_api input { type filter hook input priority 0; }\n"
-            f"add rule inet lab_api input ip saddr {network.GATEWAY} tcp dport 6443 drop\n",
+            f"add rule inet lab_api input ip saddr {{ {', '.join(addresses)} }} tcp dport 6443 drop\n",
         )
         try:
             yield

@@ -6,15 +6,13 @@ import shutil
 import uuid
 from pathlib import Path
 
-from .images import pause_archive
+from .images import INTERPRETER, pause_archive
 from .releases import node_layer
 from .rootfs import client_key, generate_key, rootfs
 from .settings import FILES, USERNAME
 from .system import LabError, run, write
 
 HOST_KEY = "etc/ssh/ssh_host_ed25519_key"
-# The YurtHub stand-in's Python, off the PATH: like the real hub, it runs on a minimal host too.
-INTERPRETER = "usr/libexec/lab-interpreter"
 NOT_ON_MINIMAL_HOSTS = ("python*", "py3*", "pydoc*", "pdb*", "pygettext*", "curl", "wcurl", "wget")
 
 

@@ -52,8 +52,10 @@ class Host:
 
     def load_control_plane_images(self, version: str = DEFAULT_KUBERNETES) -> None:
         """Give containerd what kubeadm would pull for a control plane, etcd included."""
-        archive = control_plane_archive(version.removeprefix("v"))
-        self.sh("ctr -n k8s.io images import -", input=archive.read_bytes())
+        self.load_images(control_plane_archive(version.removeprefix("v")).read_bytes())
+
+    def load_images(self, archive: bytes) -> None:
+        self.sh("ctr -n k8s.io images import -", input=archive)
 
     def _run(
         self, script: str, check: bool = True, input: str | bytes | None = None, timeout: float = 300

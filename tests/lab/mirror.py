@@ -2,17 +2,21 @@
 
 import gzip
 import hashlib
+import json
 import threading
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 from .etcd_release import ETCD_VERSION, etcd_release
-from .images import tar_bytes
+from .images import Image, layer_and_config, tar_bytes
+from .openyurt import STAND_IN, hub_program
 from .releases import NODE_PROGRAMS, binaries
+from .rootfs import rootfs
 from .settings import DEFAULT_KUBERNETES
 
-STAND_IN = Path(__file__).resolve().with_name("yurthub_stand_in.py")
+CONTAINERD_PROGRAMS = ("containerd", "containerd-shim-runc-v2", "ctr")
+OCI = "application/vnd.oci.image"
 
 
 class Mirror:
@@ -50,10 +54,62 @@ class Mirror:
         """Serve the program at `path` as a YurtHub release. The same program gives the same archive."""
         folder = f"github.com/openyurtio/openyurt/releases/download/{tag}"
         name = f"yurthub-{tag}-linux-amd64.tar.gz"
-        members = {"linux-amd64/yurthub": Path(path).read_bytes()}
-        archive = gzip.compress(tar_bytes(members), compresslevel=1, mtime=0)
-        self.add(f"{folder}/{name}", archive)
-        self.add(f"{folder}/sha256sums.txt", f"{hashlib.sha256(archive).hexdigest()}  {name}\n".encode())
+        self._release(
+            folder, name, _packed({"linux-amd64/yurthub": hub_program(tag, path)}), "sha256sums.txt"
+        )
+
+    def add_runtime(self, containerd: str, runc: str, cni_plugins: str, folder: Path | None = None) -> None:
+        """Debian's programs as the releases of these versions. `folder` holds another containerd."""
+        root, github = rootfs(), "github.com/{}/releases/download/{}".format
+        programs = {
+            f"bin/{one}": ((folder or root / "usr/bin") / one).read_bytes() for one in CONTAINERD_PROGRAMS
+        }
+        name = f"containerd-static-{containerd[1:]}-linux-amd64.tar.gz"
+        self._release(
+            github("containerd/containerd", containerd), name, _packed(programs), f"{name}.sha256sum"
+        )
+        program = (root / "usr/sbin/runc").read_bytes()
+        self._release(github("opencontainers/runc", runc), "runc.amd64", program, "runc.sha256sum")
+        plugins = {f"./{path.name}": path.read_bytes() for path in (root / "usr/lib/cni").iterdir()}
+        name = f"cni-plugins-linux-amd64-{cni_plugins}.tgz"
+        self._release(
+            github("containernetworking/plugins", cni_plugins), name, _packed(plugins), f"{name}.sha256"
+        )
+
+    def add_k3s(self, version: str, program: bytes) -> None:
+        self._release(
+            f"github.com/k3s-io/k3s/releases/download/{version}", "k3s", program, "sha256sum-amd64.txt"
+        )
+
+    def add_image(self, image: Image, architectures: tuple[str, ...] = ("amd64",)) -> None:
+        """Under each of its tags, at the paths that a registry has."""
+        for name in image[0]:
+            registry, _, rest = name.replace("docker.io/", "registry-1.docker.io/").partition("/")
+            repository, _, tag = rest.rpartition(":")
+            base = f"{registry}/v2/{repository}"
+            listed = [self._add_manifest(base, image, architecture) for architecture in architectures]
+            self.add(
+                f"{base}/manifests/{tag}", json.dumps({"schemaVersion": 2, "manifests": listed}).encode()
+            )
+
+    def _add_manifest(self, base: str, image: Image, architecture: str) -> dict[str, object]:
+        def part(folder: str, kind: str, content: bytes) -> dict[str, object]:
+            digest = f"sha256:{hashlib.sha256(content).hexdigest()}"
+            self.add(f"{base}/{folder}/{digest}", content)
+            return {"mediaType": f"{OCI}.{kind}", "digest": digest, "size": len(content)}
+
+        layer, config = layer_and_config(image, architecture)
+        manifest = {
+            "schemaVersion": 2,
+            "config": part("blobs", "config.v1+json", config),
+            "layers": [part("blobs", "layer.v1.tar", layer)],
+        }
+        listed = part("manifests", "manifest.v1+json", json.dumps(manifest).encode())
+        return listed | {"platform": {"os": "linux", "architecture": architecture}}
+
+    def _release(self, folder: str, name: str, content: bytes, checksums: str) -> None:
+        self.add(f"{folder}/{name}", content)
+        self.add(f"{folder}/{checksums}", f"{hashlib.sha256(content).hexdigest()}  {name}\n".encode())
 
     def _handler(self) -> type[BaseHTTPRequestHandler]:
         mirror = self
@@ -76,3 +132,7 @@ class Mirror:
                 pass
 
         return Handler
+
+
+def _packed(files: dict[str, bytes]) -> bytes:
+    return gzip.compress(tar_bytes(files), compresslevel=1, mtime=0)

@@ -51,11 +51,17 @@ def _fetch(version: str, names: tuple[str, ...], folder: Path) -> None:
 
 
 def _conda_environment(version: str) -> Path:
-    def create(folder: Path) -> None:
-        packages = (f"kubernetes-server=={version}", f"kubernetes-client=={version}")
-        run("micromamba", "create", "-y", "-q", "-p", folder / "env", "-c", "conda-forge", *packages)
+    packages = (f"kubernetes-server=={version}", f"kubernetes-client=={version}")
+    return conda_environment(release_dir(version) / "conda", *packages)
 
-    return build_once(release_dir(version) / "conda", create) / "env"
+
+def conda_environment(folder: Path | str, *packages: str) -> Path:
+    """A relative `folder` is in the lab's."""
+
+    def create(draft: Path) -> None:
+        run("micromamba", "create", "-y", "-q", "-p", draft / "env", "-c", "conda-forge", *packages)
+
+    return build_once(LAB_DIR / folder, create) / "env"
 
 
 def _download(url: str, target: Path) -> None:

@@ -10,7 +10,7 @@ SUITE = "trixie"
 PACKAGES = (
     "systemd,systemd-sysv,dbus,openssh-server,sudo,mount,kmod,procps,ca-certificates,curl,openssl,python3,"
     "containerd,runc,containernetworking-plugins,iptables,nftables,iproute2,conntrack,ethtool,socat,"
-    "etcd-server,etcd-client,keepalived,haproxy,cloud-init"
+    "etcd-server,etcd-client,keepalived,haproxy,cloud-init,docker-registry,tinyproxy-bin"
 )
 # Units that would act on the kernel or on devices, which the hosts share with this machine.
 MASKED_UNITS = (
@@ -44,7 +44,7 @@ def _bootstrap(root: Path) -> None:
     run("unshare", "--mount", "mmdebstrap", *options, SUITE, root)
     run("chroot", root, "useradd", "--create-home", "--shell=/bin/bash", "--password=*", USERNAME)
     run("chroot", root, "systemctl", "mask", *MASKED_UNITS)
-    run("chroot", root, "systemctl", "disable", "etcd", "keepalived", "haproxy")
+    run("chroot", root, "systemctl", "disable", "etcd", "keepalived", "haproxy", "docker-registry")
     (root / "etc/cloud/cloud-init.disabled").touch()  # tests run its stages by hand
     for key in root.glob("etc/ssh/ssh_host_*"):
         key.unlink()

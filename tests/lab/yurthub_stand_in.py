@@ -1,5 +1,5 @@
 #!/usr/libexec/lab-interpreter
-"""A stand-in for YurtHub v1.7.0 on a lab host, in one file because a release holds one program.
+"""A stand-in for YurtHub v1.7.0 or v1.6.1 on a lab host, in one file because a release holds one program.
 
 It starts, fails and proxies as the real hub does, but caches nothing. docs/lab.md lists the differences.
 """
@@ -8,6 +8,8 @@ import argparse
 import base64
 import http.client
 import json
+import re
+import signal
 import ssl
 import subprocess
 import sys
@@ -21,10 +23,13 @@ from pathlib import Path
 from typing import Any, NoReturn
 from urllib.parse import urlsplit
 
+VERSION = "v1.7.0"  # whoever serves this file puts its own here
+IS_OLDER = VERSION < "v1.7"
 KUBELET_CONF = Path("/etc/kubernetes/kubelet.conf")
 CA = Path("/etc/kubernetes/pki/ca.crt")
 KUBELET_PEM = Path("/var/lib/kubelet/pki/kubelet-client-current.pem")
 SERVING_PEM = Path("/var/lib/yurthub/pki/yurthub-server-current.pem")
+OWN_CA, OWN_PEM = SERVING_PEM.with_name("ca.crt"), SERVING_PEM.with_name("yurthub-current.pem")
 CACHE = Path("/etc/kubernetes/cache")
 BREAK_PROXY = Path("/run/yurthub-stand-in/break-proxy")
 DUMMY_NAME, DUMMY_IP = "hub-dummy0", "169.254.2.1"
@@ -45,7 +50,10 @@ def fatal(message: str) -> NoReturn:
 
 def parse_flags() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="yurthub", allow_abbrev=False)
-    for name in ("node-name", "nodepool-name", "server-addr", "node-ip", "bootstrap-mode"):
+    parser.set_defaults(node_ip="")
+    for name in ("node-name", "nodepool-name", "server-addr", *["node-ip"] * (not IS_OLDER)):
+        parser.add_argument(f"--{name}", default="")
+    for name in ("bootstrap-mode", "bootstrap-file", "discovery-token-ca-cert-hash"):
         parser.add_argument(f"--{name}", default="")
     parser.add_argument("--bind-address", default="127.0.0.1")
     parser.add_argument("--working-mode", default="edge")
@@ -60,16 +68,16 @@ def parse_flags() -> argparse.Namespace:
         print(f"Error: unknown flag: {unknown[0].partition('=')[0]}", file=sys.stderr)
         sys.exit(2)
     if flags.version:
-        print('yurthub: projectinfo.Info{GitVersion:"v1.7.0", GitCommit:"stand-in", Platform:"linux/amd64"}')
+        print(f'yurthub: projectinfo.Info{{GitVersion:"{VERSION}", GitCommit:"stand-in"}}')
         sys.exit(0)
     requirements = {
         "node name is empty": flags.node_name,
         "server-address is empty": flags.server_addr,
         f"working mode {flags.working_mode} is not supported": flags.working_mode in ("edge", "cloud"),
         "bootstrap token and bootstrap file are empty, one of them must be set": (
-            flags.bootstrap_mode == "kubeletcertificate"
+            flags.bootstrap_mode == "kubeletcertificate" or flags.bootstrap_file
         ),
-        "node-pool-name is empty": flags.nodepool_name,
+        "node-pool-name is empty": flags.nodepool_name or IS_OLDER,
         "only https scheme is supported for server address": flags.server_addr.startswith("https://"),
     }
     for complaint, is_met in requirements.items():
@@ -78,24 +86,51 @@ def parse_flags() -> argparse.Namespace:
     return flags
 
 
+def require(*paths: Path) -> None:
+    for path in paths:
+        if not path.exists():
+            fatal(f"complete yurthub configuration error, {path} doesn't exist")
+
+
 def output(*argv: str, input: bytes | None = None) -> bytes:
     return subprocess.run(argv, input=input, capture_output=True, check=True).stdout
 
 
 class Hub:
     def __init__(self, flags: argparse.Namespace) -> None:
-        for path in (KUBELET_CONF, CA, KUBELET_PEM):
-            if not path.exists():
-                fatal(f"complete yurthub configuration error, {path} doesn't exist")
         self.flags = flags
         self.server = urlsplit(flags.server_addr.split(",")[0]).netloc
         self.is_edge = flags.working_mode == "edge"
         self.uses_dummy = flags.enable_dummy_if == "true"
         self.pod_address = DUMMY_IP if self.uses_dummy else "127.0.0.1"
-        self.tls = ssl.create_default_context(cafile=CA)
-        self.tls.verify_flags &= ~ssl.VERIFY_X509_STRICT  # Go does not ask this much either
-        self.tls.load_cert_chain(KUBELET_PEM)
         self.not_ready = "yurt-hub-cfg configmap is not synced"
+        self.deadline = time.monotonic() + 240
+        self.headers = {"Content-Type": "application/json"}
+
+    def sign_in(self) -> None:
+        SERVING_PEM.parent.mkdir(parents=True, exist_ok=True)
+        if self.flags.bootstrap_mode == "kubeletcertificate":
+            require(KUBELET_CONF, CA, KUBELET_PEM)
+            self.trust(CA)
+            self.tls.load_cert_chain(KUBELET_PEM)
+            return
+        if not OWN_PEM.exists():
+            self.bootstrap(Path(self.flags.bootstrap_file))
+        self.trust(OWN_CA)
+        self.tls.load_cert_chain(OWN_PEM)
+
+    def trust(self, ca: Path) -> None:
+        self.tls = ssl.create_default_context(cafile=ca)
+        self.tls.verify_flags &= ~ssl.VERIFY_X509_STRICT  # Go does not ask this much either
+
+    def bootstrap(self, kubeconfig: Path) -> None:
+        require(kubeconfig)
+        given = dict(re.findall(r"([\w-]+): (\S+)", kubeconfig.read_text()))
+        OWN_CA.write_bytes(base64.b64decode(given["certificate-authority-data"]))
+        self.trust(OWN_CA)
+        self.headers["Authorization"] = f"Bearer {given['token']}"
+        self.obtain(OWN_PEM, "kube-apiserver-client", "client auth", "/O=openyurt:yurthub")
+        del self.headers["Authorization"]
 
     def connect(self, timeout: float | None = None) -> http.client.HTTPSConnection:
         return http.client.HTTPSConnection(self.server, context=self.tls, timeout=timeout)
@@ -104,8 +139,7 @@ class Hub:
         """A request of the hub's own; None, with the reason logged, if it fails."""
         try:
             with closing(self.connect(timeout=10)) as connection:
-                data, headers = json.dumps(body) if body else None, {"Content-Type": "application/json"}
-                connection.request(method, path, data, headers)
+                connection.request(method, path, json.dumps(body) if body else None, self.headers)
                 response = connection.getresponse()
                 if response.status < 300:
                     return dict(json.load(response))
@@ -114,48 +148,49 @@ class Hub:
             print(f"{path}: {error}", file=sys.stderr)
         return None
 
-    def obtain_certificate(self) -> None:
-        deadline = time.monotonic() + 240
+    def patiently(self, attempt: Callable[[], Any]) -> Any:
+        while not (result := attempt()):
+            if time.monotonic() > self.deadline:
+                fatal("hub certificates preparation failed")
+            time.sleep(0.5)
+        return result
 
-        def patiently(attempt: Callable[[], Any]) -> Any:
-            while not (result := attempt()):
-                if time.monotonic() > deadline:
-                    fatal("hub certificates preparation failed")
-                time.sleep(0.5)
-            return result
+    def obtain_serving_certificate(self) -> None:
+        service = self.patiently(lambda: self.api("/api/v1/namespaces/default/services/kubernetes"))
+        own = (
+            self.flags.bind_address,
+            "127.0.0.1",
+            *([] if IS_OLDER else [self.flags.node_ip or default_ip()]),
+        )
+        # The dummy address is asked for even when the interface is switched off.
+        ips = dict.fromkeys((service["spec"]["clusterIP"], DUMMY_IP, *own))
+        names = ",".join([*(f"DNS:{name}" for name in DNS_NAMES), *(f"IP:{ip}" for ip in ips)])
+        self.obtain(SERVING_PEM, "kubelet-serving", "server auth", "", "-addext", f"subjectAltName={names}")
 
-        SERVING_PEM.parent.mkdir(parents=True, exist_ok=True)
-        service = patiently(lambda: self.api("/api/v1/namespaces/default/services/kubernetes"))
+    def obtain(self, pem: Path, signer: str, usage: str, more_groups: str, *options: str) -> None:
         key = output("openssl", "ecparam", "-name", "prime256v1", "-genkey", "-noout")
-        request = self.signing_request(key, service["spec"]["clusterIP"])
-        name = patiently(lambda: self.api(CSRS, "POST", request))["metadata"]["name"]
-        issued = patiently(lambda: (self.api(f"{CSRS}/{name}") or {}).get("status", {}).get("certificate"))
-        dated = SERVING_PEM.with_name(time.strftime("yurthub-server-%Y-%m-%d-%H-%M-%S.pem"))
+        subject = f"{more_groups}/O=system:nodes/CN=system:node:{self.flags.node_name}"
+        asked = output("openssl", "req", "-new", "-key", "/dev/stdin", "-subj", subject, *options, input=key)
+        spec = {
+            "request": base64.b64encode(asked).decode(),
+            "signerName": f"kubernetes.io/{signer}",
+            "usages": ["key encipherment", "digital signature", usage],
+        }
+        request = {"metadata": {"generateName": "csr-"}, "spec": spec}
+        path = f"{CSRS}/{self.patiently(lambda: self.api(CSRS, 'POST', request))['metadata']['name']}"
+        issued = self.patiently(lambda: (self.api(path) or {}).get("status", {}).get("certificate"))
+        dated = pem.with_name(pem.name.replace("current", time.strftime("%Y-%m-%d-%H-%M-%S")))
         dated.touch(0o600)
         dated.write_bytes(base64.b64decode(issued) + key)
-        SERVING_PEM.unlink(missing_ok=True)
-        SERVING_PEM.symlink_to(dated)
-
-    def signing_request(self, key: bytes, cluster_ip: str) -> Object:
-        node_ip = self.flags.node_ip or default_ip()
-        # The dummy address is asked for even when the interface is switched off.
-        ips = dict.fromkeys((cluster_ip, DUMMY_IP, self.flags.bind_address, "127.0.0.1", node_ip))
-        names = ",".join([*(f"DNS:{name}" for name in DNS_NAMES), *(f"IP:{ip}" for ip in ips)])
-        subject = f"/O=system:nodes/CN=system:node:{self.flags.node_name}"
-        options = ("-key", "/dev/stdin", "-subj", subject, "-addext", f"subjectAltName={names}")
-        spec = {
-            "request": base64.b64encode(output("openssl", "req", "-new", *options, input=key)).decode(),
-            "signerName": "kubernetes.io/kubelet-serving",
-            "usages": ["key encipherment", "digital signature", "server auth"],
-        }
-        return {"metadata": {"generateName": "csr-"}, "spec": spec}
+        pem.unlink(missing_ok=True)
+        pem.symlink_to(dated)
 
     def become_ready(self) -> None:
         """Like the real hub's informers: once they have synced, the hub stays ready whatever happens."""
         while not self.can_list(f"/api/v1/namespaces/{self.flags.namespace}/configmaps"):
             time.sleep(1)
         self.not_ready = "resources needed by filters are not synced"
-        while not self.can_list("/apis/apps.openyurt.io/v1beta2/nodepools"):
+        while not self.can_list(f"/apis/apps.openyurt.io/v1beta{1 if IS_OLDER else 2}/nodepools"):
             time.sleep(1)
         self.not_ready = ""
 
@@ -301,9 +336,11 @@ class Server(ThreadingHTTPServer):
 
 def main() -> None:
     hub = Handler.hub = Hub(parse_flags())
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # a pod's first process has no default for it
+    hub.sign_in()
     CACHE.mkdir(exist_ok=True)  # the real hub makes it in cloud mode too
     if not SERVING_PEM.exists():
-        hub.obtain_certificate()
+        hub.obtain_serving_certificate()
     if hub.uses_dummy:
         add_dummy_interface()
     proxy, health = (

@@ -1,6 +1,7 @@
 """What the host and the API server say, which is what tests judge by."""
 
 import re
+from types import SimpleNamespace
 
 from tests.lab import PAUSE_IMAGE, wait_until
 
@@ -48,6 +49,14 @@ def goes_through_hub(host):
     return "--kubeconfig=/var/lib/openyurt/kubelet.conf" in kubelet_arguments(host)
 
 
+def hubs(host):
+    def read(pid):
+        arguments = host.sh(f"cat /proc/{pid}/cmdline").split("\0")
+        return SimpleNamespace(pid=pid, arguments=arguments, cgroup=host.sh(f"cat /proc/{pid}/cgroup"))
+
+    return [read(pid) for pid in host.sh("pgrep -x yurthub || true").split()]
+
+
 def disk(host):
     """Changes whenever a file that a workflow could touch does."""
     folders = "/etc /usr/bin /usr/local /var/lib/nodeyard /var/lib/openyurt /var/lib/kubelet/*.* /root /tmp"
@@ -87,15 +96,22 @@ def container_status(cluster, pod):
     return cluster.get("pod", pod)["status"]["containerStatuses"][0]
 
 
+def identity(cluster, pod):
+    """It changes if the pod is replaced, or its container restarted."""
+    found = cluster.get("pod", pod)
+    assert "deletionTimestamp" not in found["metadata"]
+    return found["metadata"]["uid"], found["status"]["containerStatuses"][0]["containerID"]
+
+
 def pause_processes(host):
     return host.sh("cat /proc/[0-9]*/comm 2>/dev/null || true").split().count("pause")
 
 
-def assert_plain_node(cluster, host):
+def assert_plain_node(cluster, host, keeps_pool=False):
     assert is_ready(cluster.get("node", host.name))
     assert unit(host, "kubelet") == "enabled active"
     assert not goes_through_hub(host)
-    assert not {EDGE_LABEL, POOL_LABEL} & labels(cluster, host).keys()
+    assert {EDGE_LABEL, POOL_LABEL} & labels(cluster, host).keys() == ({POOL_LABEL} if keeps_pool else set())
     assert [path for path in HUB_FILES if host.exists(path)] == []
 
 

@@ -12,7 +12,7 @@ spec:
       served: true
       storage: true
       subresources: {status: {}}
-      schema:
+      schema: &schema
         openAPIV3Schema:
           type: object
           properties:
@@ -24,3 +24,4 @@ spec:
             status:
               type: object
               x-kubernetes-preserve-unknown-fields: true
+    - {name: v1beta1, served: true, storage: false, subresources: {status: {}}, schema: *schema}
