@@ -11,7 +11,6 @@ from cryptography.hazmat.primitives.serialization import Encoding
 from django.core.exceptions import ValidationError
 
 BOOTSTRAP = r"[a-z0-9]{6}\.[a-z0-9]{16}"
-SECURE = re.compile(rf"K10(?:(?P<hash>[0-9a-f]{{64}})?::)?(?P<credentials>{BOOTSTRAP}|[^:]*:.+)")
 
 
 @dataclass(frozen=True)
@@ -26,13 +25,15 @@ class Token:
             raise ValidationError("A token is one line of ASCII, with no space around it.")
         if not text.startswith("K10"):
             return cls("", text if re.fullmatch(BOOTSTRAP, text) else f"node:{text}")
-        match = SECURE.fullmatch(text)
-        if not match or ("::" in text and not re.match(r"K10([0-9a-f]{64})?::", text)):
+        pin, credentials = text[3:].split("::", 1) if "::" in text else ("", text[3:])
+        if not (
+            re.fullmatch(r"([0-9a-f]{64})?", pin) and re.fullmatch(rf"{BOOTSTRAP}|[^:]*:.+", credentials)
+        ):
             raise ValidationError(
                 "A token that begins with K10 goes on with 64 hex digits, two colons, and user:password or "
                 "a bootstrap token. Copy all of /var/lib/rancher/k3s/server/agent-token."
             )
-        return cls(match["hash"] or "", match["credentials"])
+        return cls(pin, credentials)
 
     @property
     def bootstrap_id(self) -> str:

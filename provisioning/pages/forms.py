@@ -22,7 +22,7 @@ ABOUT_NODES = {
 }
 # Where a workflow has too many parameters for one heading.
 HUB = ("hub_form", "hub_identity", "hub_clients")
-TOPICS = {
+TOPICS: dict[str, dict[str, tuple[str, ...]]] = {
     "join": {"YurtHub": (*HUB, "autonomy")},
     "convert": {"YurtHub": HUB},
     "create-cluster": {

@@ -6,7 +6,7 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.serialization import Encoding
 
-from provisioning.steps.hub_certificate import objection
+from provisioning.steps.hub_certificate import client_objection, objection
 from tests.unit.certificates import new_key
 
 DNS = ["kubernetes", "kubernetes.default", "kubernetes.default.svc", "kubernetes.default.svc.cluster.local"]
@@ -89,3 +89,33 @@ def test_another_subject_is_refused(subject):
 )
 def test_other_names_are_refused(names, reason):
     assert reason in judge(request=encoded(signed(names=names)))
+
+
+def judge_client(subject="CN=system:node:edge-1,O=system:nodes,O=openyurt:yurthub", names=(), **changes):
+    spec = {
+        "username": "system:bootstrap:abcdef",
+        "signerName": "kubernetes.io/kube-apiserver-client",
+        "usages": ["digital signature", "client auth"],
+        "request": encoded(signed(subject, names)),
+    }
+    return client_objection({"spec": spec | changes}, "edge-1", "system:bootstrap:abcdef")
+
+
+def test_the_hubs_request_with_this_runs_token_may_be_approved():
+    assert judge_client() == ""
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"username": "system:bootstrap:others"},
+        {"usages": ["client auth", "server auth"]},
+        {"subject": "CN=system:node:edge-1,O=system:nodes,O=openyurt:yurthub,O=system:masters"},
+        {"subject": "CN=system:node:edge-2,O=system:nodes,O=openyurt:yurthub"},
+        {"subject": "CN=admin,CN=system:node:edge-1,O=system:nodes,O=openyurt:yurthub"},
+        {"names": NAMES},
+        {"request": "e30="},
+    ],
+)
+def test_no_other_request_for_a_client_certificate_may(change):
+    assert judge_client(**change)
