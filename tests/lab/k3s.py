@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-from .cluster import KUBELET_ON_DISK, Cluster, init_documents
+from .cluster import KUBELET_CONFIGURATION, Cluster, init_documents
 from .host import Host
 from .lab import Lab
 from .settings import DEFAULT_KUBERNETES, FILES
@@ -33,7 +33,9 @@ def k3s_cluster(lab: Lab) -> Cluster:
 
 def make_fit_for_k3s(host: Host) -> None:
     """Leave a default host with no Kubernetes in sight, but with what the real k3s has inside it."""
-    host.write("/opt/lab/kubelet.json", json.dumps(KUBELET_ON_DISK | {"staticPodPath": ""}))
+    # On cgroup v1, systemd takes a sandbox out of its devices cgroup, so a restarted containerd drops it.
+    host.write("/opt/lab/kubelet.json", json.dumps(KUBELET_CONFIGURATION | {"cgroupDriver": "cgroupfs"}))
+    host.sh("sed -i 's/SystemdCgroup = true/SystemdCgroup = false/' /etc/containerd/config.toml")
     host.sh(
         "mkdir /usr/libexec/lab; mv /usr/bin/kubelet /usr/libexec/lab; "
         "rm -r /usr/bin/kubeadm /usr/lib/systemd/system/kubelet.service*; "

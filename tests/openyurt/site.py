@@ -38,7 +38,7 @@ class Site:
     def assert_hub(self, host, form=None, *, mode="edge", token=False, redirected=True):
         (hub,) = witness.hubs(host)
         form = form or self.usual_form
-        manifests = host.sh("ls /etc/kubernetes/manifests").split()
+        manifests = host.sh("ls /etc/kubernetes/manifests || true").split()
         assert ("yurthub.service" in hub.cgroup, manifests) == (
             form == "service",
             ["yurthub.yaml"] * (form == "static-pod"),
@@ -56,7 +56,7 @@ class Site:
     def assert_plain(self, host):
         """yurt-manager v1.6 never lets go of the pool's label."""
         assert witness.hubs(host) == []
-        assert host.sh("ls /etc/kubernetes/manifests") == ""
+        assert host.sh("ls /etc/kubernetes/manifests || true") == ""
         witness.assert_plain_node(self.cluster, host, keeps_pool=self.keeps_pools)
         self.assert_left_alone_by_yurt_manager(host)
 

@@ -175,7 +175,11 @@ def test_a_pod_that_does_not_start_is_told_and_the_kubelet_stays_direct(site):
     assert "cannot pull localhost:1/yurthub:v1.6.1" in run["error"]
 
     site.api.run("revert", host.name)
-    assert (witness.hubs(host), host.sh("ls /etc/kubernetes/manifests"), kubelet(host)) == ([], "", before)
+    assert (witness.hubs(host), host.sh("ls /etc/kubernetes/manifests || true"), kubelet(host)) == (
+        [],
+        "",
+        before,
+    )
 
 
 def test_state_from_another_ca_is_cleared_under_a_running_hub(site):
