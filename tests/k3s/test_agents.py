@@ -185,18 +185,18 @@ def test_an_agent_that_the_install_script_set_up(yard):
     host.write("/usr/local/bin/k3s", K3S_STAND_IN.read_bytes(), 0o755)
     host.write(f"{unit}.env", f"K3S_URL='https://{cluster.endpoint}'\nK3S_TOKEN={token}", 0o600)
 
-    def run_with(flags):
+    def run_with(flags, pod):
         settings = f"Type=notify\nKillMode=process\nEnvironmentFile={unit}.env\nExecStart=k3s agent {flags}"
         host.write(unit, f"[Service]\n{settings}\n[Install]\nWantedBy=multi-user.target\n")
         host.sh("systemctl daemon-reload; systemctl enable k3s-agent; systemctl restart k3s-agent")
-        cluster.wait_until_ready(host.name)
+        witness.start_pod(cluster, host, pod)
 
-    run_with("--kubelet-arg max-pods=42")
+    run_with("--kubelet-arg max-pods=42", "first")
     api.run("adopt", cluster.control_plane.name)
     cloud = {"workflow": "convert", "params": {"mode": "cloud"}}
     assert "decide the kubelet's kubeconfig" in refused(yard, host, **cloud)["error"]
 
-    run_with("--data-dir /var/lib/rancher/k3s")
+    run_with("--data-dir /var/lib/rancher/k3s", "second")
     host.write(CONFIG, "server: https://127.0.0.1:1\n")
     assert "cannot connect to the API server at https://127.0.0.1:1" in refused(yard, host, **cloud)["error"]
     host.sh(f"rm {CONFIG}")

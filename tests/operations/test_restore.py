@@ -188,3 +188,13 @@ def test_a_backup_in_every_format_so_far_restores(fixture, install):
         Fernet(key).decrypt(column(target, "SELECT password FROM nodes_credential")[0]).decode() == PASSWORD
     )
     assert set(column(target, "SELECT state FROM provisioning_run")) == {"cancelled", "failed"}
+
+
+@pytest.mark.parametrize("store", ["sqlite", "postgresql"])
+def test_nodes_that_an_earlier_release_converted_keep_their_hub(store, install, request):
+    where = {"DATABASE_URL": request.getfixturevalue("postgres").new_database()} if store != "sqlite" else {}
+    target = install(ENCRYPTION_KEYS=FIXTURES[0].with_suffix(".key").read_text().strip(), **where)
+    (target.folder / "backup").write_bytes(pack(with_changes(FIXTURES[0], "nodes.node", mode="edge")))
+    target.command("restore", target.folder / "backup")
+    hubs = sql(target, "SELECT DISTINCT hub_form, hub_identity, hub_clients, autonomy FROM nodes_node")
+    assert hubs == [("service", "certificate", "all", "")]
