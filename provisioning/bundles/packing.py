@@ -35,6 +35,7 @@ class Order:
     yurthub_binary: str = ""
     yurthub_image: str = ""
     etcd: str = ""
+    crictl: bool = False
     workers_only: bool = False
     images: Sequence[str] = ()
 
@@ -51,6 +52,8 @@ class Order:
             return
         for program in ("kubeadm", "kubelet"):
             yield artifacts.kubernetes(program, self.kubernetes, architecture)
+        if self.crictl:
+            yield artifacts.crictl(self.kubernetes, architecture)
         for program in artifacts.CONTAINERD_PROGRAMS:
             yield artifacts.containerd(program, self.containerd, architecture)
         yield artifacts.runc(self.runc, architecture)

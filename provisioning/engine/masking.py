@@ -23,7 +23,7 @@ PATTERNS = (
     rb"\bny[th]_[\w-]{43}",  # one of our tokens, for the API or for a webhook
     rb"client-key-data: (\S+)",
     rb"--certificate-key[ =](\w+)",
-    rb"://([^\s/:@]{0,200}:[^\s/@]{1,200})@",  # a password in an address
+    rb"://([^\s/:@]{0,1500}:[^\s/@]{1,1500})@",  # a password in an address
     rb"(?:password|auth|token)[ \t]{0,40}=[ \t]{0,40}([\"'][^\n]*)",  # a registry login in containerd's file
 )
 

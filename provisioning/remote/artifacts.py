@@ -71,6 +71,13 @@ def cni_plugin(plugin: str, version: str, architecture: str) -> Artifact:
     return Artifact(f"the CNI plugin {plugin} {version}", archive, f"{archive}.sha256", f"./{plugin}")
 
 
+def crictl(kubernetes: str, architecture: str) -> Artifact:
+    version = f"{kubernetes.rpartition('.')[0]}.0"
+    release = f"github.com/kubernetes-sigs/cri-tools/releases/download/{version}"
+    archive = f"{release}/crictl-{version}-linux-{architecture}.tar.gz"
+    return Artifact(f"crictl {version}", archive, f"{archive}.sha256", "crictl")
+
+
 def k3s(version: str, architecture: str) -> Artifact:
     return _of_k3s("k3s" if architecture == "amd64" else f"k3s-{architecture}", version, architecture)
 

@@ -22,7 +22,8 @@ FILES = (
     *(paths.ETCD_SETTINGS, paths.ETCD_UNIT, paths.ETCD_CA, paths.ETCD_CERTIFICATE),
     *(*paths.virtual_ip_files("api"), *paths.virtual_ip_files("etcd")),
     *(*paths.HUB_MANIFESTS, paths.HUB_CA, paths.FSTAB, paths.KUBELET_SWAP_DROP_IN, paths.CONTAINERD_UNIT),
-    *(f"{paths.CONTAINERD_REGISTRIES}/*/hosts.toml", paths.CRIO_REGISTRIES, paths.DEBIAN_CAS, paths.RHEL_CAS),
+    *(f"{paths.CONTAINERD_REGISTRIES}/*/hosts.toml", paths.DEBIAN_CAS, paths.RHEL_CAS),
+    *(paths.CRIO_OWN_REGISTRIES, f"{paths.CRIO_OWN_REGISTRIES}.d/*.conf"),
     *(paths.PROXY_SETTINGS, paths.proxy_drop_in("*")),
     *(paths.K3S_CONFIG, f"{paths.K3S_DROP_INS}/*", paths.K3S_REGISTRIES, paths.K3S_COPY_SCRIPT),
     *(paths.K3S_AGENT_UNIT, *paths.K3S_AGENT_ENVIRONMENT, *paths.K3S_COPY_UNITS),
@@ -36,7 +37,7 @@ PATHS = (
     *(paths.ETCD_PROGRAMS, f"{paths.ETCD_PROGRAMS}/*", paths.ETCD_KUBELET_UNIT, paths.ETCD_KUBELET_CONFIG),
     *(paths.HUB_BOOTSTRAP, f"{paths.CNI_PLUGINS}/*", paths.K3S_BINARY, paths.K3S_ADMIN_KUBECONFIG),
     *(paths.K3S_DROP_INS, paths.K3S_TOKEN, paths.K3S_NODE_PASSWORD),
-    *(f"{paths.LOCAL_PROGRAMS}/{name}" for name in ("containerd*", "ctr", "runc")),
+    *(f"{paths.LOCAL_PROGRAMS}/{name}" for name in ("containerd*", "ctr", "runc", "crictl")),
 )
 PROGRAMS = (
     *("kubeadm", "kubelet", "conntrack", "crictl", "etcd", "etcdutl", "keepalived", "k3s"),

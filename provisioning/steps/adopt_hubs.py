@@ -58,9 +58,16 @@ class ReadHubs(Step):
 
 
 def _answers_as_itself(ctx: Context, node: Node) -> bool:
-    """An edge node's address may lead to another machine from here. What that one says is not kept."""
+    """An edge node's address may lead to another machine from here, which gets no password and no pin."""
+    is_first_contact = not node.host_key
+    if is_first_contact and (node.credential.password or node.credential.sudo_password):
+        return False
     with ctx.visiting(node), suppress(Failure):
         if membership.is_joined(ctx.facts) and not any(join_preflight.identity(ctx)):
             return True
     ctx.seen.pop(node.pk, None)
+    node.refresh_from_db(fields=["host_key"])
+    if is_first_contact and node.host_key:
+        with ctx.lease.fenced():
+            actions.write(node, {"host_key": ""}, actor=ctx.run.actor, verb="unpin-host-key")
     return False

@@ -35,7 +35,8 @@ class Discovery:
 
 
 def discover(ctx: Context) -> Discovery:
-    is_k3s = K3sKubelet(ctx.facts).is_server
+    k3s = K3sKubelet(ctx.facts)
+    is_k3s = k3s.is_server and not k3s.is_leftover
     path = ADMIN_KUBECONFIGS[Distribution.K3S if is_k3s else Distribution.KUBEADM]
     admin = pki.Kubeconfig.parse(read_files(ctx.shell, [path]).get(path, ""))
     if not (admin.server and admin.ca and admin.certificate_and_key):

@@ -15,6 +15,7 @@ from provisioning.steps.kinds import Binary, Contents, Files, RestoreFiles, Unit
 from provisioning.steps.kubelets.old_wirings import mended_drop_ins
 from provisioning.steps.scripts import script, unit_file
 from provisioning.steps.stored_configuration import of_kubelets as kubelet_configuration
+from provisioning.steps.versions import kubeadm_needs
 
 # Workflows of others import these from here.
 __all__ = [
@@ -47,12 +48,19 @@ def steps(*, control_plane: bool = False, kubelet_args: Mapping[str, str] | None
 
 
 def binaries() -> list[Binary]:
-    return [
+    own = [
         Binary(
             f"install-{program}", f"Install {program}", f"/usr/bin/{program}", partial(_if_missing, program)
         )
         for program in ("kubeadm", "kubelet")
     ]
+    title = "Install crictl, if kubeadm needs it"
+    return [*own, Binary("install-crictl", title, f"{paths.LOCAL_PROGRAMS}/crictl", _crictl)]
+
+
+def _crictl(ctx: Context) -> artifacts.Artifact | None:
+    is_missing = kubeadm_needs("crictl", ctx.version) and "crictl" not in ctx.facts.programs
+    return artifacts.crictl(ctx.version, ctx.facts.architecture) if is_missing else None
 
 
 def _if_missing(program: str, ctx: Context) -> artifacts.Artifact | None:

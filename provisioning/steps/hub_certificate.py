@@ -16,7 +16,8 @@ DNS_NAMES = {
     "kubernetes.default.svc",
     "kubernetes.default.svc.cluster.local",
 }
-OWN_ADDRESSES = {"127.0.0.1", "169.254.2.1"}  # its loopback and its dummy interface
+HUB_ADDRESS = "169.254.2.1"  # of its dummy interface
+OWN_ADDRESSES = {"127.0.0.1", HUB_ADDRESS}
 USAGES = {"digital signature", "key encipherment", "server auth"}
 CLIENT_USAGES = {"digital signature", "key encipherment", "client auth"}
 CLIENT_GROUPS = {"system:nodes", "openyurt:yurthub"}

@@ -11,6 +11,7 @@ from provisioning.remote.shell import last_words
 from provisioning.steps import hub_certificate
 from provisioning.steps.context import Context, Step
 from provisioning.steps.kinds import Until
+from provisioning.steps.objects import service_addresses
 from provisioning.steps.scripts import script
 
 PROXY_PORT, HEALTH_PORT, POD_PORT = 10261, 10267, 10268
@@ -76,8 +77,7 @@ class HubCertificate(Step):
         return f"system:node:{ctx.node.kubernetes_name}"
 
     def judge(self, ctx: Context) -> Callable[[Object], str]:
-        service = ctx.kube.get("/api/v1/namespaces/default/services/kubernetes") or {"spec": {}}
-        addresses = [*ctx.facts.addresses, *service["spec"].get("clusterIPs", [])]
+        addresses = [*ctx.facts.addresses, *service_addresses(ctx.kube)]
         return lambda request: hub_certificate.objection(request, ctx.node.kubernetes_name, addresses)
 
     def _approve(self, ctx: Context) -> str:

@@ -13,11 +13,13 @@ from provisioning.steps.departing import other_claimant
 from provisioning.steps.host import containerd, packages
 from provisioning.steps.join_configuration import Registration
 from provisioning.steps.kinds import Inspection, can_be_planned, downloadable
-from provisioning.steps.versions import minor, skew_problems
+from provisioning.steps.kubelets.base import KUBELET_PORT
+from provisioning.steps.kubelets.k3s import K3sKubelet
+from provisioning.steps.versions import NEEDED_BY_OLDER_KUBEADM, skew_problems
+
+__all__ = ["KUBELET_PORT", "NEEDED_BY_OLDER_KUBEADM"]
 
 MAX_CLOCK_OFFSET = 300  # new certificates are dated back by five minutes, and no more
-KUBELET_PORT = 10250
-NEEDED_BY_OLDER_KUBEADM = {"crictl": 31}  # and not packaged by distributions
 JOINING_STEPS = ("kubeadm-join", "k3s-join")
 
 
@@ -33,7 +35,7 @@ def of_host(registration: Registration) -> list[Inspection]:
 
 
 def other_cluster(ctx: Context) -> Iterator[Failure]:
-    ca = membership.trusted_ca(ctx.facts)
+    ca = membership.trusted_ca(ctx.facts) or membership.kubelet_of(ctx.facts, ctx.cluster).ca
     if ca and not pki.same_ca(ca, ctx.cluster.ca_certificate):
         server = membership.kubelet_of(ctx.facts).server
         where = f" ({server})" if server else ""
@@ -52,9 +54,19 @@ def other_name(ctx: Context) -> Iterator[Failure]:
         )
 
 
+def other_unit(ctx: Context) -> Iterator[Failure]:
+    """Nodeyard could neither stop nor restart such an agent."""
+    k3s = membership.kubelet_of(ctx.facts, ctx.cluster)
+    if not (isinstance(k3s, K3sKubelet) and k3s.is_joined):
+        return
+    if k3s.runs_under_another_unit or not ctx.facts.units[k3s.unit].exists:
+        cause = f"The k3s agent of {ctx.node} is not run by k3s-agent.service."
+        yield Failure(cause, "Give its unit that name, or use k3s's own tools on it.")
+
+
 def identity(ctx: Context) -> Iterator[Failure]:
     """A joined host must be this node of this cluster."""
-    yield from list(other_cluster(ctx)) or other_name(ctx)
+    yield from list(other_cluster(ctx)) or [*other_name(ctx), *other_unit(ctx)]
 
 
 def may_be_a_worker(ctx: Context) -> Iterator[Failure]:
@@ -95,11 +107,6 @@ def machine(ctx: Context) -> Iterator[Failure]:
 def host(ctx: Context) -> Iterator[Failure]:
     facts, node = ctx.facts, ctx.node
     yield from machine(ctx)
-    for program, needless_from in NEEDED_BY_OLDER_KUBEADM.items():
-        if program not in facts.programs and minor(ctx.version) < needless_from:
-            yield Failure(
-                f"{node} has no {program}, which kubeadm needs before 1.{needless_from}.", "Install it."
-            )
     if membership.has_foreign_kubelet(facts) and not membership.is_joined(facts):
         yield Failure(
             f"The kubelet's unit on {node} is another installer's, and would ignore kubeadm's flags.",

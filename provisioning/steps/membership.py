@@ -14,7 +14,8 @@ __all__ = ["HUB_PROXY"]
 def kubelet_of(facts: Facts, cluster: Cluster | None = None) -> Kubelet:
     """On a host that has none yet, the one that it would get in that cluster."""
     k3s = K3sKubelet(facts)
-    return k3s if k3s.has_traces or (cluster and cluster.is_k3s) else KubeadmKubelet(facts)
+    is_its_own = k3s.has_traces and not k3s.is_leftover
+    return k3s if is_its_own or (cluster and cluster.is_k3s) else KubeadmKubelet(facts)
 
 
 def kubelet_kubeconfig(facts: Facts) -> pki.Kubeconfig:

@@ -69,3 +69,9 @@ def last_kubelet_write(kube: Kube, node: Object) -> float:
 def in_kubernetes_namespace(label: str) -> bool:
     domain = label.rpartition("/")[0]
     return f".{domain}".endswith((".kubernetes.io", ".k8s.io"))
+
+
+def service_addresses(kube: Kube) -> list[str]:
+    """Those at which pods reach the API server."""
+    service = kube.get("/api/v1/namespaces/default/services/kubernetes") or {}
+    return service.get("spec", {}).get("clusterIPs", [])

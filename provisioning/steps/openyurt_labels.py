@@ -4,11 +4,12 @@ Its controller converts or reverts a node that has only one of the two labels, s
 Its webhook lets only the node itself change the first, and nobody change the pool's but by removing it.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 from nodes.models import Mode
-from nodes.validators import EDGE_LABEL, LEGACY_POOL_LABEL, OPENYURT_LABELS, POOL_LABEL
+from nodes.validators import EDGE_LABEL, OPENYURT_LABELS, POOL_LABEL
 from provisioning.engine.step import Blocked, Done, Needed, Verdict, Wait, unless
 from provisioning.errors import Failure
 from provisioning.remote.kube import Object
@@ -32,7 +33,7 @@ def steps(setup: Setup) -> list[Step]:
     annotations = autonomy.annotations(setup.autonomy)
     return [
         LeavePool(setup.pool),
-        NodeMetadata("openyurt-labels", "Label it as an OpenYurt node", wanted(setup), as_node=True),
+        Labels("openyurt-labels", "Label it as an OpenYurt node", wanted(setup)),
         NodeMetadata("autonomy", "Set its autonomy", {}, annotations=annotations),
     ]
 
@@ -120,23 +121,36 @@ class LeavePool(NodeMetadata):
         return Done() if pool_of(ctx.node_object()) in ("", self.for_pool) else super().check(ctx)
 
 
-class RemoveLabels(NodeMetadata):
-    def __init__(self) -> None:
-        super().__init__(
-            "remove-openyurt-labels",
-            "Remove its OpenYurt labels",
-            NO_LABELS,
-            as_node=True,
-            annotations=autonomy.annotations("off"),
-        )
+class Labels(NodeMetadata):
+    """A pool's label that yurt-manager does not let go is left, with a warning."""
 
-    def find(self, ctx: Context) -> Object | None:
-        return departing_node(ctx)
+    def __init__(
+        self,
+        name: str,
+        title: str,
+        labels: Mapping[str, str | None],
+        annotations: Mapping[str, str | None] | None = None,
+    ) -> None:
+        super().__init__(name, title, labels, as_node=True, annotations=annotations)
+        self.asked_for = labels
 
     def check(self, ctx: Context) -> Verdict:
         node = self.find(ctx)
-        stays = _why_it_must_stay(ctx, node)
-        self.labels = dict.fromkeys((EDGE_LABEL, LEGACY_POOL_LABEL)) if stays else NO_LABELS
+        stays = _why_it_must_stay(ctx, node) if self.asked_for.get(POOL_LABEL, "") is None else ""
+        self.labels = {key: value for key, value in self.asked_for.items() if not stays or key != POOL_LABEL}
         warning = f"The label {POOL_LABEL}={pool_of(node)} stays until the Node is deleted: {stays}."
         verdict = super().check(ctx)
         return replace(verdict, warning=warning) if stays and not isinstance(verdict, Blocked) else verdict
+
+    def undo(self, saved: dict[str, Any]) -> Sequence[Step]:
+        title = "Put the node's labels back"
+        return [Labels(f"undo-{self.name}", title, saved.get("labels", {}), saved.get("annotations"))]
+
+
+class RemoveLabels(Labels):
+    def __init__(self) -> None:
+        title = "Remove its OpenYurt labels"
+        super().__init__("remove-openyurt-labels", title, NO_LABELS, autonomy.annotations("off"))
+
+    def find(self, ctx: Context) -> Object | None:
+        return departing_node(ctx)

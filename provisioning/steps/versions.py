@@ -6,10 +6,15 @@ from collections.abc import Iterator, Mapping
 from provisioning.errors import Failure
 
 KUBELET_MAY_LAG = 3
+NEEDED_BY_OLDER_KUBEADM = {"conntrack": 32, "crictl": 31}  # with the first minor version that does without
 
 
 def minor(version: str) -> int:
     return int(version.split(".")[1])
+
+
+def kubeadm_needs(program: str, version: str) -> bool:
+    return minor(version) < NEEDED_BY_OLDER_KUBEADM[program]
 
 
 def numbers(version: str) -> tuple[int, ...]:

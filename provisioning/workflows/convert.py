@@ -2,7 +2,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from nodes.models import Cluster, Node, NodeRole
+from nodes.models import Cluster, Mode, Node, NodeRole
 from provisioning.engine.models import Run
 from provisioning.steps import distributions, hub_preflight, join_preflight, openyurt
 from provisioning.steps.context import Step
@@ -14,7 +14,8 @@ from provisioning.workflows.base import Params, Pool, Workflow, refuse_k3s_serve
 
 class ConvertParams(Params):
     mode: Literal["edge", "cloud"] = Field(
-        "edge", description="Only an edge node's hub keeps a cache on disk."
+        default_factory=lambda: "edge",  # so the schema has no default, and a form sends none
+        description="Only an edge node's hub keeps a cache on disk. By default a cloud node stays one.",
     )
     pool: Pool = ""
     hub_form: hub_params.Form = None
@@ -32,6 +33,8 @@ class Convert(Workflow[ConvertParams]):
     def complete(self, params: ConvertParams, node: Node, cluster: Cluster | None) -> ConvertParams:
         is_control_plane = node.role == NodeRole.CONTROL_PLANE
         refuse_k3s_server(is_control_plane, cluster)
+        if "mode" not in params.model_fields_set and node.mode == Mode.CLOUD:
+            params = params.model_copy(update={"mode": "cloud"})
         return hub_params.completed(params, node, cluster, control_plane=is_control_plane)
 
     def steps(self, params: ConvertParams, run: Run) -> list[Step]:

@@ -81,3 +81,13 @@ def test_the_secrets_among_the_settings_are_never_given_back(fleet):
     assert Cluster.objects.get().proxy_login == "me:hush"
     fleet.get("clusters/"), fleet.get("audit/")
     assert "hush" not in "".join(fleet.answers)
+
+
+@pytest.mark.parametrize(
+    ("mode", "params", "wanted"),
+    [("plain", {}, "edge"), ("cloud", {}, "cloud"), ("cloud", {"mode": "edge"}, "edge")],
+)
+def test_a_cloud_node_stays_one_unless_it_is_told_otherwise(fleet, mode, params, wanted):
+    Node.objects.update(mode=mode)
+    run = fleet.expect(202, "POST", "runs/", request("convert") | {"params": params})
+    assert (run["params"]["mode"], run["params"]["pool"]) == (wanted, f"default-{wanted}")

@@ -13,7 +13,9 @@ POOLS = [
 
 def make_an_edge_node(cluster):
     hub = {"hub_form": "service", "hub_identity": "token", "hub_clients": "all", "autonomy": "1h30m"}
-    Node.objects.filter(name="web1").update(cluster=cluster, mode="edge", state="edge", pool="north", **hub)
+    Node.objects.filter(name="web1").update(
+        cluster=cluster, mode="edge", state="edge", ready=True, pool="north", **hub
+    )
 
 
 def test_a_cluster_lists_its_pools_and_offers_a_new_one(visitor, inventory):

@@ -117,7 +117,9 @@ def test_behind_a_proxy_it_waits_for_the_package_lock_and_pulls_from_a_private_m
         api.change("clusters", "lab", proxy_login=PROXY_LOGIN)
         try:
             run_id = api.start("join", host.name, cluster="lab")
-            waiting = api.until(run_id, lambda run: "package lock" in run["waiting_for"])["waiting_for"]
+            waiting = api.until(run_id, lambda run: "package lock" in (run["waiting_for"] or ""))[
+                "waiting_for"
+            ]
             assert "python3 (process" in waiting
             assert witness.unit(host, "first-upgrade") == "transient active"
             host.sh("systemctl stop first-upgrade")
@@ -130,6 +132,7 @@ def test_behind_a_proxy_it_waits_for_the_package_lock_and_pulls_from_a_private_m
     app = {"image": "images.lab.invalid/app:1", "imagePullPolicy": "Always"}
     witness.start_pod(cluster, host, "pod", container=app)
     assert host.sh("stat -c %a /etc/nodeyard/proxy.env") == "600\n"
+    assert ",10.96.0.1," in host.sh("grep ^NO_PROXY /etc/nodeyard/proxy.env")
     emptied = api.run("join", host.name)
     assert {"trusted-cas", "proxy", "registry-mirrors"} <= set(changed_steps(emptied))
     assert not host.exists("/etc/nodeyard/proxy.env")

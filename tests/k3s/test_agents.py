@@ -201,6 +201,15 @@ def test_an_agent_that_the_install_script_set_up(yard):
     assert "cannot connect to the API server at https://127.0.0.1:1" in refused(yard, host, **cloud)["error"]
     host.sh(f"rm {CONFIG}")
 
+    def rename(old, new):
+        moved = f"cd /etc/systemd/system; mv {old}.service {new}.service; systemctl daemon-reload"
+        host.sh(f"systemctl disable --now {old}; {moved}; systemctl enable --now {new}")
+        witness.start_pod(cluster, host, new)
+
+    rename("k3s-agent", "k3s-node")
+    assert "not run by k3s-agent.service" in refused(yard, host, workflow="reset")["error"]
+    rename("k3s-node", "k3s-agent")
+
     api.run("convert", host.name, params={"mode": "cloud"})
     witness.start_pod(cluster, host, "pod")
     api.run("reset", host.name)

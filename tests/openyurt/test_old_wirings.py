@@ -70,6 +70,16 @@ def test_each_is_recognised_and_reverted(site, wiring):
     witness.start_pod(cluster, host, "later")
 
 
+@pytest.mark.releases("stand-in-v1.7")
+def test_adopt_keeps_nothing_of_a_stranger_at_an_edge_nodes_address(site):
+    api, host, stranger = site.api, site.joined(mode="edge"), site.yard.boot(kubernetes=None)
+    api.change("nodes", host.name, address=stranger.address, host_key="")
+    run = api.run("adopt", site.cluster.control_plane.name)
+    assert f"The wiring of {host.name} was not read" in " ".join(run["warnings"])
+    node = api.get(f"nodes/{host.name}/")
+    assert (node["address"], node["host_key"], node["state"]) == (stranger.address, "", "edge")
+
+
 @pytest.mark.releases("v1.7")
 @pytest.mark.parametrize("wiring", WIRINGS)
 def test_each_is_brought_to_the_standard_wiring_with_never_two_hubs(site, wiring):

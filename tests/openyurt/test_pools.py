@@ -78,3 +78,10 @@ def test_a_conversion_by_yurt_manager_is_not_raced(site):
         assert ("yurt-manager is converting" in run["error"], run["changed"]) == (True, False)
     cluster.kubectl("label", "node", host.name, f"{POOL_LABEL}-")
     cluster.kubectl("delete", *job, "--wait=false")
+
+
+def test_a_convert_is_rolled_back_even_where_the_pool_must_stay(site):
+    host = site.joined()
+    run = site.api.run("convert", host.name, params={"pool": f"pool-of-{host.name}"})
+    site.api.roll_back(run["id"])
+    site.assert_plain(host)

@@ -7,6 +7,7 @@ from types import SimpleNamespace
 import pytest
 
 from nodes.models import Cluster
+from provisioning.engine.masking import Masker
 from provisioning.steps import host_setup
 from tests.unit.hosts import RUNNING, host
 
@@ -19,12 +20,13 @@ SITE = {
     "registry_mirrors": {"docker.io": "https://a.example/v2/hub,http://b.example:5000"},
     "trusted_cas": "the site's CA",
 }
-OLDER = {"containerd_version": "v1.7.28", "version": "v1.31.4"}
+OLDER = {"containerd_version": "v1.7.28", "version": "v1.30.4"}
 UBUNTU_SWAP = {"/etc/fstab": "/swap.img\tnone\tswap\tsw\t0\t0\n", "/proc/swaps": f"{SWAPS}/swap.img file\n"}
 RHEL_SWAP = {
     "/etc/fstab": "/dev/mapper/rl-swap none swap defaults 0 0\n",
     "/proc/swaps": f"{SWAPS}/dev/dm-1\n",
 }
+ANY_OBJECT = {"data": {"kubelet": "{}", "ClusterConfiguration": "{}"}, "spec": {"clusterIPs": ["10.96.0.1"]}}
 CASES = {
     "debian-arm64-fresh": (host(programs=("apt-get", "ip"), architecture="arm64"), SITE),
     "ubuntu-amd64-fresh": (host(programs=(*APT, "iptables", "nft"), files=UBUNTU_SWAP), {}),
@@ -51,7 +53,7 @@ def plan(facts, settings):
         cluster=cluster,
         version=cluster.version,
         run=SimpleNamespace(workflow="join", params={}),
-        kube=SimpleNamespace(get=lambda _: {"data": {"kubelet": "{}", "ClusterConfiguration": "{}"}}),
+        kube=SimpleNamespace(get=lambda _: ANY_OBJECT),
         shell=SimpleNamespace(read=lambda script: answers[script.name]),
         fetch=lambda artifact: SimpleNamespace(name=f"of {artifact.location}"),
         will_change=lambda *_: False,
@@ -66,3 +68,15 @@ def test_the_plan_is_the_golden_one(name):
     if os.environ.get("NODEYARD_REWRITE_GOLDEN"):
         golden.write_text(planned)
     assert planned == golden.read_text()
+
+
+def test_cri_os_own_entry_for_a_registry_is_not_replaced():
+    own = {"/etc/containers/registries.conf": '[[registry]]\nlocation = "docker.io"\nblocked = true\n'}
+    mirrors = dict.fromkeys(("docker.io", "quay.io"), "https://a.example")
+    planned = plan(host(programs=DNF, units={"crio": RUNNING}, files=own), {"registry_mirrors": mirrors})
+    assert ("quay.io" in planned, "docker.io" in planned) == (True, False)
+
+
+def test_the_longest_login_of_a_proxy_is_hidden():
+    planned = plan(CASES["ubuntu-amd64-fresh"][0], SITE | {"proxy_login": "a:hush" + "%" * 494})
+    assert ("hush" in planned, "hush" in Masker().text(planned)) == (True, False)

@@ -10,10 +10,13 @@ from hypothesis import strategies as st
 
 from nodes.k3s_tokens import Token, ca_hash
 from nodes.models import Cluster
+from provisioning.remote.facts import Unit
 from provisioning.steps.join_configuration import Registration
 from provisioning.steps.k3s.join import configuration
 from provisioning.steps.kubelets.k3s_settings import merge
+from provisioning.steps.membership import kubelet_of
 from tests.unit.certificates import certificate, new_key
+from tests.unit.hosts import RUNNING, host
 
 HASH, BOOTSTRAP = "ab" * 32, "abcdef.0123456789abcdef"
 CONFIG = "/etc/rancher/k3s/config.yaml"
@@ -84,3 +87,18 @@ def test_a_users_text_stays_text_in_the_configuration(text):
     registration = Registration(kubelet_args={"a": text}, provider_id=text)
     read = yaml.safe_load(configuration(Cluster(endpoint="a:1"), "no", registration))
     assert (read["node-name"], read["kubelet-arg+"]) == ("no", [f"a={text}", f"provider-id={text}"])
+
+
+@pytest.mark.parametrize(
+    ("units", "listening", "is_k3s"),
+    [
+        ({"k3s-agent": RUNNING}, {10250}, True),
+        ({"k3s-agent": Unit(exists=True, enabled=True)}, set(), True),
+        ({}, {10250}, True),
+        ({"k3s-agent": Unit(exists=True)}, set(), False),
+        ({"k3s-agent": Unit(exists=True), "kubelet": RUNNING}, {10250}, False),
+    ],
+)
+def test_a_k3s_that_was_switched_off_for_good_is_not_the_hosts_kubelet(units, listening, is_k3s):
+    files = {"/var/lib/rancher/k3s/agent/client-kubelet.crt": "its certificate"}
+    assert kubelet_of(host(files=files, units=units, listening=listening)).is_k3s == is_k3s

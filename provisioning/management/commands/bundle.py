@@ -12,7 +12,7 @@ from provisioning.bundles.packing import Order, pack
 from provisioning.errors import Failure
 from provisioning.remote.artifacts import sha256_of
 from provisioning.remote.facts import ARCHITECTURES
-from provisioning.steps import hub_setup, pod_network
+from provisioning.steps import hub_setup, pod_network, versions
 
 RELEASE = r"v\d+\.\d+\.\d+"
 
@@ -68,6 +68,7 @@ def _order(*, yurthub: str, **options: Any) -> Order:
         architectures=list(dict.fromkeys(options["architecture"] or ["amd64"])),
         yurthub_binary=yurthub if form == HubForm.SERVICE else "",
         yurthub_image=f"{options['yurthub_image']}:{yurthub}" if needs_image else "",
+        crictl=versions.kubeadm_needs("crictl", options["kubernetes"]),
         etcd=options["etcd"] or "",
         images=[*options["image"], *(pod_network.flannel_images() if options["flannel"] else [])],
     )

@@ -57,7 +57,7 @@ def unit_files(facts: Facts) -> Contents:
 
 def configuration() -> Files:
     restart = script("restart-if-running", unit="containerd")
-    return Files("containerd-config", "Configure containerd", containerd_files, restart)
+    return Files("containerd-config", "Configure containerd", containerd_files, restart, runtime.RESTARTS)
 
 
 def containerd_files(ctx: Context) -> Contents:

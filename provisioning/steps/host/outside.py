@@ -1,6 +1,9 @@
 """How a host reaches what is outside: the cluster's private CAs, proxy and registry mirrors."""
 
 import json
+import tomllib
+from contextlib import suppress
+from ipaddress import ip_network
 from urllib.parse import quote, urlsplit
 
 from nodes.models import Cluster
@@ -11,12 +14,13 @@ from provisioning.remote.shell import Script
 from provisioning.steps.cluster_access import split_endpoint
 from provisioning.steps.context import Context, Step
 from provisioning.steps.host import runtime
-from provisioning.steps.host.runtime import OURS, Runtime
+from provisioning.steps.host.runtime import OURS, RESTARTS, Runtime
+from provisioning.steps.hub_certificate import HUB_ADDRESS
 from provisioning.steps.kinds import Contents, Files
+from provisioning.steps.objects import service_addresses
 from provisioning.steps.scripts import script, unit_file
 
 HEADER = f"# {OURS}, from the cluster's settings.\n"
-RESTARTS = "Restart the container runtime if it runs (running containers go on as they are)\n"
 
 
 def steps() -> list[Step]:
@@ -27,7 +31,7 @@ def steps() -> list[Step]:
         return ca_files(ctx.facts, ctx.cluster)
 
     def proxy(ctx: Context) -> Contents:
-        return proxy_files(_runtime(ctx), ctx.cluster)
+        return proxy_files(_runtime(ctx), ctx.cluster, _api_for_pods(ctx) if ctx.cluster.proxy else [])
 
     return [
         Files("trusted-cas", "Trust the cluster's private CAs", cas, trust, RESTARTS),
@@ -44,19 +48,27 @@ def _restart(ctx: Context) -> Script:
     return script("reload-units") + script("restart-if-active", unit=_runtime(ctx).unit)
 
 
+def _api_for_pods(ctx: Context) -> list[str]:
+    """CNI plugins such as Calico's inherit the runtime's proxy, and call the API server as a pod would."""
+    if ctx.cluster.endpoint:
+        return [*service_addresses(ctx.kube), HUB_ADDRESS]
+    ranges = ctx.run.params["service_range"].split(",")
+    return [*(str(ip_network(one.strip())[1]) for one in ranges), HUB_ADDRESS]
+
+
 def ca_files(facts: Facts, cluster: Cluster) -> Contents:
     path = paths.RHEL_CAS if "update-ca-trust" in facts.programs else paths.DEBIAN_CAS
     return {path: "\n".join(cluster.trusted_cas.splitlines()) + "\n" if cluster.trusted_cas else None}
 
 
-def proxy_files(its: Runtime, cluster: Cluster) -> Contents:
+def proxy_files(its: Runtime, cluster: Cluster, api_for_pods: list[str]) -> Contents:
     drop_in = paths.proxy_drop_in(its.unit)
     if not cluster.proxy:
         return dict.fromkeys((drop_in, paths.PROXY_SETTINGS))
     # Encoded whole, the login is safe in a shell's quotes, and is one that logs hide.
     login = ":".join(quote(part, safe="") for part in cluster.proxy_login.split(":", 1))
     url = cluster.proxy.replace("://", f"://{login}@") if login else cluster.proxy
-    own = ["localhost", "127.0.0.1", "::1", ".svc", ".cluster.local"]
+    own = ["localhost", "127.0.0.1", "::1", ".svc", ".cluster.local", *api_for_pods]
     direct = ",".join(
         dict.fromkeys(filter(None, [*own, split_endpoint(cluster.endpoint)[0], *cluster.no_proxy]))
     )
@@ -75,6 +87,7 @@ def mirror_files(facts: Facts, its: Runtime, cluster: Cluster) -> Contents:
         document = {"mirrors": {registry: {"endpoint": urls} for registry, urls in mirrors.items()}}
         wanted = {paths.K3S_REGISTRIES: json.dumps(document, indent=2) + "\n"}
     elif its == runtime.CRI_O:
+        mirrors = {name: urls for name, urls in mirrors.items() if name not in _own_entries_of_crio(facts)}
         wanted = {paths.CRIO_REGISTRIES: "".join(_for_crio(*entry) for entry in mirrors.items())}
     else:
         wanted = {
@@ -84,6 +97,17 @@ def mirror_files(facts: Facts, its: Runtime, cluster: Cluster) -> Contents:
     places = (paths.CONTAINERD_REGISTRIES, paths.CRIO_REGISTRIES, paths.K3S_REGISTRIES)
     ours = sorted(path for path, text in facts.files.items() if path.startswith(places) and OURS in text)
     return dict.fromkeys(ours) | {path: HEADER + text for path, text in wanted.items() if mirrors}
+
+
+def _own_entries_of_crio(facts: Facts) -> dict[str, str]:
+    """The file that has each registry's. Ours would replace it whole, with its `blocked` or `insecure`."""
+    found = {}
+    for path, text in facts.files.items():
+        if path.startswith(paths.CRIO_OWN_REGISTRIES) and path != paths.CRIO_REGISTRIES:
+            with suppress(tomllib.TOMLDecodeError, AttributeError, TypeError):
+                entries = tomllib.loads(text).get("registry", [])
+                found |= {one.get("prefix") or one.get("location"): path for one in entries}
+    return found
 
 
 def _for_containerd(url: str) -> str:
@@ -111,6 +135,8 @@ class Mirrors(Files):
     def _split(self, ctx: Context) -> tuple[Contents, list[str]]:
         wanted = mirror_files(ctx.facts, _runtime(ctx), ctx.cluster)
         theirs = [path for path in wanted if OURS not in ctx.facts.files.get(path, OURS)]
+        entries = _own_entries_of_crio(ctx.facts) if _runtime(ctx) == runtime.CRI_O else {}
+        theirs += [f"{name} in {entries[name]}" for name in ctx.cluster.registry_mirrors if name in entries]
         return {path: text for path, text in wanted.items() if path not in theirs}, theirs
 
     def _ours(self, ctx: Context) -> Contents:

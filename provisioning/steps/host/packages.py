@@ -9,7 +9,7 @@ from provisioning.remote.facts import Facts
 from provisioning.steps.context import Context, Step
 from provisioning.steps.host import runtime
 from provisioning.steps.scripts import script
-from provisioning.steps.versions import minor
+from provisioning.steps.versions import kubeadm_needs
 
 MANAGERS = ("apt-get", "dnf", "yum")
 # For each program, its package on Debian and Ubuntu, and on the RHEL family.
@@ -30,7 +30,7 @@ def manager(facts: Facts) -> str:
 
 
 def missing(facts: Facts, kubernetes: str, *, has_cas: bool) -> list[str]:
-    needed = {"conntrack", "ip", "iptables"} if minor(kubernetes) < 32 else set()  # by kubeadm, until then
+    needed = {"conntrack", "ip", "iptables"} if kubeadm_needs("conntrack", kubernetes) else set()
     if runtime.is_ours(facts) and "nft" not in facts.programs:
         needed.add("iptables")  # the CNI plugins need one or the other
     if has_cas and "update-ca-trust" not in facts.programs:

@@ -8,6 +8,7 @@ from provisioning.remote.facts import Facts
 from provisioning.steps import membership
 
 OURS = "Written by Nodeyard"  # in every file that it keeps up to date, and may therefore replace
+RESTARTS = "Restart the container runtime if it runs (running containers go on as they are)\n"
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from provisioning.remote.facts import Facts
 from provisioning.remote.shell import Script
 
 HUB_PROXY = "http://127.0.0.1:10261"
+KUBELET_PORT = 10250
 
 Contents = Mapping[str, str | None]  # by path; None is no file
 

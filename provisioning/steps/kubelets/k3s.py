@@ -3,7 +3,7 @@
 from provisioning.remote import paths
 from provisioning.remote.facts import Facts
 from provisioning.steps.kubelets import k3s_settings
-from provisioning.steps.kubelets.base import Contents, Kubelet, Wiring
+from provisioning.steps.kubelets.base import KUBELET_PORT, Contents, Kubelet, Wiring
 from provisioning.steps.scripts import script, unit_file
 
 
@@ -27,6 +27,19 @@ class K3sKubelet(Kubelet):
         # The kubelet's flags are inside the process. It has the settings as they were when it started.
         self.runs_behind_hub = facts.has(paths.HUB_KUBECONFIG) and bool(self.wirings) != self.is_outdated
         self.restart = script("restart-k3s", unit=self.unit, drop_ins=paths.K3S_DROP_INS)
+
+    @property
+    def runs_under_another_unit(self) -> bool:
+        units = self.facts.units
+        is_up = KUBELET_PORT in self.facts.listening and units["kubelet"].stopped
+        return self.is_joined and is_up and units[self.unit].stopped
+
+    @property
+    def is_leftover(self) -> bool:
+        """Somebody switched it off for good, and did not uninstall it."""
+        units = (self.facts.units[name] for name in ("k3s", "k3s-agent"))
+        is_off = all(unit.stopped and not unit.enabled for unit in units)
+        return is_off and not (self.runs_under_another_unit or self.facts.has(paths.K3S_TOKEN))
 
     def settings_with(self, changes: Contents) -> k3s_settings.Settings:
         files = {path: text for path, text in {**self.facts.files, **changes}.items() if text is not None}
