@@ -1,4 +1,4 @@
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import Field
 
@@ -12,9 +12,15 @@ from provisioning.workflows import hub_params
 from provisioning.workflows.base import Params, Pool, Workflow, refuse_k3s_server
 
 
+def _without_default(schema: dict[str, Any]) -> None:
+    """Or a form would send it, for every node."""
+    del schema["default"]
+
+
 class ConvertParams(Params):
     mode: Literal["edge", "cloud"] = Field(
-        default_factory=lambda: "edge",  # so the schema has no default, and a form sends none
+        "edge",
+        json_schema_extra=_without_default,
         description="Only an edge node's hub keeps a cache on disk. By default a cloud node stays one.",
     )
     pool: Pool = ""

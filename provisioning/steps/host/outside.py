@@ -101,7 +101,7 @@ def mirror_files(facts: Facts, its: Runtime, cluster: Cluster) -> Contents:
 
 def _own_entries_of_crio(facts: Facts) -> dict[str, str]:
     """The file that has each registry's. Ours would replace it whole, with its `blocked` or `insecure`."""
-    found = {}
+    found: dict[str, str] = {}
     for path, text in facts.files.items():
         if path.startswith(paths.CRIO_OWN_REGISTRIES) and path != paths.CRIO_REGISTRIES:
             with suppress(tomllib.TOMLDecodeError, AttributeError, TypeError):
