@@ -119,6 +119,11 @@ class Facts:
             return False
 
     @property
+    def kubelet_version(self) -> str:
+        own, of_k3s = self.versions.get("kubelet", ""), self.versions.get("k3s", "")
+        return own if own and self.units["kubelet"].active else of_k3s or own
+
+    @property
     def boot_id(self) -> str:
         return self.files.get(BOOT_ID, "").strip()
 
@@ -155,7 +160,7 @@ class Facts:
             "boot_id": self.boot_id,
             "addresses": self.addresses[:20],
             "kubeadm": self.versions.get("kubeadm", ""),
-            "kubelet": self.versions.get("k3s") or self.versions.get("kubelet", ""),
+            "kubelet": self.kubelet_version,
             "active_units": [name for name, unit in self.units.items() if unit.active],
         }
 

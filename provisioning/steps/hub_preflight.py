@@ -30,7 +30,12 @@ HUB_READS = (("apps.openyurt.io", "nodepools"), ("", "configmaps"))
 
 def can_work(setup: Setup) -> Inspection:
     """It could when the run was asked for, but the cluster's settings may have changed since."""
-    return lambda ctx: (Failure(cause, remedy) for _, cause, remedy in setup.objections(ctx.cluster))
+
+    def inspect(ctx: Context) -> Iterator[Failure]:
+        for _, cause, remedy in setup.objections(ctx.cluster, ctx.facts.kubelet_version):
+            yield Failure(cause, remedy)
+
+    return inspect
 
 
 def cluster_side(mode: str, pool: str) -> Inspection:

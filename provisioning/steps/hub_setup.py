@@ -8,6 +8,7 @@ from provisioning.remote import paths, pki
 from provisioning.steps.versions import numbers
 
 OLDEST, FIRST_WITH_DURATION, FIRST_AS_SERVICE = (1, 4), (1, 6), (1, 7)
+FIRST_KUBELET_TO_SELECT_SERVICES = (1, 31)  # by spec.clusterIP, which YurtHub v1.6 answers with an error
 
 Objection = tuple[str, str, str]  # the parameter, the cause and the remedy
 
@@ -38,7 +39,8 @@ class Setup:
     def uses_token(self) -> bool:
         return self.identity == HubIdentity.TOKEN
 
-    def objections(self, cluster: Cluster) -> Iterator[Objection]:
+    def objections(self, cluster: Cluster, kubelet: str = "") -> Iterator[Objection]:
+        """`kubelet` is the version on the host, if one has been seen there."""
         version = cluster.yurthub_version
         if numbers(version) < OLDEST:
             cause = f"YurtHub {version} is older than any that Nodeyard sets up."
@@ -50,6 +52,17 @@ class Setup:
         if self.form == HubForm.POD and self.redirects:
             cause = "A kubelet cannot go through a regular pod: it would need that hub to learn of it."
             yield "hub_clients", cause, "Set hub_clients to workloads, or choose another hub_form."
+        kubelet = kubelet or cluster.version
+        if (
+            self.redirects
+            and numbers(version)[:2] == (1, 6)
+            and numbers(kubelet) >= FIRST_KUBELET_TO_SELECT_SERVICES
+        ):
+            cause = f"A {kubelet} kubelet starts no pods behind YurtHub {version}, which cannot list its Services."
+            remedy = (
+                "Use YurtHub v1.7, or set hub_clients to workloads; or `probe` it if its kubelet is older."
+            )
+            yield "hub_clients", cause, remedy
         if self.uses_token and cluster.is_k3s:
             cause = (
                 "On k3s a hub runs on the agent's certificate: k3s's tokens are made for its agents alone."

@@ -5,7 +5,7 @@ import pytest
 from nodes.models import Cluster, Node
 from tests.unit.certificates import certificate, new_key
 
-K3S, V16 = {"distribution": "k3s"}, {"yurthub_version": "v1.6.1"}
+K3S, V16 = {"distribution": "k3s"}, {"yurthub_version": "v1.6.1", "version": "v1.30.3"}
 
 
 def request(workflow="join", **params):
@@ -18,6 +18,7 @@ def request(workflow="join", **params):
         ({}, {"hub_form": "pod", "hub_clients": "all"}, "hub_clients", "would need that hub"),
         ({}, {"hub_form": "static-pod"}, "hub_form", "released as a systemd service"),
         (V16, {"hub_form": "service"}, "hub_form", "released as an image"),
+        (V16 | {"version": "v1.31.0"}, {}, "hub_clients", "starts no pods"),
         ({"yurthub_version": "v1.3.4"}, {}, "hub_form", "older than any"),
         ({"yurthub_version": "v1.5.0"}, {"autonomy": "1h"}, "autonomy", "knows no duration"),
         ({}, {"mode": "cloud", "autonomy": "forever"}, "autonomy", "keeps no cache"),

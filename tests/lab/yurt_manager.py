@@ -18,9 +18,10 @@ def install(cluster: Cluster, release: Path) -> None:
         listed = json.dumps({"apiVersion": "v1", "kind": "List", "items": objects})
         cluster.kubectl("apply", "--server-side", "--filename=-", input=listed)
     host.write("/usr/local/bin/yurt-manager", (release / "yurt-manager").read_bytes(), 0o755)
-    # The lab has no Services, so the API server is told the webhook's own address.
-    variables = f"--setenv=WEBHOOK_HOST={host.address} --setenv=KUBECONFIG=/etc/kubernetes/admin.conf"
+    # The lab has no Services, so the API server is told the webhook's own address, but not always its port.
+    variables = f"-E WEBHOOK_HOST={host.address} -E WEBHOOK_PORT=443 -E KUBECONFIG=/etc/kubernetes/admin.conf"
     flags = "'--controllers=-nodelifecycle,*' --working-namespace=kube-system --leader-elect=false"
+    flags += " --webhook-port=443"
     if "node-servant-image" in host.sh("yurt-manager --help"):
         flags += " --node-servant-image=lab.invalid/node-servant:none"
     host.sh(f"systemd-run --unit=yurt-manager --property=Restart=always {variables} yurt-manager {flags}")

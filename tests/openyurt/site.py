@@ -2,11 +2,13 @@
 
 from functools import cached_property
 
-from tests.lab import STAND_IN, wait_until
+from tests.lab import STAND_IN, binaries, wait_until
 from tests.lab.images import archive_of
 from tests.lab.openyurt import hub_image
 from tests.support import witness
 from tests.support.api import changed_steps, step
+
+KUBELET_FOR_V1_6 = "1.30.3"
 
 
 class Site:
@@ -24,6 +26,9 @@ class Site:
         """A node that has the hub's image, since it could not pull it."""
         host = self.yard.host()
         host.load_images(self._archive)
+        if self.tag == "v1.6.1":
+            host.write("/usr/bin/kubelet", (binaries(KUBELET_FOR_V1_6) / "kubelet").read_bytes(), 0o755)
+            self.api.run("probe", host.name)
         self.api.run("join", host.name, cluster="lab", params=params)
         return host
 
