@@ -58,7 +58,7 @@ class Setup:
             and numbers(version)[:2] == (1, 6)
             and numbers(kubelet) >= FIRST_KUBELET_TO_SELECT_SERVICES
         ):
-            cause = f"A {kubelet} kubelet starts no pods behind YurtHub {version}, which cannot list its Services."
+            cause = f"A {kubelet} kubelet starts no pods behind YurtHub {version}, which fails its queries."
             remedy = (
                 "Use YurtHub v1.7, or set hub_clients to workloads; or `probe` it if its kubelet is older."
             )
