@@ -185,7 +185,7 @@ def _send(channel: paramiko.Channel, blocks: Iterable[bytes]) -> None:
 def last_words(text: str) -> str:
     """The line of a program's output that best says why it failed."""
     lines = [line.strip() for line in text.splitlines() if line.strip()]
-    for marker in ("[ERROR", "No space left", "error", "Error"):
+    for marker in ("[ERROR", "No space left", "panic: ", "error", "Error"):
         if telling := [line for line in lines if marker in line and "stack trace" not in line]:
             return ("; ".join(telling) if marker == "[ERROR" else telling[-1])[:600].rstrip(".")
     return lines[-1][:600].rstrip(".") if lines else ""
