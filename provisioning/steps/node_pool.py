@@ -123,16 +123,17 @@ class DeleteUnusedPool(Step):
     def __init__(self, pool: str) -> None:
         self.pool = pool
 
-    def _has_other_members(self, ctx: Context) -> bool:
+    def _has_members(self, ctx: Context) -> bool:
+        """In a plan the node has yet to leave. In a run it has, unless yurt-manager v1.6 kept it in."""
         members = ctx.kube.list("/api/v1/nodes", labelSelector=f"{POOL_LABEL}={self.pool}")
-        own = ctx.node.kubernetes_name if ctx.step.node_id else ""
-        return any(node["metadata"]["name"] != own for node in members)
+        leaving = ctx.node.kubernetes_name if ctx.planning and ctx.step.node_id else ""
+        return any(node["metadata"]["name"] != leaving for node in members)
 
     def check(self, ctx: Context) -> Verdict:
         if not find(ctx, self.pool):
             return Done()
-        if self._has_other_members(ctx):
-            return Done(f"Not undone: the NodePool {self.pool} stays, because other nodes are in it.")
+        if self._has_members(ctx):
+            return Done(f"Not undone: the NodePool {self.pool} stays, because nodes are in it.")
         return Needed(f"Delete the NodePool {self.pool}.\n")
 
     def apply(self, ctx: Context) -> None:
