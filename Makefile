@@ -20,7 +20,8 @@ demo: lab-packages $(VENV)/.installed
 test: MARKS := not slow
 test-all: MARKS := (slow or not slow)
 test test-all: packages lint
-	$(BIN)/python -m tests.support.services $(PYTEST) $(SPREAD) -m "$(MARKS)" tests/api tests/engine
+	$(BIN)/python -m tests.support.services $(PYTEST) $(SPREAD) -m "$(MARKS)" tests/api tests/engine tests/imports/test_applying.py \
+		tests/teams/test_approvals.py tests/teams/test_cluster_roles.py
 	$(PYTEST) $(SPREAD) -m "$(MARKS) and not alone"
 	$(PYTEST) --quiet -m "$(MARKS) and alone" tests/clusters
 

@@ -18,7 +18,7 @@ from controlplane import encryption
 from controlplane.accounts.actions import add_user
 from controlplane.accounts.actor import Actor
 from controlplane.accounts.models import Role, User
-from controlplane.audit.models import AuditEvent
+from controlplane.audit.events import record_on
 from controlplane.encryption import KeyCheck
 from controlplane.errors import Refusal
 from controlplane.home import read_or_create
@@ -63,16 +63,7 @@ def public_url(bind: str = DEFAULT_BIND) -> str:
 
 def record(actor: Actor, action: str, **details: object) -> None:
     """Audit something that was done to the installation as a whole."""
-    AuditEvent.objects.create(
-        actor=actor.name,
-        source=actor.source,
-        request_id=actor.request_id,
-        action=action,
-        target_type="installation",
-        target_id=0,
-        target="installation",
-        after=details,
-    )
+    record_on(actor, action, "installation", "installation", details)
 
 
 @contextmanager

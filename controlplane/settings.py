@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 import environ
 
 from controlplane import server_log
+from controlplane.accounts import group_roles
 from controlplane.home import default_home, read_or_create
 
 env = environ.FileAwareEnv()
@@ -32,6 +33,13 @@ NODEYARD_S3_ENDPOINT_URL = _text("S3_ENDPOINT_URL")
 NODEYARD_S3_ACCESS_KEY = _text("S3_ACCESS_KEY")
 NODEYARD_S3_SECRET_KEY = _text("S3_SECRET_KEY")
 NODEYARD_S3_REGION = _text("S3_REGION", "us-east-1")
+NODEYARD_TOKEN_RATE = int(_text("TOKEN_RATE", "6000"))
+NODEYARD_OIDC_ISSUER = _text("OIDC_ISSUER")
+NODEYARD_OIDC_CLIENT_ID = _text("OIDC_CLIENT_ID")
+NODEYARD_OIDC_CLIENT_SECRET = _text("OIDC_CLIENT_SECRET")
+NODEYARD_OIDC_SCOPES = _text("OIDC_SCOPES", "openid profile email")
+NODEYARD_OIDC_GROUPS_CLAIM = _text("OIDC_GROUPS_CLAIM", "groups")
+NODEYARD_OIDC_ROLES = group_roles.parse(_text("OIDC_ROLES", "{}"))
 
 SECRET_KEY = _text("SECRET_KEY") or read_or_create(NODEYARD_HOME / "secret.key", secrets.token_urlsafe(50))
 DEBUG = False
@@ -65,6 +73,12 @@ else:
             },
         }
     }
+CACHES = {
+    "default": {
+        "BACKEND": "django.core.cache.backends.locmem.LocMemCache",
+        "OPTIONS": {"MAX_ENTRIES": 10_000},
+    }
+}
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 
 INSTALLED_APPS = [
@@ -121,10 +135,14 @@ WHITENOISE_USE_FINDERS = True
 
 REST_FRAMEWORK = {
     "DEFAULT_AUTHENTICATION_CLASSES": ["controlplane.api.authentication.BearerToken"],
-    "DEFAULT_PERMISSION_CLASSES": ["rest_framework.permissions.IsAuthenticated"],
+    "DEFAULT_PERMISSION_CLASSES": ["controlplane.api.guards.MayAsk"],
+    "DEFAULT_THROTTLE_CLASSES": ["controlplane.api.guards.TokenRate"],
     "DEFAULT_PARSER_CLASSES": ["controlplane.api.parsing.LimitedJSONParser"],
     "DEFAULT_RENDERER_CLASSES": ["rest_framework.renderers.JSONRenderer"],
-    "DEFAULT_FILTER_BACKENDS": ["django_filters.rest_framework.DjangoFilterBackend"],
+    "DEFAULT_FILTER_BACKENDS": [
+        "controlplane.api.guards.WithinReach",
+        "django_filters.rest_framework.DjangoFilterBackend",
+    ],
     "DEFAULT_PAGINATION_CLASS": "controlplane.api.pagination.ByName",
     "DEFAULT_SCHEMA_CLASS": "drf_spectacular.openapi.AutoSchema",
     "EXCEPTION_HANDLER": "controlplane.api.problems.as_problem",
@@ -134,7 +152,11 @@ SPECTACULAR_SETTINGS = {
     "VERSION": "1",
     "COMPONENT_SPLIT_REQUEST": True,
     "SERVE_INCLUDE_SCHEMA": False,
-    "POSTPROCESSING_HOOKS": ["provisioning.api.schema.add_workflow_parameters"],
+    "POSTPROCESSING_HOOKS": [
+        "provisioning.api.schema.add_workflow_parameters",
+        "provisioning.api.schema.mark_secrets_as_optional",
+        "controlplane.api.schema.add_problems",
+    ],
 }
 
 LOGGING = server_log.configuration(_text("LOG_FORMAT", "json" if NODEYARD_DATABASE_URL else "text"))

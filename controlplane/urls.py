@@ -1,7 +1,8 @@
-from django.urls import include, path
+from django.urls import include, path, re_path
 
 from controlplane import probes
 from controlplane.accounts import views as accounts
+from controlplane.api import reference
 from controlplane.audit import views as audit
 from controlplane.pages import errors
 
@@ -14,7 +15,10 @@ urlpatterns = [
     path("sign-in/<str:secret>/", accounts.sign_in_with_link, name="sign-in-link"),
     path("sign-out/", accounts.sign_out, name="sign-out"),
     path("tokens/", accounts.tokens, name="tokens"),
+    re_path(r"^tokens/(?P<pk>[0-9]{1,18})/revoke/$", accounts.revoke_token, name="token-revoke"),
+    path("api/", reference.page, name="api-reference"),
     path("audit/", audit.events, name="audit"),
+    path("", include("nodes.teams.urls")),
     path("", include("nodes.pages.urls")),
     path("", include("provisioning.pages.urls")),
 ]

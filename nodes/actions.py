@@ -1,20 +1,22 @@
 """Every change to the inventory, and every secret that leaves it. Each is authorized and audited here."""
 
+from collections.abc import Iterable
 from typing import Any, TypeVar
 
 from django.db import IntegrityError, transaction
 from django.db.models import ProtectedError
 
-from controlplane.accounts.actor import Actor, authorize
-from controlplane.accounts.models import Role
+from controlplane.accounts.actor import Actor, admit, authorize
+from controlplane.accounts.models import Role, User
 from controlplane.audit.events import auditable, record
-from controlplane.errors import Conflict, Refusal
+from controlplane.errors import Conflict, Forbidden, Refusal
 from controlplane.validation import validate
-from nodes import kubeconfig, ssh_keys
+from nodes import credential_limits, kubeconfig, ssh_keys
 from nodes.models import Cluster, Credential, Named, Node, SshEndpoint
 from nodes.signals import about_to_change
 
 Item = TypeVar("Item", bound=Named)
+ROUTE = ("address", "port", "via", "credential")
 
 
 def create(model: type[Item], fields: dict[str, Any], *, actor: Actor) -> Item:
@@ -22,21 +24,64 @@ def create(model: type[Item], fields: dict[str, Any], *, actor: Actor) -> Item:
 
 
 def update(item: Item, fields: dict[str, Any], *, actor: Actor) -> Item:
-    authorize(actor, Role.ADMIN)
+    _authorize_change(item, fields, actor)
     fields = _as_stored(item, fields)  # slow for a key with a passphrase, so outside the transaction
+    clusters = fields.pop("clusters", None)
     with transaction.atomic():
         if item.pk:
             about_to_change.send(type(item), instance=item)
             item.refresh_from_db()
         if isinstance(item, Node):
             _keep_identity(item, fields)
-        return write(item, fields, actor=actor)
+        is_rerouted = _differs(item, fields, (*ROUTE, "cluster"))
+        write(item, fields, actor=actor)
+        if isinstance(item, Node):
+            authorize(actor, Role.ADMIN, item)  # as it is now, too
+        if isinstance(item, SshEndpoint) and is_rerouted:
+            credential_limits.require(item.credential, item.address, getattr(item, "cluster_id", None))
+        if isinstance(item, Credential) and clusters is not None:
+            limit_to_clusters(item, clusters, actor=actor)
+        return item
+
+
+def _differs(item: Named, fields: dict[str, Any], names: Iterable[str]) -> bool:
+    return not item.pk or any(name in fields and fields[name] != getattr(item, name) for name in names)
+
+
+def _authorize_change(item: Named, fields: dict[str, Any], actor: Actor) -> None:
+    """A cluster's own admin has its settings and its nodes, with the credentials that are limited to it."""
+    if isinstance(item, Cluster) and not _differs(item, fields, ["requires_approval"]):
+        authorize(actor, Role.ADMIN, item)
+    elif isinstance(item, Node) and actor.user and not actor.user.has_role(Role.ADMIN):
+        admit(actor, Role.ADMIN)
+        if concerned := [one for one in (item, fields.get("cluster")) if one and one.pk]:
+            authorize(actor, Role.ADMIN, *concerned)
+        if _differs(item, fields, ROUTE):
+            route = {name: fields.get(name, getattr(item, name, None)) for name in ("credential", "via")}
+            _require_lent(route["credential"], "credential", actor.user)
+            _require_lent(route["via"] and route["via"].credential, "via", actor.user)
+    else:
+        authorize(actor, Role.ADMIN)
+
+
+def _require_lent(credential: Credential | None, field: str, user: User) -> None:
+    if credential and not credential.clusters.filter(pk__in=user.clusters_with(Role.ADMIN)).exists():
+        cause = f"Only a global admin can point the credential {credential} at a host."
+        raise Forbidden(cause, "Use one that is limited to your cluster.", field=field)
+
+
+def limit_to_clusters(credential: Credential, clusters: Iterable[Cluster], *, actor: Actor) -> None:
+    """The caller has a transaction and has been authorized."""
+    before, after = (sorted({one.name for one in each}) for each in (credential.clusters.all(), clusters))
+    if before != after:
+        credential.clusters.set(clusters)
+        record(actor, "credential.limit", credential, before={"clusters": before}, after={"clusters": after})
 
 
 @transaction.atomic
 def delete(item: Named, *, actor: Actor) -> None:
     """Forget an item. Nothing is done to a host or a cluster."""
-    authorize(actor, Role.ADMIN)
+    authorize(actor, Role.ADMIN, *_if_a_node(item))
     about_to_change.send(type(item), instance=item)
     record(actor, f"{item._meta.model_name}.delete", item)
     try:
@@ -50,7 +95,7 @@ def delete(item: Named, *, actor: Actor) -> None:
 @transaction.atomic
 def accept_host_key(endpoint: SshEndpoint, fingerprint: str, *, actor: Actor) -> None:
     """Trust the key that was refused. The caller names it, so that it is the key they checked."""
-    authorize(actor, Role.ADMIN)
+    authorize(actor, Role.ADMIN, *_if_a_node(endpoint))
     endpoint.refresh_from_db()
     if not endpoint.offered_host_key:
         raise Conflict(f"{endpoint} has shown no new host key.", "Run `probe` to see its key.")
@@ -66,7 +111,7 @@ def accept_host_key(endpoint: SshEndpoint, fingerprint: str, *, actor: Actor) ->
 
 @transaction.atomic
 def download_kubeconfig(cluster: Cluster, *, actor: Actor) -> str:
-    authorize(actor, Role.ADMIN)
+    authorize(actor, Role.ADMIN, cluster)
     text = kubeconfig.text_of(cluster)
     if text is None:
         raise Conflict(f"{cluster} has no kubeconfig yet.", "Run `create-cluster` or `adopt` first.")
@@ -94,6 +139,10 @@ def write(item: Item, fields: dict[str, Any], *, actor: Actor, verb: str = "") -
     action = f"{item._meta.model_name}.{verb or ('create' if is_new else 'update')}"
     record(actor, action, item, before=auditable(item, before), after=auditable(item, changes))
     return item
+
+
+def _if_a_node(item: Named) -> list[Node]:
+    return [item] if isinstance(item, Node) else []
 
 
 def _as_stored(item: Named, given: dict[str, Any]) -> dict[str, Any]:

@@ -79,6 +79,10 @@ def _evidence(cluster: Cluster, entry: Node) -> list[tuple[Any, Any]]:
             lambda known: [known.via_id == entry.via_id and known.address],
             lambda node: [*node.addresses, node.name],
         ),
+        (
+            lambda known: known.node_ip.split(",") if known.via_id == entry.via_id else [],
+            lambda node: node.addresses,
+        ),
         (lambda known: [address_says_nothing(known) and known.kubernetes_name], lambda node: [node.name]),
     ]
 

@@ -1,15 +1,16 @@
 from typing import Any
 
-from django.db.models import Prefetch
+from django.db.models import Prefetch, QuerySet
 from django.http import HttpResponse
 from drf_spectacular.utils import extend_schema
 from rest_framework import serializers, viewsets
 from rest_framework.decorators import action
-from rest_framework.renderers import BaseRenderer
 from rest_framework.request import Request
 from rest_framework.response import Response
 
+from controlplane.accounts.access import visible
 from controlplane.accounts.actor import Actor
+from controlplane.api.renderers import AnyMediaType
 from controlplane.api.serializers import JudgedByItsAction, Strict, by_name, validated
 from nodes import actions, kubeconfig
 from nodes.models import Cluster, Credential, EtcdCluster, EtcdMember, JumpHost, Node, cluster_secrets
@@ -24,6 +25,7 @@ class CredentialSerializer(Strict, serializers.ModelSerializer[Credential]):
         required=False, allow_blank=True, write_only=True, trim_whitespace=False, help_text="Not stored."
     )
     fingerprint = serializers.CharField(read_only=True)
+    clusters = by_name(Cluster.objects.all(), many=True, required=False)
 
     class Meta:
         model = Credential
@@ -96,15 +98,9 @@ class AcceptHostKeySerializer(Strict):
     fingerprint = serializers.CharField(help_text="Of the new key, as `ssh-keygen -l` prints it.")
 
 
-class AnyMediaType(BaseRenderer):
-    """For a view that makes its own answer, whatever the client says that it accepts."""
-
-    media_type = "*/*"
-    format = "file"
-
-
 class InventoryViewSet(viewsets.ModelViewSet[Any]):
     lookup_field = "name"
+    per_cluster = False
     lookup_value_regex = NAME
     writes: Any = actions  # the module whose `create`, `update` and `delete` it calls
     http_method_names = ["get", "post", "patch", "delete", "head", "options"]
@@ -138,6 +134,10 @@ class CredentialViewSet(InventoryViewSet):
     queryset = Credential.objects.defer("private_key", "password", "sudo_password")
     serializer_class = CredentialSerializer
 
+    def get_queryset(self) -> QuerySet[Credential]:
+        clusters = visible(Cluster.objects.only("name").order_by("name"), self.request.user)
+        return super().get_queryset().prefetch_related(Prefetch("clusters", clusters))
+
 
 class JumpHostViewSet(EndpointViewSet):
     """Bastions through which nodes are reached."""
@@ -153,6 +153,7 @@ class NodeViewSet(EndpointViewSet):
         *cluster_secrets("cluster__"), "credential__private_key", "credential__password"
     )
     serializer_class = NodeSerializer
+    per_cluster = True
     filterset_fields = ["cluster__name", "role", "mode", "state", "pool"]
 
 
@@ -165,6 +166,7 @@ class ClusterViewSet(InventoryViewSet):
         .defer(*cluster_secrets())
     )
     serializer_class = ClusterSerializer
+    per_cluster = True
 
     @extend_schema(responses={(200, kubeconfig.MEDIA_TYPE): str})
     # Without HEAD, which would be audited as a download.

@@ -1,8 +1,11 @@
 """The inventory. Editable fields are what was asked for; the others are what was last seen."""
 
+from typing import Any
+
 from django.core.exceptions import ValidationError
 from django.core.validators import MaxValueValidator, MinValueValidator
 from django.db import models
+from django.db.models import Q
 
 from controlplane.encryption import EncryptedTextField
 from nodes import host_settings, k3s_tokens, validators
@@ -10,6 +13,7 @@ from nodes.hardware import models as hardware  # noqa: F401  (Django looks for m
 from nodes.named import Named
 from nodes.quorum import Quorum
 from nodes.ssh_keys import fingerprint
+from nodes.teams import models as teams  # noqa: F401
 
 
 class Credential(Named):
@@ -21,6 +25,19 @@ class Credential(Named):
     password = EncryptedTextField(blank=True, help_text="For hosts that take a password instead of a key.")
     sudo_password = EncryptedTextField(blank=True, help_text="If sudo asks; by default the password.")
     public_key = models.TextField(blank=True, editable=False)
+    clusters: "models.ManyToManyField[Cluster, CredentialCluster]" = models.ManyToManyField(
+        "Cluster",
+        through="CredentialCluster",
+        blank=True,
+        related_name="credentials",
+        help_text="If any are chosen, it is used for no other, and their own admins may use it.",
+    )
+    networks = models.JSONField(
+        default=list,
+        blank=True,
+        validators=[validators.validate_networks],
+        help_text="If any are given, it is used only on IP addresses in them.",
+    )
 
     def clean(self) -> None:
         if not (self.private_key or self.password):
@@ -32,6 +49,25 @@ class Credential(Named):
     @property
     def fingerprint(self) -> str:
         return fingerprint(self.public_key)
+
+    @staticmethod
+    def of_clusters(ids: list[int]) -> Q:
+        return Q(pk__in=_lent_to(ids)) | Q(pk__in=Node.objects.filter(cluster__in=ids).values("credential"))
+
+
+class CredentialCluster(models.Model):
+    credential = models.ForeignKey(Credential, models.CASCADE)
+    cluster = models.ForeignKey("Cluster", models.PROTECT)  # without its last one, it would have no limit
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["credential", "cluster"], name="lent_once")]
+
+    def __str__(self) -> str:
+        return f"the credential {self.credential}"
+
+
+def _lent_to(cluster_ids: list[int]) -> Any:
+    return CredentialCluster.objects.filter(cluster__in=cluster_ids).values("credential")
 
 
 class SshEndpoint(Named):
@@ -71,6 +107,10 @@ class JumpHost(SshEndpoint):
             if hop.pk == self.pk:
                 raise ValidationError({"via": "This route leads back to the jump host itself."})
             hop = hop.via
+
+    @staticmethod
+    def of_clusters(ids: list[int]) -> Q:
+        return Q(credential__in=_lent_to(ids)) | Q(pk__in=Node.objects.filter(cluster__in=ids).values("via"))
 
 
 class Distribution(models.TextChoices):
@@ -152,6 +192,10 @@ class Cluster(Named):
         validators=[k3s_tokens.validate_token],
         help_text="What k3s agents join with, in any form. By default each join makes one for itself.",
     )
+    requires_approval = models.BooleanField(
+        default=False,
+        help_text="A destructive run starts only from a plan that a second person has approved.",
+    )
     direct_api = models.BooleanField(
         "direct API", default=False, help_text="Reach the API server directly instead of through SSH."
     )
@@ -186,6 +230,10 @@ class Cluster(Named):
     @property
     def is_k3s(self) -> bool:
         return self.distribution == Distribution.K3S
+
+    @staticmethod
+    def of_clusters(ids: list[int]) -> Q:
+        return Q(pk__in=ids)
 
 
 def cluster_secrets(prefix: str = "") -> list[str]:
@@ -306,6 +354,11 @@ class Node(SshEndpoint):
     def is_member(self) -> bool:
         """Whether it was last seen as a Node of its cluster, rather than only meant to be one."""
         return self.cluster_id is not None and self.state in JOINED and self.ready is not None
+
+    @staticmethod
+    def of_clusters(ids: list[int]) -> Q:
+        """A spare node goes with its credential."""
+        return Q(cluster__in=ids) | Q(cluster=None, credential__in=_lent_to(ids))
 
 
 class Layout(models.TextChoices):

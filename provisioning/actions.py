@@ -9,12 +9,14 @@ from django.db import IntegrityError, transaction
 from django.db.models import Q
 from django.db.models.functions import Now
 
-from controlplane.accounts.actor import Actor, authorize
+from controlplane.accounts.actor import Actor, admit, authorize
 from controlplane.accounts.models import Role
 from controlplane.audit.events import record
-from controlplane.errors import Conflict, Refusal
+from controlplane.errors import Conflict, Forbidden, Refusal
 from nodes.models import Node
 from provisioning import plan_requests, run_requests
+from provisioning.approvals import rules as approvals
+from provisioning.approvals.models import Approval
 from provisioning.engine import lifecycle, locks
 from provisioning.engine.batches import Rules
 from provisioning.engine.models import UNFINISHED, Run, RunState, RunStep
@@ -26,7 +28,7 @@ STOPPED = (RunState.FAILED, RunState.CANCELLED)
 
 
 def start(request: RunRequest, *, actor: Actor, idempotency_key: str = "") -> Run:
-    authorize(actor, Role.OPERATOR)
+    admit(actor, Role.OPERATOR)
     if len(idempotency_key) > 200 or not idempotency_key.isprintable():
         raise Refusal(
             "The Idempotency-Key is not usable.",
@@ -52,9 +54,13 @@ def _already_started(request: RunRequest, actor: Actor, key: str) -> Run | None:
 
 @transaction.atomic
 def _start(request: RunRequest, actor: Actor, key: str) -> Run:
-    plan = plan_requests.find_plan(request.from_plan) if request.from_plan else None
+    plan = plan_requests.find_plan(request.from_plan, actor.user) if request.from_plan else None
     workflow = run_requests.find_workflow(plan.workflow if plan else request.workflow)
-    orders = plan_requests.orders_from(plan, request) if plan else run_requests.orders_for(request, workflow)
+    _authorize(actor, workflow, [])
+    if plan:
+        orders = plan_requests.orders_from(plan, request, actor.user)
+    else:
+        orders = run_requests.orders_for(request, workflow, actor.user)
     is_batch = run_requests.is_batch(request, workflow, orders, plan)
     run = _create(
         workflow,
@@ -75,6 +81,18 @@ def _start(request: RunRequest, actor: Actor, key: str) -> Run:
     return run
 
 
+def _authorize(actor: Actor, workflow: Workflow[Any] | None, orders: Sequence[Order]) -> None:
+    if workflow is None or workflow.needs_global_role:
+        authorize(actor, Role.OPERATOR)
+    elif orders:
+        authorize(actor, Role.OPERATOR, *(item for order in orders for item in order.touched))
+
+
+def _authorize_steering(actor: Actor, run: Run) -> None:
+    authorize(actor, Role.OPERATOR, run)
+    _authorize(actor, WORKFLOWS.get(run.workflow), [])
+
+
 def _create(
     workflow: Workflow[Any],
     orders: Sequence[Order],
@@ -86,6 +104,7 @@ def _create(
     **on_top: Any,
 ) -> Run:
     """One run, or a parent with a child for each order. `on_top` are fields of the one that is returned."""
+    _authorize(actor, workflow, orders)
     shared = {"workflow": workflow.name, "plan": plan, "wake_at": Now()}
     shared |= {"requested_by": actor.name, "source": actor.source, "request_id": actor.request_id}
     runs = [Run(**shared, **vars(order), subject=order.subject) for order in orders]
@@ -107,6 +126,8 @@ def _create(
         for run in runs:
             run.parent, run.held, run.defer_until = top, True, defer_until
         Run.objects.bulk_create(runs)
+    if not plan:
+        approvals.spend(top, runs)
     _take_locks(runs)
     for run in runs:
         if run.rollback_of:
@@ -129,7 +150,7 @@ def _own_nodes(run: Run) -> list[Node]:
 
 @transaction.atomic
 def cancel(run: Run, *, actor: Actor) -> None:
-    authorize(actor, Role.OPERATOR)
+    _authorize_steering(actor, run)
     if not Run.objects.filter(pk=run.pk, state__in=UNFINISHED).update(cancel_requested=True, paused=False):
         raise Conflict(f"Run {run.pk} has already ended.", "There is nothing to cancel.")
     record(actor, "run.cancel", run)
@@ -139,7 +160,7 @@ def cancel(run: Run, *, actor: Actor) -> None:
 @transaction.atomic
 def pause(run: Run, *, actor: Actor) -> None:
     """Start no more of a batch's nodes. Those under way go on to their end."""
-    authorize(actor, Role.OPERATOR)
+    _authorize_steering(actor, run)
     if not run.is_batch or not Run.objects.filter(pk=run.pk, state__in=UNFINISHED).update(paused=True):
         raise Conflict(
             "Only a batch that has not ended can be paused.", "Cancel a single run, and resume it later."
@@ -150,7 +171,7 @@ def pause(run: Run, *, actor: Actor) -> None:
 @transaction.atomic
 def resume(run: Run, *, actor: Actor) -> None:
     """Go on with a paused batch, or with whatever failed or was cancelled."""
-    authorize(actor, Role.OPERATOR)
+    _authorize_steering(actor, run)
     record(actor, "run.resume", run)
     if Run.objects.filter(pk=run.pk, state__in=UNFINISHED, paused=True).update(paused=False):
         lifecycle.wake(run.pk)
@@ -158,14 +179,16 @@ def resume(run: Run, *, actor: Actor) -> None:
     # Locked, or a parent could end on seeing a child as failed that is just being resumed.
     top = Run.objects.select_for_update(no_key=True).get(pk=run.parent_id or run.pk)
     run.refresh_from_db()
-    stopped = [one for one in _family(run) if one.state in STOPPED]
+    stopped = [one for one in run.members() if one.state in STOPPED]
     if not run.is_finished or not stopped:
         raise Conflict(
             f"Run {run.pk} is {run.state}.", "Only a failed, cancelled or paused run can be resumed."
         )
+    approvals.require_for_resume(top, stopped)
     _take_locks(stopped)
     for one in stopped:
         _refuse_if_overtaken(one)
+        _authorize(actor, WORKFLOWS.get(run.workflow), [Order.like(one)])
         if not lifecycle.reopen(one, held=run.is_batch):
             raise Conflict(f"Run {run.pk} has just been resumed.", "Watch it go on.")
     if top.is_batch and top.is_finished:
@@ -174,7 +197,7 @@ def resume(run: Run, *, actor: Actor) -> None:
 
 @transaction.atomic
 def rollback(run: Run, *, actor: Actor, plan: bool = False) -> Run:
-    authorize(actor, Role.OPERATOR)
+    _authorize_steering(actor, run)
     run.refresh_from_db()
     if not run.is_finished:
         raise Conflict(f"Run {run.pk} is {run.state}.", "Let it end, or cancel it, first.")
@@ -183,7 +206,7 @@ def rollback(run: Run, *, actor: Actor, plan: bool = False) -> Run:
             "Neither a plan nor a rollback can be rolled back.", "Start the workflow that you want."
         )
     workflow = run_requests.find_workflow(run.workflow)
-    undoing = {one: workflow.rollback(one) for one in _family(run) if not run_requests.lost_host(one)}
+    undoing = {one: workflow.rollback(one) for one in run.members() if not run_requests.lost_host(one)}
     orders = [
         Order.like(one, rollback_of=one, notes=undo.left) for one, undo in undoing.items() if undo.steps
     ]
@@ -199,9 +222,22 @@ def rollback(run: Run, *, actor: Actor, plan: bool = False) -> Run:
     return new
 
 
-def _family(run: Run) -> list[Run]:
-    """The runs that have steps: a batch's children, or the run itself."""
-    return list(run.children.select_related("node", "cluster").order_by("id")) if run.is_batch else [run]
+@transaction.atomic
+def approve(plan: Run, *, actor: Actor) -> None:
+    """Agree, as the second person, to one run of a plan as it is now."""
+    _authorize_steering(actor, plan)
+    plan.refresh_from_db(from_queryset=Run.objects.select_for_update(no_key=True))
+    standing = approvals.standing(plan)
+    if standing is None or not plan.plan:
+        remedy = "Only a plan that has succeeded, is destructive and is for a cluster that asks for it does."
+        raise Conflict(f"Run {plan.pk} needs no approval.", remedy)
+    if standing.by:
+        raise Conflict(f"{standing.by} has already approved plan {plan.pk}.", "Start it, or plan again.")
+    if actor.name == plan.requested_by:
+        raise Forbidden("You made this plan yourself.", "Ask another operator to approve it.")
+    Approval.objects.filter(plan=plan).delete()  # one that no longer holds
+    approval = Approval.objects.create(plan=plan, given_by=actor.name, digest=approvals.digest_of(plan))
+    record(actor, "run.approve", plan, after={"digest": approval.digest})
 
 
 def _refuse_if_overtaken(run: Run) -> None:

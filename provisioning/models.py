@@ -1,10 +1,12 @@
 """Where Django looks for this app's models."""
 
+from provisioning.approvals.models import Approval
 from provisioning.engine.models import Attempt, Command, Lock, LogChunk, Run, RunStep, Worker
 from provisioning.snapshots.models import Snapshot
 from provisioning.webhooks.models import CallToken, Delivery, Notification, Subscription, Trigger
 
 __all__ = [
+    "Approval",
     "Attempt",
     "CallToken",
     "Command",

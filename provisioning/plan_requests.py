@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from controlplane.accounts.access import visible
+from controlplane.accounts.models import User
 from controlplane.errors import Conflict, Refusal
 from nodes import selectors
 from nodes.hardware.occupancy import Occupancy
@@ -20,8 +22,8 @@ from provisioning.workflows.base import Workflow
 from provisioning.workflows.on_hardware import OnHardware
 
 
-def find_plan(plan_id: int) -> Run:
-    plan = Run.objects.filter(pk=plan_id, plan=True).first()
+def find_plan(plan_id: int, user: User | None = None) -> Run:
+    plan = visible(Run.objects.filter(pk=plan_id, plan=True), user).first()
     if plan is None:
         raise Refusal(f"There is no plan {plan_id}.", "Make one with `plan: true`.", field="from_plan")
     if plan.state != RunState.SUCCEEDED:
@@ -31,11 +33,9 @@ def find_plan(plan_id: int) -> Run:
     return plan
 
 
-def orders_from(plan: Run, request: RunRequest) -> list[Order]:
+def orders_from(plan: Run, request: RunRequest, user: User | None = None) -> list[Order]:
     """The plan says what is done. A request may repeat that, but not differ from it."""
-    planned = (
-        list(plan.children.select_related("node", "cluster").order_by("id")) if plan.is_batch else [plan]
-    )
+    planned = plan.members()
     orders = [
         Order.like(run, from_plan=run, rollback_of=run.rollback_of, notes=run.notes)
         for run in planned
@@ -47,7 +47,7 @@ def orders_from(plan: Run, request: RunRequest) -> list[Order]:
         or request.plan
         or request.workflow not in ("", plan.workflow)
         or any(request.cluster not in ("", str(order.cluster)) for order in orders)
-        or _names_other_nodes(request, orders)
+        or _names_other_nodes(request, orders, user)
         or any(
             request.params_for(order.subject) and _completed(request, workflow, order) != order.params
             for order in orders
@@ -71,14 +71,14 @@ def _named_in(order: Order) -> list[Node]:
     return sorted(Node.objects.filter(pk__in=ids), key=lambda node: ids.index(node.pk))
 
 
-def _names_other_nodes(request: RunRequest, orders: list[Order]) -> bool:
+def _names_other_nodes(request: RunRequest, orders: list[Order], user: User | None) -> bool:
     if any(order.hardware for order in orders):
         return _names_other_machines(request, orders)
     if request.hardware or request.count:
         return True
     if not (request.nodes or request.selector):
         return False
-    named = set(find_nodes(request, find_cluster(request.cluster)))
+    named = set(find_nodes(request, find_cluster(request.cluster, user), user))
     planned = {node for order in orders for node in _named_in(order)}
     if all(order.node for order in orders):
         return named != planned

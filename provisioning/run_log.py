@@ -3,12 +3,14 @@
 import base64
 import json
 import zlib
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import reduce
 from operator import or_
 
 from django.db.models import Max, Q
 
+from controlplane.downloads import in_batches
 from controlplane.errors import Refusal
 from provisioning.engine.models import LogChunk, Run
 
@@ -40,6 +42,18 @@ def read(run: Run, after: str = "") -> LogPage:
         chunks = list(found[:CHUNKS_PER_PAGE])
     positions |= {chunk.run_id: chunk.pk for chunk in chunks}
     return LogPage(chunks, _encode(positions), len(chunks) == CHUNKS_PER_PAGE or len(behind) > RUNS_PER_PAGE)
+
+
+def as_text(run: Run) -> Iterator[str]:
+    """All of it so far, under a heading for each attempt. A batch's runs follow each other."""
+    chunks = LogChunk.objects.filter(run__in=run.members()).order_by("run", "attempt", "id")
+    last_attempt = None
+    for chunk in in_batches(chunks.select_related("attempt__step", "run").defer("attempt__step__outputs")):
+        if (attempt := chunk.attempt) != last_attempt:
+            when = f"{attempt.started_at:%Y-%m-%d %H:%M:%S %Z}"
+            yield "\n" * bool(last_attempt) + f"== {chunk.run.subject}: {attempt.step}, {attempt}, {when}\n"
+        last_attempt = attempt
+        yield chunk.text
 
 
 def _encode(positions: dict[int, int]) -> str:

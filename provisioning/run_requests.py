@@ -7,7 +7,10 @@ from datetime import datetime
 from typing import Any
 
 from django.core.serializers.json import DjangoJSONEncoder
+from django.db.models import QuerySet
 
+from controlplane.accounts.access import visible
+from controlplane.accounts.models import Role, User
 from controlplane.errors import Refusal
 from nodes import selectors
 from nodes.hardware.actions import one_writer
@@ -88,6 +91,16 @@ class Order:
     def subject(self) -> str:
         return str(self.hardware or self.node or self.cluster)
 
+    @property
+    def touched(self) -> list[Node | Cluster]:
+        """Enough of each to ask for a role on it."""
+        hosts = [Node(pk=pk) for pk in _hosts_in(self.scope)]
+        return [one for one in (self.cluster, self.node, *hosts) if one]
+
+
+def _hosts_in(scope: dict[str, Any]) -> dict[int, str]:
+    return {host["id"]: host["name"] for group in scope.values() if isinstance(group, list) for host in group}
+
 
 def lost_host(run: Run) -> str:
     """The name of a host that the run needs and the inventory no longer has."""
@@ -95,8 +108,7 @@ def lost_host(run: Run) -> str:
         return "" if run.hardware else run.subject
     if not run.scope:
         return "" if run.node else run.subject
-    groups = (group for group in run.scope.values() if isinstance(group, list))
-    names = {host["id"]: host["name"] for group in groups for host in group}
+    names = _hosts_in(run.scope)
     known = set(Node.objects.filter(pk__in=names).values_list("pk", flat=True))
     return next((name for pk, name in names.items() if pk not in known), "" if run.cluster else run.subject)
 
@@ -108,8 +120,11 @@ def find_workflow(name: str) -> Workflow[Any]:
     return WORKFLOWS[name]
 
 
-def orders_for(request: RunRequest, workflow: Workflow[Any]) -> list[Order]:
-    params, cluster = workflow.parse(request.params), find_cluster(request.cluster)
+def orders_for(request: RunRequest, workflow: Workflow[Any], user: User | None = None) -> list[Order]:
+    """What the `user` cannot see is not found."""
+    params, cluster = workflow.parse(request.params), find_cluster(request.cluster, user)
+    if user and not user.has_role(Role.VIEWER) and (named := workflow.nodes_named_in(params)):
+        find_nodes(RunRequest(nodes=named), cluster, user)  # before the workflow says anything of them
     unused = [] if isinstance(workflow, OnHardware) else ["hardware", "count", "stack"]
     for name in [*unused, *([] if workflow.makes_batches else ["overrides"])]:
         if getattr(request, name):
@@ -119,11 +134,11 @@ def orders_for(request: RunRequest, workflow: Workflow[Any]) -> list[Order]:
     elif workflow.takes == "each":
         orders = [
             _order(workflow, workflow.parse(request.params_for(node.name)), [node], cluster)
-            for node in find_nodes(request, cluster)
+            for node in find_nodes(request, cluster, user)
         ]
     else:
         is_named = request.nodes or request.selector
-        nodes = find_nodes(request, cluster) if is_named or workflow.takes != "none" else []
+        nodes = find_nodes(request, cluster, user) if is_named or workflow.takes != "none" else []
         if workflow.takes != "all" and len(nodes) > 1:
             raise Refusal(
                 f"{workflow.name} takes one node at a time.", "Start a run for each.", field="nodes"
@@ -203,18 +218,18 @@ def rules_for(request: RunRequest, orders: list[Order], plan: Run | None) -> Rul
     return Rules(**((plan and plan.batch) or {}) | {name: value for name, value in given.items() if value})
 
 
-def find_cluster(name: str) -> Cluster | None:
-    cluster = Cluster.objects.filter(name=name).first()
+def find_cluster(name: str, user: User | None = None) -> Cluster | None:
+    cluster = visible(Cluster.objects.filter(name=name), user).first()
     if name and cluster is None:
         raise Refusal(f"There is no cluster named {name!r:.80}.", "Add it first.", field="cluster")
     return cluster
 
 
-def find_nodes(request: RunRequest, cluster: Cluster | None) -> list[Node]:
+def find_nodes(request: RunRequest, cluster: Cluster | None, user: User | None = None) -> list[Node]:
     if bool(request.nodes) == bool(request.selector):
         raise Refusal("A run needs its nodes.", "Give either `nodes` or `selector`.", field="nodes")
-    nodes = Node.objects.select_related("cluster").defer(*cluster_secrets("cluster__"))
-    names = list(dict.fromkeys(request.nodes or _select(request.selector, cluster)))
+    nodes = visible(Node.objects.select_related("cluster").defer(*cluster_secrets("cluster__")), user)
+    names = list(dict.fromkeys(request.nodes or _select(nodes, request.selector, cluster)))
     if len(names) > MAX_NODES:
         raise Refusal(f"A run takes up to {MAX_NODES} nodes, not {len(names)}.", "Split it.", field="nodes")
     found = {node.name: node for node in nodes.filter(name__in=names)}
@@ -223,9 +238,9 @@ def find_nodes(request: RunRequest, cluster: Cluster | None) -> list[Node]:
     return [found[name] for name in names]
 
 
-def _select(selector: str, cluster: Cluster | None) -> list[str]:
+def _select(nodes: QuerySet[Node], selector: str, cluster: Cluster | None) -> list[str]:
     requirements = selectors.parse(selector)
-    candidates = Node.objects.order_by("name").values_list("name", "labels", "cluster_id")
+    candidates = nodes.order_by("name").values_list("name", "labels", "cluster_id")
     names = [
         name
         for name, labels, cluster_id in candidates

@@ -3,13 +3,14 @@ from collections.abc import Callable
 from datetime import timedelta
 
 from django.db import transaction
+from django.db.models import QuerySet
 from django.urls import reverse
 from django.utils import timezone
 
-from controlplane.accounts.actor import Actor, authorize
+from controlplane.accounts.actor import Actor, authorize, read_only_token
 from controlplane.accounts.models import ApiToken, Role, SignInLink, User, digest
 from controlplane.audit.events import record
-from controlplane.errors import Refusal
+from controlplane.errors import Conflict, Refusal
 from controlplane.validation import validate
 
 LINK_LIFETIME = timedelta(hours=1)
@@ -35,21 +36,46 @@ def add_user(name: str, role: Role, *, actor: Actor) -> User:
 
 
 @transaction.atomic
-def issue_token(user: User, days: int = TOKEN_DAYS, *, actor: Actor) -> str:
-    authorize(actor, Role.VIEWER if actor.user == user else Role.ADMIN)
+def issue_token(
+    user: User, days: int = TOKEN_DAYS, *, actor: Actor, name: str = "", read_only: bool = False
+) -> str:
+    _authorize_for(user, actor)
     if not 1 <= days <= 3650:
         raise Refusal(f"A token cannot last {days} days.", "Choose from 1 to 3650.", field="days")
     secret = f"nyt_{secrets.token_urlsafe(32)}"
-    expires_at = timezone.now() + timedelta(days=days)
-    token = ApiToken.objects.create(user=user, digest=digest(secret), expires_at=expires_at)
-    record(actor, "token.create", token, after={"expires_at": expires_at})
+    about = {"expires_at": timezone.now() + timedelta(days=days), "name": name, "read_only": read_only}
+    token = ApiToken(user=user, digest=digest(secret), **about)
+    validate(token)
+    token.save()
+    record(actor, "token.create", token, after=about)
     return secret
+
+
+@transaction.atomic
+def revoke_token(token: ApiToken, *, actor: Actor) -> None:
+    _authorize_for(token.user, actor)
+    if ApiToken.objects.filter(pk=token.pk, revoked_at=None).update(revoked_at=timezone.now()):
+        record(actor, "token.revoke", token)
+
+
+def tokens_of(user: User) -> QuerySet[ApiToken]:
+    """Those that they may see and revoke, newest first."""
+    tokens = ApiToken.objects.select_related("user").order_by("-id")
+    return tokens if user.has_role(Role.ADMIN) else tokens.filter(user=user)
+
+
+def _authorize_for(user: User, actor: Actor) -> None:
+    if actor.read_only:
+        raise read_only_token()
+    authorize(actor, Role.NONE if actor.user == user else Role.ADMIN)
 
 
 @transaction.atomic
 def issue_sign_in_link(user: User, *, actor: Actor) -> str:
     """Return the path of a link that signs `user` in once."""
     authorize(actor, Role.ADMIN)
+    if user.oidc_subject and actor.user:
+        raise Conflict(f"{user} signs in through the identity provider.", "They need no link.")
     secret = secrets.token_urlsafe(32)
     SignInLink.objects.create(user=user, digest=digest(secret), expires_at=timezone.now() + LINK_LIFETIME)
     record(actor, "user.sign-in-link", user)

@@ -1,22 +1,43 @@
 import hashlib
+from functools import cached_property
 
 from django.contrib.auth.models import AbstractUser
 from django.db import models
+from django.utils import timezone
 
 
 class Role(models.TextChoices):
     """From least to most: viewers read, operators start runs, admins also change the inventory."""
 
+    NONE = "none"  # for a user who has only the roles of some clusters
     VIEWER = "viewer"
     OPERATOR = "operator"
     ADMIN = "admin"
 
 
+def includes(held: str, wanted: Role) -> bool:
+    return Role.values.index(held) >= Role.values.index(wanted)
+
+
 class User(AbstractUser):
-    role = models.CharField(max_length=16, choices=Role, default=Role.VIEWER)
+    role = models.CharField(max_length=16, choices=Role, default=Role.VIEWER, help_text="In every cluster.")
+    oidc_subject = models.CharField(
+        max_length=800, null=True, blank=True, unique=True, editable=False, help_text="With its issuer."
+    )
 
     def has_role(self, role: Role) -> bool:
-        return self.is_active and Role.values.index(self.role) >= Role.values.index(role)
+        """Globally."""
+        return self.is_active and includes(self.role, role)
+
+    def has_role_somewhere(self, role: Role) -> bool:
+        return self.has_role(role) or bool(self.clusters_with(role))
+
+    def clusters_with(self, role: Role) -> list[int]:
+        return [cluster for cluster, held in self._granted if self.is_active and includes(held, role)]
+
+    @cached_property
+    def _granted(self) -> list[tuple[int, str]]:
+        return list(self.grants.values_list("cluster", "role"))  # `nodes` has that table
 
 
 def digest(secret: str) -> str:
@@ -40,7 +61,14 @@ class UserSecret(models.Model):
 
 
 class ApiToken(UserSecret):
-    pass
+    name = models.CharField(max_length=100, blank=True, help_text="What it is for.")
+    read_only = models.BooleanField(default=False, help_text="It only reads, whatever its user may do.")
+    revoked_at = models.DateTimeField(null=True, blank=True)
+    used_at = models.DateTimeField(null=True, blank=True, help_text="To within an hour.")
+
+    @property
+    def state(self) -> str:
+        return "revoked" if self.revoked_at else "expired" if self.expires_at <= timezone.now() else "active"
 
 
 class SignInLink(UserSecret):

@@ -1,25 +1,57 @@
+from collections.abc import Callable
+from datetime import timedelta
 from functools import partial
 
 from django import forms
-from django.contrib import auth
+from django.conf import settings
+from django.contrib import auth, messages
 from django.contrib.auth.decorators import login_not_required
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import redirect, render
+from django.shortcuts import get_object_or_404, redirect, render
+from django.utils import timezone
+from django.utils.http import url_has_allowed_host_and_scheme
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_GET, require_POST, require_safe
 from django_htmx.http import HttpResponseClientRefresh
 
 from controlplane.accounts import actions
 from controlplane.accounts.actor import Actor
-from controlplane.accounts.models import ApiToken
-from controlplane.errors import Refusal
+from controlplane.accounts.models import User
+from controlplane.audit import refusals
+from controlplane.audit.events import record
+from controlplane.errors import Refusal, TooMany
 from controlplane.installation import public_url
 from controlplane.pages.forms import PageForm, render_form
 from controlplane.pages.lists import page_of
 
+OIDC_SESSION = timedelta(hours=12)  # roles follow the groups only at a sign-in
+
 
 class TokenForm(PageForm):
+    name = forms.CharField(max_length=100, required=False, help_text="What it is for.")
     days = forms.IntegerField(label="Lifetime in days", initial=actions.TOKEN_DAYS)
+    read_only = forms.BooleanField(label="Read-only", required=False)
+
+
+def render_sign_in(request: HttpRequest, refusal: Refusal | None = None) -> HttpResponse:
+    context = {"refusal": refusal, "has_oidc": bool(settings.NODEYARD_OIDC_ISSUER)}
+    return render(request, "accounts/sign_in.html", context, status=refusal.status if refusal else 200)
+
+
+def attempt_sign_in(request: HttpRequest, way: str, find_user: Callable[[], User]) -> HttpResponse:
+    try:
+        refusals.throttle_sign_in(request)
+        user = find_user()
+    except Refusal as refusal:
+        if not isinstance(refusal, TooMany):  # or the wait would never end, and the audit would fill
+            refusals.note_sign_in(request, way, refusal.cause)
+        return render_sign_in(request, refusal)
+    wanted = request.session.pop("next", "")
+    auth.login(request, user)
+    request.session.set_expiry(timezone.now() + OIDC_SESSION if user.oidc_subject else None)
+    return redirect(
+        wanted if wanted[:1] == "/" and url_has_allowed_host_and_scheme(wanted, None) else "overview"
+    )
 
 
 @login_not_required
@@ -29,23 +61,21 @@ def sign_in(request: HttpRequest) -> HttpResponse:
         return HttpResponseClientRefresh()
     if request.user.is_authenticated:
         return redirect("overview")
-    return render(request, "accounts/sign_in.html")
+    return render_sign_in(request)
 
 
 @login_not_required
 @never_cache
 @require_GET  # not HEAD, with which a link preview would spend the link
 def sign_in_with_link(request: HttpRequest, secret: str) -> HttpResponse:
-    try:
-        user = actions.spend_sign_in_link(secret, actor_for=partial(Actor.of, request))
-    except Refusal as refusal:
-        return render(request, "accounts/sign_in.html", {"refusal": refusal}, status=refusal.status)
-    auth.login(request, user)
-    return redirect("overview")
+    spend = partial(actions.spend_sign_in_link, secret, actor_for=partial(Actor.of, request))
+    return attempt_sign_in(request, "link", spend)
 
 
 @require_POST
 def sign_out(request: HttpRequest) -> HttpResponse:
+    assert isinstance(request.user, User)
+    record(Actor.of(request), "user.sign-out", request.user)
     auth.logout(request)
     return redirect("sign-in")
 
@@ -56,6 +86,15 @@ def tokens(request: HttpRequest) -> HttpResponse:
     assert actor.user
     if form.is_valid():
         with form.showing_refusal():
-            secret = actions.issue_token(actor.user, form.cleaned_data["days"], actor=actor)
-    page = page_of(request, ApiToken.objects.filter(user=actor.user).order_by("-id"))
+            secret = actions.issue_token(actor.user, actor=actor, **form.cleaned_data)
+    page = page_of(request, actions.tokens_of(actor.user))
     return render_form(request, "accounts/tokens.html", form, secret=secret, page=page, url=public_url())
+
+
+@require_POST
+def revoke_token(request: HttpRequest, pk: str) -> HttpResponse:
+    actor = Actor.of(request)
+    assert actor.user
+    actions.revoke_token(token := get_object_or_404(actions.tokens_of(actor.user), pk=pk), actor=actor)
+    messages.success(request, f"Revoked the token {token}.")
+    return redirect("tokens")

@@ -1,3 +1,4 @@
+from datetime import timedelta
 from typing import Any
 
 from django.utils import timezone
@@ -12,13 +13,15 @@ class BearerToken(TokenAuthentication):
     keyword = "Bearer"
 
     def authenticate_credentials(self, key: str) -> tuple[User, ApiToken]:
-        token = (
-            ApiToken.objects.select_related("user")
-            .filter(digest=digest(key), expires_at__gt=timezone.now(), user__is_active=True)
-            .first()
-        )
+        now = timezone.now()
+        tokens = ApiToken.objects.filter(digest=digest(key), expires_at__gt=now, user__is_active=True)
+        token = tokens.select_related("user").first()
         if token is None:
             raise AuthenticationFailed("This token is unknown or has expired.")
+        if token.revoked_at:
+            raise AuthenticationFailed(f"This token, {token}, has been revoked.")
+        if token.used_at is None or now - token.used_at > timedelta(hours=1):
+            tokens.update(used_at=now)
         return token.user, token
 
 

@@ -1,5 +1,6 @@
 """Every API error is an RFC 9457 problem document that names the field and the remedy."""
 
+import json
 from collections.abc import Iterator
 from http import HTTPStatus
 from typing import Any
@@ -7,16 +8,18 @@ from typing import Any
 from django.conf import settings
 from django.core.exceptions import RequestDataTooBig
 from django.http import JsonResponse
-from rest_framework.exceptions import ValidationError
+from rest_framework.exceptions import Throttled, ValidationError
 from rest_framework.views import exception_handler
 
+from controlplane.audit import refusals
 from controlplane.errors import Refusal, TooLarge
 
 REMEDIES = {
     401: "Send `Authorization: Bearer TOKEN`; `nodeyard token USER` makes a token.",
     404: "Check the address against /api/v1/schema/, and the name or id against its list.",
     405: "See /api/v1/schema/ for the methods of this address.",
-    415: "Send `Content-Type: application/json`.",
+    415: "Send `Content-Type: application/json`, or to imports/ a multipart form.",
+    429: "Wait for as many seconds as Retry-After says.",
 }
 CORRECT_IT = "Correct the request and send it again."
 
@@ -34,6 +37,13 @@ def problem(status: int, cause: str, remedy: str = "", field: str = "", **detail
 
 
 def as_problem(error: Exception, context: dict[str, Any]) -> JsonResponse | None:
+    response = _problem_for(error, context)
+    if response and context.get("request") and not isinstance(error, Throttled):  # which notes its first
+        refusals.note(context["request"], response.status_code, json.loads(response.content)["detail"])
+    return response
+
+
+def _problem_for(error: Exception, context: dict[str, Any]) -> JsonResponse | None:
     if isinstance(error, RequestDataTooBig):
         limit = settings.DATA_UPLOAD_MAX_MEMORY_SIZE
         error = TooLarge(f"The request's body is larger than {limit} bytes.", "Send less at a time.")

@@ -5,11 +5,12 @@ from django.db.models import QuerySet
 from rest_framework import serializers
 from rest_framework.request import Request
 
+from controlplane.accounts.access import visible
+
 
 class Strict(serializers.Serializer[Any]):
-    """Refuses unknown fields: a misspelt `plan` must not start a real run."""
-
     def to_internal_value(self, data: Any) -> Any:
+        """Refuses unknown fields: a misspelt `plan` must not start a real run."""
         if isinstance(data, dict) and (unknown := sorted(data.keys() - self.fields.keys())):
             known = ", ".join(name for name, field in self.fields.items() if not field.read_only)
             raise serializers.ValidationError({unknown[0]: [f"There is no such field; use one of: {known}."]})
@@ -17,19 +18,23 @@ class Strict(serializers.Serializer[Any]):
 
 
 class JudgedByItsAction(Strict, serializers.ModelSerializer[Any]):
-    """Leaves constraints over several fields to the action, which first fills in their defaults."""
-
     def get_validators(self) -> list[Any]:
+        """Leaves constraints over several fields to the action, which first fills in their defaults."""
         return []
 
     def get_unique_together_constraints(self, model: Any) -> Iterator[Any]:
         return iter(())
 
 
+class _Reference(serializers.SlugRelatedField):  # type: ignore[type-arg]
+    def get_queryset(self) -> QuerySet[Any]:
+        return visible(super().get_queryset(), getattr(self.context.get("request"), "user", None))
+
+
 def by_name(objects: QuerySet[Any], **options: Any) -> Any:
     """A reference to an inventory object, written as its name."""
     missing = f"There is no {objects.model._meta.verbose_name} named {{value}}; add it first."
-    return serializers.SlugRelatedField(
+    return _Reference(
         slug_field="name", queryset=objects, error_messages={"does_not_exist": missing}, **options
     )
 

@@ -16,17 +16,29 @@ def record(
     after: Mapping[str, object] | None = None,
 ) -> None:
     """Write one event. Call it inside the transaction that makes the change."""
-    AuditEvent.objects.create(
-        actor=actor.name,
-        source=actor.source,
-        request_id=actor.request_id,
-        action=action,
-        target_type=target._meta.model_name or "",
-        target_id=target.pk,
-        target=str(target),
-        before=before or {},
-        after=after or {},
-    )
+    event(actor, action, target, before=before, after=after).save()
+
+
+def event(
+    actor: Actor,
+    action: str,
+    target: models.Model,
+    *,
+    before: Mapping[str, object] | None = None,
+    after: Mapping[str, object] | None = None,
+) -> AuditEvent:
+    """Not yet saved, for those who write many at once."""
+    about = {"target_type": target._meta.model_name or "", "target_id": target.pk, "target": str(target)}
+    return _by(actor, action=action, before=before or {}, after=after or {}, **about)
+
+
+def record_on(actor: Actor, action: str, kind: str, label: str, details: Mapping[str, object]) -> None:
+    """For a target that is no row."""
+    _by(actor, action=action, target_type=kind, target_id=0, target=label, after=details).save()
+
+
+def _by(actor: Actor, **fields: object) -> AuditEvent:
+    return AuditEvent(actor=actor.name, source=actor.source, request_id=actor.request_id, **fields)
 
 
 def auditable(instance: models.Model, fields: Mapping[str, object]) -> dict[str, object]:
@@ -37,4 +49,6 @@ def auditable(instance: models.Model, fields: Mapping[str, object]) -> dict[str,
             shown[name] = "(secret)" if value else ""
         elif isinstance(value, models.Model):
             shown[name] = str(value)
+        elif instance._meta.get_field(name).many_to_many and isinstance(value, list):
+            shown[name] = list(map(str, value))
     return shown

@@ -1,5 +1,6 @@
 from typing import Any, NoReturn
 
+from django.apps import apps
 from django.core.serializers.json import DjangoJSONEncoder
 from django.db import models
 from django.utils import timezone
@@ -46,3 +47,13 @@ class AuditEvent(models.Model):
 
     def delete(self, *_args: Any, **_kwargs: Any) -> NoReturn:
         _refuse_change()
+
+    @classmethod
+    def of_clusters(cls, ids: list[int]) -> models.Q:
+        """The events about what these clusters have now."""
+        found = models.Q(pk__in=[])
+        for model in apps.get_models():
+            if model is not cls and (of_clusters := getattr(model, "of_clusters", None)):
+                its_rows = model._default_manager.filter(of_clusters(ids)).values("pk")
+                found |= models.Q(target_type=model._meta.model_name, target_id__in=its_rows)
+        return found

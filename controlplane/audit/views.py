@@ -1,21 +1,29 @@
 import django_filters as filters
 from django import forms
 from django.db.models import Model, QuerySet
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpRequest, HttpResponseBase
 from django.shortcuts import render
 from django.views.decorators.http import require_safe
 
+from controlplane.audit.export import as_json_lines
 from controlplane.audit.models import AuditEvent
-from controlplane.pages.lists import listing
+from controlplane.pages import spreadsheets
+from controlplane.pages.lists import listing, picked
 
 RECENT = 10
+COLUMNS = {
+    name: name for name in ("time", "actor", "source", "request_id", "action", "target", "before", "after")
+}
 
 
 class EventFilters(filters.FilterSet):
+    sorts = {"time": "id", "actor": "actor", "source": "source", "action": "action", "target": "target"}
+
     target = filters.CharFilter(label="Target", lookup_expr="icontains")
     actor = filters.CharFilter(label="Who", lookup_expr="icontains")
     action = filters.CharFilter(label="Action", lookup_expr="icontains")
     since = filters.DateFilter("time", "date__gte", label="Since", widget=forms.DateInput({"type": "date"}))
+    request_id = filters.CharFilter(widget=forms.HiddenInput)
     target_type = filters.CharFilter(widget=forms.HiddenInput)
     target_id = filters.NumberFilter(widget=forms.HiddenInput, min_value=0, max_value=2**62, decimal_places=0)
 
@@ -28,8 +36,14 @@ def history_of(item: Model) -> dict[str, object]:
 
 
 @require_safe
-def events(request: HttpRequest) -> HttpResponse:
-    return render(request, "audit/list.html", listing(request, EventFilters, _newest_first()))
+def events(request: HttpRequest) -> HttpResponseBase:
+    context = listing(request, EventFilters, _newest_first())
+    rows = context["rows"]
+    if request.GET.get("format") == "jsonl":
+        return as_json_lines(picked(request, rows, "audit") if "audit" in request.GET else rows)
+    if spreadsheets.is_wanted(request):
+        return spreadsheets.export(request, "audit", rows, COLUMNS)
+    return render(request, "audit/list.html", context)
 
 
 def _newest_first() -> QuerySet[AuditEvent]:

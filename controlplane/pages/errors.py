@@ -1,31 +1,34 @@
 """What goes wrong outside a form: a page for people, a problem document for scripts."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import wraps
 from typing import Any
 
-from django.http import HttpRequest, HttpResponse
+from django.contrib import messages
+from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.template.loader import render_to_string
 
-from controlplane.accounts.actor import Actor, authorize
+from controlplane.accounts.actor import Actor, admit, authorize
 from controlplane.accounts.models import Role
 from controlplane.api.problems import problem
+from controlplane.audit import refusals
 from controlplane.errors import Forbidden, Refusal
 
-View = Callable[..., HttpResponse]
+View = Callable[..., HttpResponseBase]
 
 
-def needs(role: Role) -> Callable[[View], View]:
-    """Spare a user a form whose action would refuse them."""
+def needs(role: Role, *, per_cluster: bool = False) -> Callable[[View], View]:
+    """Spare a user a form whose action would refuse them. With `per_cluster`, one cluster's role will do."""
 
     def decorate(view: View) -> View:
         @wraps(view)
-        def guarded(request: HttpRequest, **arguments: Any) -> HttpResponse:
+        def guarded(request: HttpRequest, **arguments: Any) -> HttpResponseBase:
             try:
-                authorize(Actor.of(request), role)
+                (admit if per_cluster else authorize)(Actor.of(request), role)
+                return view(request, **arguments)
             except Forbidden as refusal:
                 return refused(request, refusal, "Not allowed")
-            return view(request, **arguments)
 
         return guarded
 
@@ -33,7 +36,18 @@ def needs(role: Role) -> Callable[[View], View]:
 
 
 def refused(request: HttpRequest, refusal: Refusal, title: str) -> HttpResponse:
+    refusals.note(request, refusal.status, refusal.cause)
     return _answer(request, refusal.status, title, refusal.cause, refusal.remedy)
+
+
+@contextmanager
+def telling_refusal(request: HttpRequest) -> Iterator[None]:
+    """For a button: the next page says why nothing happened."""
+    try:
+        yield
+    except Refusal as refusal:
+        refusals.note(request, refusal.status, refusal.cause)
+        messages.error(request, str(refusal))
 
 
 def bad_request(request: HttpRequest, exception: Exception) -> HttpResponse:

@@ -9,6 +9,7 @@ from django import forms
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 
+from controlplane.audit import refusals
 from controlplane.errors import Refusal
 from controlplane.pages.fields import SecretField
 
@@ -35,6 +36,7 @@ class PageForm(forms.Form):
 
     def __init__(self, request: HttpRequest, **options: Any) -> None:
         super().__init__(request.POST if request.method == "POST" else None, label_suffix="", **options)
+        self.request = request
 
     @property
     def main_fields(self) -> list[forms.BoundField]:
@@ -58,6 +60,7 @@ class PageForm(forms.Form):
             yield
         except Refusal as refusal:
             self.refusal = refusal
+            refusals.note(self.request, refusal.status, refusal.cause)
             is_shown = any(one.name == refusal.field for one in self.visible_fields())
             self.add_error(refusal.field if is_shown else None, str(refusal))
 

@@ -5,11 +5,13 @@ import re
 from datetime import datetime, timedelta
 
 from django import template
+from django.db.models import Model
 from django.urls import reverse
 from django.utils import timezone
 from django.utils.html import format_html, format_html_join
 from django.utils.text import capfirst
 
+from controlplane.accounts.access import has_role_on
 from controlplane.accounts.models import Role, User
 from controlplane.audit.models import AuditEvent
 
@@ -26,9 +28,37 @@ def nav_link(context: template.Context, route: str, label: str) -> str:
     return format_html('<a href="{}" aria-current="{}">{}</a>', url, "page" if is_current else "false", label)
 
 
+@register.simple_tag(takes_context=True)
+def column(context: template.Context, key: str, label: str, classes: str = "") -> str:
+    """A column's heading; in a list that sorts by it, a link that does."""
+    if key not in (context.get("sorts") or ()):
+        return format_html('<th class="{}">{}</th>', classes, label)
+    query = context["request"].GET.copy()
+    order = {key: "ascending", f"-{key}": "descending"}.get(query.get("sort"), "none")
+    query["sort"] = f"-{key}" if order == "ascending" else key
+    query.pop("page", None)
+    heading = '<th class="{}" aria-sort="{}"><a href="?{}">{}</a></th>'
+    return format_html(heading, classes, order, query.urlencode(), label)
+
+
 @register.filter
 def has_role(user: User, role: str) -> bool:
     return user.has_role(Role(role))
+
+
+@register.filter
+def has_role_somewhere(user: User, role: str) -> bool:
+    return user.has_role_somewhere(Role(role))
+
+
+@register.filter
+def operates(user: User, item: Model) -> bool:
+    return has_role_on(user, Role.OPERATOR, item)
+
+
+@register.filter
+def administers(user: User, item: Model) -> bool:
+    return has_role_on(user, Role.ADMIN, item)
 
 
 @register.filter

@@ -10,9 +10,11 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from controlplane.accounts.actor import Actor
+from controlplane.accounts.models import Role
+from controlplane.api.renderers import AnyMediaType
 from controlplane.api.serializers import JudgedByItsAction, Strict, by_name
 from controlplane.downloads import YAML, attachment
-from nodes.api import NAME, SECRET, AnyMediaType, InventoryViewSet
+from nodes.api import NAME, SECRET, InventoryViewSet
 from nodes.hardware import actions, lookup
 from nodes.hardware.models import Hardware, Stack, Template, TinkerbellWorkflow
 from nodes.models import Credential, JumpHost
@@ -95,9 +97,10 @@ class StackViewSet(InventoryViewSet):
     writes = actions
     queryset = Stack.objects.select_related("credential", "via").defer("access")
     serializer_class = StackSerializer
+    write_role = Role.ADMIN
 
     @extend_schema(request=None, responses={202: StackSerializer})
-    @action(detail=True, methods=["post"])
+    @action(detail=True, methods=["post"], write_role=Role.OPERATOR)
     def sync(self, request: Request, name: str) -> Response:
         """Push and mirror now. `synced_at` or `problem` then says how it went."""
         actions.sync(stack := self.get_object(), actor=Actor.of(request))

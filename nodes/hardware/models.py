@@ -194,6 +194,10 @@ class Hardware(Pushable):
         if reserved := next((key for key in self.labels if "tinkerbell.org/owner" in key), None):
             raise ValidationError({"labels": f"The label {reserved} follows the claim: leave it out."})
 
+    @staticmethod
+    def of_clusters(ids: list[int]) -> Q:
+        return Q(node__cluster__in=ids)
+
     @property
     def boot_interface(self) -> Interface:
         return next((one for one in self.interfaces if one.get("ip")), {})

@@ -1,25 +1,28 @@
 """The pages of stacks, templates and Tinkerbell's workflows, and the forms of hardware."""
 
+from functools import partial
 from typing import Any
 
 import django_filters as filters
 from django.contrib import messages
-from django.db.models import Count, QuerySet
+from django.db.models import Count, F, Q, QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_POST, require_safe
 
+from controlplane.accounts.access import visible
 from controlplane.accounts.actor import Actor
 from controlplane.accounts.models import Role
 from controlplane.downloads import attachment
 from controlplane.pages.errors import needs
 from controlplane.pages.fields import DocumentField, RecordsField, SecretField
 from controlplane.pages.lists import listing
+from controlplane.pages.spreadsheets import Columns
 from nodes.hardware import actions, lookup
 from nodes.hardware.api import HARDWARE, TEMPLATES, WORKFLOWS
-from nodes.hardware.models import Stack, Template, TinkerbellWorkflow
+from nodes.hardware.models import Hardware, Stack, Template, TinkerbellWorkflow
 from nodes.pages.forms import ItemForm
-from nodes.pages.kinds import ByName, Kind
+from nodes.pages.kinds import ByName, Kind, label_filter
 from nodes.pages.views import render_item
 
 PUSHED = "It is pushed to its stack within seconds."
@@ -71,13 +74,44 @@ class TemplateForm(EntryForm):
 class InStack(ByName):
     stack = filters.ModelChoiceFilter(
         label="Stack",
-        queryset=Stack.objects.only("name").order_by("name"),
+        queryset=lambda request: visible(
+            Stack.objects.only("name").order_by("name"), request and request.user
+        ),
         to_field_name="name",
         empty_label="Any",
     )
 
 
+def _of_interface(key: str, machine: Hardware) -> object:
+    return (machine.boot_interface or next(iter(machine.interfaces), {})).get(key)
+
+
+MACHINE_STATES = {
+    "free": Q(claimed=False, taken_by="", deleted_upstream_at=None, pushed_edition=F("edition")),
+    "claimed": Q(claimed=True, installed_at=None),
+    "installed": Q(claimed=True, installed_at__isnull=False),
+    "taken": ~Q(taken_by=""),
+}
+MACHINE_COLUMNS: Columns = {
+    "name": "name",
+    **{
+        key: partial(_of_interface, key)
+        for key in ("mac", "ip", "netmask", "gateway", "name_servers", "vlan_id")
+    },
+    **{name: name for name in ("disks", "labels", "state", "power", "node", "stack", "origin")},
+}
+
+
 class HardwareFilters(InStack):
+    sorts = {"name": "name", "power": "power", "node": "node__name", "stack": "stack__name"}
+
+    state = filters.ChoiceFilter(
+        label="State",
+        choices=[(name, name.capitalize()) for name in MACHINE_STATES],
+        empty_label="Any",
+        method=lambda rows, _, state: rows.filter(MACHINE_STATES[state]),
+    )
+    labels = label_filter()
     q = filters.CharFilter(method="search", label="Name, MAC, IP or id")
 
     def search(self, rows: QuerySet[Any], _: str, text: str) -> QuerySet[Any]:
@@ -103,6 +137,7 @@ MACHINE = Kind(
     actions,
     PUSHED,
     DELETED,
+    columns=MACHINE_COLUMNS,
 )
 TEMPLATE = Kind(
     "template",
@@ -118,20 +153,20 @@ TEMPLATE = Kind(
 
 @require_safe
 def stack(request: HttpRequest, name: str) -> HttpResponse:
-    return render_item(request, STACK, STACK.find(name))
+    return render_item(request, STACK, STACK.find(name, request.user))
 
 
 @require_POST
 @needs(Role.OPERATOR)
 def sync(request: HttpRequest, name: str) -> HttpResponse:
-    actions.sync(STACK.find(name), actor=Actor.of(request))
+    actions.sync(STACK.find(name, request.user), actor=Actor.of(request))
     messages.success(request, f"{name} is being synced. Reload this page in a moment.")
     return redirect(STACK.url("show", name))
 
 
 @require_safe
 def template(request: HttpRequest, name: str) -> HttpResponse:
-    return render_item(request, TEMPLATE, TEMPLATE.find(name))
+    return render_item(request, TEMPLATE, TEMPLATE.find(name, request.user))
 
 
 @require_safe

@@ -7,6 +7,7 @@ from django.db import models
 from django.http import HttpRequest
 from django.utils.text import capfirst
 
+from controlplane.accounts.access import visible
 from controlplane.encryption import EncryptedTextField
 from controlplane.pages.fields import CodeArea, LinesField, PairsField, SecretField
 from controlplane.pages.forms import PageForm
@@ -36,6 +37,9 @@ def _form_field(field: "models.Field[Any, Any]", **_: Any) -> forms.Field | None
     if isinstance(field, models.ForeignKey):
         choices = field.related_model._default_manager.only("name").order_by("name")
         return field.formfield(queryset=choices, empty_label="None" if field.blank else "Choose…")
+    if isinstance(field, models.ManyToManyField):
+        choices = field.related_model._default_manager.only("name").order_by("name")
+        return field.formfield(queryset=choices, widget=forms.CheckboxSelectMultiple)
     return field.formfield()
 
 
@@ -48,7 +52,11 @@ class ItemForm(PageForm):
             if isinstance(field, SecretField):
                 continue
             field.show_hidden_initial = bool(item.pk)
-            if item.pk:
+            if isinstance(field, forms.ModelChoiceField) and field.queryset is not None:
+                field.queryset = visible(field.queryset, request.user)
+            if item.pk and isinstance(field, forms.ModelMultipleChoiceField):
+                self.initial[name] = list(getattr(item, name).values_list("pk", flat=True))
+            elif item.pk:
                 self.initial[name] = item.serializable_value(name)
             elif name in request.GET:
                 self.initial[name] = request.GET[name]
@@ -103,7 +111,8 @@ class CredentialForm(FormWithSecrets):
     folded = {
         "Passwords and certificate": (
             *("password", "remove_password", "sudo_password", "remove_sudo_password", "certificate"),
-        )
+        ),
+        "Where it may be used": ("clusters", "networks"),
     }
 
     def adjust(self) -> None:

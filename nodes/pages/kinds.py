@@ -1,22 +1,65 @@
 """The kinds of item in the inventory. Each gets the same list, add, edit and delete pages."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import django_filters as filters
+from django.core.exceptions import ValidationError
 from django.db.models import Count, Q, QuerySet
+from django.forms import TextInput
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404
 from django.urls import reverse
 
-from nodes import actions
-from nodes.models import Cluster, Credential, JumpHost, Node, NodeRole, NodeState, cluster_secrets
+from controlplane.accounts.access import visible
+from controlplane.errors import Refusal
+from controlplane.pages.spreadsheets import Columns
+from nodes import actions, selectors
+from nodes.models import (
+    Cluster,
+    Credential,
+    Distribution,
+    JumpHost,
+    Node,
+    NodeRole,
+    NodeState,
+    cluster_secrets,
+)
 from nodes.pages import forms
+
+NODE_COLUMNS = (
+    *("name", "address", "port", "credential", "via", "cluster", "kubernetes_name", "role", "pool"),
+    *("node_ip", "labels", "taints"),
+)
 
 
 class ByName(filters.FilterSet):
     q = filters.CharFilter("name", "icontains", label="Name")
+
+
+class ClusterFilters(ByName):
+    sorts = {"name": "name", "version": "version", "nodes": "node_count", "adopted": "adopted_at"}
+
+    distribution = filters.ChoiceFilter(label="Distribution", choices=Distribution.choices, empty_label="Any")
+    version = filters.CharFilter(label="Version", lookup_expr="icontains")
+
+
+def by_labels(rows: QuerySet[Any], _: str, selector: str) -> QuerySet[Any]:
+    rules = selectors.parse(selector)
+    labelled = rows.values_list("pk", "labels")
+    return rows.filter(pk__in=[pk for pk, labels in labelled if all(rule.holds(labels) for rule in rules)])
+
+
+def label_filter() -> filters.CharFilter:
+    def validate(selector: str) -> None:
+        try:
+            selectors.parse(selector)
+        except Refusal as refusal:
+            raise ValidationError(str(refusal)) from None
+
+    example = TextInput({"placeholder": "rack=a1,!retired"})
+    return filters.CharFilter(label="Labels", method=by_labels, validators=[validate], widget=example)
 
 
 class EndpointFilters(filters.FilterSet):
@@ -27,14 +70,21 @@ class EndpointFilters(filters.FilterSet):
 
 
 class NodeFilters(EndpointFilters):
+    sorts = {name: name for name in ("name", "state", "role", "pool", "address")}
+    sorts |= {"cluster": "cluster__name", "kubelet": "facts__kubelet", "seen": "seen_at"}
+
     cluster = filters.ModelChoiceFilter(
         label="Cluster",
-        queryset=Cluster.objects.only("name").order_by("name"),
+        queryset=lambda request: visible(
+            Cluster.objects.only("name").order_by("name"), request and request.user
+        ),
         to_field_name="name",
         empty_label="Any",
     )
     state = filters.ChoiceFilter(label="State", choices=NodeState.choices, empty_label="Any")
     role = filters.ChoiceFilter(label="Role", choices=NodeRole.choices, empty_label="Any")
+    pool = filters.CharFilter(label="Pool")
+    labels = label_filter()
 
 
 @dataclass(frozen=True)
@@ -50,6 +100,8 @@ class Kind:
         "Nodeyard forgets it. Nothing is done to any host or cluster, and the audit keeps its history."
     )
     added: Callable[[HttpRequest, "Kind", Any], HttpResponse] | None = None  # instead of its own page
+    columns: Columns = field(default_factory=dict)  # of its CSV, if it has one
+    per_cluster: bool = False  # a cluster's own admin may change its items
 
     @property
     def noun(self) -> str:
@@ -63,8 +115,8 @@ class Kind:
     def title(self) -> str:
         return self.plural.replace("-", " ").capitalize()
 
-    def find(self, name: str) -> Any:
-        return get_object_or_404(self.rows.model, name=name)
+    def find(self, name: str, user: Any = None) -> Any:
+        return get_object_or_404(visible(self.rows.model._default_manager.all(), user), name=name)
 
     def url(self, page: str, *name: str) -> str:
         return reverse(f"{self.slug}:{page}", args=name)
@@ -98,8 +150,11 @@ CLUSTER = Kind(
         ready_count=Count("nodes", filter=Q(nodes__ready=True)),
     ),
     forms.ClusterForm,
-    ByName,
+    ClusterFilters,
     "Kubernetes clusters. Their settings are their nodes' defaults, and runs discover the rest.",
+    columns={name: name for name in ("name", "distribution", "version", "endpoint", "adopted_at")}
+    | {"nodes": "node_count", "ready": "ready_count"},
+    per_cluster=True,
 )
 NODE = Kind(
     "node",
@@ -107,4 +162,7 @@ NODE = Kind(
     forms.NodeForm,
     NodeFilters,
     "Machines that Nodeyard reaches over SSH, in a cluster or not yet.",
+    columns={name: name for name in (*NODE_COLUMNS, "mode", "state", "ready", "seen_at")}
+    | {"kubelet": lambda node: node.facts.get("kubelet")},
+    per_cluster=True,
 )

@@ -5,8 +5,9 @@ from django.urls import URLResolver, include, path, re_path
 from controlplane.pages.errors import View
 from nodes.hardware import pages as hardware
 from nodes.hardware.models import Template, TinkerbellWorkflow
+from nodes.imports import pages as imports
 from nodes.models import SshEndpoint
-from nodes.pages import views
+from nodes.pages import bulk, views
 from nodes.pages.kinds import CREDENTIAL, JUMP_HOST, Kind
 
 NAME = r"^(?P<name>[A-Za-z0-9][A-Za-z0-9._-]*)/"
@@ -24,6 +25,9 @@ def routes(kind: Kind, show: View, index: View | None = None, **more: View) -> U
     ]
     if issubclass(kind.rows.model, SshEndpoint):
         patterns.append(re_path(f"{NAME}host-key/$", views.accept_host_key, of_kind, name="host-key"))
+    if hasattr(kind.rows.model, "labels"):
+        patterns.append(path("-/label/", bulk.label, of_kind, name="label-many"))
+        patterns.append(path("-/delete/", bulk.delete, of_kind, name="delete-many"))
     patterns += [re_path(f"{NAME}{name}/$", view, name=name) for name, view in more.items()]
     return path(f"{kind.plural}/", include((patterns, kind.slug)))
 
@@ -34,6 +38,9 @@ urlpatterns = [
     routes(JUMP_HOST, views.jump_host),
     routes(hardware.STACK, hardware.stack, sync=hardware.sync),
     routes(hardware.TEMPLATE, hardware.template, text=partial(hardware.text, model=Template)),
+    path("import/", imports.page, name="import"),
+    path("export/inventory/", imports.export_inventory, name="export-inventory"),
+    path("export/ansible/", imports.export_ansible, name="export-ansible"),
     path("tinkerbell-workflows/", hardware.workflows, name="tinkerbell-workflows"),
     re_path(
         f"^tinkerbell-workflows/{NAME[1:]}text/$",

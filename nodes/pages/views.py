@@ -1,13 +1,17 @@
+from typing import Any
+
 from django.contrib import messages
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import redirect, render
 from django.views.decorators.debug import sensitive_post_parameters
 from django.views.decorators.http import require_POST, require_safe
 
-from controlplane.accounts.actor import Actor
-from controlplane.accounts.models import Role
+from controlplane.accounts.access import has_role_on, visible
+from controlplane.accounts.actor import Actor, admit, authorize
+from controlplane.accounts.models import Role, User
 from controlplane.audit.views import history_of
 from controlplane.errors import Refusal
+from controlplane.pages import spreadsheets
 from controlplane.pages.errors import needs, refused
 from controlplane.pages.forms import PageForm, render_form
 from controlplane.pages.lists import listing, page_of
@@ -18,40 +22,64 @@ from nodes.pages.forms import HostKeyForm
 from nodes.pages.kinds import CLUSTER, CREDENTIAL, JUMP_HOST, NODE, Kind
 
 
-def render_list(request: HttpRequest, kind: Kind, **context: object) -> HttpResponse:
+def may_change(request: HttpRequest, kind: Kind, item: Named | None = None) -> bool:
+    """Without an item, whether they may add one. This only spares a form: the action decides."""
+    user = request.user
+    assert isinstance(user, User)
+    if item and kind.per_cluster:
+        return has_role_on(user, Role.ADMIN, item)
+    return user.has_role_somewhere(Role.ADMIN) if kind is NODE else user.has_role(Role.ADMIN)
+
+
+def _to_change(request: HttpRequest, kind: Kind, name: str) -> Any:
+    """The item, or without a name a new one."""
+    admin_anywhere = kind.per_cluster if name else kind is NODE
+    (admit if admin_anywhere else authorize)(Actor.of(request), Role.ADMIN)
+    if not name:
+        return kind.rows.model()
+    authorize(Actor.of(request), Role.ADMIN, item := kind.find(name, request.user))
+    return item
+
+
+def render_list(request: HttpRequest, kind: Kind, **context: Any) -> HttpResponseBase:
     context |= listing(request, kind.filters, kind.rows.order_by("name"))
+    if kind.columns and spreadsheets.is_wanted(request):
+        return spreadsheets.export(request, kind.plural, context["rows"], kind.columns)
+    context["may_add"] = may_change(request, kind)
     return render(request, f"inventory/{kind.slug}-list.html", {"kind": kind, **context})
 
 
 def render_item(request: HttpRequest, kind: Kind, item: Named, **context: object) -> HttpResponse:
     context |= {"kind": kind, "item": item, "history": history_of(item)}
+    context["may_edit"] = may_change(request, kind, item)
     return render(request, f"inventory/{kind.slug}.html", context)
 
 
 @require_safe
-def index(request: HttpRequest, kind: Kind) -> HttpResponse:
+def index(request: HttpRequest, kind: Kind) -> HttpResponseBase:
     return render_list(request, kind)
 
 
 @require_safe
 def credential(request: HttpRequest, name: str) -> HttpResponse:
-    item = CREDENTIAL.find(name)
-    nodes = page_of(request, NODE.rows.filter(credential=item).order_by("name"))
-    return render_item(request, CREDENTIAL, item, page=nodes)
+    item = CREDENTIAL.find(name, request.user)
+    nodes = page_of(request, visible(NODE.rows.filter(credential=item), request.user).order_by("name"))
+    clusters = visible(item.clusters.only("name").order_by("name"), request.user)
+    return render_item(request, CREDENTIAL, item, page=nodes, clusters=clusters)
 
 
 @require_safe
 def jump_host(request: HttpRequest, name: str) -> HttpResponse:
-    item = JUMP_HOST.find(name)
-    nodes = page_of(request, NODE.rows.filter(via=item).order_by("name"))
+    item = JUMP_HOST.find(name, request.user)
+    nodes = page_of(request, visible(NODE.rows.filter(via=item), request.user).order_by("name"))
     return render_item(request, JUMP_HOST, item, page=nodes)
 
 
 @sensitive_post_parameters()
-@needs(Role.ADMIN)
+@needs(Role.ADMIN, per_cluster=True)
 def edit(request: HttpRequest, kind: Kind, name: str = "") -> HttpResponse:
     """Without a name, add."""
-    item = kind.find(name) if name else kind.rows.model()
+    item = _to_change(request, kind, name)
     if name and isinstance(item, StackObject) and item.is_mirrored:
         return refused(request, item.read_only(), "Read-only")
     form = kind.form(request, item)
@@ -69,9 +97,11 @@ def edit(request: HttpRequest, kind: Kind, name: str = "") -> HttpResponse:
     return render_form(request, "inventory/edit.html", form, kind=kind, name=name, back=back)
 
 
-@needs(Role.ADMIN)
+@needs(Role.ADMIN, per_cluster=True)
 def delete(request: HttpRequest, kind: Kind, name: str) -> HttpResponse:
-    item, form = kind.find(name), PageForm(request)
+    item, form = _to_change(request, kind, name), PageForm(request)
+    if kind is not NODE:
+        authorize(Actor.of(request), Role.ADMIN)
     if form.is_valid():
         with form.showing_refusal():
             kind.writes.delete(item, actor=Actor.of(request))
@@ -81,9 +111,9 @@ def delete(request: HttpRequest, kind: Kind, name: str) -> HttpResponse:
     return render_form(request, "inventory/delete.html", form, kind=kind, item=item, back=back)
 
 
-@needs(Role.ADMIN)
+@needs(Role.ADMIN, per_cluster=True)
 def accept_host_key(request: HttpRequest, kind: Kind, name: str) -> HttpResponse:
-    item, form, back = kind.find(name), HostKeyForm(request), kind.url("show", name)
+    item, form, back = _to_change(request, kind, name), HostKeyForm(request), kind.url("show", name)
     if form.is_valid():
         with form.showing_refusal():
             actions.accept_host_key(item, form.cleaned_data["fingerprint"], actor=Actor.of(request))
@@ -93,9 +123,9 @@ def accept_host_key(request: HttpRequest, kind: Kind, name: str) -> HttpResponse
 
 
 @require_POST
-@needs(Role.ADMIN)
+@needs(Role.ADMIN, per_cluster=True)
 def download_kubeconfig(request: HttpRequest, name: str) -> HttpResponse:
-    cluster = CLUSTER.find(name)
+    cluster = CLUSTER.find(name, request.user)
     try:
         return kubeconfig.attachment(cluster, actions.download_kubeconfig(cluster, actor=Actor.of(request)))
     except Refusal as refusal:

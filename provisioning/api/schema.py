@@ -25,3 +25,10 @@ def _as_openapi(schema: dict[str, Any]) -> dict[str, Any]:
         if parameter.get("nullable") and "enum" in parameter:
             parameter["enum"].append(None)
     return schema
+
+
+def mark_secrets_as_optional(result: dict[str, Any], **_: Any) -> dict[str, Any]:
+    """One is only in the answer that made it."""
+    for name in ("Trigger", "Subscription"):
+        result["components"]["schemas"][name]["required"].remove("secret")
+    return result

@@ -1,9 +1,11 @@
 from typing import Any
 
+from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 
 from controlplane.api.serializers import Strict
 from provisioning import health
+from provisioning.approvals import rules as approvals
 from provisioning.engine.models import Attempt, LogChunk, Run, RunStep
 from provisioning.run_requests import MAX_NODES
 
@@ -97,6 +99,12 @@ class ProblemSerializer(serializers.Serializer[Any]):
     remedy = serializers.CharField()
 
 
+class ApprovalSerializer(serializers.Serializer[Any]):
+    state = serializers.ChoiceField(["needed", "given", "used"])
+    by = serializers.CharField(allow_null=True)
+    at = serializers.DateTimeField(allow_null=True)
+
+
 class RunSummarySerializer(serializers.ModelSerializer[Run]):
     node = serializers.CharField(source="node.name", allow_null=True)
     hardware = serializers.CharField(source="hardware.name", allow_null=True)
@@ -128,15 +136,22 @@ class RunSerializer(RunSummarySerializer):
     warnings = serializers.ListField(child=serializers.CharField())
     steps = StepSerializer(many=True)
     children = serializers.SerializerMethodField()
+    approval = serializers.SerializerMethodField(help_text="Null unless its cluster asks for one.")
 
     class Meta(RunSummarySerializer.Meta):
         fields = [
             *RunSummarySerializer.Meta.fields,
             *("waiting_for", "cancel_requested", "paused", "problems", "warnings", "steps", "children"),
+            "approval",
         ]
 
     def get_waiting_for(self, run: Run) -> str | None:
         return health.waiting_for(run) or None
+
+    @extend_schema_field(ApprovalSerializer(allow_null=True))
+    def get_approval(self, run: Run) -> object:
+        standing = approvals.standing(run)
+        return standing and ApprovalSerializer(standing).data
 
     def get_children(self, run: Run) -> list[int]:
         return list(run.children.order_by("id").values_list("id", flat=True))
@@ -161,6 +176,8 @@ class LogPageSerializer(serializers.Serializer[Any]):
 class WorkflowSerializer(serializers.Serializer[Any]):
     name = serializers.CharField()
     description = serializers.CharField()
+    takes = serializers.CharField(help_text="Of nodes: each, one, all or none; or hardware.")
+    destructive = serializers.BooleanField(help_text="A cluster can require a second person's approval.")
     params = serializers.DictField(source="schema", help_text="A JSON Schema.")
 
 

@@ -24,6 +24,7 @@ class SnapshotViewSet(mixins.DestroyModelMixin, viewsets.ReadOnlyModelViewSet[Sn
     queryset = Snapshot.objects.select_related("cluster").defer("key", *cluster_secrets("cluster__"))
     serializer_class = SnapshotSerializer
     pagination_class = NewestFirst
+    per_cluster = True
     lookup_field = "name"
     lookup_value_regex = "[A-Za-z0-9._:+-]+"
     filterset_fields = ["cluster__name"]

@@ -9,6 +9,8 @@ from rest_framework.response import Response
 from rest_framework.utils.urls import replace_query_param
 
 from controlplane.accounts.actor import Actor
+from controlplane.accounts.models import Role
+from controlplane.api.guards import WithinReach
 from controlplane.api.pagination import NewestFirst
 from controlplane.api.serializers import validated
 from provisioning import actions, run_log
@@ -23,6 +25,7 @@ steers_run = extend_schema(request=None, responses={202: serializers.RunSerializ
 class RunViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, viewsets.GenericViewSet[Run]):
     """Workflows that were asked for, with their steps."""
 
+    write_role, per_cluster = Role.OPERATOR, True
     pagination_class = NewestFirst
     lookup_value_regex = r"\d{1,18}"
     filterset_fields = [
@@ -83,6 +86,13 @@ class RunViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, viewsets.Gene
         actions.resume(run := self.get_object(), actor=Actor.of(request))
         return self._accepted(run)
 
+    @extend_schema(request=None, responses=serializers.RunSerializer)
+    @action(detail=True, methods=["post"])
+    def approve(self, request: Request, pk: str) -> Response:
+        """Agree to a plan that someone else has made, for a cluster that requires a second person."""
+        actions.approve(plan := self.get_object(), actor=Actor.of(request))
+        return Response(self.get_serializer(plan).data)
+
     @extend_schema(request=serializers.RollbackRequestSerializer, responses={202: serializers.RunSerializer})
     @action(detail=True, methods=["post"])
     def rollback(self, request: Request, pk: str) -> Response:
@@ -91,7 +101,7 @@ class RunViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, viewsets.Gene
         return self._accepted(actions.rollback(self.get_object(), actor=Actor.of(request), **body))
 
     @extend_schema(responses=serializers.LogPageSerializer, parameters=[OpenApiParameter("after")])
-    @action(detail=True, filter_backends=[], pagination_class=None)
+    @action(detail=True, filter_backends=[WithinReach], pagination_class=None)
     def logs(self, request: Request, pk: str) -> Response:
         """The log from a cursor on. A parent's holds its children's."""
         run = self.get_object()  # before the log: if the run has ended by now, all of its log is stored

@@ -2,8 +2,9 @@
 
 from functools import partial
 
-from nodes import actions
-from nodes.models import Node, SshEndpoint
+from controlplane.errors import Forbidden
+from nodes import actions, credential_limits
+from nodes.models import Credential, Node, SshEndpoint
 from nodes.ssh_keys import fingerprint
 from provisioning.engine.lease import Lease, release_database
 from provisioning.errors import Failure, Unreachable
@@ -27,7 +28,7 @@ class Hosts:
                 shell.connection.close()
             if node.pk in self._silent:  # a dead host costs one timeout a turn, however often it is asked
                 raise self._silent[node.pk]
-            target = self._target(node)
+            target = self._target(node, self._lease.run.cluster_id or node.cluster_id)
             release_database()
             try:
                 shell = self._shells[node.pk] = Shell(Connection(target))
@@ -41,8 +42,9 @@ class Hosts:
         while self._shells:
             self._shells.popitem()[1].connection.close()
 
-    def _target(self, endpoint: SshEndpoint) -> Target:
+    def _target(self, endpoint: SshEndpoint, cluster_id: int | None) -> Target:
         credential = endpoint.credential
+        _require_usable(credential, endpoint.address, cluster_id)
         self.passwords |= {credential.password, credential.sudo_password}
         login = Login(
             name=credential.name,
@@ -59,7 +61,7 @@ class Hosts:
             login=login,
             host_key=endpoint.host_key,
             on_unknown_key=partial(self._pin_or_refuse, endpoint),
-            via=self._target(endpoint.via) if endpoint.via else None,
+            via=self._target(endpoint.via, cluster_id) if endpoint.via else None,
         )
 
     def _pin_or_refuse(self, endpoint: SshEndpoint, shown: str) -> None:
@@ -80,3 +82,12 @@ class Hosts:
                 f"but {endpoint.host_key_fingerprint} is pinned.",
                 "If the host was reinstalled, check the new key on its console and accept it on its page.",
             )
+
+
+def _require_usable(credential: Credential, address: str, cluster_id: int | None) -> None:
+    if not (credential.private_key or credential.password):  # as an import makes them
+        raise Failure(f"The credential {credential} has no key or password yet.", "Give it one on its page.")
+    try:
+        credential_limits.require(credential, address, cluster_id)
+    except Forbidden as refusal:
+        raise Failure(refusal.cause, refusal.remedy) from None

@@ -3,7 +3,7 @@
 import secrets
 
 from django.db import models
-from django.db.models import Q
+from django.db.models import Exists, OuterRef, Q
 
 from controlplane.accounts.actor import Actor
 from controlplane.encryption import EncryptedDictField
@@ -97,6 +97,19 @@ class Run(models.Model):
 
     def __str__(self) -> str:
         return f"run {self.pk}: {self.title}"
+
+    @staticmethod
+    def of_clusters(ids: list[int]) -> Q:
+        """With those on their spare nodes, and batches that are made of nothing else."""
+        own = Q(cluster__in=ids) | Q(cluster=None, node__in=Node.objects.filter(Node.of_clusters(ids)))
+        others = Run.objects.filter(parent=OuterRef("pk")).exclude(own)
+        return own | Q(~Exists(others), cluster=None, batch__isnull=False)
+
+    def members(self) -> list["Run"]:
+        """The runs that have steps: a batch's children, or the run itself."""
+        return (
+            list(self.children.select_related("node", "cluster").order_by("id")) if self.is_batch else [self]
+        )
 
     @property
     def title(self) -> str:

@@ -9,6 +9,7 @@ from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4, generate_late
 from rest_framework.request import Request
 from rest_framework.views import APIView
 
+from controlplane.accounts.models import Role
 from controlplane.api.problems import problem
 from provisioning import health
 from provisioning.monitoring.metrics import DatabaseCollector
@@ -25,6 +26,7 @@ def readyz(request: HttpRequest) -> HttpResponse:
 
 class Metrics(APIView):
     schema = None
+    read_role = Role.VIEWER
 
     def get(self, request: Request) -> HttpResponse:
         return HttpResponse(generate_latest(DatabaseCollector()), content_type=CONTENT_TYPE_PLAIN_0_0_4)

@@ -5,12 +5,17 @@ from typing import Any
 from django import forms
 from django.http import HttpRequest
 
+from controlplane.accounts.access import visible
+from controlplane.accounts.models import Role
 from controlplane.pages.fields import JsonField, MomentField
 from controlplane.pages.forms import PageForm
 from nodes.models import Cluster
+from provisioning.approvals.rules import is_destructive
+from provisioning.engine.models import Run
 from provisioning.pages import choices, initial, offers, schema_fields
 from provisioning.pages.offers import PARAM
 from provisioning.run_requests import MAX_NODES, RunRequest
+from provisioning.workflows import WORKFLOWS
 from provisioning.workflows.base import Params, Workflow
 
 PARAMS_IN_VIEW = 4  # a workflow declares its most used parameters first
@@ -58,6 +63,39 @@ class ScheduleForm(PageForm):
     )
 
 
+class ConfirmForm(ScheduleForm):
+    """What is asked when a plan is started."""
+
+    field_order = ["name"]
+
+    def __init__(self, request: HttpRequest, plan: Run) -> None:
+        super().__init__(request)
+        self.expected = name_to_type(plan)
+        if (workflow := WORKFLOWS.get(plan.workflow)) and not workflow.makes_batches:
+            del self.fields["defer_until"]
+        if self.expected:
+            widget = forms.TextInput({"autocomplete": "off"})
+            self.fields["name"] = forms.CharField(label=f"Type {self.expected} to confirm", widget=widget)
+        self.order_fields(self.field_order)
+
+    def clean_name(self) -> None:
+        if self.cleaned_data["name"] != self.expected:
+            raise forms.ValidationError(f"That is not {self.expected}. Nothing was started.")
+
+    def run_request(self, plan: Run) -> RunRequest:
+        times = {name: value for name, value in self.cleaned_data.items() if name != "name"}
+        return RunRequest(from_plan=plan.pk, **times)
+
+
+def name_to_type(plan: Run) -> str:
+    """Empty unless it is destructive, and its form did not already ask for the name."""
+    return plan.subject if any(is_destructive(one) and not _was_typed(one) for one in plan.members()) else ""
+
+
+def _was_typed(run: Run) -> bool:
+    return bool(run.params.get("confirm")) and not run.rollback_of_id
+
+
 class StartForm(ScheduleForm):
     lacks_empty_cluster = False
 
@@ -90,13 +128,16 @@ class StartForm(ScheduleForm):
         self.workflow, self.plans = workflow, workflow.name not in offers.WITHOUT_PLAN
         params = schema_fields.fields_for(workflow.schema())
         self.fields |= {PARAM + name: field for name, field in params.items()}
-        self.initial = initial.values_for(self.fields, request.GET)
+        self.initial = initial.values_for(self.fields, request.GET, request.user)
         if confirm := self.fields.get(initial.CONFIRM):
             confirm.widget.attrs["autocomplete"] = "off"
+        own = visible(Cluster.objects.order_by("name"), request.user, Role.OPERATOR)
+        self._clusters = own.values_list("name", flat=True)
         self._offer_clusters()
         self._fit_to_workflow()
         self._fold(params)
-        choices.offer(self, self.data.get("cluster") or self.initial.get("cluster", ""))
+        cluster = self.data.get("cluster") or self.initial.get("cluster", "")
+        choices.offer(self, cluster if cluster in self._clusters else "")
 
     def _fold(self, params: dict[str, forms.Field]) -> None:
         topics = TOPICS.get(self.workflow.name, {})
@@ -132,7 +173,7 @@ class StartForm(ScheduleForm):
     def _offer_clusters(self) -> None:
         field, creates = self.fields["cluster"], self.workflow.name == "create-cluster"
         assert isinstance(field, forms.ChoiceField)
-        clusters = Cluster.objects.order_by("name").values_list("name", flat=True)
+        clusters = self._clusters
         field.required = creates or self.workflow.takes in ("none", "hardware")
         blank = "Choose…" if field.required else "The node's own"
         field.choices = [("", blank), *((name, name) for name in clusters)]
@@ -154,6 +195,10 @@ class StartForm(ScheduleForm):
 
     def run_request(self) -> RunRequest:
         given = {name: value for name, value in self.cleaned_data.items() if value not in EMPTY}
+        # A list that starts out with something in it can be emptied.
+        given |= {
+            name: [] for name, value in self.cleaned_data.items() if value == [] and self.fields[name].initial
+        }
         params = {name.removeprefix(PARAM): given.pop(name) for name in list(given) if name.startswith(PARAM)}
         for name in given.keys() & {"nodes", "hardware"}:
             given[name] = given[name].replace(",", " ").split()

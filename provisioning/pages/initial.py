@@ -5,6 +5,7 @@ from typing import Any
 from django import forms
 from django.http import QueryDict
 
+from controlplane.accounts.access import visible
 from controlplane.pages.fields import LinesField
 from provisioning.engine.models import Run
 from provisioning.pages.offers import PARAM
@@ -13,8 +14,8 @@ from provisioning.pages.queries import family, hosts_of
 CONFIRM = f"{PARAM}confirm"  # worth something only if the person typed it
 
 
-def values_for(fields: dict[str, forms.Field], query: QueryDict) -> dict[str, Any]:
-    values = _as_asked_before(query.get("like", ""))
+def values_for(fields: dict[str, forms.Field], query: QueryDict, user: Any = None) -> dict[str, Any]:
+    values = _as_asked_before(query.get("like", ""), user)
     for name in query.keys() & fields.keys():
         if name in ("nodes", "hardware", "cluster") or name.startswith(PARAM):
             texts = [text.replace("\0", "") for text in query.getlist(name)]  # PostgreSQL cannot look for it
@@ -31,8 +32,9 @@ def _linked(name: str, field: forms.Field, texts: list[str]) -> object:
     return " ".join(texts) if name in ("nodes", "hardware") else field.bound_data(texts[-1], None)
 
 
-def _as_asked_before(run_id: str) -> dict[str, Any]:
-    run = Run.objects.filter(pk=run_id).first() if run_id.isdecimal() and len(run_id) < 19 else None
+def _as_asked_before(run_id: str, user: Any) -> dict[str, Any]:
+    runs = visible(Run.objects.all(), user)
+    run = runs.filter(pk=run_id).first() if run_id.isdecimal() and len(run_id) < 19 else None
     if run is None:
         return {}
     members = list(family(run).select_related("node", "hardware"))

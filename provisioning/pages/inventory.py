@@ -1,12 +1,13 @@
 """The pages of nodes, clusters and hardware, which show runs beside the inventory."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
-from django.db.models import Count, F, Prefetch, prefetch_related_objects
-from django.http import HttpRequest, HttpResponse
+from django.db.models import Count, F, Model, Prefetch, prefetch_related_objects
+from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.views.decorators.http import require_safe
 
+from controlplane.accounts.access import has_role_on, visible
 from controlplane.accounts.models import Role, User
 from controlplane.pages.lists import page_of
 from nodes import k3s_tokens
@@ -37,13 +38,14 @@ class Comparison:
 
 
 @require_safe
-def nodes(request: HttpRequest) -> HttpResponse:
+def nodes(request: HttpRequest) -> HttpResponseBase:
     return render_list(request, NODE, workflows=offers.for_many_nodes())
 
 
 @require_safe
 def node(request: HttpRequest, name: str) -> HttpResponse:
-    item = NODE.find(name)
+    item = NODE.find(name, request.user)
+    allowed = _offers_on(item, request)
     facts = [
         (FACT_LABELS.get(key) or key.replace("_id", " ID").replace("_", " "), value)
         for key, value in item.facts.items()
@@ -53,18 +55,24 @@ def node(request: HttpRequest, name: str) -> HttpResponse:
         request,
         NODE,
         item,
-        offers=_if_allowed(request, offers.for_node(item, members)),
-        members=[(one, _if_allowed(request, offers.for_member(one))) for one in members],
+        offers=allowed(offers.for_node(item, members)),
+        members=[(one, allowed(offers.for_member(one))) for one in members],
         busy_with=locks.holder(item),
         comparisons=_comparisons(item),
         facts=facts,
-        runs=on_node(listed_runs(), name)[:RECENT],
+        runs=on_node(visible(listed_runs(), request.user), name)[:RECENT],
     )
 
 
 @require_safe
+def clusters(request: HttpRequest) -> HttpResponseBase:
+    return render_list(request, CLUSTER, workflows=offers.FOR_MANY_CLUSTERS)
+
+
+@require_safe
 def cluster(request: HttpRequest, name: str) -> HttpResponse:
-    item = CLUSTER.find(name)
+    item = CLUSTER.find(name, request.user)
+    allowed = _offers_on(item, request)
     return render_item(
         request,
         CLUSTER,
@@ -72,33 +80,37 @@ def cluster(request: HttpRequest, name: str) -> HttpResponse:
         ca_hashes=_ca_hashes(item),
         private_cas=[one.subject.rfc4514_string() for one in pki.certificates(item.trusted_cas)],
         pools=_pools(item),
-        pool_offers=_if_allowed(request, offers.for_pools(item)),
+        pool_offers=allowed(offers.for_pools(item)),
         page=page_of(request, NODE.rows.filter(cluster=item).order_by("name")),
         runs=listed_runs().filter(cluster=item, parent=None)[:RECENT],
-        offers=_if_allowed(request, offers.for_cluster(item)),
+        offers=allowed(offers.for_cluster(item)),
         **_about_etcd(request, item),
     )
 
 
 @require_safe
-def machines(request: HttpRequest) -> HttpResponse:
+def machines(request: HttpRequest) -> HttpResponseBase:
     return render_list(request, MACHINE, workflows=offers.for_many_machines())
 
 
 @require_safe
 def machine(request: HttpRequest, name: str) -> HttpResponse:
-    item = MACHINE.find(name)
+    item = MACHINE.find(name, request.user)
     workflows = TINKERBELL_WORKFLOWS.filter(stack=item.stack_id, hardware_name=item.upstream_name)
     return render_item(
         request,
         MACHINE,
         item,
-        offers=_if_allowed(request, offers.for_machine(item)),
+        offers=_offers_on(item, request)(offers.for_machine(item)),
         busy_with=locks.holder(item),
-        duplicates=item.duplicates(),
-        workflows=workflows.order_by("-id")[:RECENT],
-        runs=listed_runs().filter(hardware=item)[:RECENT],
+        duplicates=item.duplicates() if _sees_all(request) else [],
+        workflows=visible(workflows, request.user).order_by("-id")[:RECENT],
+        runs=visible(listed_runs(), request.user).filter(hardware=item)[:RECENT],
     )
+
+
+def _sees_all(request: HttpRequest) -> bool:
+    return isinstance(request.user, User) and request.user.has_role(Role.VIEWER)
 
 
 def _ca_hashes(cluster: Cluster) -> list[str]:
@@ -117,20 +129,27 @@ def _pools(cluster: Cluster) -> list[dict[str, object]]:
 def _about_etcd(request: HttpRequest, cluster: Cluster) -> dict[str, object]:
     prefetch_related_objects([cluster], Prefetch("etcd_members", MEMBERS))
     etcd, members = getattr(cluster, "etcd", None), list(cluster.etcd_members.all())
+    allowed = _offers_on(cluster, request)
     snapshots = cluster.snapshots.defer("key").order_by("-id")
     return {
         "etcd": etcd,
         "quorum": etcd and etcd.quorum,
         "drawing": etcd_drawing.draw(etcd, members),
-        "etcd_offers": _if_allowed(request, offers.for_etcd(cluster)),
-        "members": [(one, _if_allowed(request, offers.for_member(one))) for one in members],
-        "snapshots": [(one, _if_allowed(request, offers.for_snapshot(one))) for one in snapshots],
+        "etcd_offers": allowed(offers.for_etcd(cluster)),
+        "members": [(one, allowed(offers.for_member(one))) for one in members],
+        "snapshots": [(one, allowed(offers.for_snapshot(one))) for one in snapshots],
     }
 
 
-def _if_allowed(request: HttpRequest, offered: Iterable[offers.Offer]) -> list[offers.Offer]:
-    assert isinstance(request.user, User)
-    return list(offered) if request.user.has_role(Role.OPERATOR) else []
+def _offers_on(item: Model, request: HttpRequest) -> Callable[[Iterable[offers.Offer]], list[offers.Offer]]:
+    """Gives what leaves of offers those that this user can take up."""
+    user = request.user
+    assert isinstance(user, User)
+    may_operate = has_role_on(user, Role.OPERATOR, item)
+    is_global = user.has_role(Role.OPERATOR)
+    return lambda offered: [
+        one for one in offered if may_operate and (is_global or not one.needs_global_role)
+    ]
 
 
 def _comparisons(node: Node) -> list[Comparison]:

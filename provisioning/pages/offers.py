@@ -16,6 +16,7 @@ from provisioning.workflows.base import Workflow
 PARAM = "params."  # as a Refusal names a parameter
 WITHOUT_PLAN = {"probe", "etcd-health", "pools"}
 LIFE = ("adopt", "create-cluster", "provision", "join", "convert", "revert", "reset", "deprovision", "probe")
+FOR_MANY_CLUSTERS = {"etcd-health": "Check etcd", "etcd-snapshot": "Take snapshots", "pools": "Read pools"}
 CONTROL_PLANE = NodeRole.CONTROL_PLANE
 
 
@@ -26,13 +27,15 @@ class Offer:
     label: str
     url: str
     about: str
+    needs_global_role: bool = False
 
 
 def _offer(label: str, workflow: str, subject: Node | Cluster | Hardware, **params: str) -> Offer:
     field = {Node: "nodes", Cluster: "cluster", Hardware: "hardware"}[type(subject)]
     query = {"workflow": workflow, field: subject.name}
     query |= {PARAM + name: value for name, value in params.items()}
-    return Offer(label, f"{reverse('run-new')}?{urlencode(query)}", WORKFLOWS[workflow].description)
+    url, chosen = f"{reverse('run-new')}?{urlencode(query)}", WORKFLOWS[workflow]
+    return Offer(label, url, chosen.description, chosen.needs_global_role)
 
 
 def all_workflows() -> list[Workflow[Any]]:

@@ -11,9 +11,12 @@ from django.urls import reverse
 from django.utils import timezone
 from django.views.decorators.http import require_safe
 
-from nodes.hardware.models import Stack
-from nodes.models import JOINED, Cluster, Credential, JumpHost, Node, NodeRole, NodeState
+from controlplane.accounts.access import visible
+from controlplane.accounts.actor import Actor
+from controlplane.accounts.models import Role
+from nodes.models import JOINED, Cluster, Credential, Node, NodeRole, NodeState
 from provisioning.engine.models import UNFINISHED, Run, RunState
+from provisioning.pages.attention import matters_for
 from provisioning.pages.queries import listed_runs
 
 SHOWN = 10
@@ -30,23 +33,21 @@ class Stage:
 
 @require_safe
 def overview(request: HttpRequest) -> HttpResponse:
-    runs = listed_runs().filter(parent=None)
-    stages = _way_to_first_join()
+    user = Actor.of(request).user
+    assert user
+    runs = visible(listed_runs(), user).filter(parent=None)
+    stages = _way_to_first_join() if user.has_role(Role.VIEWER) else []
     failed = runs.filter(state=RunState.FAILED, plan=False, finished_at__gt=timezone.now() - RECENTLY)
     context = {
         "stages": stages,
         "next_stage": next((stage for stage in stages if not stage.done), None),
-        "counts": Node.objects.aggregate(
+        "counts": visible(Node.objects.all(), user).aggregate(
             nodes=Count("id"),
             is_ready=Count("id", filter=Q(ready=True)),
             edge=Count("id", filter=Q(state=NodeState.EDGE)),
         ),
-        "clusters": Cluster.objects.count(),
-        "changed_keys": {
-            "node:show": Node.objects.exclude(offered_host_key="").only("name")[:SHOWN],
-            "jump-host:show": JumpHost.objects.exclude(offered_host_key="").only("name")[:SHOWN],
-        },
-        "silent_stacks": Stack.objects.exclude(problem="").only("name", "problem")[:SHOWN],
+        "clusters": visible(Cluster.objects.all(), user).count(),
+        "matters": matters_for(user),
         "running": runs.filter(state__in=UNFINISHED)[:SHOWN],
         "failed": failed[:SHOWN],
         "succeeded": runs.filter(state=RunState.SUCCEEDED, plan=False)[:SHOWN],

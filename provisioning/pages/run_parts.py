@@ -15,13 +15,18 @@ from django.http import HttpRequest
 from django.template.loader import render_to_string
 from django.urls import reverse
 
+from controlplane.accounts.access import has_role_on
+from controlplane.accounts.models import Role, User
 from controlplane.pages.lists import page_of
 from provisioning import health, run_log
 from provisioning.actions import STOPPED
+from provisioning.approvals import rules as approvals
 from provisioning.engine.models import Attempt, Run, RunState, RunStep, StepState
 from provisioning.engine.step import Done, Needed
-from provisioning.pages import diffs
+from provisioning.pages import diffs, step_grid
+from provisioning.pages.forms import name_to_type
 from provisioning.pages.queries import family, hosts_of
+from provisioning.pages.time_bars import TimeBar
 
 ACTIVE = (StepState.RUNNING, StepState.WAITING)
 MAX_WARNINGS = 20
@@ -57,6 +62,10 @@ class StepView:
 class RunPage:
     def __init__(self, request: HttpRequest, run: Run, after: str = "", newest_attempt: int = 0) -> None:
         self.request, self.run, self.known_attempt = request, run, newest_attempt
+        self.time_bar = TimeBar(run)
+        assert isinstance(request.user, User)
+        self.may_steer = has_role_on(request.user, Role.OPERATOR, run)
+        self.ways_on = self._ways_on()
         # In this order: a run that had ended has all of its log, and every chunk has its attempt.
         self.log = run_log.LogPage([], "", False) if run.is_batch else run_log.read(run, after)
         rows = list(run.steps.defer("outputs").prefetch_related("attempts"))
@@ -86,7 +95,7 @@ class RunPage:
         return f"{reverse('run-updates', args=[self.run.pk])}?{urlencode(query)}"
 
     def _part(self, element: str, template: str, context: dict[str, Any]) -> Part:
-        shared = {"run": self.run, "user": self.request.user}
+        shared = {"run": self.run, "user": self.request.user, "may_steer": self.may_steer, **self.ways_on}
         return Part(element, render_to_string(f"runs/live/{template}.html", shared | context))
 
     def _step(self, row: RunStep) -> StepView:
@@ -99,6 +108,7 @@ class RunPage:
             "is_open": is_open,
             "is_report": is_report,
             "attempts": attempts,
+            "spans": self.time_bar.spans(attempts),
             "last": attempts[-1] if attempts else None,
             "problems": [problem for problem in self.run.problems if problem["step"] == row.name],
             "diff": list(diffs.lines(row.diff)),
@@ -129,9 +139,16 @@ class RunPage:
             "changes": changes,
             "irreversible": [change["title"] for change in changes if change["irreversible"]],
             "followers": [*run.applications.order_by("id"), *run.rollbacks.order_by("id")],
+            "approval": approvals.standing(run),
+            "name_to_type": name_to_type(run) if self.ways_on["can_start"] else "",
+        }
+
+    def _ways_on(self) -> dict[str, bool]:
+        run = self.run
+        return {
             "can_start": run.plan and run.state == RunState.SUCCEEDED and not run.parent_id,
-            "can_resume": not run.plan and members.filter(state__in=STOPPED).exists(),
-            "can_roll_back": run.changed and not run.plan and not run.rollback_of_id,
+            "can_resume": run.is_finished and not run.plan and family(run).filter(state__in=STOPPED).exists(),
+            "can_roll_back": run.is_finished and run.changed and not run.plan and not run.rollback_of_id,
         }
 
     def _about_batch(self) -> dict[str, Any]:
@@ -139,8 +156,10 @@ class RunPage:
             total=Count("steps"), done=Count("steps", filter=Q(steps__state=StepState.SUCCEEDED))
         )
         states = dict(self.run.children.order_by("state").values_list("state").annotate(Count("id")))
+        page = page_of(self.request, children)
         return {
-            "page": page_of(self.request, children),
+            "page": page,
+            "grid": step_grid.of(list(page)),
             "states": states,
             "total": sum(states.values()),
             "done": states.get(RunState.SUCCEEDED, 0),

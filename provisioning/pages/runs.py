@@ -4,19 +4,25 @@ from collections.abc import Callable
 from functools import partial
 
 import django_filters as filters
-from django.contrib import messages
 from django.core.exceptions import BadRequest
-from django.http import HttpRequest, HttpResponse
+from django.db.models import Q
+from django.http import HttpRequest, HttpResponse, HttpResponseBase, StreamingHttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
+from django.urls import reverse
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_POST, require_safe
 
-from controlplane.accounts.actor import Actor
+from controlplane.accounts.access import visible
+from controlplane.accounts.actor import Actor, authorize
 from controlplane.accounts.models import Role
+from controlplane.downloads import streamed
 from controlplane.errors import Refusal
-from controlplane.pages.errors import needs
-from controlplane.pages.lists import listing
-from provisioning import actions
+from controlplane.pages import spreadsheets
+from controlplane.pages.bulk import Deed, on_each
+from controlplane.pages.errors import needs, telling_refusal
+from controlplane.pages.forms import PageForm
+from controlplane.pages.lists import listing, picked
+from provisioning import actions, run_log
 from provisioning.engine.models import Run, RunState
 from provisioning.pages.queries import listed_runs, on_node
 from provisioning.pages.run_parts import RunPage
@@ -24,14 +30,37 @@ from provisioning.workflows import WORKFLOWS
 
 # An action that returns a run has made a new one to look at.
 STEERING: dict[str, Callable[..., Run | None]] = {
+    "approve": actions.approve,
     "cancel": actions.cancel,
     "pause": actions.pause,
     "resume": actions.resume,
     "rollback": partial(actions.rollback, plan=True),
 }
+ON_MANY = {
+    "cancel": "Each stops at its next safe point, and cleans up.",
+    "resume": "Each goes on from the step that stopped.",
+}
+COLUMNS = {
+    name: name for name in ("id", "workflow", "subject", "cluster", "plan", "state", "changed", "error")
+}
+COLUMNS |= {name: name for name in ("requested_by", "created_at", "started_at", "finished_at")}
 
 
 class RunFilters(filters.FilterSet):
+    sorts = {
+        "id": "id",
+        "state": "state",
+        "cluster": "cluster__name",
+        "by": "requested_by",
+        "asked": "created_at",
+    }
+
+    q = filters.CharFilter(
+        label="Subject or person",
+        method=lambda runs, _, text: runs.filter(
+            Q(subject__icontains=text) | Q(requested_by__icontains=text)
+        ),
+    )
     node = filters.CharFilter(label="Node", method=lambda runs, _, name: on_node(runs, name))
     cluster = filters.CharFilter("cluster__name", label="Cluster")
     workflow = filters.ChoiceFilter(
@@ -42,10 +71,12 @@ class RunFilters(filters.FilterSet):
 
 
 @require_safe
-def index(request: HttpRequest) -> HttpResponse:
+def index(request: HttpRequest) -> HttpResponseBase:
     # A batch stands for its children, unless one node's runs are wanted.
-    runs = listed_runs() if request.GET.get("node") else listed_runs().filter(parent=None)
-    context = listing(request, RunFilters, runs)
+    is_narrow = request.GET.get("node") or "runs" in request.GET
+    context = listing(request, RunFilters, listed_runs() if is_narrow else listed_runs().filter(parent=None))
+    if spreadsheets.is_wanted(request):
+        return spreadsheets.export(request, "runs", context["rows"], COLUMNS)
     is_live = not all(run.is_finished for run in context["page"])
     return render(request, "runs/list.html", context | {"is_live": is_live})
 
@@ -53,14 +84,14 @@ def index(request: HttpRequest) -> HttpResponse:
 @never_cache
 @require_safe
 def show(request: HttpRequest, pk: str) -> HttpResponse:
-    run = get_object_or_404(listed_runs(), pk=pk)
+    run = _find(request, pk)
     return render(request, "runs/run.html", {"run": run, "live": RunPage(request, run)})
 
 
 @never_cache
 @require_safe
 def updates(request: HttpRequest, pk: str) -> HttpResponse:
-    run, query = get_object_or_404(listed_runs(), pk=pk), request.GET
+    run, query = _find(request, pk), request.GET
     try:
         live = RunPage(request, run, query.get("after", ""), int(query.get("attempt", 0)))
     except (Refusal, ValueError):
@@ -70,12 +101,25 @@ def updates(request: HttpRequest, pk: str) -> HttpResponse:
     return render(request, "runs/live/updates.html", {"live": live, "changed": changed})
 
 
+@require_safe
+def log(request: HttpRequest, pk: str) -> StreamingHttpResponse:
+    return streamed(f"run-{pk}.log", "text/plain; charset=utf-8", run_log.as_text(_find(request, pk)))
+
+
 @require_POST
-@needs(Role.OPERATOR)
+@needs(Role.OPERATOR, per_cluster=True)
 def steer(request: HttpRequest, pk: str, verb: str) -> HttpResponse:
-    run = get_object_or_404(Run, pk=pk)
-    try:
-        run = STEERING[verb](run, actor=Actor.of(request)) or run
-    except Refusal as refusal:
-        messages.error(request, str(refusal))
+    authorize(actor := Actor.of(request), Role.OPERATOR, run := _find(request, pk))
+    with telling_refusal(request):
+        run = STEERING[verb](run, actor=actor) or run
     return redirect("run", run.pk)
+
+
+@needs(Role.OPERATOR, per_cluster=True)
+def steer_many(request: HttpRequest, verb: str) -> HttpResponse:
+    deed = Deed(verb.capitalize(), ON_MANY[verb], partial(STEERING[verb], actor=Actor.of(request)))
+    return on_each(request, picked(request, listed_runs(), "runs"), deed, PageForm(request), reverse("runs"))
+
+
+def _find(request: HttpRequest, pk: str) -> Run:
+    return get_object_or_404(visible(listed_runs(), request.user), pk=pk)

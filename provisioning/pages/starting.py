@@ -1,25 +1,32 @@
 """Starting a workflow: its form, then its plan, then the run."""
 
-from django.http import HttpRequest, HttpResponse
+from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
+from django.urls import reverse
 
-from controlplane.accounts.actor import Actor
+from controlplane.accounts.access import visible
+from controlplane.accounts.actor import Actor, authorize
 from controlplane.accounts.models import Role
+from controlplane.pages.bulk import Deed, on_each
 from controlplane.pages.errors import needs
-from controlplane.pages.forms import render_form
+from controlplane.pages.forms import PageForm, render_form
+from controlplane.pages.lists import picked
+from nodes.models import Cluster
 from provisioning import actions
 from provisioning.engine.models import Run
 from provisioning.pages import offers
-from provisioning.pages.forms import ScheduleForm, StartForm
+from provisioning.pages.forms import ConfirmForm, StartForm
 from provisioning.run_requests import RunRequest
 from provisioning.workflows import WORKFLOWS
 
 
-@needs(Role.OPERATOR)
+@needs(Role.OPERATOR, per_cluster=True)
 def new(request: HttpRequest) -> HttpResponse:
     workflow, nodes = WORKFLOWS.get(request.GET.get("workflow", "")), request.GET.getlist("nodes")
     if workflow is None:
         return render(request, "runs/choose.html", {"workflows": offers.all_workflows(), "nodes": nodes})
+    if workflow.needs_global_role:
+        authorize(Actor.of(request), Role.OPERATOR)
     form = StartForm(request, workflow)
     if form.is_valid():
         with form.showing_refusal():
@@ -27,14 +34,31 @@ def new(request: HttpRequest) -> HttpResponse:
     return render_form(request, "runs/new.html", form, workflow=workflow)
 
 
-@needs(Role.OPERATOR)
+@needs(Role.OPERATOR, per_cluster=True)
 def from_plan(request: HttpRequest, pk: str) -> HttpResponse:
     """The plan's own button posts here; the page is seen to choose a time, or after a refusal."""
-    plan, form = get_object_or_404(Run, pk=pk, plan=True), ScheduleForm(request)
-    if (workflow := WORKFLOWS.get(plan.workflow)) and not workflow.makes_batches:
-        del form.fields["defer_until"]
+    plan, actor = (
+        get_object_or_404(visible(Run.objects.all(), request.user), pk=pk, plan=True),
+        Actor.of(request),
+    )
+    authorize(actor, Role.OPERATOR, plan)
+    form = ConfirmForm(request, plan)
     if form.is_valid():
         with form.showing_refusal():
-            run = actions.start(RunRequest(from_plan=plan.pk, **form.cleaned_data), actor=Actor.of(request))
-            return redirect("run", run.pk)
+            return redirect("run", actions.start(form.run_request(plan), actor=actor).pk)
     return render_form(request, "runs/schedule.html", form, run=plan)
+
+
+@needs(Role.OPERATOR, per_cluster=True)
+def on_clusters(request: HttpRequest) -> HttpResponse:
+    """For the clusters that were ticked. These workflows change no cluster, so there is no plan to read."""
+    name = request.GET.get("workflow", "")
+    if name not in offers.FOR_MANY_CLUSTERS:
+        raise Http404
+
+    def start(cluster: Cluster) -> None:
+        actions.start(RunRequest(workflow=name, cluster=cluster.name), actor=Actor.of(request))
+
+    clusters = picked(request, Cluster.objects.only("name").order_by("name"), "clusters")
+    deed = Deed(offers.FOR_MANY_CLUSTERS[name], WORKFLOWS[name].description, start)
+    return on_each(request, clusters, deed, PageForm(request), reverse("runs"))

@@ -6,7 +6,7 @@ from nodes.hardware.pages import MACHINE
 from nodes.pages.kinds import CLUSTER, NODE
 from nodes.pages.urls import routes
 from nodes.pages.views import download_kubeconfig
-from provisioning.pages import inventory, overview, runs, starting
+from provisioning.pages import inventory, overview, runs, snapshots, starting
 from provisioning.webhooks import pages as hooks
 
 RUN = r"^runs/(?P<pk>[0-9]{1,18})/"
@@ -14,7 +14,7 @@ RUN = r"^runs/(?P<pk>[0-9]{1,18})/"
 urlpatterns = [
     path("", overview.overview, name="overview"),
     routes(NODE, inventory.node, inventory.nodes),
-    routes(CLUSTER, inventory.cluster, kubeconfig=download_kubeconfig),
+    routes(CLUSTER, inventory.cluster, inventory.clusters, kubeconfig=download_kubeconfig),
     routes(MACHINE, inventory.machine, inventory.machines),
     routes(hooks.TRIGGER, hooks.trigger, rotate=partial(hooks.rotate, kind=hooks.TRIGGER), token=hooks.token),
     routes(
@@ -23,12 +23,16 @@ urlpatterns = [
         rotate=partial(hooks.rotate, kind=hooks.SUBSCRIPTION),
         test=hooks.send_test,
     ),
+    re_path(r"^snapshots/(?P<name>[A-Za-z0-9._:+-]+)/delete/$", snapshots.delete, name="snapshot-delete"),
     path("deliveries/", hooks.deliveries, name="deliveries"),
     re_path(r"^deliveries/(?P<pk>[0-9]{1,18})/replay/$", hooks.replay, name="delivery-replay"),
     path("runs/", runs.index, name="runs"),
     path("runs/new/", starting.new, name="run-new"),
+    path("runs/new/clusters/", starting.on_clusters, name="run-on-clusters"),
+    re_path("^runs/-/(?P<verb>cancel|resume)/$", runs.steer_many, name="run-steer-many"),
+    re_path(f"{RUN}log/$", runs.log, name="run-log"),
     re_path(f"{RUN}$", runs.show, name="run"),
     re_path(f"{RUN}updates/$", runs.updates, name="run-updates"),
     re_path(f"{RUN}start/$", starting.from_plan, name="run-from-plan"),
-    re_path(f"{RUN}(?P<verb>cancel|pause|resume|rollback)/$", runs.steer, name="run-steer"),
+    re_path(f"{RUN}(?P<verb>approve|cancel|pause|resume|rollback)/$", runs.steer, name="run-steer"),
 ]

@@ -22,7 +22,7 @@ class StorageTrouble(Refusal):
 
 def delete(snapshot: Snapshot, *, actor: Actor) -> None:
     """The file goes first: a row without one can be deleted again, a file without one is never found."""
-    authorize(actor, Role.ADMIN)
+    authorize(actor, Role.ADMIN, snapshot)
     if run := locks.holder(snapshot.cluster):
         raise Conflict(
             f"{snapshot.cluster} is busy with {run}, which may need this snapshot.",

@@ -27,3 +27,7 @@ class Snapshot(models.Model):
 
     def __str__(self) -> str:
         return self.name
+
+    @staticmethod
+    def of_clusters(ids: list[int]) -> models.Q:
+        return models.Q(cluster__in=ids)

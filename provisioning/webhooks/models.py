@@ -61,6 +61,10 @@ class Trigger(SecretHolder):
         "SSH port", default=22, validators=[MinValueValidator(1), MaxValueValidator(65535)]
     )
 
+    @staticmethod
+    def of_clusters(ids: list[int]) -> models.Q:
+        return models.Q(cluster__in=ids)
+
 
 class Verdict(models.TextChoices):
     ACCEPTED = "accepted"
@@ -102,6 +106,10 @@ class Delivery(models.Model):
     @property
     def can_be_replayed(self) -> bool:
         return self.trigger_id is not None and self.verdict not in (Verdict.UNVERIFIED, Verdict.REPEAT)
+
+    @staticmethod
+    def of_clusters(ids: list[int]) -> models.Q:
+        return models.Q(trigger__cluster__in=ids)
 
 
 class CallToken(models.Model):

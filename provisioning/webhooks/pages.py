@@ -4,7 +4,6 @@ from typing import Any
 
 import django_filters as filters
 from django import forms
-from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.utils.cache import add_never_cache_headers
@@ -12,8 +11,7 @@ from django.views.decorators.http import require_POST, require_safe
 
 from controlplane.accounts.actor import Actor
 from controlplane.accounts.models import Role
-from controlplane.errors import Refusal
-from controlplane.pages.errors import needs
+from controlplane.pages.errors import needs, telling_refusal
 from controlplane.pages.fields import JsonField
 from controlplane.pages.forms import PageForm, render_form
 from controlplane.pages.lists import listing, page_of
@@ -122,20 +120,20 @@ SUBSCRIPTION = Kind(
 
 @require_safe
 def trigger(request: HttpRequest, name: str) -> HttpResponse:
-    item = TRIGGER.find(name)
+    item = TRIGGER.find(name, request.user)
     page = page_of(request, DELIVERIES.filter(trigger=item).order_by("-id"))
     return render_item(request, TRIGGER, item, url=actions.url_of(item), page=page)
 
 
 @require_safe
 def subscription(request: HttpRequest, name: str) -> HttpResponse:
-    item = SUBSCRIPTION.find(name)
+    item = SUBSCRIPTION.find(name, request.user)
     return render_item(request, SUBSCRIPTION, item, page=page_of(request, item.notifications.order_by("-id")))
 
 
 @needs(Role.ADMIN)
 def rotate(request: HttpRequest, kind: Kind, name: str) -> HttpResponse:
-    item, form = kind.find(name), RotationForm(request)
+    item, form = kind.find(name, request.user), RotationForm(request)
     if form.is_valid():
         actions.rotate(item, overlap_seconds=form.cleaned_data["hours"] * HOUR, actor=Actor.of(request))
         return _shown_once(request, kind, item)
@@ -144,7 +142,7 @@ def rotate(request: HttpRequest, kind: Kind, name: str) -> HttpResponse:
 
 @needs(Role.ADMIN)
 def token(request: HttpRequest, name: str) -> HttpResponse:
-    item, form = TRIGGER.find(name), TokenForm(request)
+    item, form = TRIGGER.find(name, request.user), TokenForm(request)
     if form.is_valid():
         with form.showing_refusal():
             given = dict(form.cleaned_data)
@@ -160,10 +158,8 @@ def token(request: HttpRequest, name: str) -> HttpResponse:
 @require_POST
 @needs(Role.ADMIN)
 def send_test(request: HttpRequest, name: str) -> HttpResponse:
-    try:
-        actions.send_test(SUBSCRIPTION.find(name), actor=Actor.of(request))
-    except Refusal as refusal:
-        messages.error(request, str(refusal))
+    with telling_refusal(request):
+        actions.send_test(SUBSCRIPTION.find(name, request.user), actor=Actor.of(request))
     return redirect(SUBSCRIPTION.url("show", name))
 
 
@@ -177,9 +173,8 @@ def deliveries(request: HttpRequest) -> HttpResponse:
 @require_POST
 @needs(Role.ADMIN)
 def replay(request: HttpRequest, pk: str) -> HttpResponse:
-    try:
+    with telling_refusal(request):
         delivery = receiving.replay(get_object_or_404(Delivery, pk=pk), actor=Actor.of(request))
-    except Refusal as refusal:
-        messages.error(request, str(refusal))
-        return redirect("deliveries")
-    return redirect("run", delivery.run_id) if delivery.run_id else redirect("deliveries")
+        if delivery.run_id:
+            return redirect("run", delivery.run_id)
+    return redirect("deliveries")

@@ -1,6 +1,7 @@
 """From the machine that a verified call names to a run, within what its trigger allows."""
 
 import ipaddress
+from dataclasses import replace
 
 from controlplane.accounts.actor import Actor
 from controlplane.errors import Conflict, Forbidden, Refusal
@@ -10,6 +11,7 @@ from nodes.hardware.models import Hardware
 from nodes.hardware.occupancy import Occupancy, is_live
 from nodes.models import Node
 from provisioning import actions
+from provisioning.approvals.rules import NeedsApproval
 from provisioning.engine.models import Run
 from provisioning.run_requests import RunRequest
 from provisioning.webhooks.formats import SHAPE, Machine
@@ -48,7 +50,10 @@ def start(trigger: Trigger, machine: Machine, actor: Actor) -> Run:
             nodes=[_node(trigger, machine, actor).name],
             awaits_host=trigger.workflow in ENTER_NODES,
         )
-    return actions.start(request, actor=actor)
+    try:
+        return actions.start(request, actor=actor)
+    except NeedsApproval:  # a caller cannot wait for a person, so its plan does
+        return actions.start(replace(request, plan=True), actor=actor)
 
 
 def allowed_address(trigger: Trigger, text: str) -> str:

@@ -13,7 +13,7 @@ class Adopt(Workflow[Params]):
     name = "adopt"
     params = Params
     needs_cluster = uses_api = False
-    locks_cluster = True
+    locks_cluster = needs_global_role = True
 
     def steps(self, params: Params, run: Run) -> list[Step]:
         health, pools = RecordEtcd(), RecordPools()

@@ -88,6 +88,8 @@ class Workflow(Generic[P]):
     # Or a run for each machine of its hardware.
     takes: ClassVar[Literal["each", "one", "all", "none", "hardware"]] = "each"
     overtakes: ClassVar[bool] = True  # after it, an earlier run on the same host cannot be resumed
+    destructive: ClassVar[bool] = False  # a page asks for its name, and a cluster may ask for an approval
+    needs_global_role: ClassVar[bool] = False  # it can reach what belongs to no cluster, or to another
 
     def __init_subclass__(cls) -> None:
         if "name" in vars(cls):
@@ -107,6 +109,13 @@ class Workflow(Generic[P]):
         The hosts under "nodes" are locked when the run is asked for, and all others with the cluster.
         """
         return {}
+
+    def nodes_named_in(self, params: P) -> list[str]:
+        """Those that only its parameters name."""
+        return []
+
+    def destroys(self, params: P) -> bool:
+        return self.destructive
 
     def needs_cluster_lock(self, params: P) -> bool:
         return self.locks_cluster

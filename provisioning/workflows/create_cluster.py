@@ -34,6 +34,9 @@ class CreateCluster(Workflow[CreateParams]):
     uses_api = False
     locks_cluster = True
 
+    def nodes_named_in(self, params: CreateParams) -> list[str]:
+        return params.etcd_nodes
+
     def complete(self, params: CreateParams, node: Node, cluster: Cluster | None) -> CreateParams:
         assert cluster
         defaults = {

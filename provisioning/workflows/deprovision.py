@@ -29,6 +29,7 @@ class Deprovision(OnHardware[DeprovisionParams]):
     """Reset a machine's node, remove what `provision` made, power it off, and release it."""
 
     name = "deprovision"
+    destructive = True
     params = DeprovisionParams
     needs_cluster = False
 

@@ -25,6 +25,7 @@ class EtcdRemove(Workflow[RemoveParams]):
     """Take a member, dead or alive, out of an external or colocated etcd, and delete its data."""
 
     name = "etcd-remove"
+    destructive = True
     needs_kubeadm = True
     params = RemoveParams
     takes = "none"

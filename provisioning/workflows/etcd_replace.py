@@ -35,6 +35,7 @@ class EtcdReplace(Workflow[ReplaceParams]):
     """Replace an etcd member, dead or alive, with one on this host. If stacked, by a reset and a join."""
 
     name = "etcd-replace"
+    destructive = True
     needs_kubeadm = True
     params = ReplaceParams
     takes = "one"

@@ -33,6 +33,7 @@ class EtcdRestore(Workflow[RestoreParams]):
     """Take the cluster back to a snapshot, also after etcd has lost its quorum. The API is down meanwhile."""
 
     name = "etcd-restore"
+    destructive = True
     needs_kubeadm = True
     params = RestoreParams
     takes = "none"

@@ -29,6 +29,7 @@ class Job:
 
 class OnHardware(Workflow[P]):
     takes = "hardware"
+    needs_global_role = True
     needs_count = False  # with a selector
 
     def may_select(self, params: P, hardware: Hardware, occupancy: Occupancy) -> bool:

@@ -23,6 +23,7 @@ class Power(OnHardware[PowerParams]):
     """Switch a machine on or off, or cycle it, through its BMC."""
 
     name = "power"
+    destructive = True
     params = PowerParams
     needs_cluster = uses_api = overtakes = False
 
@@ -39,6 +40,9 @@ class Power(OnHardware[PowerParams]):
             params.confirm, hardware, occupancy
         )
         return Job(params, occupancy.node_on(hardware), {"confirmed": confirmed})
+
+    def destroys(self, params: PowerParams) -> bool:
+        return params.action != "on"
 
     def steps(self, params: PowerParams, run: Run) -> list[Step[Any]]:
         switch = power.Power(params.action)

@@ -6,7 +6,7 @@ from django.conf import settings
 from pydantic import Field
 
 from controlplane.errors import Refusal
-from nodes import validators
+from nodes import credential_limits, validators
 from nodes.hardware.models import Hardware, Template
 from nodes.hardware.occupancy import Occupancy, is_live
 from nodes.models import Cluster, Credential, Mode, Node, NodeRole
@@ -54,6 +54,7 @@ class Provision(OnHardware[ProvisionParams]):
     """Claim a machine, have Tinkerbell install it, wait for its call, and join it to a cluster."""
 
     name = "provision"
+    destructive = True
     needs_kubeadm = True
     params = ProvisionParams
     needs_count = True
@@ -77,7 +78,7 @@ class Provision(OnHardware[ProvisionParams]):
             raise Refusal(cause, "Take it out with `reset` or `etcd-remove` first.", field="hardware")
         joining = JOIN.complete(part_of(params, JoinParams), node or Node(name=hardware.name), cluster)
         defaults = {
-            "credential": _credential(params, hardware),
+            "credential": _credential(params, hardware, cluster),
             "image_url": params.image_url or hardware.stack.image_url,
         }
         params = self.parse(params.model_dump() | joining.model_dump() | defaults)
@@ -150,17 +151,19 @@ def _take_out_of_its_cluster() -> list[Step[Any]]:
     return [checks, *leave.empty_the_node(force=False), leave.KubeadmReset(), leave.DeleteNode()]
 
 
-def _credential(params: ProvisionParams, hardware: Hardware) -> str:
+def _credential(params: ProvisionParams, hardware: Hardware, cluster: Cluster | None) -> str:
     candidates = Credential.objects.exclude(public_key="")
     if name := params.credential or str(hardware.stack.credential or ""):
         candidates = candidates.filter(name=name)
-    names = list(candidates.values_list("name", flat=True)[:2])
-    if len(names) != 1:
+    found = list(candidates[:2])
+    if len(found) != 1:
         cause = f"There is no credential {name!r:.80} with a key." if name else "No credential was chosen."
         raise Refusal(
             cause, "Name one that has a private key, here or on the stack.", field="params.credential"
         )
-    return names[0]
+    if address := hardware.boot_interface.get("ip"):  # now, and not once its disk has been erased
+        credential_limits.require(found[0], address, cluster.pk if cluster else None)
+    return found[0].name
 
 
 def _template(params: ProvisionParams, hardware: Hardware) -> str:

@@ -39,6 +39,7 @@ class Reset(Workflow[ResetParams]):
     """Drain a node, take it out of its cluster and clean the host, so that it can join again."""
 
     name = "reset"
+    destructive = True
     params = ResetParams
     needs_cluster = False  # a host that has already left has none
 

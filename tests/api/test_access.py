@@ -49,7 +49,7 @@ def test_a_viewer_only_reads(fleet):
     )
     for verb in ("cancel", "pause", "resume", "rollback"):
         viewer.refused(403, "POST", f"runs/{run}/{verb}/")
-    assert fleet.get("audit/?actor=victor")["results"] == []
+    assert {one["action"] for one in fleet.get("audit/?actor=victor")["results"]} == {"request.refused"}
 
 
 def test_an_operator_starts_runs(fleet):

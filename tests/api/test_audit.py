@@ -34,7 +34,9 @@ def test_every_write_has_its_event_which_outlives_its_target(api):
     api.expect(204, "DELETE", "nodes/a/")
     assert [(event["action"], event["target"]) for event in api.get("audit/?actor=alice")["results"]] == [
         ("node.delete", "a"),
-        *((f"run.{verb}", f"run {run}: probe a") for verb in ("cancelled", "cancel", "start")),
+        *((f"run.{verb}", f"run {run}: probe a") for verb in ("cancelled", "cancel")),
+        ("request.refused", f"POST /api/v1/runs/{run}/resume/"),
+        ("run.start", f"run {run}: probe a"),
         ("node.create", "a"),
         ("credential.create", "ops"),
     ]

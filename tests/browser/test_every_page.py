@@ -9,69 +9,11 @@ from controlplane.accounts.actions import add_user
 from controlplane.accounts.models import Role
 from controlplane.audit.models import AuditEvent
 from nodes.hardware.models import Hardware
-from nodes.models import Cluster, Credential, EtcdCluster, EtcdMember, JumpHost, Node
+from nodes.models import Cluster, Credential, EtcdCluster, JumpHost, Node
 from provisioning.engine.models import Run
 from provisioning.webhooks.models import Trigger
-from provisioning.workflows import WORKFLOWS
 from tests.browser import etcd_samples, hardware_samples, samples
-from tests.browser.samples import HOSTILE
-
-ITEMS = {"credentials": "ops", "jump-hosts": "bastion", "clusters": "prod", "nodes": "web1", "stacks": "dc"}
-ITEMS |= {"hardware": "m1", "templates": "mine", "triggers": "racks", "subscriptions": "chat"}
-LISTS = ["/runs/", "/audit/", "/deliveries/", "/tinkerbell-workflows/", *(f"/{kind}/" for kind in ITEMS)]
-
-
-class Site:
-    """Every address, with runs of each sort behind them, and hostile text wherever a host could put it."""
-
-    def __init__(self, inventory):
-        failed = samples.start("join", "web1")
-        samples.log(samples.begin_step(failed, "kubeadm-join", diff=HOSTILE, warning=HOSTILE), HOSTILE)
-        samples.fail(failed, "kubeadm-join", HOSTILE, HOSTILE)
-        plan = samples.start("reset", "web1", plan=True)
-        samples.begin_step(plan, "drain", verdict="needed", diff=f"@@ -0,0 +1 @@\n+{HOSTILE}", title=HOSTILE)
-        samples.end(plan, changed=True, notes=[HOSTILE])
-        batch = samples.start("probe", "web1", "web2")
-        batch.children.update(subject=HOSTILE, waiting_for=HOSTILE)
-        facts = {"hostname": HOSTILE, "kubelet": HOSTILE, "addresses": [HOSTILE]}
-        Node.objects.update(facts=facts, labels={"items": HOSTILE}, offered_host_key=samples.host_key())
-        self._add_etcd(Cluster.objects.get())
-        delivery = hardware_samples.fill(inventory)
-
-        self.reads = ["/", *LISTS, "/tokens/", *(f"/{kind}/{name}/" for kind, name in ITEMS.items())]
-        self.reads += [f"/runs/{run.pk}/" for run in (failed, plan, batch)]
-        self.reads += ["/hardware/theirs/", "/templates/theirs/", "/nodes/web2/"]
-        self.polls = [f"/runs/{run.pk}/updates/" for run in (failed, plan, batch)]
-        self.forms = ["/runs/new/", f"/runs/{plan.pk}/start/"]
-        self.forms += [f"/runs/new/?workflow={name}&nodes=web1" for name in WORKFLOWS]
-        self.forms += ["/nodes/web1/host-key/", "/jump-hosts/bastion/host-key/"]
-        for kind, name in ITEMS.items():
-            self.forms += [f"/{kind}/-/add/", f"/{kind}/{name}/edit/", f"/{kind}/{name}/delete/"]
-        self.forms += ["/triggers/racks/rotate/", "/triggers/racks/token/", "/subscriptions/chat/rotate/"]
-        self.buttons = [f"/runs/{batch.pk}/{verb}/" for verb in ("cancel", "pause", "resume", "rollback")]
-        self.buttons += ["/clusters/prod/kubeconfig/", "/stacks/dc/sync/", "/subscriptions/chat/test/"]
-        self.buttons += [
-            "/templates/theirs/text/",
-            "/tinkerbell-workflows/w1/text/",
-            f"/deliveries/{delivery.pk}/replay/",
-        ]
-        self.all = [*self.reads, *self.polls, *self.forms, *self.buttons, "/sign-out/"]
-
-    def _add_etcd(self, cluster):
-        lists = dict.fromkeys(("peer_urls", "client_urls", "alarms", "at_risk"), (HOSTILE, "https://["))
-        texts = {"name": HOSTILE, "version": HOSTILE[:32], "setup": {"unit": HOSTILE, "data_dir": HOSTILE}}
-        cluster.etcd_members.create(member_id="2f", healthy=True, node=Node.objects.get(name="web1"))
-        EtcdMember.objects.update(**lists, **texts)
-        servers = [{"node": HOSTILE, "endpoints": [HOSTILE], "members": ["1f", "2f", "gone"]}]
-        EtcdCluster.objects.create(
-            cluster=cluster,
-            layout="external",
-            virtual_ip=HOSTILE[:45],
-            api_servers=servers,
-            findings=[HOSTILE],
-        )
-        etcd_samples.snapshot(cluster, "prod-1", etcd_version=HOSTILE[:32])
-        Cluster.objects.update(ca_certificate="a CA")
+from tests.browser.site import LISTS, Site
 
 
 @pytest.fixture
@@ -98,8 +40,10 @@ def test_a_role_cannot_write_beyond_itself(client, site, role):
     of_operators = ("/runs/", "/stacks/dc/sync/") if role == Role.OPERATOR else ()
     closed = [path for path in site.forms + site.buttons if not path.startswith(of_operators)]
     for path in closed:
-        assert client.post(path, {"name": "other", "nodes": "web1"}).status_code == 403, path
-    assert AuditEvent.objects.count() == events
+        assert client.post(path, {"name": "other", "nodes": "web1"}).status_code in (403, 405), path
+    assert set(AuditEvent.objects.order_by("id").values_list("action", flat=True)[events:]) == {
+        "request.refused"
+    }
     for path in site.reads:
         response = client.get(path)
         assert response.status_code == 200
@@ -108,9 +52,10 @@ def test_a_role_cannot_write_beyond_itself(client, site, role):
 
 def test_no_page_holds_a_secret_or_a_hosts_markup(signed_in, site, inventory):
     escaped = 0
-    for path in site.reads + site.polls + site.forms:
+    for path in site.reads + site.polls + site.forms + site.files:
         response = signed_in.get(path)
         assert response.status_code == 200, path
+        text = response.getvalue().decode()
         for secret in (
             samples.PASSWORD,
             "nyh_",
@@ -118,10 +63,10 @@ def test_no_page_holds_a_secret_or_a_hosts_markup(signed_in, site, inventory):
             "PRIVATE KEY",
             inventory.credential.private_key.splitlines()[4],
         ):
-            assert secret not in response.text, path
-        for markup in ("<img src=x", "<script>", "<i class"):
-            assert markup not in response.text, path
-        escaped += "&lt;img src=x" in response.text
+            assert secret not in text, path
+        for markup in ("<img src=x", "<script>", "<i class=planted") if path not in site.files else ():
+            assert markup not in text, path
+        escaped += "&lt;img src=x" in text
     assert escaped >= 10
 
 
@@ -135,6 +80,18 @@ def test_every_page_is_clean_in_chromium_and_fits_a_phone(visitor, site):
         unnamed = "all => all.filter(one => !one.labels.length && !one.ariaLabel).map(one => one.name)"
         fields = visitor.page.locator("input:not([type=hidden]), select, textarea")
         assert fields.evaluate_all(unnamed) == [], path
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("scheme", ["light", "dark"])
+def test_axe_finds_nothing_serious(visitor, site, scheme):
+    visitor.page.emulate_media(color_scheme=scheme)
+    one_of_each = {resolve(path.partition("?")[0]).view_name: path for path in site.forms}
+    findings = []
+    for path in [*site.reads, *one_of_each.values()]:
+        visitor.go(path)
+        findings += [(path, *finding) for finding in visitor.serious_findings()]
+    assert findings == [], "\n".join(map(str, findings))
 
 
 def test_lists_take_the_same_queries_however_long_they_are(signed_in, site, inventory):

@@ -62,6 +62,7 @@ def test_from_a_stack_to_the_plan_of_a_provision(visitor, inventory, settings):
     )
     end(run.pk)
     visitor.go(f"/runs/{run.pk}/")
+    visitor.fill({"Type m1 to confirm": "m1"})
     visitor.press("Start provision")
     visitor.follow("m1")
     expect(visitor.page.get_by_text("Busy with")).to_be_visible()

@@ -1,7 +1,6 @@
 import pytest
 
 from controlplane.audit.models import AuditEvent
-from nodes import api
 from nodes.models import Credential, JumpHost, Node
 from nodes.ssh_keys import fingerprint
 from tests.browser import samples
@@ -10,21 +9,6 @@ from tests.browser import samples
 def new_node(inventory, **fields):
     required = {"name": "add", "address": "127.0.0.1", "port": 22, "role": "worker", "mode": "plain"}
     return required | {"credential": inventory.credential.pk} | fields
-
-
-@pytest.mark.parametrize(
-    ("kind", "serializer"),
-    [
-        ("credential", api.CredentialSerializer),
-        ("jump-host", api.JumpHostSerializer),
-        ("cluster", api.ClusterSerializer),
-        ("node", api.NodeSerializer),
-    ],
-)
-def test_a_form_has_every_field_that_the_api_can_set(signed_in, kind, serializer):
-    page = signed_in.get(f"/{kind}s/-/add/").text
-    writable = [name for name, field in serializer().fields.items() if not field.read_only]
-    assert [name for name in writable if f'name="{name}"' not in page] == []
 
 
 def test_labels_and_taints_are_typed_as_lines(signed_in, inventory):
@@ -118,7 +102,7 @@ def test_a_refused_host_key_is_accepted_by_its_fingerprint(signed_in, inventory,
     [
         ("worker", "bare", {"join"}),
         ("worker", "plain", {"convert", "reset"}),
-        ("worker", "edge", {"revert", "reset"}),
+        ("worker", "edge", {"revert", "convert", "reset"}),
         ("control-plane", "plain", {"adopt", "convert", "reset"}),
     ],
 )

@@ -37,6 +37,8 @@ def carry_out(visitor, workflow, host):
     visitor.follow(host.name)
     visitor.follow(workflow.capitalize())
     shown = plan(visitor)
+    if workflow == "reset":
+        visitor.fill({f"Type {host.name} to confirm": host.name})
     visitor.press(f"Start {workflow}")
     visitor.watch_to_the_end()
     return shown
@@ -101,7 +103,7 @@ def test_join_convert_revert_reset_and_join_again(installation, lab, cluster, ho
     visitor.follow("Audit")
     visitor.fill({"Action": "run.start", "Target": host.name})
     visitor.press("Filter")
-    rows = [row.locator("td").all_inner_texts() for row in page.locator("tbody tr").all()]
+    rows = [row.locator("td:not(.pick)").all_inner_texts() for row in page.locator("tbody tr").all()]
     assert [row[4].split()[-2] for row in reversed(rows)] == ["join", "convert", "revert", "reset", "join"]
     assert {(row[1], row[2]) for row in rows} == {("admin", "127.0.0.1")}
 

@@ -2,6 +2,7 @@
 
 import re
 
+from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
 ENDED = re.compile("succeeded|failed|cancelled")
@@ -52,6 +53,17 @@ class Visitor:
     def fill(self, values):
         for label, value in values.items():
             self.field(label).fill(value)
+
+    def serious_findings(self):
+        self.page.locator("main details:not(.entry + .entry)").evaluate_all(
+            "all => all.forEach(one => one.open = true)"
+        )
+        violations = Axe().run(self.page).response["violations"]
+        return [
+            (one["id"], one["nodes"][0]["html"][:200])
+            for one in violations
+            if one["impact"] in ("serious", "critical")
+        ]
 
     @property
     def run_state(self):

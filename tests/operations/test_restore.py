@@ -171,10 +171,9 @@ def test_refusals_come_before_any_change(spoil, key, said, install, original):
 @pytest.mark.slow
 def test_a_backup_of_an_earlier_schema_is_migrated_forward(install, original, postgres):
     migrations = lines_of(original.backup)[0]["migrations"]
-    target = install(ENCRYPTION_KEYS=KEY, DATABASE_URL=postgres.new_database())
-    earlier = [one for one in migrations if one != ["controlplane", "0002_guard_audit_events"]]
-    (target.folder / "backup").write_bytes(_with_header(original.backup, migrations=earlier))
-    target.command("restore", target.folder / "backup")
+    key = FIXTURES[0].with_suffix(".key").read_text().strip()
+    target = install(ENCRYPTION_KEYS=key, DATABASE_URL=postgres.new_database())
+    target.command("restore", FIXTURES[0])
     assert sorted(map(list, sql(target, "SELECT app, name FROM django_migrations"))) == migrations
 
 

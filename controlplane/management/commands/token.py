@@ -13,6 +13,8 @@ class Command(NodeyardCommand):
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("user")
         parser.add_argument("--days", type=int, default=TOKEN_DAYS, help="how long it lasts (%(default)s)")
+        parser.add_argument("--name", default="", help="what it is for")
+        parser.add_argument("--read-only", action="store_true", help="whatever its user may do")
 
-    def handle(self, *, user: str, days: int, **_: Any) -> str:
-        return issue_token(find_user(user), days, actor=Actor.command_line())
+    def handle(self, *, user: str, days: int, name: str = "", read_only: bool = False, **_: Any) -> str:
+        return issue_token(find_user(user), days, actor=Actor.command_line(), name=name, read_only=read_only)

@@ -32,7 +32,7 @@ for (const type of ["click", "focusin", "wheel"]) {
 let held = new Set();
 
 function scrollToEnd(log) {
-  log.scrollTop = log.scrollHeight;
+  if (!log.querySelector(".linked, .match")) log.scrollTop = log.scrollHeight;
 }
 
 document.addEventListener("htmx:beforeSwap", () => {
@@ -52,22 +52,58 @@ document.addEventListener("htmx:afterRequest", ({ detail }) => {
   document.getElementById("offline").hidden = Boolean(detail.successful);
 });
 
-function watchSelection(form) {
-  const boxes = all("[name=nodes], [name=hardware]", form);
-  const every = form.querySelector("#select-all");
-  const output = form.querySelector("output");
-  const update = ({ target }) => {
-    if (target === every) boxes.forEach((box) => { box.checked = every.checked; });
-    const count = boxes.filter((box) => box.checked).length;
-    every.checked = count === boxes.length;
-    every.indeterminate = count > 0 && count < boxes.length;
-    output.value = count ? `${count} selected` : output.defaultValue;
-    all("button", form).forEach((button) => { button.disabled = !count; });
-  };
-  form.addEventListener("change", update);
-  window.addEventListener("pageshow", update); // Back restores the ticks without a change event
+// Ticked rows. A list that refreshes itself holds still while some are.
+const ticks = () => all("#selection td.pick input");
+
+function showSelection({ target } = {}) {
+  const [every, output] = [document.getElementById("select-all"), document.querySelector("#selection output")];
+  if (!every) return;
+  if (target === every) ticks().forEach((box) => { box.checked = every.checked; });
+  const count = ticks().filter((box) => box.checked).length;
+  every.checked = count === ticks().length;
+  every.indeterminate = count > 0 && !every.checked;
+  output.value = count ? `${count} selected` : output.defaultValue;
+  all("#selection button").forEach((button) => { button.disabled = !count; });
 }
 
-all("#selection").forEach(watchSelection);
+document.addEventListener("change", showSelection);
+document.addEventListener("htmx:afterSwap", () => showSelection());
+window.addEventListener("pageshow", () => showSelection()); // Back restores the ticks without a change event
+for (const type of ["htmx:beforeRequest", "htmx:beforeSwap"]) {
+  document.addEventListener(type, (event) => {
+    if (ticks().some((box) => box.checked)) event.preventDefault();
+  });
+}
+
+// A preview is of one file and its options.
+document.getElementById("import")?.addEventListener("change", () => document.getElementById("preview").replaceChildren());
+
+// A link to something that is folded away unfolds it.
+function unfold(element) {
+  for (let fold = element; (fold = fold?.closest("details")); fold = fold.parentElement) {
+    fold.open = true;
+    touched.add(fold);
+  }
+}
+
+function showLinked() {
+  const linked = document.getElementById(location.hash.slice(1));
+  unfold(linked);
+  linked?.scrollIntoView({ block: "nearest" });
+  return linked;
+}
+
+window.addEventListener("hashchange", showLinked);
+
+// "/" goes to the page's search.
+document.addEventListener("keydown", (event) => {
+  const search = document.querySelector("[role=search] input:not([type=hidden])");
+  if (event.key === "/" && search && !event.target.closest("input, textarea, select")) {
+    event.preventDefault();
+    search.focus();
+  }
+});
+
 arrangeSteps();
+showLinked();
 document.querySelector("[aria-invalid=true]")?.focus();

@@ -1,0 +1,61 @@
+"""What every API request passes first: a permission check, the token's rate, and the user's reach."""
+
+import time
+from dataclasses import replace
+from typing import Any
+
+from django.conf import settings
+from django.core.cache import cache
+from django.db.models import QuerySet
+from rest_framework.exceptions import Throttled
+from rest_framework.filters import BaseFilterBackend
+from rest_framework.permissions import SAFE_METHODS, IsAuthenticated
+from rest_framework.request import Request
+from rest_framework.throttling import BaseThrottle
+
+from controlplane.accounts.access import visible
+from controlplane.accounts.actor import Actor, admit, authorize, read_only_token
+from controlplane.accounts.models import ApiToken, Role
+from controlplane.audit import refusals
+
+
+class MayAsk(IsAuthenticated):
+    """Refuses before a body is read. The action has the last word.
+
+    A view may set `read_role` and `write_role`, and `per_cluster` if a cluster's role can be enough to write.
+    """
+
+    def has_permission(self, request: Request, view: Any) -> bool:
+        if not super().has_permission(request, view):
+            return False
+        actor = Actor.of(request)
+        if request.method in SAFE_METHODS:
+            authorize(replace(actor, read_only=False), getattr(view, "read_role", Role.NONE))
+        elif actor.read_only:
+            raise read_only_token()
+        elif hasattr(view, (request.method or "").lower()):  # or the answer is 405
+            check = admit if getattr(view, "per_cluster", False) else authorize
+            check(actor, getattr(view, "write_role", Role.ADMIN))
+        return True
+
+
+class TokenRate(BaseThrottle):
+    """Counted in this process's memory, so that reading costs the database no write."""
+
+    def allow_request(self, request: Request, view: Any) -> bool:
+        limit, token = settings.NODEYARD_TOKEN_RATE, request.auth
+        if not (limit and isinstance(token, ApiToken)):
+            return True
+        minute, second = divmod(int(time.time()), 60)
+        cache.add(key := f"rate:{token.digest}:{minute}", 0, timeout=120)
+        count, cause = cache.incr(key), f"This token has made {limit} requests in this minute."
+        if count == limit + 1:
+            refusals.note(request, 429, cause)
+        if count > limit:
+            raise Throttled(60 - second, cause)
+        return True
+
+
+class WithinReach(BaseFilterBackend):
+    def filter_queryset(self, request: Request, queryset: QuerySet[Any], view: Any) -> QuerySet[Any]:
+        return visible(queryset, request.user)

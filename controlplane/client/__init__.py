@@ -1,0 +1,1 @@
+"""`nodeyard` as the API's client. Nothing here imports Django."""

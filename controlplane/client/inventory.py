@@ -1,0 +1,148 @@
+"""Listing, showing, importing and exporting."""
+
+import sys
+from argparse import ArgumentParser
+from collections import Counter
+from itertools import islice
+from pathlib import Path
+from urllib.parse import quote
+
+from controlplane.client import output
+from controlplane.client.connection import Answer, Connection, Refused, read_file
+from controlplane.client.parameters import pair
+from controlplane.client.progress import Progress
+
+COLUMNS = {
+    "nodes": "name state ready cluster role pool address",
+    "clusters": "name distribution version endpoint",
+    "hardware": "name state power node stack",
+    "runs": "id workflow node cluster plan state requested_by created_at",
+    "workflows": "name description",
+    "credentials": "name username fingerprint",
+    "jump-hosts": "name address port via",
+    "snapshots": "name cluster reason revision created_at",
+    "stacks": "name server namespace synced_at",
+    "templates": "name stack origin",
+    "triggers": "name format workflow cluster enabled",
+    "deliveries": "id trigger verdict subject run received_at",
+    "subscriptions": "name host events enabled",
+    "users": "name role grants is_active",
+    "tokens": "id user name state read_only expires_at",
+    "audit": "time actor source action target",
+}
+ENDLESS = ("runs", "audit", "deliveries")
+EXPORTS = {"inventory": "exports/inventory/", "ansible": "exports/ansible/", "audit": "audit/export/"}
+PARTS = ("clusters", "credentials", "jump_hosts", "nodes", "hardware", "templates")
+LARGEST_IMPORT = 20 * 1024 * 1024
+
+
+def _kind(word: str) -> str:
+    return next((one for one in (word, f"{word}s", f"{word[:-1]}ies") if one in COLUMNS), word)
+
+
+def list_items(parser: ArgumentParser, words: list[str]) -> int:
+    parser.add_argument("kind", type=_kind, choices=COLUMNS, metavar="KIND", help=", ".join(COLUMNS))
+    parser.add_argument("filters", nargs="*", type=pair, metavar="FILTER=VALUE", help="such as state=edge")
+    parser.add_argument(
+        "--limit", type=int, help="by default all, or the newest 50 of runs, deliveries and audit"
+    )
+    parser.add_argument("--json", action="store_true")
+    arguments, api = parser.parse_intermixed_args(words), Connection()
+    limit = max(arguments.limit or 0, 0) or (50 if arguments.kind in ENDLESS else None)
+    query = _filters(api, arguments.kind, dict(arguments.filters)) | {"limit": min(limit or 1000, 1000)}
+    items = list(islice(api.every(f"{arguments.kind}/", query), limit))
+    if arguments.json:
+        output.as_json(items)
+    else:
+        output.table(COLUMNS[arguments.kind].split(), items)
+    return 0
+
+
+def _filters(api: Connection, kind: str, given: dict[str, str]) -> Answer:
+    """The API passes over a filter that it does not know, and would list everything."""
+    if not given:
+        return {}
+    declared = api.get("schema/")["paths"][f"/api/v1/{kind}/"]["get"].get("parameters", [])
+    known = {
+        one["name"].partition("__")[0]: one["name"]
+        for one in declared
+        if one["name"] not in ("cursor", "limit")
+    }
+    if unknown := sorted(given.keys() - known.keys()):
+        raise Refused(f"{kind} have no filter {unknown[0]!r}. They have: {', '.join(known) or 'none'}.")
+    return {known[name]: value for name, value in given.items()}
+
+
+def show(parser: ArgumentParser, words: list[str]) -> int:
+    kinds = [kind for kind in COLUMNS if kind not in ("audit", "workflows")]
+    parser.add_argument("kind", type=_kind, choices=kinds, metavar="KIND", help=", ".join(kinds))
+    parser.add_argument("name", metavar="NAME", help="or id")
+    parser.add_argument("--json", action="store_true")
+    arguments, api = parser.parse_args(words), Connection()
+    item = api.get(f"{arguments.kind}/{quote(arguments.name, safe='@+:')}/")
+    if arguments.json:
+        output.as_json(item)
+    elif arguments.kind == "runs":
+        Progress(api, aside=False).tell(item)
+    else:
+        output.properties(item)
+    return 0
+
+
+def import_file(parser: ArgumentParser, words: list[str]) -> int:
+    parser.add_argument("file", type=Path, metavar="FILE", help="or - for standard input")
+    parser.add_argument("--plan", action="store_true", help="only show what would change")
+    parser.add_argument("--cluster", help="that its nodes are meant for")
+    parser.add_argument("--credential", help="for hosts whose password the file does not give")
+    parser.add_argument("--stack", help="for hardware and templates")
+    parser.add_argument("--json", action="store_true")
+    arguments, most = parser.parse_args(words), LARGEST_IMPORT + 1  # enough for the server to refuse it
+    data = sys.stdin.buffer.read(most) if str(arguments.file) == "-" else read_file(arguments.file, most)
+    form = {name: getattr(arguments, name) for name in ("plan", "cluster", "credential", "stack")}
+    try:
+        report = Connection().post("imports/", files={"file": ("inventory", data)}, data=form)
+    except Refused as refusal:
+        if "problems" not in refusal.problem:
+            raise
+        report = refusal.problem
+    has_errors = any(not one["is_warning"] for one in report["problems"])
+    if arguments.json:
+        output.as_json(report)
+    else:
+        _tell_import(report, is_plan=arguments.plan, has_errors=has_errors)
+    return int(has_errors)
+
+
+def _tell_import(report: Answer, *, is_plan: bool, has_errors: bool) -> None:
+    rows = [one | {"kind": part.replace("_", " ")} for part in PARTS for one in report.get(part, [])]
+    if shown := [one for one in rows if one["action"] != "keep"]:
+        columns = ("action", "kind", "name", "address", "roles", "via", "mac", "ip", "changes")
+        output.table([name for name in columns if any(one.get(name) for one in shown)], shown)
+    for one in report["problems"]:
+        where = f" on line {one['line']}" if one["line"] else ""
+        output.say(
+            f"{'Warning' if one['is_warning'] else 'Error'}{where}: {one['cause']} {one['remedy']}",
+            aside=True,
+        )
+    counts = Counter(one["action"] for one in rows)
+    summary = f"{counts['create']} new, {counts['update']} changed, {counts['keep']} as before."
+    output.say(
+        "Nothing was imported." if has_errors else f"{'Would import' if is_plan else 'Imported'}: {summary}"
+    )
+
+
+def export(parser: ArgumentParser, words: list[str]) -> int:
+    parser.add_argument("what", choices=EXPORTS, nargs="?", default="inventory")
+    path = EXPORTS[parser.parse_args(words).what]
+    sys.stdout.buffer.writelines(Connection().request("GET", path, stream=True).iter_content(64 * 1024))
+    return 0
+
+
+def for_ansible(parser: ArgumentParser, words: list[str]) -> int:
+    asked = parser.add_mutually_exclusive_group(required=True)
+    asked.add_argument("--list", action="store_true")
+    asked.add_argument("--host")
+    host = parser.parse_args(words).host
+    inventory = Connection().get(EXPORTS["ansible"])
+    output.as_json(inventory["_meta"]["hostvars"].get(host, {}) if host else inventory)
+    return 0

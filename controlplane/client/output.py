@@ -1,0 +1,44 @@
+"""What the client prints. A host's text never steers the terminal."""
+
+import json
+import re
+import sys
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+CONTROLS = re.compile(r"\x1b\[[0-9;]*m|[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+def say(text: str = "", *, aside: bool = False, end: str = "\n") -> None:
+    """What is said `aside` goes to standard error."""
+    print(CONTROLS.sub("", text), end=end, file=sys.stderr if aside else sys.stdout, flush=True)
+
+
+def as_json(value: object) -> None:
+    print(json.dumps(value, indent=2))
+
+
+def shown(value: Any) -> str:
+    if value in (None, "", [], {}):
+        return "-"
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, dict):
+        return ", ".join(f"{key}={shown(inner)}" for key, inner in value.items())
+    return ", ".join(map(shown, value)) if isinstance(value, list) else " ".join(str(value).split())
+
+
+def table(columns: Sequence[str], items: Iterable[dict[str, Any]]) -> None:
+    rows = [
+        [name.upper() for name in columns],
+        *([shown(one.get(name)) for name in columns] for one in items),
+    ]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        say("  ".join(map(str.ljust, row, widths)).rstrip())
+
+
+def properties(item: dict[str, Any]) -> None:
+    width = max(map(len, item))
+    for name, value in item.items():
+        say(f"{name:{width}}  {shown(value)}")

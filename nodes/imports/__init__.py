@@ -1,0 +1,1 @@
+"""Bringing an inventory in, and out again. The readers in `formats` use no database."""

@@ -1,0 +1,187 @@
+"""YAML and JSON within limits. Every scalar stays the text that was written, so a MAC is never a number."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import yaml
+
+from controlplane.api.parsing import UNSTORABLE
+from nodes.imports.reading import Unreadable, too_large
+
+MAX_DEPTH = 50
+MAX_FROM_ALIASES = 2_000_000  # values, once each alias is written out
+NULLS = ("", "~", "null", "Null", "NULL")
+PARSER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
+
+
+class Map(dict[str, Any]):
+    """With the line of each key, if it was YAML."""
+
+    line: int | None = None
+    lines: dict[str, int] = {}
+
+    def line_of(self, key: str) -> int | None:
+        return self.lines.get(key, self.line)
+
+
+class Encrypted(str):
+    """A value from Ansible Vault."""
+
+
+def as_map(value: object, line: int | None, what: str) -> Map:
+    if value is None:
+        return Map()
+    if not isinstance(value, Map):
+        raise Unreadable(
+            line, f"{what} is not a map of keys and values.", "Check its indentation and colons."
+        )
+    return value
+
+
+def map_at(parent: Map, *keys: str) -> Map:
+    for key in keys:
+        parent = as_map(parent.get(key), parent.line_of(key), f"{key!r:.80}")
+    return parent
+
+
+def list_at(parent: Map, key: str) -> list[Any]:
+    value = parent.get(key) or []
+    if not isinstance(value, list):
+        raise Unreadable(parent.line_of(key), f"{key!r:.80} is not a list.", "Begin each entry with a dash.")
+    return value
+
+
+def maps_at(parent: Map, key: str) -> list[Map]:
+    return [as_map(one, parent.line_of(key), f"An entry of {key!r:.80}") for one in list_at(parent, key)]
+
+
+def text_at(parent: Map, key: str) -> str:
+    value = parent.get(key) or ""
+    if not isinstance(value, str):
+        raise Unreadable(parent.line_of(key), f"{key!r:.80} is not a single value.", "Put it in quotes.")
+    return value
+
+
+def from_json(text: str) -> Any:
+    try:
+        document = json.loads(text, parse_int=str, parse_float=str, parse_constant=str)
+    except RecursionError:
+        _too_deep()
+    return _as_text(document, 1)
+
+
+def _as_text(value: Any, depth: int) -> Any:
+    if depth > MAX_DEPTH:
+        _too_deep()
+    if isinstance(value, dict):
+        return Map({_as_text(key, depth): _as_text(inner, depth + 1) for key, inner in value.items()})
+    if isinstance(value, list):
+        return [_as_text(inner, depth + 1) for inner in value]
+    if isinstance(value, str) and UNSTORABLE.search(value):
+        raise Unreadable(None, "The file holds a NUL character or half of a surrogate pair.", "Remove it.")
+    return json.dumps(value) if isinstance(value, bool) else value
+
+
+def _too_deep() -> None:
+    too_large(f"The file is nested more than {MAX_DEPTH} levels deep.", "Flatten it.")
+
+
+def from_yaml(text: str) -> list[Any]:
+    try:
+        return _Builder(yaml.parse(text, PARSER)).documents()
+    except yaml.MarkedYAMLError as error:
+        if "nesting depth" in str(error.problem):  # the parser reads ahead, and meets a limit of its own
+            _too_deep()
+        line = error.problem_mark.line + 1 if error.problem_mark else None
+        remedy = "Indent with spaces, and put a value that has a colon or a brace in quotes."
+        raise Unreadable(line, f"This is not YAML: {error.problem}.", remedy) from None
+    except yaml.YAMLError:
+        raise Unreadable(None, "The file holds a control character.", "Save it as plain text.") from None
+
+
+@dataclass(frozen=True)
+class _Anchored:
+    value: Any
+    size: int
+    height: int
+
+
+class _Builder:
+    """From the parser's events, so that a limit is met before anything large has been built."""
+
+    def __init__(self, events: Iterator[Any]) -> None:
+        self.events, self.anchors = events, dict[str, _Anchored]()
+        self.size = self.from_aliases = self.deepest = 0
+
+    def documents(self) -> list[Any]:
+        return [self._value(event, 1) for event in self.events if isinstance(event, yaml.NodeEvent)]
+
+    def _value(self, event: Any, depth: int) -> Any:
+        if isinstance(event, yaml.AliasEvent):
+            return self._alias(event, depth)
+        size_before, deepest_before, self.deepest = self.size, self.deepest, depth
+        self.size += 1
+        if depth > MAX_DEPTH:
+            _too_deep()
+        if isinstance(event, yaml.ScalarEvent):
+            value: Any = _scalar(event)
+        elif isinstance(event, yaml.SequenceStartEvent):
+            value = [self._value(one, depth + 1) for one in self._until(yaml.SequenceEndEvent)]
+        else:
+            value = self._map(event, depth)
+        if event.anchor:
+            self.anchors[event.anchor] = _Anchored(value, self.size - size_before, self.deepest - depth)
+        self.deepest = max(self.deepest, deepest_before)
+        return value
+
+    def _alias(self, event: Any, depth: int) -> Any:
+        if (anchored := self.anchors.get(event.anchor)) is None:
+            cause = "An alias, which begins with *, has no finished anchor before it."
+            raise Unreadable(event.start_mark.line + 1, cause, "Define it first, or put the value in quotes.")
+        self.size, self.from_aliases = self.size + anchored.size, self.from_aliases + anchored.size
+        self.deepest = max(self.deepest, depth + anchored.height)
+        if self.deepest > MAX_DEPTH:
+            _too_deep()
+        if self.from_aliases > MAX_FROM_ALIASES:
+            too_large(f"The file's aliases stand for more than {MAX_FROM_ALIASES:,} values.", "Use fewer.")
+        return anchored.value
+
+    def _until(self, end: type) -> Iterator[Any]:
+        while not isinstance(event := next(self.events), end):
+            yield event
+
+    def _map(self, start: Any, depth: int) -> Map:
+        found, merged = Map(), []
+        found.line, found.lines = start.start_mark.line + 1, {}
+        for event in self._until(yaml.MappingEndEvent):
+            line, key = event.start_mark.line + 1, self._value(event, depth + 1)
+            value = self._value(next(self.events), depth + 1)
+            if key == "<<":
+                merged += [
+                    as_map(one, line, "A merge") for one in (value if type(value) is list else [value])
+                ]
+            elif not isinstance(key, str):
+                raise Unreadable(
+                    line, "A key is not plain text.", "Put a value that begins with {{ in quotes."
+                )
+            elif key in found and found[key] != value:
+                raise Unreadable(
+                    line, f"{key!r:.80} is also on line {found.lines[key]}.", "Keep one of them."
+                )
+            else:
+                found[key], found.lines[key] = value, line
+        for other in merged:
+            found.update({key: value for key, value in other.items() if key not in found})
+        return found
+
+
+def _scalar(event: Any) -> str | None:
+    if event.tag == "!vault":
+        return Encrypted(event.value)
+    if event.tag and event.tag != "!unsafe" and not event.tag.startswith("tag:yaml.org"):
+        raise Unreadable(
+            event.start_mark.line + 1, "A value begins with !, as a tag does.", "Put it in quotes."
+        )
+    return None if not event.style and event.value in NULLS else event.value

@@ -1,0 +1,99 @@
+"""The inventory on its way out: as YAML that imports back, and for Ansible. Neither holds a secret."""
+
+import re
+import shlex
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import Any
+
+import yaml
+from django.db.models import Model, QuerySet
+
+from controlplane.accounts.access import visible
+from controlplane.accounts.models import User
+from controlplane.encryption import EncryptedTextField
+from nodes.hardware.models import Origin
+from nodes.imports.formats import own
+from nodes.models import JumpHost, Node, NodeRole
+
+DUMPER = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
+ROLE_GROUPS = {
+    NodeRole.CONTROL_PLANE: "kube_control_plane",
+    NodeRole.WORKER: "kube_node",
+    NodeRole.ETCD: "etcd",
+}
+
+
+def as_yaml(user: User | None) -> str:
+    document: dict[str, Any] = {"kind": own.KIND, "version": own.VERSION}
+    for part, model in own.MODELS.items():
+        rows = _without_secrets(visible(model._default_manager.order_by("name"), user))
+        items: Iterable[Any] = rows.filter(origin=Origin.ENTERED) if part == "hardware" else rows
+        if model is JumpHost:
+            items = sorted(items, key=lambda one: len(_route_to(one)))  # each after the one in front of it
+        fields = own.fields_of(model)
+        document[part] = [{"name": one.name, **{name: _plain(one, name) for name in fields}} for one in items]
+    return yaml.dump(document, Dumper=DUMPER, sort_keys=False)
+
+
+def _without_secrets(rows: QuerySet[Any]) -> QuerySet[Any]:
+    related = [one for one in rows.model._meta.fields if one.is_relation and one.editable]
+    models = {"": rows.model} | {f"{one.name}__": one.related_model for one in related}
+    secrets = [
+        prefix + field.name
+        for prefix, model in models.items()
+        for field in model._meta.fields
+        if isinstance(field, EncryptedTextField)
+    ]
+    return rows.select_related(*(one.name for one in related)).defer(*secrets)
+
+
+def _plain(item: Model, name: str) -> Any:
+    value = getattr(item, name)
+    if hasattr(value, "all"):
+        return sorted(value.values_list("name", flat=True))
+    return str(value) if isinstance(value, Model) else value
+
+
+def for_ansible(user: User | None) -> dict[str, Any]:
+    """As a dynamic inventory prints it, with Kubespray's groups and variables."""
+    jump_hosts = {one.pk: one for one in _without_secrets(JumpHost.objects.all())}
+    nodes = _without_secrets(visible(Node.objects.order_by("name"), user))
+    with_members = set(Node.objects.filter(etcd_members__isnull=False).values_list("pk", flat=True))
+    groups, variables = defaultdict(list), {}
+    for node in nodes:
+        node.via = jump_hosts.get(node.via_id)
+        variables[node.name] = _variables(node)
+        for group in _groups(node, holds_etcd=node.pk in with_members):
+            groups[group].append(node.name)
+    return {"_meta": {"hostvars": variables}} | {name: {"hosts": groups[name]} for name in sorted(groups)}
+
+
+def _groups(node: Node, *, holds_etcd: bool) -> set[str]:
+    more = {"cluster": node.cluster, "mode": node.mode, "pool": node.mode != "plain" and node.pool}
+    named = {re.sub(r"\W", "_", f"{prefix}_{value}") for prefix, value in more.items() if value}
+    return {ROLE_GROUPS[NodeRole(node.role)], *named, *["etcd"] * holds_etcd}
+
+
+def _variables(node: Node) -> dict[str, Any]:
+    hops = ",".join(map(_as_hop, _route_to(node)))
+    variables = {
+        "ansible_host": node.address,
+        "ansible_port": node.port,
+        "ansible_user": node.credential.username,
+        "ansible_ssh_common_args": hops and f"-J {shlex.quote(hops)}",
+        "ip": node.node_ip.partition(",")[0],
+        "node_labels": node.labels,
+        "node_taints": node.taints,
+        "nodeyard_state": node.state,
+    }
+    return {name: value for name, value in variables.items() if value}
+
+
+def _route_to(endpoint: Node | JumpHost) -> list[JumpHost]:
+    return [*_route_to(endpoint.via), endpoint.via] if endpoint.via else []
+
+
+def _as_hop(host: JumpHost) -> str:
+    address = f"[{host.address}]" if ":" in host.address else host.address
+    return f"{host.credential.username}@{address}:{host.port}"

@@ -1,0 +1,100 @@
+"""The credentials and jump hosts that a file's logins and bastions come to."""
+
+import re
+from collections import defaultdict
+from dataclasses import asdict, replace
+from typing import Any
+
+from nodes import credential_limits
+from nodes.imports.changes import Registry, on_its_line
+from nodes.imports.reading import Entry, Hop, Login, Reading, Unreadable
+from nodes.models import Cluster, Credential, JumpHost
+
+
+class Routes:
+    def __init__(self, reading: Reading) -> None:
+        self.reading = reading
+        self.credentials = Registry(
+            Credential, iter(Credential.objects.order_by("id").prefetch_related("clusters"))
+        )
+        self.jump_hosts = Registry(JumpHost, iter(JumpHost.objects.select_related("via")))
+        self.chosen: Credential | None = None  # for hosts whose password the file does not give
+        self._with_login: dict[Login, Credential] = {}
+        self._of_user: dict[str, list[Credential]] = defaultdict(list)  # all of them are under ""
+        for one in self.credentials.by_name.values():
+            self._with_login.setdefault(Login(one.username, one.password, one.sudo_password), one)
+            self._of_user[one.username].append(one)
+            self._of_user[""].append(one)
+        self._by_login: dict[Login, Credential] = {}
+        self._by_place = {
+            (one.address, one.port, str(one.via or "")): one for one in self.jump_hosts.by_name.values()
+        }
+
+    def credential_for(self, login: Login, entry: Entry) -> Credential:
+        if login not in self._by_login:
+            self._by_login[login] = self._known(login, entry) or self._new(login, entry)
+        return self._by_login[login]
+
+    def _known(self, login: Login, entry: Entry) -> Credential | None:
+        has_secret = login.password or login.sudo_password
+        same = self._with_login.get(replace(login, username=self._username(login))) if has_secret else None
+        if login.password or (same and not self.chosen):
+            return same
+        fitting = self._of_user[login.username]
+        if len(fitting) > 1 and not self.chosen:
+            cause = f"{entry.name:.80} could use the credential {fitting[0]} or {fitting[1]}."
+            raise Unreadable(entry.line, cause, "Choose one for the import.")
+        known = self.chosen or next(iter(fitting), None)
+        if known and login.sudo_password not in ("", known.sudo_password):
+            cause = f"The file's sudo password is not that of the credential {known}, which is used as it is."
+            self.reading.warn(entry.line, cause, "Set it on that credential's page.")
+        return known
+
+    def _username(self, login: Login) -> str:
+        return login.username or (self.chosen.username if self.chosen else "root")
+
+    def _new(self, login: Login, entry: Entry) -> Credential:
+        if not login.username and login.password and not self.chosen:
+            raise Unreadable(entry.line, f"{entry.name:.80} has a password, but no user.", "Give its user.")
+        if any(character in login.password + login.sudo_password for character in "\r\n"):
+            raise Unreadable(entry.line, "A password cannot hold a line break.", "Close its quote.")
+        username = self._username(login)
+        name = self.credentials.free_name(f"{_as_name(username)}-imported")
+        fields = asdict(login) | {"name": name, "username": username}
+        return self.add_credential(Credential(), fields, replace(entry, name=name))
+
+    def add_credential(self, credential: Credential, fields: dict[str, Any], entry: Entry) -> Credential:
+        self.credentials.put(credential, fields, entry)
+        if not (credential.pk or credential.password):
+            cause = f"The new credential {credential} has no key or password, and none is read from a path."
+            self.reading.warn(entry.line, cause, "Give it one on its page before the first run.")
+        return credential
+
+    def jump_host_for(self, entry: Entry) -> JumpHost | None:
+        via = None
+        for hop in entry.hops:
+            place = (hop.address, hop.port, str(via or ""))
+            if place not in self._by_place:
+                self._by_place[place] = self._new_jump_host(hop, via, entry)
+            via = self._by_place[place]
+        return via
+
+    def _new_jump_host(self, hop: Hop, via: JumpHost | None, entry: Entry) -> JumpHost:
+        login = hop.login if hop.login != Login() else Login(entry.login.username)
+        name = self.jump_hosts.free_name(_as_name(hop.name or hop.address))
+        fields = {"address": hop.address, "port": hop.port, "via": via}
+        fields |= {"name": name, "credential": (credential := self.credential_for(login, entry))}
+        self.require_limits(credential, hop.address, None, entry)
+        return self.jump_hosts.put(JumpHost(), fields, replace(entry, name=name))
+
+    def require_limits(
+        self, credential: Credential, address: str, cluster: Cluster | None, entry: Entry
+    ) -> None:
+        with on_its_line(entry):
+            credential_limits.require_address(credential, address)
+            if credential.pk and cluster:
+                credential_limits.require_cluster(credential, cluster.pk or -1)
+
+
+def _as_name(text: str) -> str:
+    return re.sub(r"[^A-Za-z0-9._-]+", "-", text).strip("._-")[:200] or "unnamed"

@@ -1,0 +1,45 @@
+"""Labelling and deleting the nodes or machines that were ticked."""
+
+from typing import Any
+
+from django.http import HttpRequest, HttpResponse
+
+from controlplane.accounts.actor import Actor, authorize
+from controlplane.accounts.models import Role
+from controlplane.pages.bulk import Deed, on_each
+from controlplane.pages.errors import needs
+from controlplane.pages.fields import LinesField, PairsField
+from controlplane.pages.forms import PageForm
+from controlplane.pages.lists import picked
+from nodes.pages.kinds import Kind
+
+
+class LabelsForm(PageForm):
+    add = PairsField(label="Labels to set", required=False, example="rack=a1")
+    remove = LinesField(label="Labels to remove", required=False, example="retired", help_text="Their keys.")
+
+
+@needs(Role.ADMIN, per_cluster=True)
+def label(request: HttpRequest, kind: Kind) -> HttpResponse:
+    form = LabelsForm(request)
+
+    def relabel(item: Any) -> None:
+        kept = {key: value for key, value in item.labels.items() if key not in form.cleaned_data["remove"]}
+        kind.writes.update(item, {"labels": kept | form.cleaned_data["add"]}, actor=Actor.of(request))
+
+    return _on_ticked(request, kind, Deed("Set labels", kind.on_edit, relabel), form)
+
+
+@needs(Role.ADMIN, per_cluster=True)
+def delete(request: HttpRequest, kind: Kind) -> HttpResponse:
+    deed = Deed(
+        "Delete", kind.on_delete, lambda item: kind.writes.delete(item, actor=Actor.of(request)), True
+    )
+    return _on_ticked(request, kind, deed, PageForm(request))
+
+
+def _on_ticked(request: HttpRequest, kind: Kind, deed: Deed, form: PageForm) -> HttpResponse:
+    if not kind.per_cluster:
+        authorize(Actor.of(request), Role.ADMIN)
+    rows = picked(request, kind.rows.model._default_manager.order_by("name"), kind.plural)
+    return on_each(request, rows, deed, form, kind.url("list"))

@@ -1,0 +1,77 @@
+"""The pages of users."""
+
+from django import forms
+from django.contrib import messages
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.views.decorators.cache import never_cache
+from django.views.decorators.http import require_POST, require_safe
+
+from controlplane.accounts.actions import issue_sign_in_link
+from controlplane.accounts.actor import Actor
+from controlplane.accounts.models import Role, User
+from controlplane.audit.views import history_of
+from controlplane.installation import public_url
+from controlplane.pages.errors import needs, telling_refusal
+from controlplane.pages.fields import PairsField
+from controlplane.pages.forms import PageForm, render_form
+from controlplane.pages.lists import page_of
+from nodes.teams import actions
+from nodes.teams.api import USERS
+
+
+class UserForm(PageForm):
+    name = forms.CharField(max_length=150)
+    role = forms.ChoiceField(
+        choices=Role.choices,
+        initial=Role.VIEWER,
+        help_text="In every cluster. Viewers read, operators start runs, admins change the inventory.",
+    )
+    grants = PairsField(
+        label="Roles in clusters", required=False, example="prod=operator", help_text="They add to that role."
+    )
+    is_active = forms.BooleanField(
+        label="Active", required=False, initial=True, help_text="If not, their tokens stop working too."
+    )
+
+    def __init__(self, request: HttpRequest, user: User | None) -> None:
+        super().__init__(request)
+        if user:
+            self.initial = {"role": user.role, "grants": actions.grants_of(user), "is_active": user.is_active}
+            for name in ("name", "role", "grants") if user.oidc_subject else ("name",):
+                del self.fields[name]
+
+
+@require_safe
+@needs(Role.ADMIN)
+def index(request: HttpRequest) -> HttpResponse:
+    return render(request, "accounts/users.html", {"page": page_of(request, USERS.order_by("username"))})
+
+
+@needs(Role.ADMIN)
+def edit(request: HttpRequest, name: str = "") -> HttpResponse:
+    """Without a name, add."""
+    person = get_object_or_404(User, username=name) if name else None
+    form, actor = UserForm(request, person), Actor.of(request)
+    if form.is_valid():
+        with form.showing_refusal():
+            fields = form.cleaned_data
+            if person:
+                saved = actions.change_user(person, fields, actor=actor)
+            else:
+                saved = actions.add_user(fields["name"], fields, actor=actor)
+            messages.success(request, f"Saved the user {saved}.")
+            return redirect("user:list" if saved.pk != request.user.pk else "overview")
+    history = history_of(person) if person else None
+    return render_form(request, "accounts/user.html", form, person=person, history=history)
+
+
+@require_POST
+@never_cache
+@needs(Role.ADMIN)
+def sign_in_link(request: HttpRequest, name: str) -> HttpResponse:
+    person = get_object_or_404(User, username=name)
+    with telling_refusal(request):
+        link = public_url(request.get_host()) + issue_sign_in_link(person, actor=Actor.of(request))
+        return render(request, "accounts/link.html", {"person": person, "link": link})
+    return redirect("user:list")

@@ -1,0 +1,16 @@
+from django.db import models
+
+from provisioning.engine.models import Run
+
+
+class Approval(models.Model):
+    """A second person's consent to one plan, as it was then. It starts one run."""
+
+    plan = models.OneToOneField(Run, models.CASCADE, related_name="approval")
+    given_by = models.CharField(max_length=200)
+    given_at = models.DateTimeField(auto_now_add=True)
+    digest = models.CharField(max_length=64, help_text="Of the plan's nodes, parameters and diffs.")
+    run = models.OneToOneField(Run, models.PROTECT, null=True, related_name="approved_as")
+
+    def __str__(self) -> str:
+        return f"approval of plan {self.plan_id}"

@@ -1,0 +1,31 @@
+"""A batch's nodes by their steps."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+from provisioning.engine.models import Run, RunStep, StepState
+from provisioning.engine.step import Needed
+
+
+@dataclass(frozen=True)
+class Grid:
+    steps: list[str]
+    rows: list[tuple[Run, list[str]]]  # each cell is how that step stands, or empty if the run has none
+
+
+def of(runs: list[Run]) -> Grid:
+    cells: dict[int, dict[str, str]] = defaultdict(dict)
+    steps: list[str] = []
+    for step in RunStep.objects.filter(run__in=runs).only("run", "name", "state", "verdict", "changed"):
+        name = step.name.partition(".")[0]
+        if name not in steps:  # after the step that it follows in its own run
+            before = next(reversed(cells[step.run_id]), None)
+            steps.insert(steps.index(before) + 1 if before else 0, name)
+        cells[step.run_id][name] = _standing(step)
+    return Grid(steps, [(run, [cells[run.pk].get(name, "") for name in steps]) for run in runs])
+
+
+def _standing(step: RunStep) -> str:
+    if step.state != StepState.SUCCEEDED:
+        return step.state
+    return "changed" if step.changed else Needed.name if step.verdict == Needed.name else "done"

@@ -1,0 +1,152 @@
+"""`nodeyard` as a client, in a process of its own, against a server whose worker the test plays."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from nodes.models import Cluster, Node
+from provisioning.engine.models import Run
+from tests.browser import samples
+from tests.lab import wait_until
+from tests.support.installation import CHECKOUT
+from tests.teams.people import person
+
+NODEYARD = [sys.executable, str(CHECKOUT / "manage.py")]
+
+
+class Shell:
+    def __init__(self, url, token):
+        self.environment = {"PATH": os.environ["PATH"], "NODEYARD_URL": url, "NODEYARD_TOKEN": token}
+
+    def start(self, line, **more):
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+        return subprocess.Popen([*NODEYARD, *line.split()], env=self.environment | more, **pipes)
+
+    def __call__(self, line, status=0, **more):
+        return ended(self.start(line, **more), status)
+
+
+def ended(process, status):
+    out, err = process.communicate(timeout=60)
+    assert (process.returncode, "Traceback" in err) == (status, False), out + err
+    return out + err if status in (2, 4, 130) else out
+
+
+@pytest.fixture
+def nodeyard(live_server, transactional_db):
+    samples.inventory()
+    return Shell(live_server.url, person("alice", "admin").token)
+
+
+def next_run():
+    return wait_until(lambda: Run.objects.filter(state="queued", parent=None).first(), "the run")
+
+
+def test_it_starts_without_django():
+    script = "import sys, controlplane.client.commands, controlplane.cli; sys.exit('django' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", script], cwd=CHECKOUT, check=False).returncode == 0
+
+
+def test_list_and_show(nodeyard):
+    Node.objects.filter(name="web2").update(state="edge", cluster=Cluster.objects.get())
+    assert [line.split()[:2] for line in nodeyard("list nodes").splitlines()] == [
+        ["NAME", "STATE"],
+        ["web1", "unknown"],
+        ["web2", "edge"],
+    ]
+    assert [one["name"] for one in json.loads(nodeyard("list node cluster=prod --json"))] == ["web2"]
+    assert "They have: cluster" in nodeyard("list nodes clustre=prod", 2)
+    assert "rack=a1" in nodeyard("show node web1")
+    assert '"status": 404' in nodeyard("show node missing --json", 2)
+
+
+def test_a_plan_takes_its_options_from_the_schema_and_shows_its_diffs(nodeyard):
+    process = nodeyard.start("run join web1 --cluster prod --plan --mode edge --labels a=b --timeout 60")
+    plan = next_run()
+    assert (plan.plan, plan.params["mode"], plan.params["timeout"]) == (True, "edge", 60)
+    assert plan.params["labels"] == {"rack": "a1", "a": "b"}
+    samples.begin_step(plan, "kernel", state="succeeded", verdict="needed", diff="+ip_forward\n")
+    samples.end(plan, changed=True)
+    said = ended(process, 0)
+    assert ("+ip_forward" in said, f"--from-plan {plan.pk}" in said) == (True, True)
+    assert nodeyard(f"run --from-plan {plan.pk} --no-wait") == f"{plan.applications.get().pk}\n"
+
+
+def test_progress_is_live_and_the_exit_status_follows_the_run(nodeyard):
+    process = nodeyard.start("run join web1 --cluster prod --logs")
+    attempt = samples.begin_step(run := next_run(), "kubeadm-join")
+    samples.log(attempt, "\x1b]0;title\x07from the host\n")
+    assert "web1 kubeadm-join| ]0;titlefrom the host\n" in iter(process.stdout.readline, "")
+    samples.fail(run, "kubeadm-join", "It broke.", "Mend it.")
+    assert "Error: It broke. Mend it." in ended(process, 1)
+
+    process = nodeyard.start(f"resume {run.pk} --json")
+    samples.end(next_run())
+    assert json.loads(ended(process, 0))["state"] == "succeeded"
+
+
+def test_an_interrupt_leaves_a_batch_running_until_it_is_cancelled(nodeyard):
+    process = nodeyard.start("run probe --selector rack=a1")
+    batch = next_run()
+    samples.end(batch.children.get(subject="web2"))
+    assert any("succeeded  web2" in line for line in iter(process.stdout.readline, ""))
+    process.send_signal(signal.SIGINT)
+    assert f"nodeyard cancel {batch.pk}" in ended(process, 130)
+    nodeyard(f"cancel {batch.pk}")
+    assert "cancelled  web1" in nodeyard(f"watch {batch.pk}", 3)
+
+
+def test_mistakes_are_told_in_a_line_with_their_own_status(nodeyard):
+    assert "is not an IP address" in nodeyard("run join web1 --cluster prod --node-ip here", 2)
+    assert "unrecognized arguments: --pla" in nodeyard("run join web1 --cluster prod --pla", 2)
+    assert "Use one of: adopt" in nodeyard("run jion web1", 2)
+    assert "Set NODEYARD_TOKEN" in nodeyard("list nodes", 2, NODEYARD_TOKEN="")
+    assert "does not answer" in nodeyard("list nodes", 4, NODEYARD_URL="http://127.0.0.1:1")
+    assert not Run.objects.exists()
+
+
+def test_import_and_export(nodeyard, tmp_path):
+    (good := tmp_path / "good").write_text("name;address\nnew;192.0.2.7\n")
+    (bad := tmp_path / "bad").write_text("name;port\nother;ssh\n")
+    assert "Would import: 1 new" in nodeyard(f"import {good} --plan")
+    assert "Nothing was imported" in nodeyard(f"import {bad}", 1)
+    assert Node.objects.count() == 2
+    nodeyard(f"import {good}")
+    good.write_text(nodeyard("export"))
+    assert json.loads(nodeyard(f"import {good} --json"))["changed"] is False
+    assert json.loads(nodeyard("export audit").splitlines()[-1])["target"] == "new"
+
+
+def test_real_ansible_reads_the_dynamic_inventory_and_what_it_prints_imports(nodeyard, tmp_path):
+    Node.objects.filter(name="web2").update(cluster=Cluster.objects.get(), role="control-plane", port=2222)
+    programs = Path(sys.executable).parent
+    environment = nodeyard.environment | {
+        "HOME": str(tmp_path),
+        "LC_ALL": "C.UTF-8",
+        "PYTHONPATH": str(CHECKOUT),
+    }
+    command = [programs / "ansible-inventory", "--list", "--inventory", programs / "nodeyard-inventory"]
+    done = subprocess.run(
+        command, env=environment, stdin=subprocess.DEVNULL, capture_output=True, text=True, check=True
+    )
+    listed = json.loads(done.stdout)
+    assert "[WARNING]" not in done.stderr
+    assert [listed[group]["hosts"] for group in ("kube_node", "kube_control_plane", "cluster_prod")] == [
+        ["web1"],
+        ["web2"],
+        ["web2"],
+    ]
+
+    (file := tmp_path / "list.json").write_text(done.stdout)
+    Node.objects.all().delete()
+    nodeyard(f"import {file}")
+    found = Node.objects.order_by("name").values_list("name", "role", "port", "via__name", "labels")
+    assert list(found) == [
+        ("web1", "worker", 1, "bastion", {"rack": "a1"}),
+        ("web2", "control-plane", 2222, "bastion", {"rack": "a1"}),
+    ]

@@ -1,0 +1,1 @@
+from tests.api.conftest import api, fleet, racks  # noqa: F401

@@ -1,0 +1,35 @@
+from django.core.files.uploadedfile import SimpleUploadedFile
+from django.test import Client
+
+from nodes.imports import formats
+
+
+def upload(api, content, status=200, **form):
+    file = SimpleUploadedFile("any.name", content.encode() if isinstance(content, str) else content)
+    response = Client().post(
+        "/api/v1/imports/", {"file": file, **form}, headers={"Authorization": f"Bearer {api.token}"}
+    )
+    api.answers.append(response.text)
+    assert response.status_code == status, response.text
+    return response.json()
+
+
+def errors(report):
+    return [(one["line"], one["cause"]) for one in report["problems"] if not one["is_warning"]]
+
+
+def hosts(report):
+    return [(one["name"], one["address"], *one["roles"]) for one in report["nodes"]]
+
+
+def read(content):
+    return formats.read(content.encode() if isinstance(content, str) else content)
+
+
+def meaning(content):
+    """All that a file says, without where it says it."""
+    reading = read(content)
+    assert not reading.has_errors, reading.problems
+    return [
+        (one.name, one.fields, one.roles, one.login, one.hops) for one in (*reading.nodes, *reading.hardware)
+    ]

@@ -1,0 +1,175 @@
+"""What files mean, and what is said of those that are ambiguous."""
+
+import pytest
+
+from controlplane.errors import TooLarge
+from nodes.imports.reading import MAX_BYTES, Hop, Login
+from tests.imports.helpers import meaning, read
+
+KUBESPRAY = """\
+[all]
+cp[01:02] ansible_port=2222
+w1 ansible_host=192.0.2.21 ip=10.0.0.21 ansible_password='two words #1' node_labels='{"rack": "a1"}'
+[2001:db8::7]:2200
+bastion ansible_host=192.0.2.1 ansible_user=gate
+
+[kube-master]
+cp[01:02]
+[etcd:children]
+kube-master
+[kube-node]  # and a comment
+w1
+[k8s-cluster:children]
+kube-master
+kube-node
+[k8s-cluster:vars]
+ansible_user = ops  # and a comment
+[kube-node:vars]
+ansible_user="worker"
+"""
+HARDWARE = "hostname,mac,ip_address,netmask,gateway,nameservers,labels,disk\n"
+
+
+def test_a_kubespray_inventory():
+    gate = (Hop("192.0.2.1", 22, Login("gate"), "bastion"),)
+    worker = {"address": "192.0.2.21", "node_ip": "10.0.0.21", "labels": {"rack": "a1"}}
+    assert meaning(KUBESPRAY) == [
+        ("cp01", {"address": "cp01", "port": 2222}, ("control-plane", "etcd"), Login("ops"), gate),
+        ("cp02", {"address": "cp02", "port": 2222}, ("control-plane", "etcd"), Login("ops"), gate),
+        ("w1", worker, ("worker",), Login("worker", "two words #1"), gate),
+        ("2001-db8--7", {"address": "2001:db8::7", "port": 2200}, (), Login(), gate),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "hops"),
+    [
+        ("-o StrictHostKeyChecking=no", []),
+        ("-J me@a.invalid:2222,b.invalid", [("a.invalid", 2222, "me"), ("b.invalid", 22, "")]),
+        ("-oProxyJump=[2001:db8::1]:23", [("2001:db8::1", 23, "")]),
+        ('-o ProxyCommand="ssh -W %h:%p -q -p 24 me@a.invalid"', [("a.invalid", 24, "me")]),
+        ('-o "ProxyCommand ssh a.invalid -l me -i key -W %h:%p"', [("a.invalid", 22, "me")]),
+    ],
+)
+def test_jump_hosts_in_sshs_arguments(arguments, hops):
+    (node,) = read(f"a\n[all:vars]\nansible_ssh_common_args='{arguments}'").nodes
+    assert [(hop.address, hop.port, hop.login.username) for hop in node.hops] == hops
+
+
+@pytest.mark.parametrize("mac", ["12:34:56:18:20:22", "123456182022"])
+def test_an_unquoted_mac_of_digits_stays_text(mac):
+    text = f"kind: Hardware\nmetadata: {{name: 007}}\nspec:\n  interfaces:\n  - dhcp:\n      mac: {mac}\n"
+    ((name, fields, *_),) = meaning(text)
+    assert (name, fields["interfaces"][0]["mac"]) == ("007", mac)
+    assert meaning(f"{HARDWARE}a,{mac}")[0][1]["interfaces"][0]["mac"] == mac
+
+
+def test_a_jump_host_counts_in_any_of_the_variables_for_sshs_arguments():
+    (node,) = read("a ansible_ssh_extra_args='-J b.invalid' ansible_ssh_common_args=-C").nodes
+    assert node.hops == (Hop("b.invalid"),)
+
+
+def test_a_bastion_that_has_a_role_is_a_node_too():
+    found = meaning("[bastion]\na\n[masters]\na\n[workers]\nb")
+    assert [(name, hops) for name, *_, hops in found] == [("a", ()), ("b", (Hop("a", name="a"),))]
+
+
+def test_a_bmc_comes_from_its_machine_and_secret():
+    text = """
+kind: List
+items:
+- {kind: Hardware, metadata: {name: m}, spec: {bmcRef: {name: b}}}
+- {kind: Machine, metadata: {name: b}, spec: {connection: {host: 192.0.2.9, authSecretRef: {name: s}}}}
+- {kind: Secret, metadata: {name: s}, data: {username: cm9vdA==}, stringData: {password: 0123}}
+"""
+    fields = meaning(text)[0][1]
+    assert [fields[f"bmc_{name}"] for name in ("address", "username", "password")] == [
+        "192.0.2.9",
+        "root",
+        "0123",
+    ]
+
+
+def test_templates_and_vaults_are_never_opened(tmp_path):
+    witness = tmp_path / "evaluated"
+    text = f"""
+all:
+  vars: &shared
+    ansible_user: "{{{{ lookup('pipe', 'touch {witness}') }}}}"
+    ansible_password: !vault |
+      $ANSIBLE_VAULT;1.1;AES256
+    other: !!python/object/apply:os.system ["touch {witness}"]
+  hosts:
+    a: {{<<: *shared, ansible_port: 23}}
+"""
+    reading = read(text)
+    assert (reading.nodes[0].login, reading.nodes[0].fields["port"], witness.exists()) == (Login(), 23, False)
+    assert [one.is_warning for one in reading.problems] == [True, True]
+
+
+@pytest.mark.parametrize(
+    ("text", "line", "said"),
+    [
+        ("a\nb ansible_host={{other}}", 2, "is a template"),
+        ("[a]\nb ansible_password=two words", 2, "not a variable"),
+        ("[a]\nb ansible_port=ssh", 2, "not a port"),
+        ("[a]\nb ANSIBLE_HOST=c", 2, "would pass over"),
+        ("[vars]\nansible_password=words", 2, "where a host should"),
+        ("all:\n  vars:\n    ansible_password: *words", 3, "no finished anchor"),
+        ("all:\n  vars:\n    ansible_password: !words", 3, "as a tag does"),
+        ("a node_labels={\\'a\\':0x" + "F" * 4000 + "}", 1, "not a map"),
+        ('{"all": {"hosts": ["a\\ud800"]}}', None, "surrogate"),
+        ('name,address,notes\na,192.0.2.1,"19 inch\nb,192.0.2.2,', 2, "not closed"),
+        ("h[1:9999]\n[all:vars]\nnode_taints=" + str(["a"] * 101), 3, "too long"),
+        ("[a]\nb[9:1]", 2, "holds nothing"),
+        ("[a]\nb[01:100]", 2, "holds nothing"),
+        ("[a]\nb[1-3]", 2, "no usable range"),
+        ("[a:children]\nb\n[b:children]\na", 1, "its own children"),
+        ("a ansible_ssh_common_args='-o ProxyCommand=\"rm -rf /\"'", 1, "not arguments of ssh"),
+        ("a ansible_ssh_common_args='-o ProxyCommand=\"nc %h\"'", 1, "not a plain jump host"),
+        ("a,192.0.2.1\nb,192.0.2.2", 1, "not a host"),
+        ("all:\n  hosts:\n    a: {ip: 1}\n    a: {ip: 2}", 4, "also on line 3"),
+        ("all:\n  hosts:\n\ta:", 3, "not YAML"),
+        ("all:\n  a:\n  b:", 2, "has 'a'"),
+        ("all: &self\n  children: *self", 2, "no finished anchor"),
+        ("plugin: amazon.aws.aws_ec2", 1, "none is ever run"),
+        ('{"all": {"hosts": ["a",\n\n', 3, "not JSON"),
+        ("name,ip,address\na,1,2", 1, "both mean the address"),
+        ("name,address,labels\n\na,192.0.2.1,x=1,y=2", 3, "4 cells"),
+        ("name,role\na,boss", 2, "not a role"),
+        (f"{HARDWARE}a,1.23456E+11", 2, "A spreadsheet has made"),
+        (f"{HARDWARE}a,1122334455", 2, "A spreadsheet has made"),
+        (b"PK\x03\x04\x14\x00\x00\x00", None, "not text"),
+        (b"", None, "no hosts"),
+    ],
+)
+def test_what_is_ambiguous_gets_its_line_and_cause(text, line, said):
+    reading = read(text)
+    first = next(one for one in reading.problems if not one.is_warning)
+    assert (reading.has_errors, said in first.cause, bool(first.remedy)) == (True, True, True), first
+    assert first.line == line or (said == "its own children" and first.line == 2)
+    assert "words" not in first.cause
+
+
+def laughs(levels):
+    lines = (f"a{n}: &a{n} [{', '.join([f'*a{n - 1}'] * 9)}]" for n in range(1, levels))
+    return "\n".join(["a0: &a0 [x]", *lines])
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        (lambda: b"a" * (MAX_BYTES + 1), "20 MiB"),
+        (lambda: "a[0:999999999]b[0:999999999]", "100,000 hosts"),
+        (lambda: "a[1:60000]\nb[1:60000]", "100,000 hosts"),
+        (lambda: "name\n" + "a\n" * 100_001, "100,000 hosts"),
+        (lambda: "a[1:100000]\n" * 11, "1,000,000 times"),
+        (lambda: "a: " + "[" * 100_000, "50 levels"),
+        (lambda: '{"a": ' * 100_000, "50 levels"),
+        (lambda: "a0: &a0 x\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}]\n" for n in range(60)), "50 levels"),
+        (lambda: laughs(12), "aliases"),
+    ],
+)
+def test_limits(text, said):
+    with pytest.raises(TooLarge, match=said):
+        read(text())

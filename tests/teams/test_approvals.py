@@ -1,0 +1,120 @@
+"""A second person's approval, whichever way a run is asked for."""
+
+import pytest
+from django.test import Client
+
+from nodes.models import Cluster, Node
+from provisioning.engine.models import Run, RunStep
+from tests.api.client import end
+from tests.teams.people import person
+
+
+@pytest.fixture
+def bob(two):
+    two.change("clusters", "east", requires_approval=True)
+    return person("bob", east="operator")
+
+
+def planned(api, *nodes, **request):
+    end(plan := api.start("reset", *nodes or ["a"], plan=True, **request))
+    return plan
+
+
+def approve(api, plan):
+    return api.expect(200, "POST", f"runs/{plan}/approve/")["approval"]
+
+
+def test_only_someone_elses_approval_starts_it_and_only_once(two, bob):
+    assert (
+        "second person" in two.refused(403, "POST", "runs/", {"workflow": "reset", "nodes": ["a"]})["detail"]
+    )
+    plan = planned(two)
+    assert two.get(f"runs/{plan}/")["approval"] == {"state": "needed", "by": None, "at": None}
+    two.refused(403, "POST", "runs/", {"from_plan": plan})
+    assert "yourself" in two.refused(403, "POST", f"runs/{plan}/approve/")["detail"]
+    assert not Run.objects.filter(plan=False).exists()
+
+    assert approve(bob, plan)["by"] == "bob"
+    run = two.get(f"runs/{two.start('reset', from_plan=plan)}/")
+    assert (run["approval"]["state"], run["approval"]["by"]) == ("used", "bob")
+    end(run["id"], "failed")
+    assert "has been used" in two.refused(403, "POST", "runs/", {"from_plan": plan})["detail"]
+    two.change("nodes", "a", address="127.0.0.9")
+    two.refused(403, "POST", f"runs/{run['id']}/resume/")
+    two.change("nodes", "a", address="127.0.0.1")
+    two.steer(run["id"], "resume")
+    assert [event["actor"] for event in two.get("audit/?action=run.approve")["results"]] == ["bob"]
+
+
+def test_what_is_harmless_or_elsewhere_needs_none(two, bob):
+    two.start("reset", "b")
+    end(plan := two.start("convert", "a", plan=True))
+    bob.refused(409, "POST", f"runs/{plan}/approve/")
+    two.start("convert", from_plan=plan)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda: Node.objects.filter(name="a").update(address="127.0.0.9"),
+        lambda: RunStep.objects.filter(name="drain").update(diff="Evict another pod\n"),
+        lambda: Run.objects.update(params=Run.objects.get().params | {"force": True}),
+    ],
+    ids=["nodes", "diffs", "parameters"],
+)
+def test_it_is_for_the_plan_as_it_was(two, bob, change):
+    approve(bob, plan := planned(two))
+    change()
+    assert "not those that bob approved" in two.refused(403, "POST", "runs/", {"from_plan": plan})["detail"]
+    assert two.get(f"runs/{plan}/")["approval"]["state"] == "needed"
+
+
+def test_a_request_cannot_go_beyond_it(two, bob):
+    approve(bob, plan := planned(two))
+    two.refused(409, "POST", "runs/", {"from_plan": plan, "params": {"force": True}})
+    two.refused(409, "POST", "runs/", {"from_plan": plan, "nodes": ["b"]})
+
+
+def test_a_batch_is_approved_whole(two, bob):
+    two.refused(403, "POST", "runs/", {"workflow": "reset", "selector": "rack=1"})
+    plan = planned(two, "a", "b", parallelism=1)
+    bob.refused(404, "POST", f"runs/{plan}/approve/")
+    approve(person("carol", "operator"), plan)
+    two.refused(403, "POST", "runs/", {"from_plan": two.get(f"runs/{plan}/")["children"][0]})
+    two.refused(403, "POST", "runs/", {"from_plan": plan, "parallelism": 2})
+    two.start("reset", from_plan=plan)
+
+
+def test_a_rollback_and_the_resume_of_an_older_run_need_one(two):
+    end(join := two.start("join", "a"), "failed")
+    RunStep.objects.filter(name="kubeadm-join").update(changed=True)
+    Node.objects.filter(name="c").update(cluster=Cluster.objects.get(name="east"))
+    end(reset := two.start("reset", "c"), "failed")
+    two.change("clusters", "east", requires_approval=True)
+
+    two.refused(403, "POST", f"runs/{reset}/resume/")
+    two.refused(403, "POST", f"runs/{join}/rollback/")
+    end(plan := two.expect(202, "POST", f"runs/{join}/rollback/", {"plan": True})["id"])
+    approve(person("bob", "operator"), plan)
+    two.start("join", from_plan=plan)
+
+
+def test_a_webhook_gets_a_plan_that_waits(two, bob):
+    bound = {"cluster": "east", "credential": "ops", "networks": ["127.0.0.0/8"]}
+    secret = two.add("triggers", name="gone", format="json", workflow="reset", **bound)["secret"]
+    headers = {"Authorization": f"Bearer {secret}"}
+    answer = Client().post("/hooks/gone/", {"name": "a"}, content_type="application/json", headers=headers)
+    assert (answer.status_code, Run.objects.get().plan) == (202, True)
+    end(plan := answer.json()["run"])
+    approve(bob, plan)
+    bob.start("reset", from_plan=plan)
+
+
+def test_a_machine_is_guarded_by_the_node_at_its_address(racks):
+    racks.change("clusters", "east", requires_approval=True)
+    racks.change("hardware", "m1", bmc_address="127.0.0.1", bmc_username="root", bmc_password="hush")
+    racks.add("jump-hosts", name="gate", address="127.0.0.9", credential="ops")
+    racks.change("nodes", "a", address="127.5.0.1", via="gate", cluster="east")
+    request = {"workflow": "power", "hardware": ["m1"], "params": {"action": "off", "confirm": "m1"}}
+    racks.refused(403, "POST", "runs/", request)
+    racks.start("power", hardware=["m1"], params={"action": "on"})

@@ -1,0 +1,118 @@
+"""Sign-in with a real provider, on a real server."""
+
+import json
+import os
+import subprocess
+import sys
+from types import SimpleNamespace
+
+import pytest
+import requests
+from django.core.exceptions import ImproperlyConfigured
+from playwright.sync_api import expect
+
+from controlplane.accounts import group_roles
+from tests.browser.conftest import chromium  # noqa: F401
+from tests.browser.visitor import Visitor
+from tests.lab import wait_until
+from tests.support.installation import Installation, free_port
+from tests.teams import provider
+
+PEOPLE = {"pat": ["everyone", "platform"], "sam": ["shops"], "guest": ["everyone"], "admin": ["shops"]}
+ROLES = {"platform": "admin", "shops": "viewer@shops, operator@shops, admin@unknown"}
+
+
+def answers(url):
+    try:
+        return requests.get(url, timeout=5).ok
+    except requests.RequestException:
+        return False
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    folder, port = tmp_path_factory.mktemp("oidc"), free_port()
+    people, issuer = folder / "people.json", f"http://127.0.0.1:{port}/o"
+    people.write_text(json.dumps(PEOPLE))
+    client = {"OIDC_CLIENT_ID": provider.CLIENT_ID, "OIDC_CLIENT_SECRET": provider.CLIENT_SECRET}
+    with Installation(folder, OIDC_ISSUER=issuer, OIDC_ROLES=json.dumps(ROLES), **client) as installation:
+        command = [sys.executable, provider.__file__, folder, str(port), f"{installation.url}/oidc/callback/"]
+        installation.processes.append(subprocess.Popen(command, env={"PATH": os.environ["PATH"]}))
+        installation.serve()
+        wait_until(lambda: answers(f"{issuer}/.well-known/openid-configuration"), "the provider")
+        api = installation.api()
+        api.add("clusters", name="shops"), api.add("clusters", name="core")
+        yield SimpleNamespace(url=installation.url, api=api, people=people)
+
+
+def until_the_callback(site, name, browser):
+    form = browser.get(f"{site.url}/oidc/")
+    login = {
+        "username": name,
+        "password": provider.PASSWORD,
+        "csrfmiddlewaretoken": browser.cookies["provider-csrf"],
+    }
+    answer = browser.post(form.url, login, allow_redirects=False)
+    return browser.send(answer.next, allow_redirects=False).headers["Location"]
+
+
+def sign_in(site, name):
+    browser = requests.Session()
+    return browser.get(until_the_callback(site, name, browser))
+
+
+def test_in_a_browser_it_leads_back_to_the_page_that_was_wanted(site, chromium):  # noqa: F811
+    visitor = Visitor(chromium, site.url)
+    visitor.go("/clusters/?q=core")
+    assert visitor.serious_findings() == []
+    visitor.follow("Sign in with your organisation")
+    visitor.fill({"Username:": "pat", "Password:": provider.PASSWORD})
+    visitor.press("Log in")
+    expect(visitor.page).to_have_url(f"{site.url}/clusters/?q=core")
+    expect(visitor.page.locator(".account")).to_contain_text("pat admin")
+    assert site.api.get("audit/?actor=pat&action=user.sign-in")["results"][0]["after"] == {"with": "oidc"}
+
+
+def test_roles_follow_the_groups_at_each_sign_in(site):
+    assert sign_in(site, "sam").url == f"{site.url}/"
+    user = site.api.get("users/sam/")
+    assert (user["role"], user["grants"], user["from_oidc"]) == ("none", {"shops": "operator"}, True)
+    site.api.expect(409, "PATCH", "users/sam/", {"role": "admin"})
+
+    site.people.write_text(json.dumps(PEOPLE | {"sam": []}))
+    assert sign_in(site, "sam").status_code == 403
+    assert site.api.get("users/sam/")["grants"] == {}
+    site.people.write_text(json.dumps(PEOPLE))
+    site.api.change("users", "sam", is_active=False)
+    assert "switched off" in sign_in(site, "sam").text
+
+
+def test_someone_without_a_role_gets_no_user_and_a_namesake_gets_their_own(site):
+    assert "None of the groups of guest" in sign_in(site, "guest").text
+    site.api.expect(404, "GET", "users/guest/")
+    assert "admin-" in sign_in(site, "admin").text
+    assert site.api.get("users/admin/")["from_oidc"] is False
+
+
+def test_a_callback_works_only_once_and_only_in_the_browser_that_began(site):
+    browser, other = requests.Session(), requests.Session()
+    callback = until_the_callback(site, "pat", browser)
+    assert other.get(callback).status_code == 401
+    cookies = browser.cookies.copy()
+    assert browser.get(callback).url == f"{site.url}/"
+    assert requests.get(callback, cookies=cookies, timeout=30).status_code == 401
+    assert requests.get(f"{site.url}/oidc/callback/?error=access_denied", timeout=30).status_code == 401
+
+
+def test_a_provider_that_is_down_is_said_to_be(client, db, settings):
+    settings.NODEYARD_OIDC_ISSUER = "http://127.0.0.1:1"
+    response = client.get("/oidc/")
+    assert (response.status_code, "NODEYARD_OIDC_ISSUER" in response.text) == (502, True)
+
+
+@pytest.mark.parametrize(
+    "text", ["platform=admin", '{"a": "root"}', '{"a": ["admin"]}', "[]", '{"a": "admin@"}']
+)
+def test_a_mapping_that_cannot_be_read_stops_the_start(text):
+    with pytest.raises(ImproperlyConfigured, match="Write it as"):
+        group_roles.parse(text)
