@@ -26,9 +26,10 @@ class JudgedByItsAction(Strict, serializers.ModelSerializer[Any]):
         return iter(())
 
 
-class _Reference(serializers.SlugRelatedField):  # type: ignore[type-arg]
+class _Reference(serializers.SlugRelatedField):
     def get_queryset(self) -> QuerySet[Any]:
-        return visible(super().get_queryset(), getattr(self.context.get("request"), "user", None))
+        assert self.queryset is not None
+        return visible(self.queryset.all(), getattr(self.context.get("request"), "user", None))
 
 
 def by_name(objects: QuerySet[Any], **options: Any) -> Any:

@@ -31,6 +31,7 @@ class AuditViewSet(mixins.ListModelMixin, viewsets.GenericViewSet[AuditEvent]):
     serializer_class = AuditEventSerializer
     pagination_class = NewestFirst
     filterset_class = AuditFilters
+    filterset_fields = AuditFilters.Meta.fields
 
     @extend_schema(responses={(200, MEDIA_TYPE): str}, filters=True)
     def export(self, request: Request) -> StreamingHttpResponse:

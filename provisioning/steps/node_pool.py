@@ -10,10 +10,8 @@ from provisioning.errors import Failure
 from provisioning.remote.kube import Object
 from provisioning.steps.context import Context, Step
 
-POOL_VERSION, OLDER_POOL_VERSION = (
-    "apps.openyurt.io/v1beta2",
-    "apps.openyurt.io/v1beta1",
-)  # from and before v1.7
+POOL_VERSION = "apps.openyurt.io/v1beta2"
+OLDER_POOL_VERSION = "apps.openyurt.io/v1beta1"  # before v1.7
 POOL_API = f"/apis/{POOL_VERSION}/nodepools"
 CHARTS = "https://openyurtio.github.io/openyurt-helm"
 

@@ -3,7 +3,6 @@
 `python -m tests.support.services COMMAND...` runs a command with NODEYARD_TEST_DATABASE_URL set.
 """
 
-import fcntl
 import json
 import os
 import pwd
@@ -22,7 +21,8 @@ import psycopg
 import redis
 import requests
 
-from tests.lab import wait_until
+from tests.lab import LabError, wait_until
+from tests.lab.releases import conda_environment
 from tests.lab.settings import LAB_DIR
 from tests.support.installation import free_port
 
@@ -176,7 +176,7 @@ class S3(Server):
     """SeaweedFS. By default it listens on the machine's own address and keeps its sockets in /tmp."""
 
     stop_signal = signal.SIGKILL  # it would linger for ten seconds
-    prefix = LAB_DIR.with_name(f"{LAB_DIR.name}-seaweedfs")
+    prefix = LAB_DIR / "seaweedfs/env"
     access_key = "nodeyard-tests"
     _ports = {}
 
@@ -191,12 +191,8 @@ class S3(Server):
             return None
         if not shutil.which("micromamba"):
             return "SeaweedFS is not installed, and neither is micromamba, which would install it."
-        create = ["micromamba", "create", "--yes", "--quiet", "--prefix", cls.prefix]
-        with suppress(OSError), Path(f"{cls.prefix}.lock").open("w") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
-            if not cls.program():
-                channel = ["--override-channels", "--channel", "conda-forge"]
-                subprocess.run([*create, *channel, "seaweedfs=4.18"], capture_output=True, check=False)
+        with suppress(OSError, LabError):
+            conda_environment("seaweedfs", "seaweedfs=4.18")
         return None if cls.program() else "micromamba could not install seaweedfs from conda-forge."
 
     @property
