@@ -24,8 +24,9 @@ CHECKS = [
 
 
 @pytest.fixture
-def site(db, settings, monkeypatch):
+def site(db, settings, monkeypatch, tmp_path):
     settings.NODEYARD_TOKEN_RATE = 0
+    settings.NODEYARD_SNAPSHOT_URL = str(tmp_path)
     monkeypatch.setattr(
         connections["default"], "close_if_unusable_or_obsolete", lambda: None
     )  # in a transaction
