@@ -118,6 +118,20 @@ class Distribution(models.TextChoices):
     K3S = "k3s", "k3s"
 
 
+class Drain(models.TextChoices):
+    """What becomes of a node's pods before an upgrade or a reboot."""
+
+    EVICT = "evict"
+    SKIP = "skip"  # they stay
+    FORCE = "force"  # even against their budgets
+
+
+def _schedule(name: str, help_text: str) -> "models.CharField[str, str]":
+    return models.CharField(
+        name, max_length=100, blank=True, validators=[validators.validate_schedule], help_text=help_text
+    )
+
+
 def _version(of: str, default: str, help_text: str = "") -> "models.CharField[str, str]":
     return models.CharField(
         f"{of} version",
@@ -205,6 +219,19 @@ class Cluster(Named):
         help_text="How many etcd snapshots that were asked for, and how many taken before changes.",
     )
 
+    check_schedule = _schedule(
+        "check schedule", "When `check` runs, as a cron line in UTC: `0 * * * *` is every hour."
+    )
+    snapshot_schedule = _schedule(
+        "snapshot schedule", "When `etcd-snapshot` runs: `30 2 * * *` is every night."
+    )
+    drain_policies = models.JSONField(
+        default=dict,
+        blank=True,
+        validators=[validators.validate_drain_policies],
+        help_text="By NodePool, what an upgrade or a reboot does with pods: evict (by default), skip, force.",
+    )
+
     distribution = models.CharField(
         max_length=8, choices=Distribution, default=Distribution.KUBEADM, editable=False
     )
@@ -226,6 +253,12 @@ class Cluster(Named):
         editable=False,
         help_text="OpenYurt's NodePools, each with its `name`, `mode` and `host_network`.",
     )
+
+    def clean(self) -> None:
+        if self.is_k3s and self.snapshot_schedule:
+            raise ValidationError(
+                {"snapshot_schedule": "Nodeyard takes no snapshots of k3s: leave it empty."}
+            )
 
     @property
     def is_k3s(self) -> bool:
@@ -340,6 +373,9 @@ class Node(SshEndpoint):
     ready = models.BooleanField(null=True, blank=True, editable=False)
     facts = models.JSONField(default=dict, blank=True, editable=False)
     seen_at = models.DateTimeField(null=True, blank=True, editable=False)
+    not_seen_since = models.DateTimeField(
+        null=True, blank=True, editable=False, help_text="Set while a `check` has found it silent."
+    )
 
     class Meta:
         constraints = [
@@ -359,6 +395,9 @@ class Node(SshEndpoint):
     def of_clusters(ids: list[int]) -> Q:
         """A spare node goes with its credential."""
         return Q(cluster__in=ids) | Q(cluster=None, credential__in=_lent_to(ids))
+
+
+OWN_ETCD_UNIT = "etcd-member.service"
 
 
 class Layout(models.TextChoices):
@@ -415,3 +454,7 @@ class EtcdMember(models.Model):
 
     def __str__(self) -> str:
         return self.name or self.member_id
+
+    @property
+    def is_ours(self) -> bool:
+        return self.setup.get("unit") == OWN_ETCD_UNIT

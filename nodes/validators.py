@@ -2,7 +2,9 @@
 
 import ipaddress
 import re
+from datetime import UTC, datetime
 
+from cronsim import CronSim, CronSimError
 from django.core.exceptions import ValidationError
 
 DNS_LABEL = r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?"
@@ -96,6 +98,23 @@ def validate_address(value: str) -> None:
 
 def validate_version(value: str) -> None:
     _require(r"v\d+\.\d+\.\d+(-[a-z0-9.]+)?", value, "a version", "write it as v1.7.0", longest=32)
+
+
+def validate_schedule(value: str) -> None:
+    rule = "give cron's five fields, such as `30 2 * * *`"
+    _require(r"[A-Za-z0-9*/,#-]+( +[A-Za-z0-9*/,#-]+){4}", value, "a schedule", rule)
+    try:
+        next(CronSim(value, datetime.now(UTC)))
+    except (CronSimError, StopIteration, ValueError) as error:
+        raise ValidationError(
+            f"{value!r} is not a schedule ({str(error) or 'it never comes'}): {rule}."
+        ) from None
+
+
+def validate_drain_policies(policies: object) -> None:
+    for pool, policy in _entries(policies, '{"shops": "skip"}').items():
+        validate_pool(str(pool))
+        _require("evict|skip|force", policy, "a policy", "use evict, skip or force")
 
 
 def validate_argument_value(value: object) -> None:

@@ -66,7 +66,7 @@ def _start(request: RunRequest, actor: Actor, key: str) -> Run:
         workflow,
         orders,
         actor,
-        rules=run_requests.rules_for(request, orders, plan) if is_batch else None,
+        rules=run_requests.rules_for(request, orders, plan, workflow) if is_batch else None,
         plan=request.plan,
         start_at=request.start_at,
         waiting_for=f"its start, at {request.start_at:%Y-%m-%d %H:%M:%S %Z}" if request.start_at else "",
@@ -82,7 +82,11 @@ def _start(request: RunRequest, actor: Actor, key: str) -> Run:
 
 
 def _authorize(actor: Actor, workflow: Workflow[Any] | None, orders: Sequence[Order]) -> None:
-    if workflow is None or workflow.needs_global_role:
+    if (
+        workflow is None
+        or workflow.needs_global_role
+        or any(workflow.reaches_out(one.scope) for one in orders)
+    ):
         authorize(actor, Role.OPERATOR)
     elif orders:
         authorize(actor, Role.OPERATOR, *(item for order in orders for item in order.touched))
@@ -105,12 +109,13 @@ def _create(
 ) -> Run:
     """One run, or a parent with a child for each order. `on_top` are fields of the one that is returned."""
     _authorize(actor, workflow, orders)
-    shared = {"workflow": workflow.name, "plan": plan, "wake_at": Now()}
+    shared = {"workflow": workflow.name, "plan": plan, "only_reads": workflow.only_reads, "wake_at": Now()}
     shared |= {"requested_by": actor.name, "source": actor.source, "request_id": actor.request_id}
     runs = [Run(**shared, **vars(order), subject=order.subject) for order in orders]
     if rules:
         clusters = {order.cluster for order in orders}
-        subject = f"{len(orders)} nodes" if len(orders) > 1 else orders[0].subject
+        has_only_machines = orders[0].node or orders[0].hardware
+        subject = f"{len(orders)} nodes" if len(orders) > 1 and has_only_machines else orders[0].subject
         top = Run(
             **shared,
             subject=subject,
@@ -140,7 +145,7 @@ def _create(
 
 
 def _take_locks(runs: Sequence[Run]) -> None:
-    real = [run for run in runs if not run.plan]
+    real = [run for run in runs if run.applies]
     locks.take({item: run for run in real for item in (*_own_nodes(run), run.hardware) if item})
 
 
@@ -216,7 +221,7 @@ def rollback(run: Run, *, actor: Actor, plan: bool = False) -> Run:
             f"Run {run.pk} changed nothing that can be undone. {left}".strip(),
             "Start the workflow that you want.",
         )
-    rules = Rules(**run.batch | {"first": None}) if run.batch else None
+    rules = Rules(**run.batch | {"first": None, "in_turn": 0}) if run.batch else None
     new = _create(workflow, orders, actor, rules=rules, plan=plan, rollback_of=run)
     record(actor, "run.plan" if plan else "run.rollback", new, after={"rollback_of": run.pk})
     return new
@@ -251,8 +256,10 @@ def _refuse_if_overtaken(run: Run) -> None:
         name for name, workflow in WORKFLOWS.items() if not (workflow.overtakes or name == run.workflow)
     ]
     since = RunStep.objects.filter(its_hosts, changed=True, run__finished_at__gt=run.finished_at)
+    if run.parent_id:
+        since = since.exclude(run__parent=run.parent_id)
     later = since.exclude(run__workflow__in=harmless).first()
-    if later and not run.plan:
+    if later and run.applies:
         raise Conflict(
             f"{later.node or run.subject} has since been changed by {later.run}.",
             "Start a new run instead.",

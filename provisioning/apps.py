@@ -1,6 +1,7 @@
 from typing import Any
 
 from django.apps import AppConfig
+from django.db.models.signals import post_save
 
 
 class ProvisioningConfig(AppConfig):
@@ -9,10 +10,19 @@ class ProvisioningConfig(AppConfig):
     def ready(self) -> None:
         from nodes.signals import about_to_change
         from provisioning.engine import lifecycle
+        from provisioning.watch import forgetting
         from provisioning.webhooks import announcements
 
         about_to_change.connect(_refuse_while_busy)
         lifecycle.ended.connect(announcements.run_ended)
+        lifecycle.ended.connect(forgetting.after_run)
+        post_save.connect(_follow_schedules, sender="nodes.Cluster")
+
+
+def _follow_schedules(**arguments: Any) -> None:
+    from provisioning.watch import schedules
+
+    schedules.follow_settings(**arguments)
 
 
 def _refuse_while_busy(instance: Any, **_: Any) -> None:

@@ -23,6 +23,7 @@ from provisioning.engine.models import Run
 from provisioning.workflows import WORKFLOWS
 from provisioning.workflows.base import Workflow
 from provisioning.workflows.on_hardware import OnHardware
+from provisioning.workflows.on_members import OnMembers
 
 MAX_NODES = 1000
 
@@ -131,6 +132,8 @@ def orders_for(request: RunRequest, workflow: Workflow[Any], user: User | None =
             raise Refusal(f"{workflow.name} has no use for `{name}`.", "Leave it out.", field=name)
     if isinstance(workflow, OnHardware):
         orders = _orders_on_hardware(request, workflow, params, cluster)
+    elif isinstance(workflow, OnMembers):
+        orders = _orders_on_members(request, workflow, cluster, user)
     elif workflow.takes == "each":
         orders = [
             _order(workflow, workflow.parse(request.params_for(node.name)), [node], cluster)
@@ -155,8 +158,36 @@ def _order(workflow: Workflow[Any], params: Any, nodes: list[Node], named: Clust
     cluster = named or next((node.cluster for node in nodes if node.cluster), None)
     check_cluster(nodes, cluster, workflow)
     params = workflow.complete(params, nodes[0], cluster) if nodes else params
-    node = nodes[0] if workflow.takes in ("each", "one") else None
+    node = nodes[0] if nodes and workflow.takes in ("each", "one", "members") else None
     return Order(node, cluster, params.model_dump(), scope=workflow.scope(params, nodes, cluster))
+
+
+def _orders_on_members(
+    request: RunRequest, workflow: OnMembers[Any], cluster: Cluster | None, user: User | None
+) -> list[Order]:
+    params = workflow.parse(request.params)
+    for name in (name for given in request.overrides.values() for name in given if name in workflow.for_all):
+        raise Refusal(f"Every node must have the same {name}.", "Set it in `params`.", field="overrides")
+    if request.nodes or request.selector:
+        nodes = find_nodes(request, cluster, user)
+        if request.selector and (cluster or workflow.needs_cluster):  # it matches spare nodes too
+            nodes = [node for node in nodes if node.cluster_id] or nodes
+        turns = workflow.for_nodes(params, nodes, cluster)
+    elif cluster:
+        check_cluster([], cluster, workflow)
+        turns = workflow.for_cluster(params, cluster)
+    else:
+        raise Refusal(
+            f"{workflow.name} needs nodes or a cluster.", "Give `nodes` or `cluster`.", field="nodes"
+        )
+    if not turns:
+        raise Refusal(f"{cluster} has no member for {workflow.name}.", "Run `adopt` first.", field="cluster")
+    return [
+        _order(workflow, workflow.parse(request.params_for(one.name)), [one], cluster)
+        if isinstance(one, Node)
+        else _order(workflow, params, [], one)
+        for one in turns
+    ]
 
 
 def _orders_on_hardware(
@@ -202,7 +233,9 @@ def is_batch(request: RunRequest, workflow: Workflow[Any], orders: list[Order], 
     return False
 
 
-def rules_for(request: RunRequest, orders: list[Order], plan: Run | None) -> Rules:
+def rules_for(
+    request: RunRequest, orders: list[Order], plan: Run | None, workflow: Workflow[Any] | None = None
+) -> Rules:
     targets = (order.hardware or order.node for order in orders if order.subject == request.first)
     first = next((target.pk for target in targets if target), None)
     if request.first and first is None:
@@ -215,7 +248,10 @@ def rules_for(request: RunRequest, orders: list[Order], plan: Run | None) -> Rul
         "max_failures": request.max_failures,
         "per_pool": request.per_pool,
     }
-    return Rules(**((plan and plan.batch) or {}) | {name: value for name, value in given.items() if value})
+    usual = {}
+    if workflow:
+        usual = workflow.usual_rules | {"in_turn": sum(workflow.goes_alone(one.scope) for one in orders)}
+    return Rules(**((plan and plan.batch) or usual) | {name: value for name, value in given.items() if value})
 
 
 def find_cluster(name: str, user: User | None = None) -> Cluster | None:

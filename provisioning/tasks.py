@@ -15,6 +15,7 @@ from provisioning.engine.runner import INTERRUPTIONS, Runner, unexpected
 from provisioning.remote.spool import Fenced
 from provisioning.steps.context import Context
 from provisioning.tinkerbell import upkeep as stacks
+from provisioning.watch import expiry, schedules
 from provisioning.webhooks import upkeep as webhooks
 from provisioning.workflows import WORKFLOWS
 
@@ -62,6 +63,9 @@ class Upkeep(bootsteps.StartStopStep):
                 stacks.watch_stacks: 1,
                 webhooks.send_notifications: 1,
                 webhooks.expire: 3600,
+                schedules.start_due: 2,
+                schedules.forget_old_checks: 3600,
+                expiry.warn: 60,
             }
         )
 

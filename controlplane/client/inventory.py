@@ -21,6 +21,9 @@ COLUMNS = {
     "credentials": "name username fingerprint",
     "jump-hosts": "name address port via",
     "snapshots": "name cluster reason revision created_at",
+    "drift": "cluster node title accepted found_at",
+    "certificates": "cluster node name expires_at",
+    "schedules": "cluster workflow cron due_at last_run problem",
     "stacks": "name server namespace synced_at",
     "templates": "name stack origin",
     "triggers": "name format workflow cluster enabled",
@@ -74,7 +77,9 @@ def _filters(api: Connection, kind: str, given: dict[str, str]) -> Answer:
 
 
 def show(parser: ArgumentParser, words: list[str]) -> int:
-    kinds = [kind for kind in COLUMNS if kind not in ("audit", "workflows")]
+    kinds = [
+        kind for kind in COLUMNS if kind not in ("audit", "workflows", "drift", "certificates", "schedules")
+    ]
     parser.add_argument("kind", type=_kind, choices=kinds, metavar="KIND", help=", ".join(kinds))
     parser.add_argument("name", metavar="NAME", help="or id")
     parser.add_argument("--json", action="store_true")

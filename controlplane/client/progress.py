@@ -61,29 +61,29 @@ class Progress:
 
     def _step(self, run: Answer, step: Answer, prefix: str = "") -> None:
         topic, state = (run["id"], step["name"]), step["state"]
-        if state == "succeeded" and run["plan"]:
-            if step["verdict"] == "needed" or step["diff"]:
+        if state == "succeeded" and _only_looks(run):
+            if step["verdict"] == "needed" or (step["diff"] and run["plan"]):
                 mark = " (cannot be undone)" if step["irreversible"] and step["verdict"] == "needed" else ""
                 diff = textwrap.indent(step["diff"], " " * 13).rstrip()
                 self._once(topic, f"  {step['verdict']:10} {prefix}{step['title']}{mark}\n{diff}")
         elif state in STEP_IS_OVER:
             word = ("changed" if step["changed"] else "ok") if state == "succeeded" else state
             self._once(topic, f"  {word:10} {prefix}{step['title']} ({_seconds(step):.1f} s)")
-        elif state in ("running", "waiting") and not run["plan"]:
+        elif state in ("running", "waiting") and not _only_looks(run):
             attempt = f" (attempt {len(step['attempts'])})" if len(step["attempts"]) > 1 else ""
             self._once(topic, f"  {'running':10} {step['title']}{attempt}")
 
     def _children(self, run: Answer) -> None:
         children = self.api.every("runs/", {"parent__id": run["id"], "limit": 1000})
         for child in sorted(children, key=lambda one: one["id"]):
-            name, state = child["hardware"] or child["node"], child["state"]
+            name, state = child["hardware"] or child["node"] or child["cluster"], child["state"]
             if state == "queued" or self._told.get(("state", child["id"])) == state:
                 continue
             self._told["state", child["id"]] = state
             self._once(
                 child["id"], f"  {state:10} {name} (run {child['id']}) {child['error'] or ''}".rstrip()
             )
-            if run["plan"] and state in EXIT_STATUS:
+            if _only_looks(run) and state in EXIT_STATUS:
                 for step in self.api.get(f"runs/{child['id']}/")["steps"]:
                     self._step(child, step, f"{name}: ")
 
@@ -91,6 +91,10 @@ class Progress:
         lines = [f"Warning: {warning}" for warning in run["warnings"]]
         lines += [f"Error: {one['cause']} {one['remedy']}" for one in run["problems"]]
         self._once("ending", "\n".join([*lines, _last_word(run)]))
+
+
+def _only_looks(run: Answer) -> bool:
+    return bool(run["plan"] or run.get("only_reads"))
 
 
 def _seconds(step: Answer) -> float:
@@ -108,6 +112,8 @@ def _last_word(run: Answer) -> str:
             "" if run["plan"] else f" `nodeyard resume {number}` goes on; `nodeyard logs {number}` says more."
         )
         return f"{run['state'].capitalize()}.{more}"
+    if run.get("only_reads"):
+        return "It found drift: run `repair` or `accept-drift`." if run["changed"] else "It found no drift."
     if not run["changed"]:
         return "Nothing would change." if run["plan"] else "Succeeded, and nothing needed to change."
     if not run["plan"]:

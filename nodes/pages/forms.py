@@ -20,6 +20,7 @@ EXAMPLES = {
     "kubelet_args": "max-pods=200",
     "disks": "/dev/sda",
     "networks": "192.0.2.0/24",
+    "drain_policies": "shops=skip",
     "no_proxy": ".example.com",
     "registry_mirrors": "docker.io=https://mirror.example",
 }
@@ -127,6 +128,7 @@ class JumpHostForm(ItemForm):
 class ClusterForm(FormWithSecrets):
     secrets = ("proxy_login", "k3s_token")
     folded = {
+        "Schedules and draining": ("check_schedule", "snapshot_schedule", "drain_policies"),
         "OpenYurt": ("yurthub_version", "yurthub_image", "yurthub_args"),
         "Hosts without a runtime": ("containerd_version", "runc_version", "cni_plugins_version"),
         "Proxy, mirrors and CAs": (

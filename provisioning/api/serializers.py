@@ -122,6 +122,7 @@ class RunSummarySerializer(serializers.ModelSerializer[Run]):
                 "cluster",
                 "params",
                 "plan",
+                "only_reads",
                 "from_plan",
                 "rollback_of",
                 "parent",
@@ -176,7 +177,9 @@ class LogPageSerializer(serializers.Serializer[Any]):
 class WorkflowSerializer(serializers.Serializer[Any]):
     name = serializers.CharField()
     description = serializers.CharField()
-    takes = serializers.CharField(help_text="Of nodes: each, one, all or none; or hardware.")
+    takes = serializers.CharField(
+        help_text="Of nodes: each, one, all or none; or hardware; or members, by default all of them."
+    )
     destructive = serializers.BooleanField(help_text="A cluster can require a second person's approval.")
     params = serializers.DictField(source="schema", help_text="A JSON Schema.")
 

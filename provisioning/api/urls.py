@@ -3,11 +3,15 @@ from rest_framework.routers import SimpleRouter
 
 from provisioning.api.snapshots import SnapshotViewSet
 from provisioning.api.views import RunViewSet, WorkflowList
+from provisioning.watch import api as watch
 from provisioning.webhooks import api as webhooks
 
 router = SimpleRouter()
 router.register("runs", RunViewSet, basename="run")
 router.register("snapshots", SnapshotViewSet)
+router.register("drift", watch.DriftViewSet)
+router.register("certificates", watch.CertificateViewSet)
+router.register("schedules", watch.ScheduleViewSet)
 router.register("triggers", webhooks.TriggerViewSet)
 router.register("deliveries", webhooks.DeliveryViewSet)
 router.register("subscriptions", webhooks.SubscriptionViewSet)

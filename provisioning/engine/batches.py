@@ -1,7 +1,7 @@
 """A parent run, which lets its children go one by one within its rules. It has no steps of its own."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from django.utils import timezone
 
@@ -19,12 +19,15 @@ class Rules:
     first: int | None = None  # the node or hardware that must succeed alone before the others start
     max_failures: int | None = None
     per_pool: int | None = None
+    in_turn: int = 0  # so many children, from the top, go one by one before any other; each must succeed
 
 
 def take_turn(lease: Lease) -> None:
     with lease.fenced():
         parent = Run.objects.get(pk=lease.run.pk)
         rules = Rules(**(parent.batch or {}))
+        if parent.plan and rules.max_failures == 1:  # a plan disturbs nothing, so it need not be as wary
+            rules = replace(rules, parallelism=max(rules.parallelism, Rules.parallelism))
         children = list(parent.children.select_related("node").defer("node__facts").order_by("id"))
         _give_up(rules, children)
         if all(child.is_finished for child in children):
@@ -38,7 +41,9 @@ def take_turn(lease: Lease) -> None:
 
 
 def _first(rules: Rules, children: list[Run]) -> Run | None:
-    return next((child for child in children if rules.first and child.target_id == rules.first), None)
+    """The one that all others now wait for."""
+    chosen = [child for child in children if rules.first and child.target_id == rules.first]
+    return next((one for one in children[: rules.in_turn] + chosen if one.state != RunState.SUCCEEDED), None)
 
 
 def _give_up(rules: Rules, children: list[Run]) -> None:
@@ -48,7 +53,7 @@ def _give_up(rules: Rules, children: list[Run]) -> None:
     first = _first(rules, children)
     failures = sum(child.state == RunState.FAILED for child in children)
     reason = ""
-    if first and first.is_finished and first.state != RunState.SUCCEEDED:
+    if first and first.is_finished:
         reason = f"Not started, because {first.subject} had to succeed first."
     elif rules.max_failures and failures >= rules.max_failures:
         reason = f"Not started, because the limit of {rules.max_failures} failed nodes was reached."

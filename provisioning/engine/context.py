@@ -1,6 +1,6 @@
 """What a step works with: its host, the stored outputs of the run, and the log."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -17,7 +17,7 @@ from provisioning.engine.interruptions import Cancelled, HandOver
 from provisioning.engine.lease import Lease, LeaseLost
 from provisioning.engine.masking import Masker
 from provisioning.engine.models import Attempt, LogChunk, RunStep, StepState
-from provisioning.engine.step import name_on
+from provisioning.engine.step import Needed, Step, Verdict, name_on
 from provisioning.errors import Failure
 from provisioning.remote import facts
 from provisioning.remote.facts import Facts
@@ -115,12 +115,34 @@ class Context:
 
     # The other steps.
 
+    @contextmanager
+    def pretending(self, rows: Mapping[str, RunStep]) -> Iterator[Callable[[Step[Any]], Verdict]]:
+        """Gives a function that says of one step after another what a plan would. They need no `rows`."""
+        real = own, _, _, _ = self.step, self.rows, self.planning, self.foreseen
+        self.rows, self.planning, self.foreseen = dict(rows), True, set()
+
+        def foresee(step: Step[Any]) -> Verdict:
+            blank = RunStep(run=self.run, name=step.name, node_id=own.node_id, retries=own.retries)
+            self.step = self.rows.setdefault(step.name, blank)
+            verdict = step.verdict(self)
+            if isinstance(verdict, Needed):
+                self.foreseen.add(step.name)
+            return verdict
+
+        try:
+            yield foresee
+        finally:
+            self.step, self.rows, self.planning, self.foreseen = real
+
     def will_change(self, *steps: str) -> bool:
         """In a plan, whether one of these earlier steps is needed. In a real run they have been applied."""
         return any(row and row.name in self.foreseen for row in map(self._row, steps))
 
     def has_changed(self, step: str) -> bool:
         return bool((row := self._row(step)) and row.changed)
+
+    def has_warned(self, step: str) -> bool:
+        return bool((row := self._row(step)) and row.warning)
 
     def has_succeeded(self, step: str) -> bool:
         return not self.planning and step in self.rows and self.rows[step].state == StepState.SUCCEEDED

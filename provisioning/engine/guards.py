@@ -79,26 +79,15 @@ class PlanStillHolds(Step[Context]):
 
     def check(self, ctx: Context) -> Verdict:
         assert ctx.run.from_plan
-        planned = {row.name: row for row in ctx.run.from_plan.steps.all()}
-        own_row, ctx.planning = ctx.step, True
-        try:
-            for step in (one for one in self.steps if one.name in ctx.rows):  # a release may add steps
-                ctx.step = ctx.rows[step.name]
-                verdict, before = step.verdict(ctx), planned.get(step.name)
+        planned = {row.name: (row.verdict, row.diff) for row in ctx.run.from_plan.steps.all()}
+        steps = [step for step in self.steps if step.name in ctx.rows]  # a release may add steps
+        with ctx.pretending(ctx.rows) as foresee:
+            for step in steps:
+                verdict = foresee(step)
                 if isinstance(verdict, Blocked):
                     return verdict
                 now = (verdict.name, stored_diff(ctx, verdict))
-                is_done_already = step.shared and isinstance(verdict, Done)
-                if (
-                    step.changes
-                    and not is_done_already
-                    and (before is None or (before.verdict, before.diff) != now)
-                ):
+                if step.changes and not step.keeps_to(planned.get(step.name, ("", "")), now):
                     cause = f"Things have changed since the plan: '{step.title}' would now do something else."
                     return Blocked([Failure(cause, "Plan again, and read what is different.")])
-                if isinstance(verdict, Needed):
-                    ctx.foreseen.add(step.name)
-        finally:
-            ctx.step, ctx.planning = own_row, False
-            ctx.foreseen.clear()
         return Done()

@@ -68,7 +68,7 @@ def finish(run: Run, state: RunState, note: str = "") -> None:
     run.steps.filter(state__in=UNFINISHED_STEP).update(state=StepState.SKIPPED)
     Attempt.objects.filter(step__run=run, finished_at=None).update(finished_at=Now())
     run.locks.all().delete()
-    if not run.plan:
+    if not (run.plan or (run.only_reads and run.parent_id)):  # such a batch speaks for its nodes
         record(run.actor, f"run.{state}", run, after={"changed": run.changed, "error": run.error})
         ended.send(Run, run=run)
     if run.parent_id:

@@ -48,6 +48,9 @@ class Run(models.Model):
     cluster = models.ForeignKey(Cluster, models.SET_NULL, null=True, related_name="runs")
     scope = models.JSONField(default=dict, help_text="The inventory's part in its list of steps, as it was.")
     plan = models.BooleanField(default=False)
+    only_reads = models.BooleanField(
+        default=False, help_text="It takes no lock and applies nothing, but records what it finds."
+    )
     from_plan = models.ForeignKey("self", models.PROTECT, null=True, related_name="applications")
     rollback_of = models.ForeignKey("self", models.PROTECT, null=True, related_name="rollbacks")
     parent = models.ForeignKey("self", models.CASCADE, null=True, related_name="children")
@@ -127,6 +130,10 @@ class Run(models.Model):
     @property
     def is_finished(self) -> bool:
         return self.state not in UNFINISHED
+
+    @property
+    def applies(self) -> bool:
+        return not (self.plan or self.only_reads)
 
     @property
     def is_batch(self) -> bool:

@@ -96,7 +96,7 @@ class Runner:
             ctx.pulse()
         Commands(ctx).settle()
         verdict = step.verdict(ctx)
-        while isinstance(verdict, Needed) and not self.run.plan:
+        while isinstance(verdict, Needed) and self.run.applies:
             ctx.pulse()
             self._note(step, verdict)
             try:
@@ -125,7 +125,7 @@ class Runner:
             changes["warning"] = warning or row.warning
         else:
             changes = {"verdict": verdict.name, "diff": stored_diff(ctx, verdict), "warning": warning}
-            changes["changed"] = needed and step.changes and not self.run.plan
+            changes["changed"] = needed and step.changes and self.run.applies
         if needed and self.run.plan:
             ctx.foreseen.add(row.name)
         if any(getattr(row, name) != value for name, value in changes.items()):
@@ -157,7 +157,7 @@ class Runner:
         ctx, row, run = self.ctx, self.ctx.step, self.run
         self.lease.renew()
         may_be_running = Commands(ctx).unsettled().filter(outcome="").exists()
-        delay = retries.next_delay(row, has_changed=run.changed and not run.plan)
+        delay = retries.next_delay(row, has_changed=run.changed and run.applies)
         if ctx.cancelling and not may_be_running:
             self._end(StepState.CANCELLED, f"{error.cause} Cancelled.")
         elif isinstance(error, Unreachable) and run.defer_until and not run.changed:

@@ -5,14 +5,16 @@ from collections import defaultdict
 from collections.abc import Iterator
 from datetime import datetime
 
-from django.db.models import Case, Count, Min, When
+from django.db.models import Case, Count, F, Min, Q, When
 from django.utils import timezone
 from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from nodes.models import Cluster
 from provisioning.engine.lease import claimable
 from provisioning.engine.models import UNFINISHED, Attempt, Run, RunState
 from provisioning.engine.upkeep import live_workers
+from provisioning.watch.models import Certificate, Schedule
 from provisioning.workflows import WORKFLOWS
 
 LATEST_ATTEMPTS = 10_000  # a window, so that a scrape does not slow down as history grows
@@ -27,6 +29,7 @@ class DatabaseCollector(Collector):
         yield _step_times()
         yield from _queue()
         yield from _workers()
+        yield from (_certificates(), _drift(), _schedules())
 
 
 def _runs() -> Metric:
@@ -91,6 +94,35 @@ def _workers() -> Iterator[Metric]:
         threads.add_metric([worker.name], worker.threads)
         busy.add_metric([worker.name], worker.busy)
     yield from (GaugeMetricFamily("nodeyard_workers", "Live workers.", len(workers)), threads, busy)
+
+
+def _certificates() -> Metric:
+    metric = GaugeMetricFamily(
+        "nodeyard_certificate_expiry_timestamp_seconds",
+        "When a certificate ends. Those without a node are Nodeyard's own.",
+        labels=["cluster", "node", "certificate"],
+    )
+    rows = Certificate.objects.values_list("cluster__name", "node__name", "name", "expires_at")
+    for cluster, node, name, end in rows.order_by("id"):
+        metric.add_metric([cluster, node or "", name], end.timestamp())
+    return metric
+
+
+def _drift() -> Metric:
+    metric = GaugeMetricFamily("nodeyard_drift", "Findings that have not been accepted.", labels=["cluster"])
+    found = Count("drift", filter=Q(drift__accepted=False))
+    for cluster, count in Cluster.objects.values_list("name").annotate(count=found).order_by("name"):
+        metric.add_metric([cluster], count)
+    return metric
+
+
+def _schedules() -> Metric:
+    metric = GaugeMetricFamily(
+        "nodeyard_schedule_kept", "0 if its last time was missed or failed.", labels=["cluster", "workflow"]
+    )
+    for schedule in Schedule.objects.select_related("last_run").annotate(name=F("cluster__name")):
+        metric.add_metric([schedule.name, schedule.workflow], not schedule.problem)
+    return metric
 
 
 def _age(since: datetime | None) -> float:

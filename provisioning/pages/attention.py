@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import datetime, timedelta
 from itertools import islice
 from typing import Any
 from urllib.parse import urlencode
 
-from django.db.models import F, Q
+from django.db.models import Count, F, Min, Q
 from django.urls import reverse
 from django.utils import timezone
 
@@ -19,6 +19,7 @@ from provisioning.approvals import rules as approvals
 from provisioning.engine.models import Run, RunState
 from provisioning.pages.offers import layout_of
 from provisioning.remote import pki
+from provisioning.watch.models import Certificate, Drift, Schedule
 from provisioning.workflows import WORKFLOWS
 
 SHOWN = 10  # of each kind
@@ -36,7 +37,18 @@ class Matter:
 
 
 def matters_for(user: Any) -> list[Matter]:
-    kinds = (_host_keys, _clusters, _approvals, _drift, _not_ready, _credentials, _stacks)
+    kinds = (
+        _host_keys,
+        _clusters,
+        _certificates_on_hosts,
+        _schedules,
+        _approvals,
+        _drift,
+        _wrong_state,
+        _not_ready,
+        _credentials,
+        _stacks,
+    )
     found = [matter for kind in kinds for matter in islice(kind(user), SHOWN)]
     return sorted(found, key=lambda matter: matter.tone != "bad")
 
@@ -73,35 +85,49 @@ def _quorum(cluster: Cluster) -> Iterator[Matter]:
 
 
 def _certificates(cluster: Cluster) -> Iterator[Matter]:
-    by_kubeadm = "Run `kubeadm certs renew all` on its control planes."
-    page, named = reverse("cluster:show", args=[cluster.name]), {"cluster": cluster.name}
+    """Those that are known without a check."""
+    page = "See the cluster", reverse("cluster:show", args=[cluster.name])
+    renew = page if cluster.is_k3s else ("Renew", _start("renew-certs", cluster=cluster.name))
     certificates = [
-        ("CA", pki.expiry(cluster.ca_certificate), "", "See the cluster", page),
-        (
-            "admin certificate",
-            pki.expiry(cluster.admin_certificate),
-            by_kubeadm,
-            "Then adopt",
-            _start("adopt", **named),
-        ),
+        ("CA", pki.expiry(cluster.ca_certificate), page),
+        ("admin certificate for Nodeyard's own access", pki.expiry(cluster.admin_certificate), renew),
     ]
     for member in cluster.etcd_members.all():
-        if layout_of(cluster) == Layout.STACKED:
-            fix = by_kubeadm, "Then check etcd", _start("etcd-health", **named)
-        else:
-            fix = (
-                "",
-                "Replace the member",
-                _start("etcd-replace", **named, **{"params.member": member.member_id}),
-            )
-        certificates.append(
-            (f"certificate for the etcd member {member}", member.certificate_expires_at, *fix)
-        )
-    for name, end, how, label, url in certificates:
+        fix = renew if member.is_ours or layout_of(cluster) == Layout.STACKED else page
+        certificates.append((f"certificate for the etcd member {member}", member.certificate_expires_at, fix))
+    for name, end, fix in certificates:
         if end and end - timezone.now() < SOON:
-            tone, verb = ("bad", "expired") if end <= timezone.now() else ("warn", "expires")
-            text = f"needs a new {name}: it {verb} on {end:%F}. {how}"
-            yield Matter(tone, "Certificate", cluster.name, text, label, url)
+            yield _expiring(cluster.name, f"needs a new {name}: it", end, *fix)
+
+
+def _expiring(subject: str, text: str, end: datetime, fix: str, url: str) -> Matter:
+    tone, verb = ("bad", "expired") if end <= timezone.now() else ("warn", "expires")
+    return Matter(tone, "Certificate", subject, f"{text} {verb} on {end:%F}.", fix, url)
+
+
+def _certificates_on_hosts(user: Any) -> Iterator[Matter]:
+    due = visible(Certificate.objects.filter(due_at__lte=timezone.now()), user).exclude(node=None)
+    by_node = due.values("node__name").annotate(count=Count("id"), end=Min("expires_at")).order_by("end")
+    for found in by_node[:SHOWN]:
+        name, count = found["node__name"], found["count"]
+        text = "has a certificate that" if count == 1 else f"has {count} certificates to renew; the first"
+        url = reverse("node:show", args=[name]) + "#certificates"
+        yield _expiring(name, text, found["end"], "See which", url)
+
+
+def _schedules(user: Any) -> Iterator[Matter]:
+    schedules = visible(Schedule.objects.select_related("last_run"), user).annotate(name=F("cluster__name"))
+    for one in schedules.order_by("name", "workflow"):
+        if problem := one.problem:
+            text = f"has trouble with its scheduled `{one.workflow}`. {problem[:300]}"
+            if one.last_run and one.last_run.state == RunState.FAILED:
+                yield Matter(
+                    "bad", "Schedule", one.name, text, "See why", reverse("run", args=[one.last_run_id])
+                )
+            else:
+                yield Matter(
+                    "warn", "Schedule", one.name, text, "Run it", _start(one.workflow, cluster=one.name)
+                )
 
 
 def _approvals(user: Any) -> Iterator[Matter]:
@@ -136,7 +162,17 @@ def _members(user: Any) -> Any:
 
 
 def _drift(user: Any) -> Iterator[Matter]:
-    for node in _members(user).exclude(state=F("mode")).exclude(state=NodeState.UNKNOWN)[:SHOWN]:
+    found = visible(Drift.objects.filter(accepted=False), user).values_list("cluster__name", "node__name")
+    counted = found.annotate(Count("id"), Min("title")).order_by("cluster__name", "node__name")
+    for cluster, node, count, title in counted[:SHOWN]:
+        page = reverse("node:show", args=[node]) if node else reverse("cluster:show", args=[cluster])
+        text = f"has drifted. {title}{f', and {count - 1} more' if count > 1 else ''}."
+        yield Matter("warn", "Drift", node or cluster, text, "Repair or accept", f"{page}#drift")
+
+
+def _wrong_state(user: Any) -> Iterator[Matter]:
+    """As any other run has seen it since the last check."""
+    for node in _members(user).filter(drift=None).exclude(state__in=[F("mode"), NodeState.UNKNOWN])[:SHOWN]:
         workflow = (
             "join" if node.state == NodeState.BARE else "revert" if node.mode == Mode.PLAIN else "convert"
         )

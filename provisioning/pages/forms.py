@@ -24,6 +24,7 @@ ONLY_FOR_EACH = (*BATCH, "defer_until")
 ABOUT_NODES = {
     "create-cluster": ("Control planes", "Their names, with spaces between them. Workers join afterwards."),
     "etcd-replace": ("Successor", "The name of the node that takes the member's place."),
+    "upgrade": ("Workers", "Those that go along, with spaces between their names. By default all."),
 }
 # Where a workflow has too many parameters for one heading.
 HUB = ("hub_form", "hub_identity", "hub_clients")
@@ -41,7 +42,11 @@ TOPICS: dict[str, dict[str, tuple[str, ...]]] = {
     },
 }
 # Where those are not its first ones.
-IN_VIEW = {"provision": ("role", "mode", "template", "confirm"), "convert": ("mode", "pool", "autonomy")}
+IN_VIEW = {
+    "upgrade": ("version", "drain", "without"),
+    "provision": ("role", "mode", "template", "confirm"),
+    "convert": ("mode", "pool", "autonomy"),
+}
 ONLY_FOR_HARDWARE = ("hardware", "count", "stack")
 EMPTY = forms.Field.empty_values
 
@@ -165,6 +170,11 @@ class StartForm(ScheduleForm):
             nodes.label, nodes.help_text = "Node", "Its name in the inventory."
         elif takes == "none":
             unused.append("nodes")
+        elif takes == "members":
+            nodes.help_text += " Leave it empty for the whole cluster."
+            unused += ["defer_until"] * self.workflow.only_reads
+        if at_a_time := self.workflow.usual_rules.get("parallelism"):
+            self.fields["parallelism"].help_text = f"{at_a_time} by default."
         if self.workflow.name in ABOUT_NODES:
             nodes.label, nodes.help_text = ABOUT_NODES[self.workflow.name]
         for name in unused:
@@ -178,7 +188,8 @@ class StartForm(ScheduleForm):
         blank = "Choose…" if field.required else "The node's own"
         field.choices = [("", blank), *((name, name) for name in clusters)]
         if not self.workflow.needs_cluster:
-            field.help_text = "Optional. For a node that has none, `adopt` makes one."
+            makes_one = self.workflow.takes != "members"
+            field.help_text = "Optional. For a node that has none, `adopt` makes one." if makes_one else ""
             return
         likely = clusters.filter(endpoint="") if creates else clusters
         if not self.workflow.makes_batches:

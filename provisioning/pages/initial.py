@@ -46,6 +46,8 @@ def _as_asked_before(run_id: str, user: Any) -> dict[str, Any]:
         if all(one.params.get(name) == value for one in members)
     }
     nodes = list(names.values()) or [name for name, _ in hosts_of(run)]
+    if run.only_reads and members[0].node is None:  # it was for the whole cluster
+        nodes = []
     initial |= {
         "nodes": " ".join(nodes),
         "hardware": " ".join(nodes),

@@ -18,11 +18,13 @@ from nodes.pages import etcd_drawing
 from nodes.pages.kinds import CLUSTER, NODE
 from nodes.pages.views import render_item, render_list
 from provisioning.engine import locks
-from provisioning.pages import offers
-from provisioning.pages.queries import listed_runs, on_node
+from provisioning.pages import diffs, offers
+from provisioning.pages.queries import listed_runs, on_node, without_routine
 from provisioning.remote import pki
 
-RECENT = 10
+Allowed = Callable[[Iterable[offers.Offer]], list[offers.Offer]]
+
+RECENT, MOST_DRIFT = 10, 20
 MEMBERS = EtcdMember.objects.select_related("node").order_by(
     F("node__name").asc(nulls_last=True), "name", "member_id"
 )
@@ -60,7 +62,8 @@ def node(request: HttpRequest, name: str) -> HttpResponse:
         busy_with=locks.holder(item),
         comparisons=_comparisons(item),
         facts=facts,
-        runs=on_node(visible(listed_runs(), request.user), name)[:RECENT],
+        runs=on_node(visible(without_routine(listed_runs()), request.user), name)[:RECENT],
+        **_watched(item, allowed),
     )
 
 
@@ -82,7 +85,9 @@ def cluster(request: HttpRequest, name: str) -> HttpResponse:
         pools=_pools(item),
         pool_offers=allowed(offers.for_pools(item)),
         page=page_of(request, NODE.rows.filter(cluster=item).order_by("name")),
-        runs=listed_runs().filter(cluster=item, parent=None)[:RECENT],
+        runs=without_routine(listed_runs()).filter(cluster=item, parent=None)[:RECENT],
+        schedules=item.schedules.select_related("last_run").order_by("workflow"),
+        **_watched(item, allowed),
         offers=allowed(offers.for_cluster(item)),
         **_about_etcd(request, item),
     )
@@ -141,7 +146,24 @@ def _about_etcd(request: HttpRequest, cluster: Cluster) -> dict[str, object]:
     }
 
 
-def _offers_on(item: Model, request: HttpRequest) -> Callable[[Iterable[offers.Offer]], list[offers.Offer]]:
+def _watched(item: Node | Cluster, allowed: Allowed) -> dict[str, object]:
+    """A cluster's page has the most pressing of its nodes' too."""
+    drift = item.drift.select_related("node").defer("node__facts").order_by("accepted", "node__name", "id")
+    certificates = (
+        item.certificates.select_related("node").defer("node__facts").order_by("expires_at", "name")
+    )
+    if isinstance(item, Cluster):
+        certificates = certificates.exclude(due_at=None)
+    return {
+        "drift": [(one, list(diffs.lines(one.diff))) for one in drift[:MOST_DRIFT]],
+        "drift_count": drift.filter(accepted=False).count(),
+        "drift_offers": allowed(offers.for_drift(item)),
+        "certificates": certificates[:RECENT] if isinstance(item, Cluster) else certificates,
+        "certificate_offers": allowed(offers.for_certificates(item)),
+    }
+
+
+def _offers_on(item: Model, request: HttpRequest) -> Allowed:
     """Gives what leaves of offers those that this user can take up."""
     user = request.user
     assert isinstance(user, User)

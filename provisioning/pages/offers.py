@@ -14,9 +14,14 @@ from provisioning.workflows import WORKFLOWS
 from provisioning.workflows.base import Workflow
 
 PARAM = "params."  # as a Refusal names a parameter
-WITHOUT_PLAN = {"probe", "etcd-health", "pools"}
+WITHOUT_PLAN = {"probe", "check", "etcd-health", "pools"}
 LIFE = ("adopt", "create-cluster", "provision", "join", "convert", "revert", "reset", "deprovision", "probe")
-FOR_MANY_CLUSTERS = {"etcd-health": "Check etcd", "etcd-snapshot": "Take snapshots", "pools": "Read pools"}
+FOR_MANY_CLUSTERS = {
+    "check": "Check for drift",
+    "etcd-health": "Check etcd",
+    "etcd-snapshot": "Take snapshots",
+    "pools": "Read pools",
+}
 CONTROL_PLANE = NodeRole.CONTROL_PLANE
 
 
@@ -43,7 +48,7 @@ def all_workflows() -> list[Workflow[Any]]:
 
 
 def for_many_nodes() -> list[Workflow[Any]]:
-    return [one for one in all_workflows() if one.takes in ("each", "all")]
+    return [one for one in all_workflows() if one.takes in ("each", "all", "members")]
 
 
 def for_many_machines() -> list[Workflow[Any]]:
@@ -81,6 +86,7 @@ def for_node(node: Node, members: Sequence[EtcdMember]) -> Iterator[Offer]:
         yield _offer("Add to etcd", "etcd-add", node)
     if not (is_joined or members or (node.cluster and node.cluster.endpoint) or node.role == NodeRole.ETCD):
         yield _offer("Create a cluster", "create-cluster", node)
+    yield from _for_day_two(node, members)
     # A workflow that this module does not know fits every node.
     for other in all_workflows():
         if other.takes == "each" and (other.name == "probe" or other.name not in LIFE):
@@ -99,14 +105,34 @@ def _for_its_life(node: Node, role: dict[str, str]) -> Iterator[Offer]:
         yield _offer("Reset", "reset", node, **role)
 
 
+def _for_day_two(node: Node, members: Sequence[EtcdMember]) -> Iterator[Offer]:
+    if node.cluster and (node.state in JOINED or members):
+        yield _offer("Check", "check", node)
+        if not (node.cluster.is_k3s and node.role == CONTROL_PLANE):
+            yield _offer("Reboot", "reboot", node)
+
+
+def for_drift(subject: Node | Cluster) -> list[Offer]:
+    return [_offer("Repair", "repair", subject), _offer("Accept as desired", "accept-drift", subject)]
+
+
+def for_certificates(subject: Node | Cluster) -> list[Offer]:
+    cluster = subject if isinstance(subject, Cluster) else subject.cluster
+    is_worker = isinstance(subject, Node) and subject.role == NodeRole.WORKER
+    return [] if is_worker or not cluster or cluster.is_k3s else [_offer("Renew", "renew-certs", subject)]
+
+
 def for_cluster(cluster: Cluster) -> list[Offer]:
     if not cluster.endpoint:
         return [_offer("Create the cluster", "create-cluster", cluster), _offer("Adopt", "adopt", cluster)]
     if cluster.is_k3s:
-        return [_offer("Join an agent", "join", cluster)]
+        return [_offer("Join an agent", "join", cluster), _offer("Check", "check", cluster)]
     return [
         _offer("Join a worker", "join", cluster),
         _offer("Join a control plane", "join", cluster, role=CONTROL_PLANE),
+        _offer("Check", "check", cluster),
+        _offer("Upgrade", "upgrade", cluster),
+        _offer("Reboot", "reboot", cluster),
     ]
 
 

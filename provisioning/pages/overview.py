@@ -17,7 +17,7 @@ from controlplane.accounts.models import Role
 from nodes.models import JOINED, Cluster, Credential, Node, NodeRole, NodeState
 from provisioning.engine.models import UNFINISHED, Run, RunState
 from provisioning.pages.attention import matters_for
-from provisioning.pages.queries import listed_runs
+from provisioning.pages.queries import listed_runs, without_routine
 
 SHOWN = 10
 RECENTLY = timedelta(days=7)
@@ -50,7 +50,7 @@ def overview(request: HttpRequest) -> HttpResponse:
         "matters": matters_for(user),
         "running": runs.filter(state__in=UNFINISHED)[:SHOWN],
         "failed": failed[:SHOWN],
-        "succeeded": runs.filter(state=RunState.SUCCEEDED, plan=False)[:SHOWN],
+        "succeeded": without_routine(runs).filter(state=RunState.SUCCEEDED, plan=False)[:SHOWN],
     }
     return render(request, "overview.html", context)
 

@@ -1,12 +1,18 @@
 from django.db.models import Q, QuerySet
 
 from nodes.models import Node, cluster_secrets
-from provisioning.engine.models import Run, RunStep
+from provisioning.engine.models import Run, RunState, RunStep
+from provisioning.watch.models import SCHEDULER
 
 
 def listed_runs() -> QuerySet[Run]:
     """Newest first, with all that `runs/table.html` shows."""
     return Run.objects.select_related("cluster").defer(*cluster_secrets("cluster__")).order_by("-id")
+
+
+def without_routine(runs: QuerySet[Run]) -> QuerySet[Run]:
+    """Scheduled checks would soon fill a short list."""
+    return runs.exclude(requested_by=SCHEDULER, only_reads=True, state=RunState.SUCCEEDED)
 
 
 def family(run: Run) -> QuerySet[Run]:

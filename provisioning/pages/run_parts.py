@@ -100,7 +100,8 @@ class RunPage:
 
     def _step(self, row: RunStep) -> StepView:
         attempts = list(row.attempts.all())
-        is_report = row.verdict == Done.name and bool(row.diff)  # of what it found, such as the quorum
+        # Of what it found, such as the quorum or drift.
+        is_report = bool(row.diff) and (row.verdict == Done.name or self.run.only_reads)
         has_news = bool(row.diff or row.warning) if self.run.plan else row.state in ACTIVE
         is_open = row.state == StepState.FAILED or is_report or has_news
         context = {
@@ -148,7 +149,7 @@ class RunPage:
         return {
             "can_start": run.plan and run.state == RunState.SUCCEEDED and not run.parent_id,
             "can_resume": run.is_finished and not run.plan and family(run).filter(state__in=STOPPED).exists(),
-            "can_roll_back": run.is_finished and run.changed and not run.plan and not run.rollback_of_id,
+            "can_roll_back": run.is_finished and run.changed and run.applies and not run.rollback_of_id,
         }
 
     def _about_batch(self) -> dict[str, Any]:

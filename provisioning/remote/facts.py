@@ -27,6 +27,12 @@ FILES = (
     *(paths.PROXY_SETTINGS, paths.proxy_drop_in("*")),
     *(paths.K3S_CONFIG, f"{paths.K3S_DROP_INS}/*", paths.K3S_REGISTRIES, paths.K3S_COPY_SCRIPT),
     *(paths.K3S_AGENT_UNIT, *paths.K3S_AGENT_ENVIRONMENT, *paths.K3S_COPY_UNITS),
+    *(
+        paths.KUBELET_CONFIG,
+        paths.KUBELET_INSTANCE_CONFIG,
+        f"{paths.KUBELET_UNIT}.d/*.conf",
+        f"{paths.MARKS}/*",
+    ),
 )
 CERTIFICATES = (paths.KUBELET_CERTIFICATE, paths.HUB_CERTIFICATE, paths.HUB_CLIENT_CERTIFICATE)
 PATHS = (
@@ -36,11 +42,11 @@ PATHS = (
     *(paths.ETCD_FOLDER, paths.ETCD_KEY, paths.ETCD_CA_KEY, paths.ETCD_DATA, f"{paths.ETCD_DATA}/member"),
     *(paths.ETCD_PROGRAMS, f"{paths.ETCD_PROGRAMS}/*", paths.ETCD_KUBELET_UNIT, paths.ETCD_KUBELET_CONFIG),
     *(paths.HUB_BOOTSTRAP, f"{paths.CNI_PLUGINS}/*", paths.K3S_BINARY, paths.K3S_ADMIN_KUBECONFIG),
-    *(paths.K3S_DROP_INS, paths.K3S_TOKEN, paths.K3S_NODE_PASSWORD),
+    *(paths.CA_KEY, paths.K3S_DROP_INS, paths.K3S_TOKEN, paths.K3S_NODE_PASSWORD),
     *(f"{paths.LOCAL_PROGRAMS}/{name}" for name in ("containerd*", "ctr", "runc", "crictl")),
 )
 PROGRAMS = (
-    *("kubeadm", "kubelet", "conntrack", "crictl", "etcd", "etcdutl", "keepalived", "k3s"),
+    *("kubeadm", "kubelet", "kubectl", "conntrack", "crictl", "etcd", "etcdutl", "keepalived", "k3s"),
     *("containerd", "containerd-shim-runc-v2", "ctr", "runc", "ip", "iptables", "nft"),
     *("apt-get", "dnf", "yum", "update-ca-certificates", "update-ca-trust"),
 )

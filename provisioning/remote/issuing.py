@@ -44,6 +44,25 @@ def issue(ca: Pair, name: str, hosts: Iterable[str] = ()) -> Pair:
     return _pair(draft.add_extension(x509.ExtendedKeyUsage(usages), False).sign(ca_key, hashes.SHA256()), key)
 
 
+def renew(ca: Pair, certificate: str) -> str:
+    """For the same key, so that one file changes, in one move, under a program that keeps running."""
+    old, now = x509.load_pem_x509_certificate(certificate.encode()), datetime.now(UTC)
+    ca_key = serialization.load_pem_private_key(ca.key.encode(), None)
+    assert isinstance(ca_key, ec.EllipticCurvePrivateKey)
+    draft = (
+        x509.CertificateBuilder()
+        .subject_name(old.subject)
+        .issuer_name(old.issuer)
+        .public_key(old.public_key())
+        .serial_number(x509.random_serial_number())
+        .not_valid_before(now - BACKDATED)
+        .not_valid_after(now + LIFETIME)
+    )
+    for extension in old.extensions:
+        draft = draft.add_extension(extension.value, extension.critical)
+    return draft.sign(ca_key, hashes.SHA256()).public_bytes(serialization.Encoding.PEM).decode()
+
+
 def _subject(name: str) -> x509.Name:
     return x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, name[:64])])
 

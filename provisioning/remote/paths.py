@@ -2,6 +2,7 @@
 
 PKI = "/etc/kubernetes/pki"
 CA_CERTIFICATE = f"{PKI}/ca.crt"
+CA_KEY = f"{PKI}/ca.key"
 ADMIN_KUBECONFIG = "/etc/kubernetes/admin.conf"
 MANIFESTS = "/etc/kubernetes/manifests"
 API_SERVER_MANIFEST = f"{MANIFESTS}/kube-apiserver.yaml"
@@ -33,12 +34,16 @@ BOOTSTRAP_KUBECONFIG = "/etc/kubernetes/bootstrap-kubelet.conf"
 KUBELET_CONFIG = f"{KUBELET_FOLDER}/config.yaml"
 KUBELET_FLAGS = f"{KUBELET_FOLDER}/kubeadm-flags.env"
 KUBELET_CERTIFICATE = f"{KUBELET_FOLDER}/pki/kubelet-client-current.pem"
+KUBELET_SELF_SIGNED = f"{KUBELET_FOLDER}/pki/kubelet.crt"
+KUBELET_INSTANCE_CONFIG = f"{KUBELET_FOLDER}/instance-config.yaml"
 KUBELET_EXTRA_FLAGS = ("/etc/default/kubelet", "/etc/sysconfig/kubelet")
 KUBELET_UNIT = "/etc/systemd/system/kubelet.service"
 KUBELET_DROP_IN = f"{KUBELET_UNIT}.d/10-kubeadm.conf"
 
 KUBELET_SWAP_DROP_IN = f"{KUBELET_UNIT}.d/20-nodeyard-swap.conf"
 FSTAB = "/etc/fstab"
+
+MARKS = "/var/lib/nodeyard/marks"  # each names the run that last did a one-off act
 
 LOCAL_PROGRAMS = "/usr/local/bin"
 CNI_PLUGINS = "/opt/cni/bin"

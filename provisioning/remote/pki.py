@@ -51,6 +51,12 @@ def is_current(pem: str) -> bool:
     return ends is not None and ends > datetime.now(UTC)
 
 
+def is_ca(certificate: x509.Certificate) -> bool:
+    with suppress(x509.ExtensionNotFound, ValueError):
+        return certificate.extensions.get_extension_for_class(x509.BasicConstraints).value.ca
+    return False
+
+
 def common_name(pem: str) -> str:
     names = [
         name

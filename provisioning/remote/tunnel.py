@@ -54,6 +54,17 @@ def https_pool(dial: Dial, server_name: str, tls: ssl.SSLContext) -> urllib3.HTT
     return pool
 
 
+def served_certificate(dial: Dial) -> str:
+    """As PEM, whoever issued it and however old it is. Nothing is sent; empty if there is no handshake."""
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+    with suppress(OSError), _as_socket(dial()) as plain:
+        plain.settimeout(REQUEST_SECONDS)
+        with context.wrap_socket(plain) as secured:
+            return ssl.DER_cert_to_PEM_cert(secured.getpeercert(binary_form=True) or b"")
+    return ""
+
+
 def _as_socket(stream: Stream) -> socket.socket:
     """TLS needs a real socket, so a channel gets a pair of them and a thread between."""
     if isinstance(stream, socket.socket):

@@ -1,9 +1,11 @@
 """One control plane's own API server, as opposed to whichever answers for the cluster."""
 
+import re
 from contextlib import closing
 
-from provisioning.errors import Transient, Unreachable
-from provisioning.remote.facts import parse_flags
+from nodes.models import Node
+from provisioning.errors import Failure, Transient, Unreachable
+from provisioning.remote.facts import Facts, parse_flags
 from provisioning.remote.kube import Kube
 from provisioning.remote.tunnel import client_tls
 from provisioning.steps import static_pods
@@ -36,6 +38,21 @@ def why_not_ready(ctx: Context) -> str:
         except Transient as error:
             return error.cause
     return ""
+
+
+def trouble(ctx: Context, node: Node) -> str:
+    """The same of any control plane, whatever is wrong: its host, or a certificate."""
+    try:
+        with ctx.visiting(node):
+            return why_not_ready(ctx)
+    except Failure as problem:
+        return problem.cause
+
+
+def version_on(facts: Facts) -> str:
+    """By its manifest."""
+    match = re.search(r":(v\d+\.\d+\.\d+)", static_pods.api_server(facts).image)
+    return match[1] if match else ""
 
 
 class ApiServerReady(Until):

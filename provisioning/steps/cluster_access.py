@@ -1,6 +1,7 @@
 """Reaching a cluster's API server and etcd through SSH, so that no other port has to be open."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import timedelta
 from urllib.parse import urlsplit
 
@@ -14,6 +15,7 @@ from provisioning.remote import paths, pki, ssh
 from provisioning.remote.kube import Kube
 from provisioning.remote.sections import read_files
 from provisioning.remote.tunnel import Dial, Stream, client_tls
+from provisioning.watch.expiry import record_own
 
 LOCAL_API_SERVER = ("127.0.0.1", 6443)
 ADMIN_KUBECONFIGS: dict[str, str] = {
@@ -93,27 +95,35 @@ def connect(ctx: Context, cluster: Cluster) -> Kube:
     return open_kube(ctx, through, cluster.endpoint, cluster.ca_certificate, cluster.admin_certificate)
 
 
+def newer_admin_certificate(ctx: Context, cluster: Cluster, node: Node) -> str:
+    """The one on that control plane, with its key, if it lasts longer than ours."""
+    path, ours = ADMIN_KUBECONFIGS[cluster.distribution], pki.expiry(cluster.admin_certificate)
+    admin = pki.Kubeconfig.parse(read_files(ctx.hosts.shell(node), [path]).get(path, ""))
+    theirs = pki.expiry(admin.certificate_and_key)
+    is_newer = theirs and ours and theirs > ours and pki.same_ca(admin.ca, cluster.ca_certificate)
+    return admin.certificate_and_key if is_newer else ""
+
+
+def keep_admin_certificate(ctx: Context, cluster: Cluster, certificate: str) -> None:
+    if ctx.run.plan:
+        cluster.admin_certificate = certificate
+        return
+    with ctx.lease.fenced():
+        actions.write(cluster, {"admin_certificate": certificate}, actor=ctx.run.actor, verb="renew-access")
+        record_own(cluster)
+
+
 def _renew_admin_certificate(ctx: Context, cluster: Cluster, control_planes: list[Node]) -> None:
-    """kubeadm renews admin.conf at each upgrade. Take the newer one before ours expires."""
-    expiry, path = pki.expiry(cluster.admin_certificate), ADMIN_KUBECONFIGS[cluster.distribution]
+    """Others may have renewed admin.conf. Take the newer one before ours expires."""
+    expiry = pki.expiry(cluster.admin_certificate)
     assert expiry
     for node in control_planes if expiry - timezone.now() < RENEW_BEFORE else ():
-        try:
-            files = read_files(ctx.hosts.shell(node), [path])
-        except Failure:
-            continue
-        admin = pki.Kubeconfig.parse(files.get(path, ""))
-        is_newer = (pki.expiry(admin.certificate_and_key) or expiry) > expiry
-        if is_newer and pki.same_ca(admin.ca, cluster.ca_certificate):
-            if ctx.planning:
-                cluster.admin_certificate = admin.certificate_and_key
+        with suppress(Failure):
+            if newer := newer_admin_certificate(ctx, cluster, node):
+                keep_admin_certificate(ctx, cluster, newer)
                 return
-            with ctx.lease.fenced():
-                renewed = {"admin_certificate": admin.certificate_and_key}
-                actions.write(cluster, renewed, actor=ctx.run.actor, verb="renew-access")
-            return
     if expiry < timezone.now():
-        renew = "Restart k3s" if cluster.is_k3s else "Run `kubeadm certs renew admin.conf`"
+        renew = "Restart k3s" if cluster.is_k3s else "Run `renew-certs`, or `kubeadm certs renew admin.conf`"
         raise Failure(
             f"The admin certificate of {cluster} expired on {expiry:%Y-%m-%d}.",
             f"{renew} on a control-plane node, then resume.",

@@ -10,14 +10,14 @@ from django.utils import timezone
 from nodes.hardware.models import Hardware
 from nodes.models import Cluster, Node, NodeState
 from provisioning.bundles import actions as bundles
-from provisioning.engine import context, step
+from provisioning.engine import context, locks, step
 from provisioning.engine.lease import Lease, release_database
 from provisioning.errors import Failure
 from provisioning.remote.artifacts import Artifact, Cache
 from provisioning.remote.facts import Facts
 from provisioning.remote.kube import Kube, Object
 from provisioning.remote.tinkerbell import Tinkerbell
-from provisioning.steps import cluster_access, membership
+from provisioning.steps import baseline, cluster_access, membership
 from provisioning.steps.etcd import access as etcd_access
 from provisioning.steps.objects import is_ready, node_path
 from provisioning.tinkerbell import access as stack_access
@@ -93,13 +93,16 @@ class Context(context.Context):
         for node_id, ready in self._ready.items():
             Node.objects.filter(pk=node_id).update(ready=ready)
         for node_id, facts in self.seen.items():
+            if self.run.only_reads and locks.holder(Node(pk=node_id)):
+                continue  # that run knows better
             state = membership.state_of(facts)
-            if not self.run.changed:
+            if not (self.run.changed or self.run.only_reads):
                 self._announce_drift(node_id, state)
             seen = {"state": state, "facts": membership.summary(facts), "seen_at": timezone.now()}
-            Node.objects.filter(pk=node_id).update(
-                **seen, **({"ready": None} if state == NodeState.BARE else {})
-            )
+            unready = {"ready": None} if state == NodeState.BARE else {}
+            if Node.objects.filter(pk=node_id).update(**seen, **unready, not_seen_since=None):
+                changed = (row for row in self.rows.values() if row.changed and row.node_id == node_id)
+                baseline.follow(node_id, facts, changed)
 
     def _announce_drift(self, node_id: int, state: NodeState) -> None:
         """Once: only when it was last seen as it should be."""

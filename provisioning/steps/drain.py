@@ -3,14 +3,15 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from nodes.selectors import Requirement
 from provisioning.engine.step import Done, Needed, Verdict, Wait
 from provisioning.errors import Failure
 from provisioning.remote.kube import Object, pod_path
+from provisioning.steps import placement
 from provisioning.steps.context import Context, Step
 from provisioning.steps.departing import departing_node, host_is_gone
 from provisioning.steps.objects import full_name, is_ready, labels_of
 
+FOR_GOOD = "no controller will replace it"
 BUDGET_REMEDY = (
     "Give the workload room elsewhere or relax the budget; or reset with force, which deletes the pod."
 )
@@ -22,35 +23,30 @@ def pods_on(ctx: Context, node: Object | None) -> list[Object]:
     return ctx.kube.list("/api/v1/pods", fieldSelector=f"spec.nodeName={node['metadata']['name']}")
 
 
-def _owner_kind(pod: Object) -> str:
+def owner_kind(pod: Object) -> str:
     owners = pod["metadata"].get("ownerReferences", [])
     return next((owner["kind"] for owner in owners if owner.get("controller")), "")
 
 
 def stays(pod: Object) -> bool:
     """A DaemonSet's pod would come straight back, and a static pod is not the API's to evict."""
-    return _owner_kind(pod) in ("DaemonSet", "Node") or "kubernetes.io/config.mirror" in pod["metadata"].get(
+    return owner_kind(pod) in ("DaemonSet", "Node") or "kubernetes.io/config.mirror" in pod["metadata"].get(
         "annotations", {}
     )
 
 
-def _is_leaving(pod: Object) -> bool:
+def is_leaving(pod: Object) -> bool:
     return "deletionTimestamp" in pod["metadata"]
 
 
 def selects(selector: Object | None, labels: dict[str, str]) -> bool:
     if selector is None:
         return False
-    requirements = [
-        Requirement(key, frozenset([value])) for key, value in selector.get("matchLabels", {}).items()
-    ]
-    for rule in selector.get("matchExpressions", []):
-        values = frozenset(rule["values"]) if rule["operator"] in ("In", "NotIn") else None
-        requirements.append(Requirement(rule["key"], values, rule["operator"] in ("NotIn", "DoesNotExist")))
-    return all(requirement.holds(labels) for requirement in requirements)
+    has_labels = selector.get("matchLabels", {}).items() <= labels.items()
+    return has_labels and all(placement.holds(rule, labels) for rule in selector.get("matchExpressions", []))
 
 
-def _budgets(ctx: Context, pods: list[Object]) -> list[tuple[Object, Object]]:
+def budgets_of(ctx: Context, pods: list[Object]) -> list[tuple[Object, Object]]:
     """Each pod with each budget that covers it."""
     budgets = ctx.kube.list("/apis/policy/v1/poddisruptionbudgets") if pods else []
     return [
@@ -66,7 +62,9 @@ def _blocks(pod: Object, budget: Object) -> str:
     return f"The disruption budget {full_name(budget)} does not allow the eviction of {full_name(pod)}."
 
 
-def budgets_can_allow(ctx: Context) -> Iterator[Failure]:
+def budgets_can_allow(
+    ctx: Context, remedy: str = BUDGET_REMEDY, pods: list[Object] | None = None
+) -> Iterator[Failure]:
     """A budget that allows nothing while all of its pods are healthy never will by itself.
 
     Some operators lift theirs once the node is cordoned, so on a cordoned node every budget is waited for.
@@ -74,13 +72,14 @@ def budgets_can_allow(ctx: Context) -> Iterator[Failure]:
     node = departing_node(ctx)
     if node is None or node["spec"].get("unschedulable"):
         return
-    pods = [pod for pod in pods_on(ctx, node) if is_ready(pod) and not stays(pod) and not _is_leaving(pod)]
-    for pod, budget in _budgets(ctx, pods):
+    if pods is None:
+        pods = [pod for pod in pods_on(ctx, node) if is_ready(pod) and not stays(pod) and not is_leaving(pod)]
+    for pod, budget in budgets_of(ctx, pods):
         status = budget.get("status", {})
         is_full = 0 < status.get("expectedPods", 0) <= status.get("currentHealthy", 0)
         if is_full and not status.get("disruptionsAllowed") and not status.get("disruptedPods"):
             hint = "If an operator lifts it for a cordoned node, cordon the node first."
-            yield Failure(_blocks(pod, budget), f"{BUDGET_REMEDY} {hint}")
+            yield Failure(_blocks(pod, budget), f"{remedy} {hint}")
 
 
 class Cordon(Step):
@@ -109,31 +108,32 @@ class Drain(Step):
     name = "drain"
     title = "Evict the node's pods"
     irreversible = repeats = True
+    budget_remedy = BUDGET_REMEDY
 
     def __init__(self, *, force: bool) -> None:
         self.force = force
 
-    def _remaining(self, ctx: Context) -> list[Object]:
+    def remaining(self, ctx: Context) -> list[Object]:
         node = departing_node(ctx)
         # Only a live kubelet confirms that a pod has ended.
         confirms = node is not None and is_ready(node) and not host_is_gone(ctx)
-        pods = [pod for pod in pods_on(ctx, node) if not stays(pod) and (confirms or not _is_leaving(pod))]
+        pods = [pod for pod in pods_on(ctx, node) if not stays(pod) and (confirms or not is_leaving(pod))]
         # A replacement that tolerates the cordon may land here again, and chasing it would never end.
         first_seen = ctx.outputs(self.name)["pods"] if ctx.waited else None
         return [pod for pod in pods if first_seen is None or pod["metadata"]["uid"] in first_seen]
 
     def check(self, ctx: Context) -> Verdict:
-        lines = [f"Evict {full_name(pod)}{_losses(pod)}\n" for pod in self._remaining(ctx)]
+        lines = [f"Evict {full_name(pod)}{losses_of(pod)}\n" for pod in self.remaining(ctx)]
         if lines and self.force:
             lines.append("With force: a pod whose disruption budget refuses is deleted all the same.\n")
         return Needed("".join(lines)) if lines else Done()
 
     def apply(self, ctx: Context) -> None:
-        pods, refused = self._remaining(ctx), []
+        pods, refused = self.remaining(ctx), []
         if not ctx.waited:
             ctx.save(pods=[pod["metadata"]["uid"] for pod in pods])
         for pod in pods:
-            if _is_leaving(pod):
+            if is_leaving(pod):
                 continue
             if ctx.kube.evict(pod):
                 ctx.log(f"Evicted {full_name(pod)}.")
@@ -142,11 +142,11 @@ class Drain(Step):
                 ctx.log(f"Deleted {full_name(pod)} by force, against its disruption budget.")
             else:
                 refused.append(pod)
-        if blocking := [_blocks(pod, budget) for pod, budget in _budgets(ctx, refused)]:
+        if blocking := [_blocks(pod, budget) for pod, budget in budgets_of(ctx, refused)]:
             raise Wait(
                 "disruption budgets to allow the evictions",
                 ctx.timeout,
-                BUDGET_REMEDY,
+                self.budget_remedy,
                 status=" ".join(blocking),
             )
         status = f"Still there: {', '.join(map(full_name, pods))}."
@@ -158,8 +158,8 @@ class Drain(Step):
         )
 
 
-def _losses(pod: Object) -> str:
-    losses = [] if _owner_kind(pod) else ["no controller will replace it"]
+def losses_of(pod: Object) -> str:
+    losses = [] if owner_kind(pod) else [FOR_GOOD]
     if any("emptyDir" in volume for volume in pod["spec"].get("volumes", [])):
         losses.append("its emptyDir data is lost")
     return f" ({'; '.join(losses)})" if losses else ""

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from provisioning.engine.step import Needed, Verdict
+from provisioning.engine.step import Done, Needed, Verdict
 from provisioning.remote import artifacts, paths
 from provisioning.steps import membership
 from provisioning.steps.context import Context, Step
@@ -100,6 +100,13 @@ class Kernel(Files):
         return [
             RestoreFiles(self.name, saved, None if saved.get("forwarded") else script("kernel", forward=0))
         ]
+
+
+class Forwarding(Kernel):
+    """A host that others set up may keep that setting in files of its own."""
+
+    def check(self, ctx: Context) -> Verdict:
+        return Done() if _forwards(ctx) else super().check(ctx)
 
 
 def _forwards(ctx: Context) -> bool:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from nodes.models import Cluster, HubClients, HubForm, HubIdentity, Mode
+from nodes.models import Cluster, HubClients, HubForm, HubIdentity, Mode, Node
 from provisioning.remote import paths, pki
 from provisioning.steps.versions import numbers
 
@@ -30,6 +30,20 @@ class Setup:
     identity: str = HubIdentity.CERTIFICATE
     clients: str = HubClients.ALL
     autonomy: str = ""  # empty leaves the Node's annotations alone
+
+    @classmethod
+    def of(cls, node: Node, cluster: Cluster) -> "Setup":
+        """What the inventory asks of an edge or cloud node."""
+        is_pod = node.hub_form == HubForm.POD
+        return cls(
+            node.mode,
+            node.pool or f"default-{node.mode}",
+            node.node_ip,
+            str(HubForm.POD if is_pod else usual_form(cluster.yurthub_version)),
+            str(node.hub_identity or HubIdentity.CERTIFICATE),
+            str(HubClients.WORKLOADS if is_pod else node.hub_clients or HubClients.ALL),
+            node.autonomy,
+        )
 
     @property
     def redirects(self) -> bool:

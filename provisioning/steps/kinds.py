@@ -11,6 +11,7 @@ from typing import Any
 from nodes.models import Node
 from provisioning.engine.step import Done, Needed, Verdict, Wait, unless
 from provisioning.errors import Failure, Transient, Unreachable
+from provisioning.remote import paths
 from provisioning.remote.artifacts import Artifact
 from provisioning.remote.facts import Facts
 from provisioning.remote.shell import Script
@@ -238,6 +239,23 @@ class Absent(Step):
 
     def apply(self, ctx: Context) -> None:
         ctx.run_command(script("remove", paths=" ".join(self.present(ctx))))
+
+
+class Once(Step):
+    """An act that leaves nothing to check, such as a restart. A mark on the host says which run did it."""
+
+    irreversible = True
+
+    @property
+    def mark(self) -> str:
+        return f"{paths.MARKS}/{self.name}"
+
+    def is_marked(self, ctx: Context) -> bool:
+        return ctx.facts.files.get(self.mark) == ctx.run.uid
+
+    def run_and_mark(self, ctx: Context, act: Script, seconds: int = 120) -> None:
+        marked = act + script("mark", path=self.mark, run=ctx.run.uid)
+        ctx.run_command(Script(act.name, marked.text), seconds=seconds)
 
 
 class Preflight(Step):

@@ -17,6 +17,7 @@ class StaticPod:
     flags: dict[str, str] = field(default_factory=dict)
     environment: dict[str, str] = field(default_factory=dict, repr=False)
     mounts: dict[str, str] = field(default_factory=dict)  # the host's path for each of the container's
+    image: str = ""
 
     @classmethod
     def parse(cls, manifest: str) -> "StaticPod":
@@ -32,6 +33,7 @@ class StaticPod:
                 name=pod["metadata"]["name"],
                 namespace=pod["metadata"].get("namespace", "default"),
                 program=PurePosixPath(words[0]).name,
+                image=str(container.get("image", "")),
                 flags=parse_flags(words),
                 environment={one["name"]: one.get("value", "") for one in container.get("env", [])},
                 mounts={

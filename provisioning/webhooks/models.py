@@ -131,6 +131,8 @@ class Event(models.TextChoices):
     RUN_FINISHED = "run.finished"
     RUN_FAILED = "run.failed"
     DRIFT_FOUND = "drift.found"
+    SCHEDULE_MISSED = "schedule.missed"
+    CERTIFICATE_EXPIRING = "certificate.expiring"
 
 
 def all_events() -> list[str]:

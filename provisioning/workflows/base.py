@@ -85,8 +85,10 @@ class Workflow(Generic[P]):
     needs_kubeadm: ClassVar[bool] = False  # it is refused for a k3s cluster
     locks_cluster: ClassVar[bool] = False
     # Of the request's nodes: a run for each; exactly one; one run for all; or they only name the cluster.
-    # Or a run for each machine of its hardware.
-    takes: ClassVar[Literal["each", "one", "all", "none", "hardware"]] = "each"
+    # Or a run for each machine of its hardware; or for each node, and without any for the cluster's members.
+    takes: ClassVar[Literal["each", "one", "all", "none", "hardware", "members"]] = "each"
+    only_reads: ClassVar[bool] = False  # it takes no lock, and a step that is needed is only reported
+    usual_rules: ClassVar[dict[str, int]] = {}  # of its batches, where the request has none
     overtakes: ClassVar[bool] = True  # after it, an earlier run on the same host cannot be resumed
     destructive: ClassVar[bool] = False  # a page asks for its name, and a cluster may ask for an approval
     needs_global_role: ClassVar[bool] = False  # it can reach what belongs to no cluster, or to another
@@ -97,7 +99,7 @@ class Workflow(Generic[P]):
 
     @property
     def makes_batches(self) -> bool:
-        return self.takes in ("each", "hardware")
+        return self.takes in ("each", "hardware", "members")
 
     def complete(self, params: P, node: Node, cluster: Cluster | None) -> P:
         """Fill in the node's defaults when the run is asked for, or raise a Refusal."""
@@ -114,11 +116,22 @@ class Workflow(Generic[P]):
         """Those that only its parameters name."""
         return []
 
+    def goes_alone(self, scope: Scope) -> bool:
+        """In a batch such runs come first, one by one, and each must succeed."""
+        return False
+
+    def reaches_out(self, scope: Scope) -> bool:
+        """Whether this one run needs a global role."""
+        return False
+
     def destroys(self, params: P) -> bool:
         return self.destructive
 
     def needs_cluster_lock(self, params: P) -> bool:
         return self.locks_cluster
+
+    def locks_its_cluster(self, params: P, run: Run) -> bool:
+        return self.needs_cluster_lock(params)
 
     def steps(self, params: P, run: Run) -> Sequence[Step[Any]]:
         """Must give the same list for the same run, on every worker."""
@@ -150,7 +163,7 @@ class Workflow(Generic[P]):
         params = self.parse(run.params)
         steps = self.rollback(run.rollback_of).steps if run.rollback_of else list(self.steps(params, run))
         takes_it_later = any(isinstance(step, LockCluster) for step in steps)
-        lock = [LockCluster()] if self.needs_cluster_lock(params) and not takes_it_later else []
+        lock = [LockCluster()] if self.locks_its_cluster(params, run) and not takes_it_later else []
         return [
             *([HostAnswers()] if run.awaits_host else []),
             *lock,

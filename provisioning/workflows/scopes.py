@@ -3,7 +3,7 @@
 from django.db.models import Q
 
 from controlplane.errors import Refusal
-from nodes.models import JOINED, Cluster, EtcdCluster, EtcdMember, Layout, NodeRole
+from nodes.models import JOINED, Cluster, EtcdCluster, EtcdMember, Layout, Node, NodeRole
 from provisioning.engine.models import Run
 from provisioning.workflows.base import Scope, noted
 
@@ -22,8 +22,11 @@ def layout(cluster: Cluster | None) -> Scope:
 def whole(cluster: Cluster | None) -> Scope:
     """For a run that works on every control plane."""
     assert cluster
-    control_planes = cluster.nodes.filter(role=NodeRole.CONTROL_PLANE, state__in=JOINED).order_by("name")
-    return layout(cluster) | {"control_planes": noted(control_planes)}
+    return layout(cluster) | {"control_planes": noted(control_planes(cluster))}
+
+
+def control_planes(cluster: Cluster) -> list[Node]:
+    return list(cluster.nodes.filter(role=NodeRole.CONTROL_PLANE, state__in=JOINED).order_by("name"))
 
 
 def is_stacked(run: Run) -> bool:

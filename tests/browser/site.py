@@ -1,5 +1,7 @@
 """Every page, with something behind it."""
 
+from django.utils import timezone
+
 from controlplane.accounts.actions import add_user, issue_token
 from controlplane.accounts.models import ApiToken
 from nodes.models import Cluster, EtcdCluster, EtcdMember, Node
@@ -27,6 +29,7 @@ class Site:
         facts = {"hostname": HOSTILE, "kubelet": HOSTILE, "addresses": [HOSTILE]}
         Node.objects.update(facts=facts, labels={"items": HOSTILE}, offered_host_key=samples.host_key())
         self._add_etcd(Cluster.objects.get())
+        self._add_what_checks_found(Cluster.objects.get(), failed)
         delivery = hardware_samples.fill(inventory)
         issue_token(add_user("bob", "none", actor=samples.SHELL), actor=samples.SHELL, name=HOSTILE)
         self.ids = {
@@ -67,6 +70,15 @@ class Site:
         ]
         self.files += [f"/{kind}/?format=csv" for kind in ("nodes", "hardware", "clusters", "runs", "audit")]
         self.all = [*self.files, *self.reads, *self.polls, *self.forms, *self.buttons, "/sign-out/"]
+
+    def _add_what_checks_found(self, cluster, run):
+        now = timezone.now()
+        for node in (None, Node.objects.get(name="web1")):
+            cluster.drift.create(node=node, aspect="units", title=HOSTILE, diff=HOSTILE, found_at=now)
+            cluster.certificates.create(
+                node=node, name=HOSTILE, subject=HOSTILE, is_ca=False, expires_at=now, due_at=now
+            )
+        cluster.schedules.create(workflow="check", cron="0 * * * *", due_at=now, last_run=run)
 
     def _add_etcd(self, cluster):
         lists = dict.fromkeys(("peer_urls", "client_urls", "alarms", "at_risk"), (HOSTILE, "https://["))

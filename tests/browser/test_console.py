@@ -98,7 +98,7 @@ def test_the_overview_leads_to_the_fix_of_all_that_needs_a_person(signed_in, inv
     assert {what: one.url.partition("&params")[0] for what, one in matters.items()} == {
         "Host key": "/nodes/web2/",
         "etcd": "/clusters/prod/",
-        "Certificate": "/runs/new/?workflow=etcd-health&cluster=prod",
+        "Certificate": "/runs/new/?workflow=renew-certs&cluster=prod",
         "Approval": f"/runs/{plan.pk}/",
         "Drift": "/runs/new/?workflow=convert&nodes=web1",
     }

@@ -55,7 +55,7 @@ def test_a_form_asks_only_for_what_its_workflow_takes(signed_in, inventory):
         fields = signed_in.get(NEW + name).context["form"].fields
         assert ("nodes" in fields) == (workflow.takes not in ("none", "hardware")), name
         assert ("hardware" in fields) == ("count" in fields) == (workflow.takes == "hardware"), name
-        assert ("parallelism" in fields) == (workflow.takes in ("each", "hardware")), name
+        assert ("parallelism" in fields) == workflow.makes_batches, name
         assert "defer_until" not in fields or workflow.takes == "each", name
 
 

@@ -1,6 +1,7 @@
 """A host with a real image registry under a private CA, a real proxy that wants a login, and packages."""
 
 from .host import Host
+from .releases import NODE_PROGRAMS, binaries
 from .settings import FILES
 from .system import wait_until
 
@@ -43,3 +44,9 @@ class Depot:
         self.host.sh(f"packages='{' '.join(packages)}'\n{(FILES / 'repack.sh').read_text()}")
         self.host.sh("systemd-run --unit=packages python3 -m http.server --directory /var/srv/apt 80")
         return f"deb [trusted=yes] http://{NAME}/ ./\n"
+
+
+def install_as_packages(host: Host, old: str, new: str) -> None:
+    for name in NODE_PROGRAMS:
+        host.write(f"/var/srv/new/{name}", (binaries(new) / name).read_bytes(), 0o755)
+    host.sh(f"old={old} new={new}\n{(FILES / 'kubernetes-packages.sh').read_text()}")

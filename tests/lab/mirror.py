@@ -50,6 +50,11 @@ class Mirror:
         for file in etcd_release().iterdir():
             self.add(f"github.com/etcd-io/etcd/releases/download/v{ETCD_VERSION}/{file.name}", file)
 
+    def add_etcd_program(self, version: str, program: Path) -> None:
+        """A release of another version, with only `etcd` in it."""
+        folder, stem = f"github.com/etcd-io/etcd/releases/download/{version}", f"etcd-{version}-linux-amd64"
+        self._release(folder, f"{stem}.tar.gz", _packed({f"{stem}/etcd": program.read_bytes()}), "SHA256SUMS")
+
     def add_yurthub(self, tag: str, path: Path | str = STAND_IN) -> None:
         """Serve the program at `path` as a YurtHub release. The same program gives the same archive."""
         folder = f"github.com/openyurtio/openyurt/releases/download/{tag}"

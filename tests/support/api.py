@@ -57,6 +57,14 @@ class Api:
         """Start a run, wait for its end, and require that state."""
         return self.finish(self.start(workflow, *nodes, **request), state)
 
+    def metrics(self):
+        headers = {"Authorization": f"Bearer {self.token}"}
+        return requests.get(self.url.replace("api/v1/", "metrics"), headers=headers, timeout=60).text
+
+    def children(self, run):
+        """By node, and under None the one for the cluster as a whole."""
+        return {one["node"]: one for one in (self.get(f"runs/{number}/") for number in run["children"])}
+
     def roll_back(self, run_id):
         """By way of a plan, which must name every change."""
         plan = self.finish(self.expect(202, "POST", f"runs/{run_id}/rollback/", {"plan": True})["id"])

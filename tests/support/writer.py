@@ -67,10 +67,13 @@ class Writer:
         """When that wait began, as `time.time()`."""
         return self._longest_so_far()[1]
 
+    def client(self):
+        return _Client(self._address, self._tls)
+
     def lost(self):
         """The acknowledged names that the API does not list. Waits for the API to answer."""
         promised = list(self.acknowledged)  # first, or a name could be newer than the list
-        client = _Client(self._address, self._tls)
+        client = self.client()
 
         def listing():
             status, body = client.ask("GET", f"{CONFIG_MAPS}?labelSelector=writer%3D{self._id}")
@@ -95,7 +98,7 @@ class Writer:
             self._pending = None
 
     def _write(self):
-        client = _Client(self._address, self._tls)
+        client = self.client()
         while not self._stop.is_set():
             name, began = f"writer-{self._id}-{len(self.acknowledged):06}", time.monotonic()
             self._pending = (began, time.time())

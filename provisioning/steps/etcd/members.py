@@ -33,6 +33,12 @@ def _wait_unless_safe(ctx: Context, now: Health, change: Change) -> None:
         raise Wait("etcd to be fit for the change", ctx.timeout, problem.remedy, status=problem.cause)
 
 
+def move_leadership(ctx: Context, now: Health, leader: Member) -> NoReturn:
+    successor = next(other for other in now.voters if other != leader and now.is_healthy(other))
+    ctx.log(f"Moving the leadership to {successor}.")
+    _ask(ctx, f"etcd to let {leader} go", lambda: ctx.etcd.client.move_leader(now.endpoint, successor))
+
+
 class RemoveMember(Step):
     irreversible = final = True
 
@@ -53,12 +59,9 @@ class RemoveMember(Step):
         now, member, client = self.now, self.member, ctx.etcd.client
         assert member
         _wait_unless_safe(ctx, now, Change(leaving=member))
-        what = f"etcd to let {member} go"
         if now.leads(member):
-            successor = next(other for other in now.voters if other != member and now.is_healthy(other))
-            ctx.log(f"Moving the leadership to {successor}.")
-            _ask(ctx, what, lambda: client.move_leader(now.endpoint, successor))
-        _ask(ctx, what, lambda: client.remove(now.endpoint, member))
+            move_leadership(ctx, now, member)
+        _ask(ctx, f"etcd to let {member} go", lambda: client.remove(now.endpoint, member))
 
 
 class AddLearner(Step):

@@ -23,6 +23,10 @@ class Change:
         staying = [now.is_healthy(member) for member in now.voters if member != self.leaving]
         return Quorum.of(staying + [True] * self.joining)
 
+    def while_away(self, now: Health) -> Quorum:
+        """If the one that is `leaving` only stops, and keeps its vote."""
+        return Quorum.of([now.is_healthy(member) and member != self.leaving for member in now.voters])
+
     def refusals(self, now: Health) -> Iterator[Failure]:
         if not now.quorum.holds:
             yield Failure(

@@ -8,6 +8,7 @@ from pathlib import PurePosixPath
 
 import yaml
 
+from nodes.models import OWN_ETCD_UNIT
 from provisioning.remote import paths, sections
 from provisioning.remote.etcd import Member
 from provisioning.remote.facts import parse_flags
@@ -15,7 +16,7 @@ from provisioning.steps.context import Context
 from provisioning.steps.scripts import script
 from provisioning.steps.static_pods import StaticPod
 
-OWN_UNIT = "etcd-member.service"
+OWN_UNIT = OWN_ETCD_UNIT
 TLS_SETTINGS = [f"{side}{name}-file" for side in ("", "peer-") for name in ("cert", "key", "trusted-ca")]
 WIPED_BY_KUBEADM = (paths.PKI, paths.MANIFESTS, paths.KUBELET_FOLDER, paths.STACKED_ETCD_DATA)
 

@@ -11,9 +11,9 @@ from provisioning.steps.host import runtime
 from provisioning.steps.scripts import script
 
 
-def of_kubernetes(ctx: Context, *, control_plane: bool = False) -> dict[str, Image]:
+def of_kubernetes(ctx: Context, *, control_plane: bool = False, version: str = "") -> dict[str, Image]:
     audiences = ("all", "control-plane") if control_plane else ("all",)
-    bundled = shelf().images(ctx.facts.architecture, ctx.version)
+    bundled = shelf().images(ctx.facts.architecture, version or ctx.version)
     return {name: image for name, image in bundled.items() if image.audience in audiences}
 
 

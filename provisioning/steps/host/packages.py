@@ -58,9 +58,11 @@ class LockIsFree(Step):
     repeats = True
     holder = ""
 
+    def is_needed(self, ctx: Context) -> bool:
+        return bool(_missing(ctx)) or not ctx.facts.units[runtime.of(ctx.facts).unit].exists
+
     def check(self, ctx: Context) -> Verdict:
-        lacks_runtime = not ctx.facts.units[runtime.of(ctx.facts).unit].exists
-        if _missing(ctx) or lacks_runtime:
+        if self.is_needed(ctx):
             said = ctx.shell.read(script("lock-holder", locks=" ".join(LOCKS)))
             self.holder = said.decode(errors="replace").strip()
             if self.holder:

@@ -1,0 +1,65 @@
+"""Every certificate on a host: kubeadm's, the kubelet's, YurtHub's, etcd's and k3s's."""
+
+import base64
+import re
+from contextlib import suppress
+
+from cryptography import x509
+from django.utils import timezone
+
+from provisioning.engine.step import Done, Verdict
+from provisioning.remote import paths, pki, sections
+from provisioning.steps import membership
+from provisioning.steps.context import Context, Step
+from provisioning.steps.drift.reaching import is_passed_over
+from provisioning.steps.kubelets.k3s import K3sKubelet
+from provisioning.steps.scripts import script
+from provisioning.watch import expiry
+
+PATTERNS = (
+    *(f"{paths.PKI}/*.crt", f"{paths.PKI}/*/*.crt", "/etc/kubernetes/*.conf"),
+    *(f"{paths.KUBELET_FOLDER}/pki/*-current.pem", paths.KUBELET_SELF_SIGNED),
+    *(f"{paths.HUB_FOLDER}/pki/*-current.pem", paths.ETCD_CA, paths.ETCD_CERTIFICATE),
+)
+
+
+def on_host(ctx: Context) -> dict[str, x509.Certificate]:
+    """By path."""
+    patterns = [
+        *PATTERNS,
+        *(path for one in ctx.node.etcd_members.all() for path in one.setup.get("files", [])),
+    ]
+    if isinstance(k3s := membership.kubelet_of(ctx.facts), K3sKubelet):
+        patterns += [f"{k3s.folder}/*.crt", f"{k3s.folder.removesuffix('/agent')}/server/tls/*.crt"]
+    return parse(ctx.shell.read(script("certificates", mark=sections.MARK, patterns="\n".join(patterns))))
+
+
+def parse(output: bytes) -> dict[str, x509.Certificate]:
+    files = sections.titled(sections.split(output), "file")
+    return {path: one for path, text in files.items() for one in pki.certificates(_as_pem(text))[:1]}
+
+
+def _as_pem(text: str) -> str:
+    with suppress(ValueError):
+        if embedded := re.search(r"""(?m)^data["': ]+([\w+/=]+)""", text):
+            return base64.b64decode(embedded[1]).decode()
+    return text
+
+
+class RecordCertificates(Step):
+    name = "certificates"
+    title = "Record when its certificates expire"
+    changes = False
+
+    def check(self, ctx: Context) -> Verdict:
+        if ctx.foreseen or is_passed_over(ctx):
+            return Done()
+        found = on_host(ctx)
+        if not ctx.planning:
+            with ctx.lease.fenced():
+                expiry.record(ctx.cluster, ctx.node, found)
+        now = timezone.now()
+        ends = {path: one.not_valid_after_utc for path, one in sorted(found.items())}
+        expired = [path for path, end in ends.items() if end < now and path != paths.KUBELET_SELF_SIGNED]
+        warning = f"Expired on {ctx.node}: {', '.join(expired)}." if expired else ""
+        return Done(warning, "".join(f"{end:%F}  {path}\n" for path, end in ends.items()))

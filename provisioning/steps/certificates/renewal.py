@@ -1,0 +1,145 @@
+"""New certificates on a control plane or an etcd member's host.
+
+None of this needs the API or etcd to answer, since neither does once its certificates have expired.
+"""
+
+from collections.abc import Iterator
+from datetime import datetime
+
+from django.utils import timezone
+
+from nodes.models import Layout
+from provisioning.engine.step import Blocked, Done, Needed, Verdict
+from provisioning.errors import Failure
+from provisioning.remote import issuing, paths, pki
+from provisioning.remote.issuing import Pair
+from provisioning.remote.sections import read_files
+from provisioning.steps import cluster_access
+from provisioning.steps.certificates import reading
+from provisioning.steps.context import Context, Step
+from provisioning.steps.etcd import install
+from provisioning.steps.kinds import Once, write_secrets
+from provisioning.steps.scripts import script
+
+OF_CONTROL_PLANE = (
+    *(f"{paths.PKI}/{name}.crt" for name in ("apiserver", "apiserver-kubelet-client", "front-proxy-client")),
+    *(f"/etc/kubernetes/{name}.conf" for name in ("admin", "super-admin", "controller-manager", "scheduler")),
+)
+OF_STACKED_ETCD = tuple(
+    f"{paths.PKI}/{name}.crt"
+    for name in ("apiserver-etcd-client", "etcd/server", "etcd/peer", "etcd/healthcheck-client")
+)
+ETCD_CLIENT = paths.ETCD_CLIENT_FILES[1]
+
+
+def is_stacked(ctx: Context) -> bool:
+    return ctx.run.scope["layout"] == Layout.STACKED
+
+
+def kubeadm_can_renew(ctx: Context) -> Iterator[Failure]:
+    facts, node = ctx.facts, ctx.node
+    if not facts.has(paths.API_SERVER_MANIFEST) or "kubeadm" not in facts.programs:
+        yield Failure(
+            f"{node} has no kubeadm, or no API server's manifest.", "Put that back, or leave it out."
+        )
+    if not facts.has(paths.CA_KEY):
+        yield Failure(f"{node} has no {paths.CA_KEY}.", "Renew its certificates where the CA's key is kept.")
+    if not facts.units["kubelet"].active:
+        cause = f"The kubelet of {node} does not run, and so could not start the control plane again."
+        yield Failure(cause, "Run `kubeadm certs renew all` there, then `adopt` and `repair`.")
+
+
+def cas_are_current(ctx: Context) -> Iterator[Failure]:
+    for path, one in reading.on_host(ctx).items():
+        if pki.is_ca(one) and one.not_valid_after_utc < timezone.now():
+            cause = f"The CA {path} on {ctx.node} expired on {one.not_valid_after_utc:%F}."
+            yield Failure(cause, "Replace it by hand: Nodeyard does not rotate CAs.")
+
+
+def _line(path: str, end: datetime | None) -> str:
+    return f"Renew {path}, which ends on {end:%F}\n"
+
+
+class RenewEtcdCertificates(Once):
+    """The member's own, and the API server's as its client. etcd reads its files at every handshake."""
+
+    name = "renew-etcd-certificates"
+    title = "Renew the certificates of the etcd that Nodeyard runs"
+
+    def _ours(self, ctx: Context) -> dict[str, str]:
+        files = read_files(ctx.shell, [paths.ETCD_CERTIFICATE, ETCD_CLIENT])
+        self.ca = _etcd_ca(ctx) if files else None
+        return {
+            path: pem for path, pem in files.items() if self.ca and pki.is_issued_by(pem, self.ca.certificate)
+        }
+
+    def check(self, ctx: Context) -> Verdict:
+        if self.is_marked(ctx) or is_stacked(ctx):
+            return Done()
+        if ours := self._ours(ctx):
+            return Needed("".join(_line(path, pki.expiry(pem)) for path, pem in ours.items()))
+        return Done(f"Another installer runs the etcd of {ctx.cluster}: renew its certificates with that.")
+
+    def apply(self, ctx: Context) -> None:
+        ours = self._ours(ctx)
+        assert self.ca
+        self.run_and_mark(
+            ctx, write_secrets({path: issuing.renew(self.ca, pem) for path, pem in ours.items()})
+        )
+
+
+def _etcd_ca(ctx: Context) -> Pair | None:
+    """From the first of our members' hosts that answers, this one if it is one."""
+    members = ctx.cluster.etcd_members.select_related("node").exclude(node=None)
+    hosts = [one.node for one in members if one.node and one.is_ours]
+    problems = []
+    for host in sorted(hosts, key=lambda host: host != ctx.node):
+        try:
+            if ca := install.ca_on(ctx, host):
+                return ca
+            problems.append(Failure(f"{host} has no {paths.ETCD_CA_KEY}.", "Copy it from a snapshot."))
+        except Failure as problem:
+            problems.append(problem)
+    if problems:
+        raise problems[0]
+    return None
+
+
+class KubeadmRenew(Once):
+    name = "kubeadm-renew"
+    title = "Renew the control plane's certificates"
+
+    def check(self, ctx: Context) -> Verdict:
+        renewed = (*OF_CONTROL_PLANE, *(OF_STACKED_ETCD if is_stacked(ctx) else ()))
+        self.found = {path: one for path, one in reading.on_host(ctx).items() if path in renewed}
+        if not self.is_marked(ctx):
+            lines = (_line(path, one.not_valid_after_utc) for path, one in sorted(self.found.items()))
+            return Needed(f"kubeadm certs renew all:\n{''.join(lines)}")
+        before = ctx.outputs(self.name).get("serials", {})
+        if same := [path for path, one in self.found.items() if str(one.serial_number) == before.get(path)]:
+            cause = f"kubeadm has not renewed {', '.join(same)} on {ctx.node}."
+            return Blocked([Failure(cause, "Its log says why. Renew that by hand, then resume.")])
+        return Done()
+
+    def apply(self, ctx: Context) -> None:
+        ctx.remember(serials={path: str(one.serial_number) for path, one in self.found.items()})
+        self.run_and_mark(ctx, script("kubeadm-renew"), seconds=600)
+
+
+class RenewAccess(Step):
+    name = "renew-access"
+    title = "Take the new admin certificate for Nodeyard's own access"
+    irreversible = True
+
+    def __init__(self, after: str) -> None:
+        self.input_from = [after]
+
+    def check(self, ctx: Context) -> Verdict:
+        self.newer = cluster_access.newer_admin_certificate(ctx, ctx.cluster, ctx.node)
+        return Needed(f"{self.title}.\n") if self.newer else Done()
+
+    def keeps_to(self, planned: tuple[str, str], now: tuple[str, str]) -> bool:
+        return True  # it only ever takes a certificate that lasts longer
+
+    def apply(self, ctx: Context) -> None:
+        cluster_access.keep_admin_certificate(ctx, ctx.cluster, self.newer)

@@ -1,0 +1,99 @@
+"""Putting renewed certificates to use, judged by what each port then serves."""
+
+from urllib.parse import urlsplit
+
+from provisioning.engine.step import Done, Needed, Verdict
+from provisioning.errors import Transient
+from provisioning.remote import paths, pki
+from provisioning.remote.tunnel import served_certificate
+from provisioning.steps import api_server, containers, disruption, static_pods, virtual_ip
+from provisioning.steps.certificates import reading
+from provisioning.steps.certificates.renewal import KubeadmRenew, RenewEtcdCertificates, is_stacked
+from provisioning.steps.cluster_access import control_planes_of, dial_through
+from provisioning.steps.context import Context
+from provisioning.steps.kinds import Once, Until
+
+# These read their client certificates only when they start.
+PARTS = ("kube-apiserver", "kube-controller-manager", "kube-scheduler")
+
+
+def _running(ctx: Context) -> list[containers.Container]:
+    pods = {f"kube-system/{name}-{ctx.node.kubernetes_name}" for name in PARTS}
+    return [one for one in containers.running(ctx) if one.name and one.pod in pods]
+
+
+class RestartControlPlane(Once):
+    """The kubelet starts the containers again. Unlike moving manifests, that cannot be left half done."""
+
+    name = "restart-control-plane"
+    title = "Restart the API server, the controller manager and the scheduler"
+
+    def check(self, ctx: Context) -> Verdict:
+        if self.is_marked(ctx):
+            return Done()
+        others = (other for other in control_planes_of(ctx, ctx.cluster) if other != ctx.node)
+        is_alone = all(api_server.trouble(ctx, other) for other in others)
+        warning = f"No other API server is ready, so the API is down while that of {ctx.node} restarts."
+        return Needed("".join(f"Restart {name}\n" for name in PARTS), warning if is_alone else "")
+
+    def apply(self, ctx: Context) -> None:
+        running = _running(ctx)
+        ctx.remember(was_ready=not api_server.trouble(ctx, ctx.node))
+        ctx.save(stopped=[one.id for one in running])
+        stop = containers.stop(ctx, running, seconds=10)
+        self.run_and_mark(ctx, disruption.hand_over(ctx, virtual_ip.API) + stop)
+
+
+class PortsServe(Until):
+    name = "ports-serve"
+    title = "Verify what each port serves"
+    what = "every port to serve its new certificate"
+    remedy = "Read the logs in /var/log/pods, or `journalctl -u etcd-member`, then resume."
+    after = [RenewEtcdCertificates.name, KubeadmRenew.name]
+
+    def check(self, ctx: Context) -> Verdict:
+        self.lines: list[str] = []
+        verdict = super().check(ctx)
+        return Done(diff="".join(self.lines)) if isinstance(verdict, Done) else verdict
+
+    def unmet(self, ctx: Context) -> str:
+        if restart := ctx.outputs(RestartControlPlane.name):
+            started = {one.name for one in _running(ctx) if one.id not in restart["stopped"]}
+            if missing := sorted(set(PARTS) - started):
+                return f"{', '.join(missing)} has not started again."
+        on_disk = {certificate: path for path, certificate in reading.on_host(ctx).items()}
+        for host, port in _addresses(ctx):
+            try:
+                served = pki.certificates(served_certificate(dial_through(ctx, [ctx.node], [(host, port)])))
+            except Transient as error:
+                return error.cause
+            if not served:
+                return f"Port {port} does not finish a TLS handshake."
+            until = f"until {served[0].not_valid_after_utc:%F}"
+            if served[0] not in on_disk:
+                return f"Port {port} serves another certificate than its file's, good {until}."
+            self.lines.append(f"Port {port} serves {on_disk[served[0]]}, good {until}.\n")
+        return ""
+
+
+def _addresses(ctx: Context) -> list[tuple[str, int]]:
+    members = [one for one in ctx.node.etcd_members.all() if one.is_ours or is_stacked(ctx)]
+    urls = [urlsplit(url) for one in members for url in (*one.client_urls, *one.peer_urls)]
+    found = [(url.hostname or "", url.port or 0) for url in urls if url.scheme == "https"]
+    if ctx.facts.has(paths.API_SERVER_MANIFEST):
+        flags = static_pods.api_server(ctx.facts).flags
+        found.append((flags.get("advertise-address", "127.0.0.1"), int(flags.get("secure-port", 6443))))
+    return found
+
+
+class ReadyAgain(api_server.ApiServerReady):
+    """One that was not ready before may depend on hosts whose turn is still to come."""
+
+    def __init__(self) -> None:
+        super().__init__(RestartControlPlane.name)
+
+    def check(self, ctx: Context) -> Verdict:
+        is_excused = ctx.outputs(RestartControlPlane.name).get("was_ready") is False
+        if is_excused and (why := api_server.trouble(ctx, ctx.node)):
+            return Done(f"The API server on {ctx.node} was not ready before, and is not yet. {why}")
+        return super().check(ctx)

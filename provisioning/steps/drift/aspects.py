@@ -1,0 +1,122 @@
+"""The ways of drifting. Each is a few steps, which `check` asks and `repair` runs."""
+
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from nodes.models import Cluster, HubForm, Mode, Node, NodeRole
+from provisioning.engine.models import RunStep, StepState
+from provisioning.steps import distributions, membership, openyurt, virtual_ip
+from provisioning.steps.context import Context, Step
+from provisioning.steps.distributions import Distribution
+from provisioning.steps.drift import accepting, etcd_lists, strangers
+from provisioning.steps.drift.kubelet import KeepRunning, KubeletFiles, Register
+from provisioning.steps.etcd.recovery import MarkControlPlane
+from provisioning.steps.host import containerd, outside, runtime
+from provisioning.steps.host_setup import Forwarding
+from provisioning.steps.hub_setup import Setup
+from provisioning.steps.node_metadata import NodeMetadata
+from provisioning.steps.objects import CONTROL_PLANE
+
+MEMBERSHIP, WIRING, STRANGERS = "membership", "wiring", "unknown-nodes"
+
+
+@dataclass(frozen=True)
+class Aspect:
+    name: str
+    title: str  # of its drift
+    steps: list[Step]
+    accept: Callable[[Context], None] | None = (
+        None  # makes what is there the desired state, where there is one
+    )
+
+
+@dataclass(frozen=True)
+class Desired:
+    """A node's desired state, as a run's scope can hold it."""
+
+    role: str
+    labels: dict[str, str]
+    taints: list[str]
+    hub: dict[str, Any] | None
+    is_wired_by_others: bool  # and still so; its hub is then not held to Nodeyard's own files
+
+    @classmethod
+    def of(cls, node: Node, cluster: Cluster, state: str) -> "Desired":
+        hub = None if node.mode == Mode.PLAIN else asdict(Setup.of(node, cluster))
+        converted = RunStep.objects.filter(
+            node=node, name="openyurt-labels", state=StepState.SUCCEEDED, run__plan=False
+        )
+        is_theirs = bool(hub) and state == node.mode and not converted.exists()
+        return cls(str(node.role), node.labels, node.taints, hub, is_theirs)
+
+    @property
+    def setup(self) -> Setup | None:
+        return Setup(**self.hub) if self.hub else None
+
+
+def of_node(desired: Desired, cluster: Cluster | None) -> list[Aspect]:
+    """In the order of a repair."""
+    units = Aspect("units", "A unit is stopped or disabled", _units(desired))
+    if desired.role == NodeRole.ETCD:
+        return [units]
+    is_k3s, is_control_plane = bool(cluster and cluster.is_k3s), desired.role == NodeRole.CONTROL_PLANE
+    labels: list[Step] = [
+        NodeMetadata("labels-and-taints", "Set labels and taints", desired.labels, desired.taints)
+    ]
+    if is_control_plane and not is_k3s and CONTROL_PLANE not in desired.labels:
+        labels.append(MarkControlPlane())
+    of_its_node = [
+        Aspect(MEMBERSHIP, "It has left its cluster", [Register()], accepting.departure),
+        Aspect("labels", "Labels or taints differ", labels, accepting.labels),
+    ]
+    if is_k3s and is_control_plane:
+        return of_its_node
+    host: list[Step] = [*outside.steps(), *([] if is_k3s else [Forwarding(), containerd.configuration()])]
+    wiring = [] if desired.is_wired_by_others else _wiring(desired.setup, distributions.of(cluster))
+    lists: list[Step] = [etcd_lists.of_api_server()] if is_control_plane else []
+    return [
+        Aspect("host", "The host's settings differ", host),
+        Aspect(
+            "kubelet-files", "A file of the kubelet was edited", [KubeletFiles()], accepting.kubelet_files
+        ),
+        units,
+        *of_its_node,
+        Aspect(
+            WIRING, "The kubelet's way to the API server, or its YurtHub, differs", wiring, accepting.mode
+        ),
+        Aspect("etcd-endpoints", "Its API server's list differs from etcd's members", lists),
+    ]
+
+
+def of_cluster(cluster: Cluster | None) -> list[Aspect]:
+    lists = [] if cluster and cluster.is_k3s else [etcd_lists.of_kubeadm()]
+    return [
+        Aspect(STRANGERS, "A Node was added", [strangers.NoStrangers()], strangers.enter),
+        Aspect("stored-endpoints", "kubeadm-config's list differs from etcd's members", lists),
+    ]
+
+
+def _wiring(setup: Setup | None, distribution: Distribution) -> list[Step]:
+    return openyurt.steps_for(setup, distribution) if setup else openyurt.revert_steps(distribution)
+
+
+def _units(desired: Desired) -> list[Step]:
+    def member(ctx: Context) -> str:
+        return "etcd-member" if ctx.node.etcd_members.exists() else ""
+
+    steps: list[Step] = [KeepRunning("run-etcd", "Run etcd", member)]
+    steps += [
+        KeepRunning(f"run-{one.unit}", "Run keepalived", one.unit)
+        for one in (virtual_ip.ETCD, virtual_ip.API)
+        if desired.role != NodeRole.WORKER
+    ]
+    if desired.role == NodeRole.ETCD:
+        return steps
+    has_service = desired.setup and desired.setup.form == HubForm.SERVICE
+    return [
+        *steps,
+        KeepRunning("run-runtime", "Run the container runtime", lambda ctx: runtime.of(ctx.facts).unit),
+        *([KeepRunning("run-hub", "Run YurtHub", "yurthub")] if has_service else []),
+        KeepRunning("run-kubelet", "Run the kubelet", lambda ctx: membership.kubelet_of(ctx.facts).unit),
+    ]

@@ -1,0 +1,159 @@
+"""Asking each aspect's steps what they would change, and keeping the answers."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from django.db.models import QuerySet
+from django.utils import timezone
+
+from controlplane.audit.events import record
+from controlplane.errors import Refusal
+from nodes.models import NodeRole
+from provisioning.engine.runner import MAX_DIFF
+from provisioning.engine.step import Blocked, Done, Needed, Verdict
+from provisioning.errors import Failure
+from provisioning.steps import membership
+from provisioning.steps.context import Context, Step
+from provisioning.steps.drift import aspects, kubelet
+from provisioning.steps.drift.aspects import Aspect, Desired
+from provisioning.steps.drift.reaching import is_passed_over, other_run
+from provisioning.watch.models import Drift
+from provisioning.webhooks import announcements
+
+
+@dataclass(frozen=True)
+class Finding:
+    aspect: Aspect
+    diff: str
+    steps: list[str]
+
+    def __str__(self) -> str:
+        return f"{self.aspect.title}:\n{self.diff}"
+
+
+def find(ctx: Context) -> list[Finding]:
+    if not ctx.run.node_id:
+        return list(_ask(ctx, aspects.of_cluster(ctx.cluster)))
+    if ctx.node.cluster_id is None:
+        return []
+    desired = Desired.of(ctx.node, ctx.cluster, membership.state_of(ctx.facts))
+    chosen = {one.name: one for one in aspects.of_node(desired, ctx.cluster)}
+    # If it has left, or has no Node, much else would only say so again.
+    if desired.role != NodeRole.ETCD:
+        if problems := "".join(f"{problem}\n" for problem in kubelet.is_joined(ctx)):
+            return [Finding(chosen[aspects.MEMBERSHIP], ctx.masker.text(problems), [kubelet.Register.name])]
+        if ctx.node_object() is None:
+            del chosen["labels"]
+            chosen.pop(aspects.WIRING, None)
+    return list(_ask(ctx, list(chosen.values())))
+
+
+def _ask(ctx: Context, chosen: list[Aspect]) -> Iterator[Finding]:
+    said: set[str] = set()
+    for aspect in chosen:
+        with ctx.pretending({}) as foresee:
+            diffs = {
+                step.name: _diff(foresee(step)) for step in aspect.steps if step.changes and not step.always
+            }
+        diffs = {name: diff for name, diff in diffs.items() if diff and diff not in said}
+        said |= set(diffs.values())
+        if diffs:
+            yield Finding(aspect, ctx.masker.text("".join(diffs.values()))[:MAX_DIFF], list(diffs))
+
+
+def _diff(verdict: Verdict) -> str:
+    if isinstance(verdict, Blocked):
+        return "".join(f"{problem}\n" for problem in verdict.problems)
+    return verdict.diff if isinstance(verdict, Needed) else ""
+
+
+def _rows(ctx: Context) -> QuerySet[Drift]:
+    return (
+        Drift.objects.filter(node=ctx.run.node_id) if ctx.run.node_id else ctx.cluster.drift.filter(node=None)
+    )
+
+
+def unaccepted(ctx: Context, findings: list[Finding]) -> list[Finding]:
+    accepted = set(_rows(ctx).filter(accepted=True).values_list("aspect", "diff"))
+    return [one for one in findings if (one.aspect.name, one.diff) not in accepted]
+
+
+def store(ctx: Context, findings: list[Finding], *, accepted: bool = False) -> None:
+    """Subscribers hear of each finding once, until its diff changes."""
+    with ctx.lease.fenced():
+        known = {(row.aspect, row.diff): row.pk for row in _rows(ctx)}
+        found = {(one.aspect.name, one.diff): one for one in findings}
+        Drift.objects.filter(pk__in=[pk for key, pk in known.items() if key not in found]).delete()
+        for one in (one for key, one in found.items() if key not in known):
+            fields = {
+                "title": one.aspect.title,
+                "diff": one.diff,
+                "steps": one.steps,
+                "found_at": timezone.now(),
+            }
+            _, is_new = Drift.objects.get_or_create(  # another check may be a moment ahead
+                cluster=ctx.cluster,
+                node=ctx.run.node,
+                aspect=one.aspect.name,
+                defaults=fields | {"run": ctx.run},
+            )
+            if is_new and not accepted:
+                announcements.drift_found(ctx.run.node or ctx.cluster, f"{one.aspect.title}.", ctx.run)
+        if accepted:
+            _rows(ctx).update(accepted=True)
+
+
+class Compare(Step):
+    name = "compare"
+    title = "Compare it with what is desired"
+
+    def check(self, ctx: Context) -> Verdict:
+        if is_passed_over(ctx):
+            return Done()
+        findings = find(ctx)
+        if run := other_run(ctx):
+            return Done(f"{ctx.run.subject} was not checked, because of {run}.")
+        drift = unaccepted(ctx, findings)
+        if not ctx.planning:
+            store(ctx, findings)
+        return Needed("\n".join(map(str, drift))) if drift else Done()
+
+
+class CompareAgain(Compare):
+    """After a repair."""
+
+    changes = False
+    repeats = True
+
+    def check(self, ctx: Context) -> Verdict:
+        if ctx.planning:
+            return Done()
+        ctx.forget_facts()
+        left = super().check(ctx).diff
+        return Done(left and f"{ctx.run.subject} still differs from what is desired.", left)
+
+
+class Accept(Step):
+    name = "accept"
+    title = "Accept what is there as desired"
+    irreversible = True
+
+    def check(self, ctx: Context) -> Verdict:
+        self.findings = find(ctx)
+        self.drift = unaccepted(ctx, self.findings)
+        if not (self.drift or ctx.planning):
+            store(ctx, self.findings)
+        preface = "No host is changed. These differences stay, and this is no longer to be done:\n\n"
+        return Needed(preface + "\n".join(map(str, self.drift))) if self.drift else Done()
+
+    def apply(self, ctx: Context) -> None:
+        try:
+            for finding in self.drift:
+                if finding.aspect.accept:
+                    finding.aspect.accept(ctx)
+        except Refusal as refusal:
+            raise Failure(refusal.cause, refusal.remedy) from None
+        with ctx.lease.fenced():
+            accepted = {one.aspect.name: one.diff for one in self.drift}
+            record(ctx.run.actor, "drift.accept", ctx.run.node or ctx.cluster, after=accepted)
+        store(ctx, find(ctx), accepted=True)

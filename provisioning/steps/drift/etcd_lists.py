@@ -1,0 +1,29 @@
+"""The lists of etcd's members that API servers and kubeadm hold."""
+
+from urllib.parse import urlsplit
+
+from provisioning.steps import static_pods, stored_configuration
+from provisioning.steps.context import Context, Step
+from provisioning.steps.etcd import endpoints, health
+from provisioning.steps.etcd.access import LOOPBACK
+
+
+def of_api_server() -> Step:
+    return endpoints.ApiServerEndpoints(
+        lambda ctx: _in_line(ctx, static_pods.etcd_servers(static_pods.api_server(ctx.facts)))
+    )
+
+
+def of_kubeadm() -> Step:
+    def listed(ctx: Context) -> list[str]:
+        return stored_configuration.external_etcd(stored_configuration.read(ctx.kube)).get("endpoints", [])
+
+    return endpoints.StoredEndpoints(lambda ctx: _in_line(ctx, listed(ctx)))
+
+
+def _in_line(ctx: Context, listed: list[str]) -> list[str]:
+    """A list that names no member is a virtual IP, a load balancer or the host's own, and is left alone."""
+    if all(urlsplit(url).hostname in LOOPBACK for url in listed):
+        return listed
+    members = sorted(url for member in health.read(ctx.etcd).voters for url in health.outside_urls(member))
+    return members if set(members) & set(listed) else listed

@@ -1,0 +1,93 @@
+"""Steps that bring a member's kubelet, its units and its Node back to what they should be."""
+
+from collections.abc import Callable, Iterator
+
+from provisioning.engine.step import Done, Needed, Verdict, Wait, unless
+from provisioning.errors import Failure
+from provisioning.remote import paths
+from provisioning.steps import baseline, join_preflight, membership
+from provisioning.steps.context import Context, Step
+from provisioning.steps.departing import departing_node
+from provisioning.steps.host import runtime
+from provisioning.steps.kinds import Contents, Files, Unit
+from provisioning.steps.kubelet_flags import ARGUMENTS, has_redirect, with_redirect
+from provisioning.steps.objects import annotations_of
+from provisioning.steps.scripts import script
+
+CRI_SOCKET = "kubeadm.alpha.kubernetes.io/cri-socket"
+
+
+def is_joined(ctx: Context) -> Iterator[Failure]:
+    if not membership.is_joined(ctx.facts):
+        yield Failure(f"{ctx.node} is no longer joined to {ctx.cluster}.", "Run `reset`, then `join`.")
+    yield from join_preflight.identity(ctx)
+
+
+def is_not_being_restored(ctx: Context) -> Iterator[Failure]:
+    if ctx.facts.has(paths.HELD_API_SERVER_MANIFEST):
+        yield Failure(f"An `etcd-restore` has stopped the control plane of {ctx.node}.", "Resume that run.")
+
+
+class KubeletFiles(Files):
+    name = "kubelet-files"
+
+    def __init__(self) -> None:
+        title, restart = "Put the kubelet's files back", script("restart-kubelet")
+        consequence = "systemctl restart kubelet (running containers go on as they are)\n"
+        super().__init__(self.name, title, self._files, restart, consequence)
+
+    def _files(self, ctx: Context) -> Contents:
+        wanted, found = baseline.of(ctx.node.pk), baseline.kubelet_files(ctx.facts.files)
+        if wanted is None:
+            return {}
+        files = {
+            path: wanted.get(path) for path in sorted(wanted | found) if wanted.get(path) != found.get(path)
+        }
+        flags = files.get(paths.KUBELET_FLAGS)
+        if flags and ARGUMENTS.search(flags) and has_redirect(ctx.facts.files.get(paths.KUBELET_FLAGS, "")):
+            files[paths.KUBELET_FLAGS] = with_redirect(flags)
+        return files
+
+
+class KeepRunning(Unit):
+    """A unit that the host has, now and at boot."""
+
+    irreversible = True
+
+    def __init__(self, name: str, title: str, which: str | Callable[[Context], str]) -> None:
+        super().__init__(name, title, "")
+        self.which = which
+
+    def check(self, ctx: Context) -> Verdict:
+        self.unit = self.which(ctx) if callable(self.which) else self.which
+        return super().check(ctx) if self.unit and ctx.facts.units[self.unit].exists else Done()
+
+
+class Register(Step):
+    """A kubelet makes its Node only as it starts."""
+
+    name = "register"
+    title = "Have the kubelet register its Node again"
+    irreversible = True
+
+    def check(self, ctx: Context) -> Verdict:
+        name, self.found = ctx.node.kubernetes_name, ctx.node_object()
+        if self.found is None:
+            return Needed(f"The Node {name} has been deleted. Restart the kubelet, which makes it anew.\n")
+        if ctx.step.changed and self._lacks_socket(ctx):
+            return Needed(f"+annotation {CRI_SOCKET}\n")
+        cause = f"The Node {name} is not the machine at {ctx.node.address}."
+        return unless([] if departing_node(ctx) else [Failure(cause, "Correct the address, or run `adopt`.")])
+
+    def _lacks_socket(self, ctx: Context) -> bool:
+        """kubeadm noted it at the join, and upgrades no node without it."""
+        needs_it = not (ctx.cluster.is_k3s or ctx.facts.has(paths.KUBELET_INSTANCE_CONFIG))
+        return bool(self.found and needs_it and CRI_SOCKET not in annotations_of(self.found))
+
+    def apply(self, ctx: Context) -> None:
+        if self.found:
+            socket = ctx.facts.kubelet_flags.get("container-runtime-endpoint") or runtime.of(ctx.facts).socket
+            ctx.kube.patch(ctx.node_path, self.found, {"metadata": {"annotations": {CRI_SOCKET: socket}}})
+            return
+        ctx.run_command(membership.kubelet_of(ctx.facts).restart)
+        raise Wait("the kubelet to register", ctx.timeout, "Read `journalctl -u kubelet` there, then resume.")

@@ -1,0 +1,63 @@
+"""Which hosts a check passes over: those that a run is changing, and edge nodes that are away."""
+
+from django.db.models.functions import Coalesce, Now
+
+from nodes.models import Mode, Node
+from provisioning.engine import locks
+from provisioning.engine.models import Run
+from provisioning.engine.step import Blocked, Done, Verdict
+from provisioning.errors import Failure, Unreachable
+from provisioning.steps.context import Context, Step
+
+
+def other_run(ctx: Context) -> Run | None:
+    """One that may be changing, or has just changed, what this run looks at."""
+    if not ctx.run.only_reads:
+        return None
+    others = Run.objects.filter(only_reads=False, plan=False)
+    if ctx.run.node_id:
+        changed = others.filter(steps__node=ctx.run.node_id, steps__changed=True)
+        return locks.holder(ctx.node) or changed.filter(finished_at__gt=ctx.run.started_at).first()
+    holder = locks.holder(ctx.cluster)
+    return holder if holder and holder.steps.filter(changed=True).exclude(node=None).exists() else None
+
+
+def is_passed_over(ctx: Context) -> bool:
+    return ctx.has_warned(Reach.name)
+
+
+class Reach(Step):
+    """A silent host costs one timeout, and is not tried again before the next check."""
+
+    name = "reach"
+    title = "Reach the host"
+    changes = False
+    repeats = True
+
+    def check(self, ctx: Context) -> Verdict:
+        if run := other_run(ctx):
+            return Done(f"{ctx.node} was not checked, because of {run}.")
+        try:
+            ctx.hosts.shell(ctx.node)
+        except Unreachable as silence:
+            return self._silent(ctx, silence)
+        return Done()
+
+    def _silent(self, ctx: Context, silence: Unreachable) -> Verdict:
+        node = ctx.node
+        if not ctx.planning:
+            with ctx.lease.fenced():
+                Node.objects.filter(pk=node.pk).update(
+                    not_seen_since=Coalesce("not_seen_since", "seen_at", Now())
+                )
+        since = node.not_seen_since or node.seen_at
+        unseen = (
+            f"{node} has not been seen since {since:%F %H:%M} UTC."
+            if since
+            else f"{node} has never been seen."
+        )
+        return (
+            Done(unseen)
+            if node.mode == Mode.EDGE
+            else Blocked([Failure(f"{unseen} {silence.cause}", silence.remedy)])
+        )

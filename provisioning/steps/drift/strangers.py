@@ -1,0 +1,93 @@
+"""Nodes that were added to a cluster behind Nodeyard's back."""
+
+from collections.abc import Sequence
+
+from nodes import actions
+from nodes.adoption import match_nodes, node_changes
+from nodes.models import Node
+from provisioning.engine.step import Done, Needed, Verdict, Wait, unless
+from provisioning.errors import Failure
+from provisioning.remote.kube import Object
+from provisioning.steps import drain
+from provisioning.steps.cluster_access import control_planes_of
+from provisioning.steps.context import Context, Step
+from provisioning.steps.discovery import found_node
+from provisioning.steps.objects import addresses_of, full_name, is_control_plane, is_ready, node_path
+
+
+def _known(ctx: Context) -> set[str]:
+    return set(ctx.cluster.nodes.values_list("kubernetes_name", flat=True))
+
+
+def find(ctx: Context) -> dict[str, Object]:
+    before = _known(ctx)  # and after: a join enters its node first, and a reset takes it out last
+    nodes = {node["metadata"]["name"]: node for node in ctx.kube.list("/api/v1/nodes")}
+    return {name: nodes[name] for name in sorted(nodes.keys() - before - _known(ctx))}
+
+
+class NoStrangers(Step):
+    name = "unknown-nodes"
+    title = "Look for Nodes that the inventory lacks"
+
+    def check(self, ctx: Context) -> Verdict:
+        lines = [
+            f"The Node {name} ({', '.join(addresses_of(node, 'InternalIP'))}) is not in the inventory.\n"
+            for name, node in find(ctx).items()
+        ]
+        ways = "Accept it to enter it, or repair with its name in delete_nodes to delete it.\n"
+        return Needed("".join(lines) + ways) if lines else Done()
+
+
+def enter(ctx: Context) -> None:
+    strangers, planes = find(ctx), control_planes_of(ctx, ctx.cluster)
+    if not planes:
+        raise Failure(f"No control-plane node of {ctx.cluster} is in the inventory.", "Run `adopt`.")
+    found = [found_node(node) for node in ctx.kube.list("/api/v1/nodes")]
+    matches = match_nodes(ctx.cluster, planes[0], planes[0].kubernetes_name, found)
+    with ctx.lease.fenced():
+        for there, change in zip(found, node_changes(ctx.cluster, planes[0], found, matches), strict=True):
+            if there.name in strangers:
+                node = actions.write(change.item, change.fields, actor=ctx.run.actor, verb="adopt")
+                Node.objects.filter(pk=node.pk).update(state=there.desired["mode"], ready=there.ready)
+
+
+class DeleteStrangers(Step):
+    name = "delete-unknown-nodes"
+    title = "Drain and delete Nodes that the inventory lacks"
+    irreversible = True
+
+    def __init__(self, names: Sequence[str]) -> None:
+        self.names = names
+
+    def check(self, ctx: Context) -> Verdict:
+        self.chosen = {name: node for name, node in find(ctx).items() if name in self.names}
+        problems = [
+            Failure(f"The Node {name} is in the inventory, or is a control plane.", "Use `reset` on it.")
+            for name in self.names
+            if name in _known(ctx) or (name in self.chosen and is_control_plane(self.chosen[name]))
+        ]
+        lines = []
+        for name, node in self.chosen.items():
+            lines += [f"Evict {full_name(pod)}{drain.losses_of(pod)}\n" for pod in _pods(ctx, node)]
+            lines.append(f"Delete the Node {name}\n")
+        warning = "A deleted Node's host is not touched, and registers again if its kubelet restarts."
+        return unless(problems, Needed("".join(lines), warning) if lines else Done())
+
+    def apply(self, ctx: Context) -> None:
+        staying = []
+        for name, node in self.chosen.items():
+            if not node["spec"].get("unschedulable"):
+                ctx.kube.patch(node_path(name), node, {"spec": {"unschedulable": True}})
+            pods = _pods(ctx, node)
+            staying += pods
+            for pod in pods:
+                ctx.kube.evict(pod)
+            if not pods:
+                ctx.kube.delete(node_path(name), node)
+        status = f"Still there: {', '.join(map(full_name, staying))}." if staying else ""
+        raise Wait("the Nodes to go", ctx.timeout, "Look at their pods' budgets, then resume.", status=status)
+
+
+def _pods(ctx: Context, node: Object) -> list[Object]:
+    pods = [pod for pod in drain.pods_on(ctx, node) if not drain.stays(pod)]
+    return [pod for pod in pods if is_ready(node) or not drain.is_leaving(pod)]

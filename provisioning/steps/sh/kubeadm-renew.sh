@@ -1,0 +1,2 @@
+kubeadm certs renew all
+sync -f /etc/kubernetes

@@ -1,0 +1,4 @@
+# Needs: path run.
+mkdir -p "${path%/*}"
+printf %s "$run" >"$path"
+sync "$path"

@@ -1,0 +1,92 @@
+"""Moving the etcd that Nodeyard runs to a later version, a member at a time."""
+
+import re
+from collections.abc import Iterable, Iterator
+
+from provisioning.engine.step import Done, Needed, Verdict, Wait
+from provisioning.errors import Failure
+from provisioning.remote import paths
+from provisioning.steps import disruption, virtual_ip
+from provisioning.steps.context import Context, Step
+from provisioning.steps.etcd import health, programs, topology
+from provisioning.steps.kinds import Contents, Files, Inspection, Once
+from provisioning.steps.scripts import script
+from provisioning.steps.versions import numbers
+
+# What every member must have reached before any moves on to that minor.
+WAY_TO: dict[tuple[int, ...], str] = {(3, 5): "v3.4.0", (3, 6): "v3.5.32", (3, 7): "v3.6.11"}
+NEWEST: dict[tuple[int, ...], str] = {(3, 5): "v3.5.33", (3, 6): "v3.6.14"}
+
+
+def needed_for(kubernetes: str, versions: Iterable[str]) -> str:
+    """Empty if what the members have will do."""
+    oldest = programs.oldest_for(kubernetes)
+    is_behind = any(version and numbers(version) < numbers(oldest) for version in versions)
+    return NEWEST[numbers(oldest)[:2]] if is_behind else ""
+
+
+def objections(wanted: str, versions: Iterable[str]) -> Iterator[Failure]:
+    target = numbers(wanted)
+    for version in sorted(set(versions)):
+        has = numbers(version)
+        way = WAY_TO.get(target[:2], "") if has[:2] != target[:2] else version
+        if has > target:
+            yield Failure(f"An etcd member is {version}, later than {wanted}.", "Choose that or a later one.")
+        elif not way or has < numbers(way):
+            first = f"Set etcd_version to {way} first." if way else "Choose another etcd_version."
+            yield Failure(f"etcd cannot go from {version} straight to {wanted}.", first)
+
+
+def settings_will_do(wanted: str) -> Inspection:
+    def inspect(ctx: Context) -> Iterator[Failure]:
+        if numbers(wanted) >= (3, 7) and "ETCD_EXPERIMENTAL_" in ctx.facts.files.get(paths.ETCD_SETTINGS, ""):
+            cause = f"{paths.ETCD_SETTINGS} on {ctx.node} has experimental settings, which stop etcd 3.7."
+            yield Failure(cause, "Give them their new names.")
+
+    return inspect
+
+
+def program(version: str) -> programs.Program:
+    return programs.Program("etcd", lambda _: version)
+
+
+def steps(version: str) -> list[Step]:
+    def unit(ctx: Context) -> Contents:
+        start = f"ExecStart={program(version).location(ctx)}"
+        return {
+            paths.ETCD_UNIT: re.sub(r"(?m)^ExecStart=\S+", start, ctx.facts.files.get(paths.ETCD_UNIT, ""))
+        }
+
+    return [
+        program(version),
+        Files("etcd-unit", "Point etcd's unit at that program", unit, script("reload-units")),
+        RestartMember(version),
+    ]
+
+
+class RestartMember(Once):
+    name = "restart-etcd"
+    title = "Restart its etcd member"
+    final = True
+
+    def __init__(self, version: str) -> None:
+        self.version = version
+
+    def check(self, ctx: Context) -> Verdict:
+        now = health.read(ctx.etcd)
+        member = topology.member_on(ctx, now)
+        if member is None:
+            return Done()
+        if now.is_healthy(member) and numbers(now.statuses[member.member_id].version) >= numbers(
+            self.version
+        ):
+            return Done()
+        return Needed(f"Restart etcd-member as {self.version}, and wait until it is healthy.\n")
+
+    def apply(self, ctx: Context) -> None:
+        if not self.is_marked(ctx):
+            disruption.make_way(ctx, stops_api_server=False)
+            restart = script("set-unit", unit="etcd-member", boot="", now="restart")
+            self.run_and_mark(ctx, disruption.hand_over(ctx, virtual_ip.ETCD) + restart)
+        remedy = f"Read `journalctl -u etcd-member` on {ctx.node}, then resume."
+        raise Wait(f"the member to be healthy as {self.version}", ctx.timeout, remedy)

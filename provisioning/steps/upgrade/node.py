@@ -1,0 +1,177 @@
+"""One node's part of an upgrade: kubeadm's work on it, and then its kubelet."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import yaml
+
+from provisioning.engine.step import Done, Needed, Verdict, Wait
+from provisioning.errors import Failure
+from provisioning.remote import paths
+from provisioning.steps import api_server, disruption, membership, stored_configuration, virtual_ip
+from provisioning.steps.context import Context
+from provisioning.steps.departing import departing_node
+from provisioning.steps.hub_setup import Setup
+from provisioning.steps.join import NodeReady
+from provisioning.steps.kinds import Contents, Files, Inspection, Once
+from provisioning.steps.kubelet_flags import has_redirect, with_redirect, without_redirect
+from provisioning.steps.kubelets.base import Wiring
+from provisioning.steps.objects import is_ready, node_info
+from provisioning.steps.redirect import KubeletHealthy
+from provisioning.steps.scripts import script
+from provisioning.steps.versions import numbers
+
+FLUTTER_SECONDS = 60
+OF_THIS_HOST = {"containerRuntimeEndpoint", "resolvConf"}  # kubeadm works these out again
+
+
+def kubelet_is_behind(version: str, ctx: Context) -> bool:
+    """The one that runs, whatever is on the disk."""
+    node = ctx.node_object()
+    return node is not None and numbers(node_info(node, "kubeletVersion")) < numbers(version)
+
+
+def can_move_to(version: str) -> Inspection:
+    def inspect(ctx: Context) -> Iterator[Failure]:
+        facts, name, node = ctx.facts, ctx.node, departing_node(ctx)
+        kubelet = membership.kubelet_of(facts)
+        if node is None or (ctx.run.plan and not is_ready(node)):
+            yield Failure(
+                f"{name} is not a Ready node of {ctx.cluster}.", "Make it healthy, or leave it out."
+            )
+        if "kubeadm" not in facts.programs or membership.has_foreign_kubelet(facts):
+            cause = f"{name} has no kubeadm, or another installer gives its kubelet its flags."
+            yield Failure(cause, "Upgrade it with whatever installed it.")
+        if set(kubelet.wirings) - {Wiring.FLAGS}:
+            cause = f"{name} goes through YurtHub in an old way, which an upgrade would break."
+            yield Failure(cause, "Run `convert` on it first.")
+        if numbers(facts.kubelet_version) > numbers(version):
+            cause = f"The kubelet of {name} is {facts.kubelet_version}, and Nodeyard does not downgrade."
+            yield Failure(cause, "Choose that version or a later one.")
+        if kubelet.wirings:
+            for field, cause, _ in Setup.of(name, ctx.cluster).objections(ctx.cluster, version):
+                if field == "hub_clients":
+                    yield Failure(cause, "Set the cluster's yurthub_version to v1.7, and `convert` it first.")
+
+    return inspect
+
+
+def control_planes_have(version: str) -> Inspection:
+    """A worker's run can be resumed by itself, and a kubelet must never be newer than an API server."""
+
+    def inspect(ctx: Context) -> Iterator[Failure]:
+        if not ctx.planning and ctx.cluster.version != version:
+            cause = f"The control planes of {ctx.cluster} are not at {version} yet."
+            yield Failure(cause, "Resume the whole batch, or start a new upgrade.")
+
+    return inspect
+
+
+class IsHealthy(NodeReady):
+    """Nodes are often not Ready for a moment after an API server has restarted."""
+
+    name = "node-healthy"
+    title = "See that the node is Ready"
+
+    def apply(self, ctx: Context) -> None:
+        what, seconds = f"{ctx.node} to be Ready before its upgrade", min(ctx.timeout, FLUTTER_SECONDS)
+        raise Wait(what, seconds, "Make it healthy, then resume.", status=self.status)
+
+
+@dataclass(eq=False)
+class KubeadmUpgrade(Once):
+    version: str
+    is_control_plane: bool
+    is_first: bool
+    ignored: list[str]
+    patches: str
+
+    name = "kubeadm-upgrade"
+    title = "Let kubeadm upgrade the node"
+    final = True
+
+    def _is_behind(self, ctx: Context) -> bool:
+        return (
+            kubelet_is_behind(self.version, ctx)
+            or (self.is_control_plane and api_server.version_on(ctx.facts) != self.version)
+            or (self.is_first and stored_configuration.read(ctx.kube)["kubernetesVersion"] != self.version)
+        )
+
+    def check(self, ctx: Context) -> Verdict:
+        if self.is_marked(ctx) or not (ctx.step.changed or self._is_behind(ctx)):
+            return Done()
+        lines = [f"kubeadm upgrade {f'apply {self.version}' if self.is_first else 'node'}:\n"]
+        if self.is_control_plane:
+            lines.append(f"Write the manifests in {paths.MANIFESTS} anew, and restart each part\n")
+            lines.append("Renew the control plane's certificates\n")
+        lines.append(f"Write {paths.KUBELET_CONFIG} anew, from the cluster's kubelet-config\n")
+        lost = "" if ctx.step.changed or self.patches else ", ".join(_own_settings(ctx))
+        return Needed("".join(lines), lost and f"{ctx.node} loses its own kubelet settings: {lost}.")
+
+    def apply(self, ctx: Context) -> None:
+        ctx.remember(flags=ctx.facts.files.get(paths.KUBELET_FLAGS, ""))
+        # Once its own API server is new, kubeadm would object to those that are not.
+        is_half_done = api_server.version_on(ctx.facts) == self.version
+        arguments = f"apply {self.version} --yes{' --force' * is_half_done}" if self.is_first else "node"
+        upgrade = script(
+            "kubeadm-upgrade", arguments=arguments, ignored=",".join(self.ignored), patches=self.patches
+        )
+        self.run_and_mark(
+            ctx, disruption.hand_over(ctx, virtual_ip.API) + upgrade, seconds=ctx.timeout + 3600
+        )
+
+
+def _own_settings(ctx: Context) -> list[str]:
+    try:
+        own = dict(yaml.safe_load(ctx.facts.files.get(paths.KUBELET_CONFIG, "")))
+    except (yaml.YAMLError, TypeError, ValueError):
+        return []
+    shared = stored_configuration.of_kubelets(ctx)
+    return sorted(str(key) for key in own.keys() - OF_THIS_HOST if own[key] != shared.get(key))
+
+
+class KeepRedirect(Files):
+    """With NodeLocalCRISocket kubeadm sorts the flags, after which upstream's revert finds no redirect."""
+
+    name = "keep-redirect"
+    always = irreversible = True
+
+    def __init__(self) -> None:
+        super().__init__(self.name, "Keep the kubelet's redirect to YurtHub as it was", self._files)
+
+    def _files(self, ctx: Context) -> Contents:
+        before = ctx.outputs(KubeadmUpgrade.name).get("flags", "")
+        if not has_redirect(before) or (now := ctx.facts.files.get(paths.KUBELET_FLAGS, "")) == before:
+            return {}
+        return {paths.KUBELET_FLAGS: with_redirect(without_redirect(now))}
+
+    def check(self, ctx: Context) -> Verdict:
+        if ctx.will_change(KubeadmUpgrade.name) and membership.is_redirected(ctx.facts):
+            return Needed(f"Put the redirect back, if kubeadm rewrites {paths.KUBELET_FLAGS}.\n")
+        return super().check(ctx)
+
+
+class RestartKubelet(Once):
+    name = "restart-kubelet"
+    title = "Restart the kubelet"
+
+    def check(self, ctx: Context) -> Verdict:
+        causes = (KubeadmUpgrade.name, "upgrade-kubelet")
+        is_due = ctx.will_change(*causes) or any(map(ctx.has_changed, causes))
+        return Needed("systemctl restart kubelet\n") if is_due and not self.is_marked(ctx) else Done()
+
+    def apply(self, ctx: Context) -> None:
+        self.run_and_mark(ctx, membership.kubelet_of(ctx.facts).restart)
+
+
+class KubeletIsNew(KubeletHealthy):
+    def __init__(self, version: str) -> None:
+        super().__init__(RestartKubelet.name)
+        self.version = version
+
+    def unmet(self, ctx: Context) -> str:
+        if status := super().unmet(ctx):
+            return status
+        if kubelet_is_behind(self.version, ctx):
+            return f"It does not report {self.version}: see which program its unit starts."
+        return ""

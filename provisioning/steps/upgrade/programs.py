@@ -1,0 +1,105 @@
+"""New versions of kubeadm, the kubelet and kubectl: through the package manager if that owns them."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from provisioning.engine.step import Done, Needed, Verdict
+from provisioning.remote import artifacts, paths, sections
+from provisioning.steps.context import Context, Step
+from provisioning.steps.host import packages
+from provisioning.steps.kinds import file_diff, send_programs, write_files
+from provisioning.steps.scripts import script
+from provisioning.steps.versions import minor, numbers
+
+REPOSITORY = re.compile(r"(?m)^(?![ \t]*#)(.*(?:core|kubernetes):/stable:/v1\.)(\d+)")  # pkgs.k8s.io's layout
+
+
+@dataclass(frozen=True)
+class Installed:
+    name: str
+    path: str
+    version: str
+    package: str  # empty if none owns it
+
+
+def read(ctx: Context, names: Sequence[str]) -> tuple[list[Installed], dict[str, str]]:
+    """Those that the host has, and its files that name a repository of one minor."""
+    located = {name: ctx.facts.programs[name] for name in names if name in ctx.facts.programs}
+    found = sections.split(
+        ctx.shell.read(script("owners", mark=sections.MARK, programs=" ".join(located.values())))
+    )
+    programs = [
+        Installed(name, path, _version(found[f"version {path}"]), found[f"package {path}"].strip())
+        for name, path in located.items()
+    ]
+    return programs, sections.titled(found, "file")
+
+
+def _version(said: str) -> str:
+    match = re.search(r"v\d+\.\d+\.\d+", said)
+    return match[0] if match else ""
+
+
+def switched(repositories: dict[str, str], version: str) -> dict[str, str]:
+    """The files that change. None does if the host has that minor's repository already."""
+    wanted = str(minor(version))
+    if any(found[2] == wanted for text in repositories.values() for found in REPOSITORY.finditer(text)):
+        return {}
+    changed = {path: REPOSITORY.sub(rf"\g<1>{wanted}", text) for path, text in repositories.items()}
+    return {path: text for path, text in changed.items() if text != repositories[path]}
+
+
+class UpgradePrograms(Step):
+    irreversible = True
+
+    def __init__(self, names: Sequence[str], version: str) -> None:
+        self.name, self.title = f"upgrade-{names[0]}", f"Install {' and '.join(names)} {version}"
+        self.names, self.version = names, version
+
+    def check(self, ctx: Context) -> Verdict:
+        programs, self.repositories = read(ctx, self.names)
+        # kubeadm must be that very version. A kubectl that is ahead does no harm.
+        self.behind = [
+            one
+            for one in programs
+            if numbers(one.version) < numbers(self.version)
+            or (one.name == "kubeadm" and one.version != self.version)
+        ]
+        self.switched = switched(self.repositories, self.version) if self.packaged else {}
+        lines = [file_diff(path, self.repositories[path], text) for path, text in self.switched.items()]
+        for one in self.behind:
+            if one.package:
+                how = f"the package {one.package}, with {packages.manager(ctx.facts)}"
+            else:
+                how = f"SHA-256 {self._fetch(ctx, one).name}"
+            lines.append(f"Replace {one.path} {one.version} with {self.version}: {how}\n")
+        return Needed("".join(lines)) if self.behind else Done()
+
+    @property
+    def packaged(self) -> list[str]:
+        return sorted({one.package for one in self.behind if one.package})
+
+    def _fetch(self, ctx: Context, program: Installed) -> Path:
+        return ctx.fetch(artifacts.kubernetes(program.name, self.version, ctx.facts.architecture))
+
+    def apply(self, ctx: Context) -> None:
+        if plain := {one.path: self._fetch(ctx, one) for one in self.behind if not one.package}:
+            ctx.run_command(send_programs(ctx, plain))
+        if self.packaged:
+            install = script(
+                "upgrade-packages",
+                manager=packages.manager(ctx.facts),
+                packages=" ".join(self.packaged),
+                version=self.version.removeprefix("v"),
+                proxy_settings=paths.PROXY_SETTINGS,
+                seconds=ctx.timeout,
+            )
+            with_them = replace(ctx.facts, files=self.repositories)
+            ctx.run_command(write_files(with_them, self.switched, install), seconds=ctx.timeout + 1800)
+
+
+class LockIsFree(packages.LockIsFree):
+    def is_needed(self, ctx: Context) -> bool:
+        return any(one.package for one in read(ctx, ("kubeadm", "kubelet", "kubectl"))[0])

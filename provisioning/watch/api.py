@@ -1,0 +1,64 @@
+from typing import Any
+
+from rest_framework import mixins, serializers, viewsets
+
+from controlplane.api.pagination import NewestFirst
+from nodes.models import cluster_secrets
+from provisioning.watch.models import Certificate, Drift, Schedule
+
+
+class OfNode(serializers.ModelSerializer[Any]):
+    cluster = serializers.CharField(source="cluster.name")
+    node = serializers.CharField(
+        source="node.name", allow_null=True, help_text="Empty for the cluster's own."
+    )
+
+
+class DriftSerializer(OfNode):
+    class Meta:
+        model = Drift
+        fields = ["cluster", "node", "aspect", "title", "diff", "accepted", "found_at", "run"]
+
+
+class CertificateSerializer(OfNode):
+    class Meta:
+        model = Certificate
+        fields = ["cluster", "node", "name", "subject", "is_ca", "expires_at", "due_at"]
+
+
+class ScheduleSerializer(serializers.ModelSerializer[Schedule]):
+    cluster = serializers.CharField(source="cluster.name")
+    problem = serializers.CharField(help_text="Empty unless its last time was missed or failed.")
+
+    class Meta:
+        model = Schedule
+        fields = ["cluster", "workflow", "cron", "due_at", "last_run", "problem"]
+
+
+class Listed(mixins.ListModelMixin, viewsets.GenericViewSet[Any]):
+    pagination_class = NewestFirst
+    per_cluster = True
+
+
+class DriftViewSet(Listed):
+    """How nodes and clusters differed from what is desired at their last `check`."""
+
+    queryset = Drift.objects.select_related("cluster", "node").defer(*cluster_secrets("cluster__"))
+    serializer_class = DriftSerializer
+    filterset_fields = ["cluster__name", "node__name", "aspect", "accepted"]
+
+
+class CertificateViewSet(Listed):
+    """The expiry of every certificate, as `check` last read it."""
+
+    queryset = Certificate.objects.select_related("cluster", "node").defer(*cluster_secrets("cluster__"))
+    serializer_class = CertificateSerializer
+    filterset_fields = ["cluster__name", "node__name"]
+
+
+class ScheduleViewSet(Listed):
+    """How the clusters' schedules stand. They are set in each cluster's settings."""
+
+    queryset = Schedule.objects.select_related("cluster", "last_run").defer(*cluster_secrets("cluster__"))
+    serializer_class = ScheduleSerializer
+    filterset_fields = ["cluster__name", "workflow"]

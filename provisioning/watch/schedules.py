@@ -1,0 +1,72 @@
+"""Starting what is scheduled. Every worker tries, and the one that moves the time on starts the run."""
+
+from datetime import datetime, timedelta
+from typing import Any
+
+from cronsim import CronSim
+from django.db import transaction
+from django.utils import timezone
+
+from controlplane.accounts.actor import Actor
+from controlplane.errors import Refusal
+from nodes.models import Cluster
+from provisioning import actions
+from provisioning.engine.models import Run
+from provisioning.run_requests import RunRequest
+from provisioning.watch.models import GRACE, SCHEDULER, Schedule
+from provisioning.webhooks import announcements
+
+SETTINGS = {"check": "check_schedule", "etcd-snapshot": "snapshot_schedule"}
+CHECKS_KEPT = timedelta(days=7)
+
+
+def next_time(cron: str) -> datetime:
+    return next(CronSim(cron, timezone.now()))
+
+
+def follow_settings(instance: Cluster, update_fields: frozenset[str] | None = None, **_: Any) -> None:
+    for workflow, setting in SETTINGS.items():
+        if update_fields is not None and setting not in update_fields:
+            continue
+        if not (cron := getattr(instance, setting)):
+            instance.schedules.filter(workflow=workflow).delete()
+        elif not instance.schedules.filter(workflow=workflow, cron=cron).exists():
+            fresh = {"cron": cron, "due_at": next_time(cron), "missed": ""}
+            instance.schedules.update_or_create(workflow=workflow, defaults=fresh)
+
+
+def start_due() -> None:
+    for schedule in Schedule.objects.filter(due_at__lte=timezone.now()).order_by("due_at"):
+        keep(schedule)
+
+
+@transaction.atomic
+def keep(schedule: Schedule) -> None:
+    """However many times were missed, it runs once."""
+    row = Schedule.objects.filter(pk=schedule.pk)
+    if not row.filter(due_at=schedule.due_at).update(due_at=next_time(schedule.cron)):
+        return
+    run, why = schedule.last_run, ""
+    if run and not run.is_finished:
+        why = f"Run {run.pk} had not ended."
+    else:
+        try:
+            request = RunRequest(workflow=schedule.workflow, cluster=schedule.cluster.name)
+            run = actions.start(request, actor=Actor(SCHEDULER, "schedule"))
+        except Refusal as refusal:
+            why = f"{refusal.cause} {refusal.remedy}"
+    if not why and timezone.now() - schedule.due_at > GRACE:
+        why = f"No worker was running, so run {run and run.pk} has started late."
+    missed = why and f"It was missed at {schedule.due_at:%F %H:%M} UTC. {why}"
+    row.update(last_run=run, missed=missed)
+    if missed:
+        announcements.schedule_missed(schedule, missed)
+
+
+def forget_old_checks() -> None:
+    """What they found is in the inventory, and that they ran is in the audit."""
+    old = Run.objects.filter(
+        requested_by=SCHEDULER, only_reads=True, parent=None, finished_at__lt=timezone.now() - CHECKS_KEPT
+    )
+    for run in old.exclude(pk__in=Schedule.objects.exclude(last_run=None).values("last_run")):
+        run.delete()

@@ -1,0 +1,24 @@
+from nodes.models import Cluster
+from provisioning.engine.models import Run
+from provisioning.steps.context import Step
+from provisioning.steps.drift.comparing import Accept
+from provisioning.workflows.base import Params, Scope
+from provisioning.workflows.on_members import OnMembers, Part, Turns
+from provisioning.workflows.repair import drifted
+
+
+class AcceptDrift(OnMembers[Params]):
+    """Make what has drifted the desired state. Changes the inventory, and nothing on any host."""
+
+    name = "accept-drift"
+    params = Params
+    overtakes = False
+
+    def for_cluster(self, params: Params, cluster: Cluster) -> Turns:
+        return drifted(cluster)
+
+    def reaches_out(self, scope: Scope) -> bool:
+        return scope["part"] == Part.CLUSTER  # as `adopt` does, it points a credential at new addresses
+
+    def steps(self, params: Params, run: Run) -> list[Step]:
+        return [Accept()]

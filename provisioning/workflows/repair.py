@@ -1,0 +1,95 @@
+from dataclasses import asdict
+from typing import Annotated
+
+from pydantic import Field
+
+from controlplane.errors import Refusal
+from nodes import validators
+from nodes.models import Cluster, Node
+from provisioning.engine.models import Run
+from provisioning.steps import distributions, hub_preflight, openyurt
+from provisioning.steps.certificates.reading import RecordCertificates
+from provisioning.steps.context import Step
+from provisioning.steps.drift import aspects, kubelet
+from provisioning.steps.drift.aspects import Desired
+from provisioning.steps.drift.comparing import CompareAgain
+from provisioning.steps.drift.strangers import DeleteStrangers
+from provisioning.steps.kinds import Inspection, Preflight
+from provisioning.steps.openyurt_labels import no_conversion_under_way
+from provisioning.steps.redirect import KubeletHealthy
+from provisioning.workflows.base import Params, Scope, checked_by
+from provisioning.workflows.on_members import OnMembers, Part, Turns, part_of
+
+
+class RepairParams(Params):
+    delete_nodes: list[Annotated[str, checked_by(validators.validate_kubernetes_name)]] = Field(
+        [],
+        max_length=100,
+        description="Nodes that the inventory lacks, to drain and delete from the cluster.",
+    )
+
+
+def drifted(cluster: Cluster) -> Turns:
+    """Those that the last check found so."""
+    found = cluster.drift.filter(accepted=False)
+    nodes = cluster.nodes.filter(pk__in=found.values("node")).order_by("name")
+    if not found.exists():
+        raise Refusal(
+            f"No drift has been found in {cluster}.", "Run `check`, or name the nodes.", field="nodes"
+        )
+    return [*nodes, *([cluster] if found.filter(node=None).exists() else [])]
+
+
+class Repair(OnMembers[RepairParams]):
+    """Bring nodes that have drifted back to what is desired. What has been accepted is left as it is."""
+
+    name = "repair"
+    params = RepairParams
+    destructive = locks_cluster = True
+
+    def destroys(self, params: RepairParams) -> bool:
+        return bool(params.delete_nodes)
+
+    def for_cluster(self, params: RepairParams, cluster: Cluster) -> Turns:
+        return drifted(cluster)
+
+    def for_nodes(self, params: RepairParams, nodes: list[Node], cluster: Cluster | None) -> Turns:
+        if params.delete_nodes:
+            raise Refusal("delete_nodes is for a whole cluster.", "Name only the cluster.", field="nodes")
+        return nodes
+
+    def scope(self, params: RepairParams, nodes: list[Node], cluster: Cluster | None) -> Scope:
+        assert cluster
+        accepted = cluster.drift.filter(node=nodes[0] if nodes else None, accepted=True)
+        desired = asdict(Desired.of(nodes[0], cluster, nodes[0].state)) if nodes else {}
+        left = dict(accepted.values_list("aspect", "title"))
+        return super().scope(params, nodes, cluster) | {"desired": desired, "accepted": left}
+
+    def steps(self, params: RepairParams, run: Run) -> list[Step]:
+        left = run.scope["accepted"].keys() | {aspects.STRANGERS}
+        if part_of(run) == Part.CLUSTER:
+            steps = [
+                step for one in aspects.of_cluster(run.cluster) if one.name not in left for step in one.steps
+            ]
+            return [*steps, DeleteStrangers(params.delete_nodes), CompareAgain()]
+        desired = Desired(**run.scope["desired"])
+        chosen = {
+            one.name: one.steps for one in aspects.of_node(desired, run.cluster) if one.name not in left
+        }
+        inspections: list[Inspection] = [kubelet.is_not_being_restored]
+        inspections += [] if part_of(run) == Part.ETCD else [kubelet.is_joined]
+        inspections += _of_wiring(desired, run.cluster) if chosen.get(aspects.WIRING) else []
+        return [
+            Preflight(*inspections),
+            *(step for steps in chosen.values() for step in steps),
+            KubeletHealthy(kubelet.KubeletFiles.name, "kubelet-settled"),
+            RecordCertificates(),
+            CompareAgain(),
+        ]
+
+
+def _of_wiring(desired: Desired, cluster: Cluster | None) -> list[Inspection]:
+    distribution = distributions.of(cluster)
+    if desired.setup:
+        return openyurt.inspections_for(desired.setup, distribution)
+    return [hub_preflight.known_wiring, no_conversion_under_way, *distribution.hub_inspections(None)]

@@ -1,0 +1,145 @@
+"""What a request for `check`, `repair`, `upgrade`, `renew-certs` or `reboot` becomes."""
+
+import pytest
+from django.utils import timezone
+
+from nodes.models import Cluster
+from provisioning.engine.models import Lock, Run
+from provisioning.tasks import work_on_run
+from tests.api.client import LocalApi, end
+from tests.engine.toy import let_time_pass
+
+UPGRADE = {"workflow": "upgrade", "cluster": "prod", "params": {"version": "1.33.4"}}
+
+
+def turns(run_id):
+    """The subjects of those that go at once, if each succeeds."""
+    parent, found = Run.objects.get(pk=run_id), []
+    while True:
+        let_time_pass()
+        work_on_run(run_id)
+        going = list(parent.children.filter(held=False, finished_at=None).order_by("id"))
+        if not going:
+            return found
+        found.append(" ".join(child.subject for child in going))
+        for child in going:
+            end(child.pk)
+
+
+@pytest.mark.parametrize(
+    ("request_", "expected"),
+    [
+        (UPGRADE, ["prod", "cp1", "cp2", "cp3", "w1", "w2"]),
+        (UPGRADE | {"parallelism": 5}, ["prod", "cp1", "cp2", "cp3", "w1 w2"]),
+        (UPGRADE | {"parallelism": 5, "first": "w2"}, ["prod", "cp1", "cp2", "cp3", "w2", "w1"]),
+        (UPGRADE | {"nodes": ["w2"]}, ["prod", "cp1", "cp2", "cp3", "w2"]),
+        (
+            UPGRADE | {"params": {"version": "v1.32.9", "without": ["w1"]}},
+            ["prod", "cp1", "cp2", "cp3", "w2"],
+        ),
+        (
+            {"workflow": "reboot", "nodes": ["w1", "cp2", "w2", "cp1"], "parallelism": 9},
+            ["cp2", "cp1", "w1 w2"],
+        ),
+        ({"workflow": "renew-certs", "cluster": "prod", "parallelism": 9}, ["cp1", "cp2", "cp3"]),
+        ({"workflow": "check", "cluster": "prod"}, ["prod cp1 cp2 cp3 w1 w2"]),
+    ],
+)
+def test_what_the_cluster_depends_on_goes_first_and_alone(prod, request_, expected):
+    assert turns(prod.expect(202, "POST", "runs/", request_)["id"]) == expected
+
+
+def test_nothing_follows_a_control_plane_that_failed_and_a_resume_begins_with_it(prod):
+    run_id = prod.expect(202, "POST", "runs/", UPGRADE | {"max_failures": 9})["id"]
+    whole, first, second, *_ = Run.objects.filter(parent=run_id).order_by("id")
+    end(whole.pk), end(first.pk), end(second.pk, "failed")
+    assert turns(run_id) == []
+    prod.steer(run_id, "resume")
+    assert turns(run_id) == ["cp2", "cp3", "w1", "w2"]
+
+
+@pytest.mark.parametrize(
+    ("changes", "field", "words"),
+    [
+        ({"params": {}}, "params.version", "required"),
+        ({"params": {"version": "1.33"}}, "params.version", "not a release"),
+        ({"params": {"version": "v1.33.4; reboot"}}, "params.version", "not a release"),
+        ({"params": {"version": "v1.32.2"}}, "params.version", "older than v1.32.3"),
+        ({"params": {"version": "v1.34.0"}}, "params.version", "skips a minor"),
+        ({"params": {"version": "v2.32.3"}}, "params.version", "skips a minor"),
+        (
+            {"params": {"version": "v1.33.6", "etcd_version": "v3.5.21"}},
+            "params.etcd_version",
+            "needs etcd v3.5.24",
+        ),
+        ({"params": {"version": "v1.33.4", "without": ["cp1"]}}, "params.without", "not a worker"),
+        ({"params": {"version": "v1.33.4", "patches": "/a b"}}, "params.patches", "pattern"),
+        ({"overrides": {"w1": {"version": "v1.33.2"}}}, "overrides", "same version"),
+        ({"cluster": ""}, "nodes", "needs nodes or a cluster"),
+        ({"workflow": "renew-certs", "params": {}, "nodes": ["w1"]}, "nodes", "neither a control plane"),
+        ({"workflow": "repair", "params": {}}, "nodes", "No drift has been found"),
+    ],
+)
+def test_a_bad_request_names_its_field(prod, changes, field, words):
+    body = {name: value for name, value in (UPGRADE | changes).items() if value != ""}
+    problem = prod.refused(400, "POST", "runs/", body)
+    assert (problem["field"], words in problem["detail"]) == (field, True), problem
+    assert not Run.objects.exists()
+
+
+@pytest.mark.parametrize(("version", "etcd"), [("v1.33.4", ""), ("v1.33.6", "v3.5.33")])
+def test_our_etcd_moves_only_if_it_must(prod, version, etcd):
+    run_id = prod.start("upgrade", cluster="prod", params={"version": version})
+    whole = Run.objects.filter(parent=run_id, node=None).get()
+    assert whole.scope["etcd_version"] == etcd
+    assert whole.steps.filter(name__startswith="restart-etcd").count() == (3 if etcd else 0)
+
+
+def test_the_drain_policy_is_the_pools_unless_the_request_has_one(prod):
+    def policies(**params):
+        run_id = prod.start("reboot", "w1", "w2", plan=True, params=params)
+        return [child["params"]["drain"] for child in prod.children(prod.get(f"runs/{run_id}/")).values()]
+
+    prod.change("clusters", "prod", drain_policies={"shop": "skip"})
+    assert (policies(), policies(drain="force")) == (["evict", "skip"], ["force", "force"])
+    for bad in ({"shop": "never"}, {"A Shop": "skip"}, {"shop": 1}, ["skip"]):
+        assert (
+            prod.refused(400, "PATCH", "clusters/prod/", {"drain_policies": bad})["field"] == "drain_policies"
+        )
+
+
+def test_a_check_takes_no_lock_and_passes_over_a_busy_node(prod):
+    busy = prod.start("revert", "w2")
+    run_id = prod.start("check", "w2")
+    assert Lock.objects.get().run_id == busy
+    work_on_run(run_id)
+    run = prod.get(f"runs/{run_id}/")
+    assert (run["state"], run["changed"]) == ("succeeded", False)
+    assert f"because of run {busy}" in run["warnings"][0]
+
+
+def test_upgrades_and_reboots_need_the_approval_that_a_cluster_asks_for(prod):
+    Cluster.objects.update(requires_approval=True)
+    Cluster.objects.get().drift.create(aspect="unknown-nodes", found_at=timezone.now())
+    deleting = {"workflow": "repair", "cluster": "prod", "params": {"delete_nodes": ["stray"]}}
+    for request in (UPGRADE, {"workflow": "reboot", "nodes": ["w1"]}, deleting):
+        assert "second person" in prod.refused(403, "POST", "runs/", request)["detail"]
+    prod.start("repair", "w1")
+
+
+def test_only_a_global_operator_enters_nodes_by_accepting_them(prod):
+    local = LocalApi.as_new_user("bob", "none")
+    prod.change("users", "bob", grants={"prod": "operator"})
+    Cluster.objects.get().drift.create(aspect="unknown-nodes", found_at=timezone.now())
+    local.refused(403, "POST", "runs/", {"workflow": "accept-drift", "cluster": "prod"})
+    local.start("accept-drift", "w1")
+
+
+def test_of_k3s_only_agents_are_rebooted(prod):
+    Cluster.objects.update(distribution="k3s")
+    assert (
+        "only agents"
+        in prod.refused(400, "POST", "runs/", {"workflow": "reboot", "nodes": ["cp1"]})["detail"]
+    )
+    assert "only for kubeadm" in prod.refused(400, "POST", "runs/", UPGRADE)["detail"]
+    assert turns(prod.start("reboot", cluster="prod")) == ["w1", "w2"]

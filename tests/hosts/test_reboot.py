@@ -1,0 +1,83 @@
+"""Reboots of workers, under each drain policy."""
+
+import pytest
+
+from tests.lab import wait_until
+from tests.support import witness, workloads
+from tests.support.api import step
+from tests.support.runs import refused
+
+pytestmark = pytest.mark.slow
+
+
+def boot_id(host):
+    return host.sh("cat /proc/sys/kernel/random/boot_id").strip()
+
+
+def is_cordoned(cluster, host):
+    return cluster.get("node", host.name)["spec"].get("unschedulable", False)
+
+
+def test_workers_go_one_by_one_within_a_budget(yard, request):
+    api, cluster = yard.api, yard.cluster
+    hosts = [yard.joined(labels={"batch": "yes"}, mode=mode) for mode in ("plain", "edge")]
+    workloads.deploy(cluster, "rebooted", 2, 1, nodeSelector={"batch": "yes"})
+    request.addfinalizer(lambda: cluster.kubectl("delete", "deployment,pdb", "rebooted"))
+    boots = [boot_id(host) for host in hosts]
+
+    with workloads.ReadyPods(cluster, "rebooted") as pods:
+        plan = api.run("reboot", selector="batch=yes", plan=True)
+        assert [boot_id(host) for host in hosts] == boots
+        api.finish(api.start("reboot", from_plan=plan["id"]), seconds=400)
+
+    assert min(pods.counts) == 1
+    for host, before in zip(hosts, boots, strict=True):
+        assert before != boot_id(host) == cluster.get("node", host.name)["status"]["nodeInfo"]["bootID"]
+        assert host.sh("journalctl --list-boots --quiet | wc -l").strip() == "2"
+        assert not is_cordoned(cluster, host)
+    witness.assert_openyurt_node(cluster, hosts[1])
+
+
+def test_a_one_node_site_keeps_its_pods_once_its_pool_says_so(yard, request):
+    api, cluster, host = yard.api, yard.cluster, yard.joined(mode="edge", pool="kiosk")
+    workloads.deploy(cluster, "kiosk", 2, 1, nodeSelector={witness.POOL_LABEL: "kiosk"})
+    request.addfinalizer(lambda: cluster.kubectl("delete", "deployment,pdb", "kiosk"))
+    pods, before = {pod["metadata"]["uid"] for pod in witness.ready_pods(cluster, "kiosk")}, boot_id(host)
+    host.sh("systemctl disable --quiet yurthub")
+
+    error = refused(yard, host, workflow="reboot")["error"]
+    assert "has nowhere else to run, and the budget default/kiosk needs it" in error
+    assert "yurthub on" in error
+    host.sh("systemctl enable --quiet yurthub")
+    cluster.kubectl("cordon", host.name)
+
+    with yard.cluster_setting(drain_policies={"kiosk": "skip"}):
+        run = api.run("reboot", host.name)
+
+    assert step(run, "drain")["diff"].count("it has nowhere else to run") == 2
+    assert boot_id(host) != before
+    assert is_cordoned(cluster, host)
+    assert {
+        pod["metadata"]["uid"] for pod in cluster.get("pods", None, "--selector=app=kiosk")["items"]
+    } == pods
+
+
+def test_a_batch_stops_at_a_host_that_stays_away_and_resumes_there(yard):
+    api, cluster = yard.api, yard.cluster
+    first, second = yard.joined(), yard.joined()
+    boots = boot_id(first), boot_id(second)
+    first.sh("systemctl disable --quiet ssh; systemctl mask --quiet ssh.socket")
+
+    run = api.run("reboot", first.name, second.name, params={"boot_timeout": 30}, state="failed")
+
+    assert [one["state"] for one in api.children(run).values()] == ["failed", "cancelled"]
+    assert (is_cordoned(cluster, first), boot_id(second)) == (True, boots[1])
+    rebooted = wait_until(
+        lambda: first.sh("systemctl start ssh && cat /proc/sys/kernel/random/boot_id", check=False).strip(),
+        "its boot",
+    )
+    assert rebooted != boots[0]
+
+    api.finish(api.steer(run["id"], "resume"))
+    assert (boot_id(first), boot_id(second) != boots[1]) == (rebooted, True)
+    assert (is_cordoned(cluster, first), is_cordoned(cluster, second)) == (False, False)
