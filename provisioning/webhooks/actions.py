@@ -61,7 +61,7 @@ def _host_of(url: str, *, allow_local: bool) -> str:
 
 
 def startable() -> list[str]:
-    return sorted(name for name, workflow in WORKFLOWS.items() if workflow.makes_batches)
+    return sorted(name for name, workflow in WORKFLOWS.items() if workflow.takes in ("each", "hardware"))
 
 
 def _check_what_it_starts(trigger: Trigger) -> None:

@@ -70,6 +70,7 @@ def test_no_page_holds_a_secret_or_a_hosts_markup(signed_in, site, inventory):
     assert escaped >= 10
 
 
+@pytest.mark.slow
 def test_every_page_is_clean_in_chromium_and_fits_a_phone(visitor, site):
     visitor.page.set_viewport_size({"width": 375, "height": 700})
     for path in site.reads + site.forms:

@@ -19,7 +19,8 @@ from tests.support import witness
 from tests.support.api import step
 from tests.support.writer import Writer
 
-pytestmark = [pytest.mark.alone, pytest.mark.timeout(1800)]
+pytestmark = pytest.mark.timeout(1800)
+SERVED = "openssl s_client -connect 127.0.0.1:6443 2>/dev/null | openssl x509 -noout -serial"
 
 
 def assert_unharmed(writer):
@@ -51,6 +52,19 @@ def restore_brings_back_a_deleted_object(plot, planes, meanwhile=lambda: None, *
     witness.start_pod(cluster, planes[-1], "after-restore")
 
 
+def test_one_control_plane_is_created_renewed_and_restored(plot):
+    planes = plot.hosts(1)
+    plot.create(planes, layout="colocated")
+    assert_voters(*planes)
+    served = planes[0].sh(SERVED)
+    plot.planned("renew-certs")
+    assert planes[0].sh(SERVED) != served
+    restore_brings_back_a_deleted_object(plot, planes)
+    assert_no_secret(plot)
+
+
+@pytest.mark.slow
+@pytest.mark.alone
 def test_colocated_behind_two_virtual_ips(plot):
     planes, (spare,) = plot.hosts(3), plot.etcd_hosts(1)
     api_ip, etcd_ip = plot.lab.spare_address(), plot.lab.spare_address()
@@ -95,6 +109,7 @@ def test_colocated_behind_two_virtual_ips(plot):
 
 
 @pytest.mark.slow
+@pytest.mark.alone
 def test_stacked_behind_a_virtual_ip(plot):
     *planes, spare = plot.hosts(4)
     api_ip = plot.lab.spare_address()
@@ -142,6 +157,7 @@ def test_stacked_behind_a_virtual_ip(plot):
 
 
 @pytest.mark.slow
+@pytest.mark.alone
 def test_external_behind_a_load_balancer(plot):
     planes, (*stores, spare) = plot.hosts(3), plot.etcd_hosts(4)
     endpoint = f"{layouts.load_balancer(plot.lab, planes).address}:6443"

@@ -22,6 +22,7 @@ from tests.support.api import Api
 FIXTURES = sorted((Path(__file__).parent / "fixtures").glob("*.backup"))
 
 
+@pytest.mark.slow
 def test_to_postgresql_and_back(install, original, postgres):
     production = install(ENCRYPTION_KEYS=KEY, DATABASE_URL=postgres.new_database())
     production.command("restore", original.backup)

@@ -54,7 +54,7 @@ def test_overrides_are_merged_and_the_cloud_provider_skips_the_api_server():
 
 
 @pytest.mark.usefixtures("lab")
-@pytest.mark.parametrize("version", ["1.30.3", "1.33.4"])
+@pytest.mark.parametrize("version", [pytest.param("1.30.3", marks=pytest.mark.slow), "1.33.4"])
 def test_the_real_kubeadm_accepts_each_layout_and_a_control_planes_join(version):
     options = {"kubeadm": f"v{version}", "token": TOKEN, "seconds": 90, "advertise": "192.0.2.7"}
     join = join_configuration(CLUSTER, "two", Registration(), **options)
