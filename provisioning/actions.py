@@ -17,7 +17,7 @@ from nodes.models import Node
 from provisioning import plan_requests, run_requests
 from provisioning.approvals import rules as approvals
 from provisioning.approvals.models import Approval
-from provisioning.engine import lifecycle, locks
+from provisioning.engine import batches, lifecycle, locks
 from provisioning.engine.batches import Rules
 from provisioning.engine.models import UNFINISHED, Run, RunState, RunStep
 from provisioning.run_requests import Order, RunRequest
@@ -189,6 +189,10 @@ def resume(run: Run, *, actor: Actor) -> None:
         raise Conflict(
             f"Run {run.pk} is {run.state}.", "Only a failed, cancelled or paused run can be resumed."
         )
+    if run.parent_id and (ahead := batches.ahead_of(run, top)):
+        raise Conflict(
+            f"{ahead.subject} has to succeed first.", f"Resume the batch, run {top.pk}.", run=top.pk
+        )
     approvals.require_for_resume(top, stopped)
     _take_locks(stopped)
     for one in stopped:
@@ -255,6 +259,7 @@ def _refuse_if_overtaken(run: Run) -> None:
     harmless = [
         name for name, workflow in WORKFLOWS.items() if not (workflow.overtakes or name == run.workflow)
     ]
+    harmless += WORKFLOWS[run.workflow].outlasts if run.workflow in WORKFLOWS else ()
     since = RunStep.objects.filter(its_hosts, changed=True, run__finished_at__gt=run.finished_at)
     if run.parent_id:
         since = since.exclude(run__parent=run.parent_id)

@@ -46,6 +46,12 @@ def _first(rules: Rules, children: list[Run]) -> Run | None:
     return next((one for one in children[: rules.in_turn] + chosen if one.state != RunState.SUCCEEDED), None)
 
 
+def ahead_of(child: Run, parent: Run) -> Run | None:
+    """One whose turn comes before this child's, and that has not succeeded."""
+    in_turn = parent.children.order_by("id")[: Rules(**(parent.batch or {})).in_turn]
+    return next((one for one in in_turn if one.pk < child.pk and one.state != RunState.SUCCEEDED), None)
+
+
 def _give_up(rules: Rules, children: list[Run]) -> None:
     held = [child for child in children if child.held]
     overdue = [child for child in held if _is_deferred(child) and _is_overdue(child)]

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
+from django.db.models import Q
+
 from controlplane.errors import Conflict
 from nodes.models import Node
 from provisioning.engine import locks
@@ -36,9 +38,8 @@ class LockCluster(Step[Context]):
 
     def _hosts(self, ctx: Context) -> list[Node]:
         # A run in this same queue cannot touch its hosts before we end. Waiting for it would be for ever.
-        queued = Run.objects.filter(
-            cluster=ctx.run.cluster, steps__name=self.name, steps__state__in=UNFINISHED_STEP
-        )
+        waiting = Q(cluster=ctx.run.cluster, steps__name=self.name, steps__state__in=UNFINISHED_STEP)
+        queued = Run.objects.filter(waiting | Q(parent=ctx.run.parent_id or 0, held=True))
         spoken_for = set(Lock.objects.filter(run__in=queued).values_list("key", flat=True))
         hosts = Node.objects.filter(pk__in=ctx.run.steps.values("node"))
         return [host for host in hosts if locks.key(host) not in spoken_for]
@@ -87,7 +88,7 @@ class PlanStillHolds(Step[Context]):
                 if isinstance(verdict, Blocked):
                     return verdict
                 now = (verdict.name, stored_diff(ctx, verdict))
-                if step.changes and not step.keeps_to(planned.get(step.name, ("", "")), now):
+                if not step.keeps_to(planned.get(step.name, ("", "")), now):
                     cause = f"Things have changed since the plan: '{step.title}' would now do something else."
                     return Blocked([Failure(cause, "Plan again, and read what is different.")])
         return Done()

@@ -80,3 +80,11 @@ def _cut_lines(data: bytes) -> Iterator[Span]:
         start, end = max(cut.start() - LONGEST_SECRET, 0), min(cut.end() + LONGEST_SECRET, len(data))
         line_end = data.find(b"\n", cut.end(), end)
         yield max(data.rfind(b"\n", start, cut.start()) + 1, start), end if line_end < 0 else line_end
+
+
+def without_settings_secrets(diff: str) -> str:
+    """Lines that people added by hand may hold anything, so a value is hidden if its name sounds secret."""
+    named = (
+        r"(?:secret|passw|token|key|credential|authorization)[\w.-]{0,80}[\"']?[ \t]*[=:]|bearer |\bvalue:"
+    )
+    return re.sub(rf"(?im)^([-+](?!-- |\+\+ ).*?(?:{named})).*$", rf"\1{HIDDEN.decode()}", diff)

@@ -84,7 +84,7 @@ class Step(Generic[C]):
 
     def keeps_to(self, planned: tuple[str, str], now: tuple[str, str]) -> bool:
         """Whether it would still do what a plan said. Each is a verdict's name and its diff."""
-        return now == planned or (self.shared and now[0] == Done.name)
+        return not self.changes or now == planned or (self.shared and now[0] == Done.name)
 
     def undo(self, saved: dict[str, Any]) -> Sequence["Step[C]"] | None:
         """The steps that take this one back, given what `apply` saved; None if this time nothing can."""

@@ -45,7 +45,7 @@ def follow(node_id: int, facts: Facts, changed: Iterable[RunStep]) -> None:
     if before is None or any(row.name.partition(".")[0] in WRITE_THEM_ANEW for row in rows):
         return take(node_id, facts.files)
     files: dict[str, str | None] = dict(before)
-    for row in rows:
+    for row in (row for row in rows if row.name != "undo-kubelet-files"):  # which brings the drift back
         saved: Any = row.outputs
         old, new = kubelet_files(saved.get("before", {})), kubelet_files(saved.get("after", {}))
         # A file that had drifted before the step wrote it has drifted still.

@@ -21,7 +21,7 @@ def fits(pod: Object, node: Object, volumes: list[Object]) -> bool:
         (spec.get("nodeSelector") or {}).items() <= labels.items()
         and all(any(_matches(term, node) for term in one["nodeSelectorTerms"]) for one in selectors if one)
         and all(
-            any(_tolerates(toleration, taint) for toleration in spec.get("tolerations") or [])
+            tolerates(pod, taint)
             for taint in node["spec"].get("taints") or []
             if taint["effect"] != "PreferNoSchedule"
         )
@@ -48,9 +48,10 @@ def holds(rule: Object, labels: dict[str, str]) -> bool:
     return Requirement(rule["key"], values, operator in ("NotIn", "DoesNotExist")).holds(labels)
 
 
-def _tolerates(toleration: Object, taint: Object) -> bool:
-    return (
-        toleration.get("key", "") in ("", taint["key"])
-        and toleration.get("effect", "") in ("", taint["effect"])
-        and (toleration.get("operator") == "Exists" or toleration.get("value", "") == taint.get("value", ""))
+def tolerates(pod: Object, taint: Object) -> bool:
+    return any(
+        one.get("key", "") in ("", taint["key"])
+        and one.get("effect", "") in ("", taint["effect"])
+        and (one.get("operator") == "Exists" or one.get("value", "") == taint.get("value", ""))
+        for one in pod["spec"].get("tolerations") or []
     )

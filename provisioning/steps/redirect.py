@@ -14,7 +14,7 @@ from provisioning.steps.hub_setup import Setup
 from provisioning.steps.join_preflight import JOINING_STEPS, KUBELET_PORT
 from provisioning.steps.kinds import Contents, Files, Until
 from provisioning.steps.kubelet_certificate import NewCertificate
-from provisioning.steps.kubelet_flags import FRAGMENT
+from provisioning.steps.kubelet_flags import ARGUMENTS, FRAGMENT
 from provisioning.steps.kubelets.base import Kubelet, Wiring
 from provisioning.steps.objects import is_ready, last_kubelet_write
 from provisioning.steps.scripts import unit_file
@@ -61,7 +61,10 @@ class Redirect(Files):
 
     def check(self, ctx: Context) -> Verdict:
         kubelet = _kubelet(ctx)
-        if ctx.will_change(*JOINING_STEPS, StepAside.name):
+        is_unreadable = not ARGUMENTS.search(ctx.facts.files.get(paths.KUBELET_FLAGS, ""))
+        if ctx.will_change(*JOINING_STEPS, StepAside.name) or (
+            is_unreadable and ctx.will_change("kubelet-files")
+        ):
             flags = f"Add to {paths.KUBELET_FLAGS}: {FRAGMENT.strip()}"
             wiring = f"Write {paths.K3S_HUB_CONFIG}" if kubelet.is_k3s else flags
             return Needed(f"Write {paths.HUB_KUBECONFIG}\n{wiring}\nsystemctl restart {kubelet.unit}\n")

@@ -90,6 +90,7 @@ class Workflow(Generic[P]):
     only_reads: ClassVar[bool] = False  # it takes no lock, and a step that is needed is only reported
     usual_rules: ClassVar[dict[str, int]] = {}  # of its batches, where the request has none
     overtakes: ClassVar[bool] = True  # after it, an earlier run on the same host cannot be resumed
+    outlasts: ClassVar[tuple[str, ...]] = ()  # workflows after which it can be resumed all the same
     destructive: ClassVar[bool] = False  # a page asks for its name, and a cluster may ask for an approval
     needs_global_role: ClassVar[bool] = False  # it can reach what belongs to no cluster, or to another
 

@@ -54,6 +54,7 @@ def drain_policy(node: Node, cluster: Cluster | None) -> str:
 
 class OnMembers(Workflow[P]):
     takes = "members"
+    outlasts = ("repair", "convert")  # which mend the node at which it stopped
     for_all: ClassVar[tuple[str, ...]] = ()  # parameters that cannot be overridden for one node
 
     def for_cluster(self, params: P, cluster: Cluster) -> Turns:

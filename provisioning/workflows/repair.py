@@ -18,10 +18,13 @@ from provisioning.steps.kinds import Inspection, Preflight
 from provisioning.steps.openyurt_labels import no_conversion_under_way
 from provisioning.steps.redirect import KubeletHealthy
 from provisioning.workflows.base import Params, Scope, checked_by
-from provisioning.workflows.on_members import OnMembers, Part, Turns, part_of
+from provisioning.workflows.on_members import OnMembers, Part, Turns, part_of, vital_first
 
 
 class RepairParams(Params):
+    host_only: bool = Field(
+        False, description="Only units and the kubelet's files, for when the API is down."
+    )
     delete_nodes: list[Annotated[str, checked_by(validators.validate_kubernetes_name)]] = Field(
         [],
         max_length=100,
@@ -37,7 +40,7 @@ def drifted(cluster: Cluster) -> Turns:
         raise Refusal(
             f"No drift has been found in {cluster}.", "Run `check`, or name the nodes.", field="nodes"
         )
-    return [*nodes, *([cluster] if found.filter(node=None).exists() else [])]
+    return [*([cluster] if found.filter(node=None).exists() else []), *vital_first(nodes)]
 
 
 class Repair(OnMembers[RepairParams]):
@@ -46,6 +49,7 @@ class Repair(OnMembers[RepairParams]):
     name = "repair"
     params = RepairParams
     destructive = locks_cluster = True
+    usual_rules = {"max_failures": 1}
 
     def destroys(self, params: RepairParams) -> bool:
         return bool(params.delete_nodes)
@@ -56,12 +60,15 @@ class Repair(OnMembers[RepairParams]):
     def for_nodes(self, params: RepairParams, nodes: list[Node], cluster: Cluster | None) -> Turns:
         if params.delete_nodes:
             raise Refusal("delete_nodes is for a whole cluster.", "Name only the cluster.", field="nodes")
-        return nodes
+        return vital_first(nodes)
+
+    def goes_alone(self, scope: Scope) -> bool:
+        return scope["vital"]
 
     def scope(self, params: RepairParams, nodes: list[Node], cluster: Cluster | None) -> Scope:
         assert cluster
         accepted = cluster.drift.filter(node=nodes[0] if nodes else None, accepted=True)
-        desired = asdict(Desired.of(nodes[0], cluster, nodes[0].state)) if nodes else {}
+        desired = asdict(Desired.of(nodes[0], cluster)) if nodes else {}
         left = dict(accepted.values_list("aspect", "title"))
         return super().scope(params, nodes, cluster) | {"desired": desired, "accepted": left}
 
@@ -76,16 +83,26 @@ class Repair(OnMembers[RepairParams]):
         chosen = {
             one.name: one.steps for one in aspects.of_node(desired, run.cluster) if one.name not in left
         }
-        inspections: list[Inspection] = [kubelet.is_not_being_restored]
-        inspections += [] if part_of(run) == Part.ETCD else [kubelet.is_joined]
-        inspections += _of_wiring(desired, run.cluster) if chosen.get(aspects.WIRING) else []
+        if params.host_only:
+            chosen = {name: steps for name, steps in chosen.items() if name in aspects.WITHOUT_API}
+        if chosen.get(aspects.WIRING):
+            chosen[aspects.WIRING].insert(0, WiringPreflight(*_of_wiring(desired, run.cluster)))
         return [
-            Preflight(*inspections),
+            Preflight(
+                kubelet.is_not_being_restored, *([] if part_of(run) == Part.ETCD else [kubelet.is_joined])
+            ),
             *(step for steps in chosen.values() for step in steps),
             KubeletHealthy(kubelet.KubeletFiles.name, "kubelet-settled"),
             RecordCertificates(),
             CompareAgain(),
         ]
+
+
+class WiringPreflight(Preflight):
+    """Apart from the first, because it needs an API that the steps before it may have to bring back."""
+
+    name = "wiring-preflight"
+    title = "Check the host and the cluster for YurtHub"
 
 
 def _of_wiring(desired: Desired, cluster: Cluster | None) -> list[Inspection]:

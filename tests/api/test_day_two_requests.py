@@ -1,9 +1,11 @@
 """What a request for `check`, `repair`, `upgrade`, `renew-certs` or `reboot` becomes."""
 
+from datetime import timedelta
+
 import pytest
 from django.utils import timezone
 
-from nodes.models import Cluster
+from nodes.models import Cluster, Node
 from provisioning.engine.models import Lock, Run
 from provisioning.tasks import work_on_run
 from tests.api.client import LocalApi, end
@@ -42,6 +44,7 @@ def turns(run_id):
             ["cp2", "cp1", "w1 w2"],
         ),
         ({"workflow": "renew-certs", "cluster": "prod", "parallelism": 9}, ["cp1", "cp2", "cp3"]),
+        ({"workflow": "repair", "nodes": ["w1", "cp2", "w2", "cp1"]}, ["cp2", "cp1", "w1 w2"]),
         ({"workflow": "check", "cluster": "prod"}, ["prod cp1 cp2 cp3 w1 w2"]),
     ],
 )
@@ -54,6 +57,8 @@ def test_nothing_follows_a_control_plane_that_failed_and_a_resume_begins_with_it
     whole, first, second, *_ = Run.objects.filter(parent=run_id).order_by("id")
     end(whole.pk), end(first.pk), end(second.pk, "failed")
     assert turns(run_id) == []
+    third = Run.objects.get(parent=run_id, subject="cp3")
+    assert "cp2 has to succeed first" in prod.refused(409, "POST", f"runs/{third.pk}/resume/")["detail"]
     prod.steer(run_id, "resume")
     assert turns(run_id) == ["cp2", "cp3", "w1", "w2"]
 
@@ -143,3 +148,33 @@ def test_of_k3s_only_agents_are_rebooted(prod):
     )
     assert "only for kubeadm" in prod.refused(400, "POST", "runs/", UPGRADE)["detail"]
     assert turns(prod.start("reboot", cluster="prod")) == ["w1", "w2"]
+
+
+@pytest.mark.parametrize(("meanwhile", "status"), [("repair", 202), ("reset", 409)])
+def test_a_batch_is_resumed_after_the_repair_that_it_asked_for(prod, meanwhile, status):
+    end(stopped := prod.start("reboot", "w1", "w2"), "failed")
+    later = Run.objects.get(pk=prod.start(meanwhile, "w2"))
+    later.steps.update(changed=True)
+    end(later.pk)
+    Run.objects.filter(pk=later.pk).update(finished_at=timezone.now() + timedelta(seconds=1))
+    assert prod.request("POST", f"runs/{stopped}/resume/").status_code == status
+
+
+def test_an_upgrade_does_not_wait_for_its_own_worker_that_holds_an_etcd_member(prod):
+    Cluster.objects.get().etcd_members.filter(name="cp3").update(node=Node.objects.get(name="w1"))
+    run_id = prod.start("upgrade", cluster="prod", params={"version": "v1.33.6", "timeout": 5})
+    work_on_run(run_id)
+    whole = Run.objects.get(parent=run_id, node=None)
+    work_on_run(whole.pk)
+    assert whole.steps.get(name="lock-cluster").state == "succeeded"
+
+
+def test_a_node_that_others_only_labelled_is_not_held_to_a_hub(prod):
+    def is_left_alone(**seen):
+        Node.objects.filter(name="w2").update(**seen)
+        run = Run.objects.get(pk=prod.start("repair", "w2", plan=True))
+        return not run.steps.filter(name="hub-binary").exists()
+
+    assert is_left_alone(state="plain", facts={})
+    assert is_left_alone(state="edge", facts={"yurthub": "service"})
+    assert not is_left_alone(state="plain", facts={"yurthub": "service"})

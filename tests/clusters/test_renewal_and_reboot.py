@@ -137,3 +137,23 @@ def test_a_cluster_whose_certificates_have_all_expired_comes_back(plot):
     assert "The API will be down" in step(run, "quorum")["warning"]
     assert boot_id(plane) != before
     assert_control_planes(plane)
+
+
+def test_drift_that_took_the_api_down_is_found_and_repaired(plot):
+    (plane,) = plot.hosts(1)
+    plot.create([plane], layout="colocated")
+    assert not plot.run("check")["changed"]
+    plane.sh("systemctl disable --quiet --now etcd-member")
+
+    assert "with host_only" in plot.run("check", plane, state="failed")["error"]
+    assert [one["aspect"] for one in plot.api.get("drift/")["results"]] == ["units"]
+
+    # As a restore that stopped half-way leaves it.
+    held = "/etc/kubernetes/held-manifests"
+    plane.write(f"{held}/kube-apiserver.yaml", "")
+    assert "`etcd-restore` has stopped" in plot.refused("repair", plane, host_only=True)
+    plane.sh(f"rm -r {held}")
+
+    plot.planned("repair", plane, host_only=True)
+    assert_voters(plane)
+    assert plot.api.get("drift/")["results"] == []

@@ -190,3 +190,29 @@ def test_an_expired_kubelet_certificate_is_seen_and_replaced(yard):
     assert aging.days_left_in(host, path) > 360
     assert float(api.metrics().split(label)[1].split()[0]) > time.time()
     witness.start_pod(yard.cluster, host, "afterwards")
+
+
+@slow
+def test_a_deleted_flags_file_is_repaired_and_a_rollback_is_drift_again(yard):
+    api, host = yard.api, yard.joined(mode="edge")
+    flags = host.read(witness.FLAGS)
+    host.sh(f"rm {witness.FLAGS}; systemctl restart kubelet")
+    assert "kubelet-files" in check(api, host)
+    api.run("repair", from_plan=api.run("repair", host.name, plan=True)["id"])
+    assert host.read(witness.FLAGS) == flags
+    witness.assert_openyurt_node(yard.cluster, host)
+
+    host.write("/etc/default/kubelet", "REGISTRY_PASSWORD=s3cr3t\n")
+    api.roll_back(api.run("repair", host.name)["id"])
+    assert "-REGISTRY_PASSWORD=[hidden]" in check(api, host)["kubelet-files"]
+    assert not any("s3cr3t" in answer for answer in api.answers)
+
+
+@slow
+def test_a_repair_does_not_put_back_a_taint_that_would_evict_pods(yard):
+    api, cluster, host = yard.api, yard.cluster, yard.joined(taints=["starting=yes:NoExecute"])
+    cluster.kubectl("taint", "node", host.name, "starting-")
+    pod = witness.start_pod(cluster, host, "pod", tolerations=[])
+    assert "would evict pods" in check(api, host)["labels"]
+    assert not api.run("repair", host.name, state="failed")["changed"]
+    assert witness.is_ready(cluster.get("pod", pod))

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from provisioning.engine.masking import LEFT_OUT, LONGEST_LINE, OVERLAP, Masker
+from provisioning.engine.masking import LEFT_OUT, LONGEST_LINE, OVERLAP, Masker, without_settings_secrets
 from provisioning.remote.spool import CUT
 
 PASSWORD = "correct hørse.*battery"
@@ -115,3 +115,23 @@ def test_no_output_is_slow_to_mask(unit):
     data, began = unit * (2**18 // len(unit)), time.process_time()
     in_pieces(data, [len(data) // 2])
     assert time.process_time() - began < 2
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        '+Environment="AWS_SECRET_ACCESS_KEY=s3cr3t"',
+        "-REGISTRY_PASSWORD='s3cr3t and more'",
+        '-  "Authorization": "Bearer s3cr3t"',
+        "-      value: s3cr3t",
+        "-    - --oidc-client-secret=s3cr3t",
+    ],
+)
+def test_a_setting_that_sounds_secret_is_hidden_in_a_diff(line):
+    others = "--- /etc/key=file\n-maxPods: 7\n"
+    hidden = without_settings_secrets(f"{others}{line}\n")
+    assert ("s3cr3t" in hidden, hidden.startswith(others), hidden.endswith("[hidden]\n")) == (
+        False,
+        True,
+        True,
+    )

@@ -5,20 +5,21 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from nodes.models import Cluster, HubForm, Mode, Node, NodeRole
-from provisioning.engine.models import RunStep, StepState
+from provisioning.engine.models import RunStep
+from provisioning.remote.facts import Facts
 from provisioning.steps import distributions, membership, openyurt, virtual_ip
 from provisioning.steps.context import Context, Step
 from provisioning.steps.distributions import Distribution
 from provisioning.steps.drift import accepting, etcd_lists, strangers
-from provisioning.steps.drift.kubelet import KeepRunning, KubeletFiles, Register
+from provisioning.steps.drift.kubelet import KeepRunning, KubeletFiles, LabelsAndTaints, Register
 from provisioning.steps.etcd.recovery import MarkControlPlane
 from provisioning.steps.host import containerd, outside, runtime
 from provisioning.steps.host_setup import Forwarding
 from provisioning.steps.hub_setup import Setup
-from provisioning.steps.node_metadata import NodeMetadata
 from provisioning.steps.objects import CONTROL_PLANE
 
 MEMBERSHIP, WIRING, STRANGERS = "membership", "wiring", "unknown-nodes"
+WITHOUT_API = ("units", "kubelet-files")
 
 
 @dataclass(frozen=True)
@@ -39,15 +40,17 @@ class Desired:
     labels: dict[str, str]
     taints: list[str]
     hub: dict[str, Any] | None
-    is_wired_by_others: bool  # and still so; its hub is then not held to Nodeyard's own files
+    is_wired_by_others: bool  # and is as they left it, so it is not held to Nodeyard's own hub
 
     @classmethod
-    def of(cls, node: Node, cluster: Cluster, state: str) -> "Desired":
+    def of(cls, node: Node, cluster: Cluster, facts: Facts | None = None) -> "Desired":
+        """Without `facts`, by what was last seen."""
+        state = membership.state_of(facts) if facts else node.state
+        has_hub = "yurthub" in (membership.summary(facts) if facts else node.facts)
         hub = None if node.mode == Mode.PLAIN else asdict(Setup.of(node, cluster))
-        converted = RunStep.objects.filter(
-            node=node, name="openyurt-labels", state=StepState.SUCCEEDED, run__plan=False
-        )
-        is_theirs = bool(hub) and state == node.mode and not converted.exists()
+        converted = RunStep.objects.filter(node=node, name="openyurt-labels", run__plan=False)
+        # Others give control planes OpenYurt's label, and no hub.
+        is_theirs = bool(hub) and (state == node.mode or not has_hub) and not converted.exists()
         return cls(str(node.role), node.labels, node.taints, hub, is_theirs)
 
     @property
@@ -61,9 +64,7 @@ def of_node(desired: Desired, cluster: Cluster | None) -> list[Aspect]:
     if desired.role == NodeRole.ETCD:
         return [units]
     is_k3s, is_control_plane = bool(cluster and cluster.is_k3s), desired.role == NodeRole.CONTROL_PLANE
-    labels: list[Step] = [
-        NodeMetadata("labels-and-taints", "Set labels and taints", desired.labels, desired.taints)
-    ]
+    labels: list[Step] = [LabelsAndTaints(desired.labels, desired.taints)]
     if is_control_plane and not is_k3s and CONTROL_PLANE not in desired.labels:
         labels.append(MarkControlPlane())
     of_its_node = [
@@ -76,11 +77,11 @@ def of_node(desired: Desired, cluster: Cluster | None) -> list[Aspect]:
     wiring = [] if desired.is_wired_by_others else _wiring(desired.setup, distributions.of(cluster))
     lists: list[Step] = [etcd_lists.of_api_server()] if is_control_plane else []
     return [
-        Aspect("host", "The host's settings differ", host),
+        units,
         Aspect(
             "kubelet-files", "A file of the kubelet was edited", [KubeletFiles()], accepting.kubelet_files
         ),
-        units,
+        Aspect("host", "The host's settings differ", host),
         *of_its_node,
         Aspect(
             WIRING, "The kubelet's way to the API server, or its YurtHub, differs", wiring, accepting.mode

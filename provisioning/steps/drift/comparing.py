@@ -1,6 +1,6 @@
 """Asking each aspect's steps what they would change, and keeping the answers."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from django.db.models import QuerySet
@@ -11,8 +11,7 @@ from controlplane.errors import Refusal
 from nodes.models import NodeRole
 from provisioning.engine.runner import MAX_DIFF
 from provisioning.engine.step import Blocked, Done, Needed, Verdict
-from provisioning.errors import Failure
-from provisioning.steps import membership
+from provisioning.errors import Failure, Transient
 from provisioning.steps.context import Context, Step
 from provisioning.steps.drift import aspects, kubelet
 from provisioning.steps.drift.aspects import Aspect, Desired
@@ -33,13 +32,13 @@ class Finding:
 
 def find(ctx: Context) -> list[Finding]:
     if not ctx.run.node_id:
+        ctx.kube.get("/version")  # that the cluster cannot be asked is no drift
         return list(_ask(ctx, aspects.of_cluster(ctx.cluster)))
     if ctx.node.cluster_id is None:
         return []
-    desired = Desired.of(ctx.node, ctx.cluster, membership.state_of(ctx.facts))
-    chosen = {one.name: one for one in aspects.of_node(desired, ctx.cluster)}
+    chosen = _of_node(ctx)
     # If it has left, or has no Node, much else would only say so again.
-    if desired.role != NodeRole.ETCD:
+    if ctx.node.role != NodeRole.ETCD:
         if problems := "".join(f"{problem}\n" for problem in kubelet.is_joined(ctx)):
             return [Finding(chosen[aspects.MEMBERSHIP], ctx.masker.text(problems), [kubelet.Register.name])]
         if ctx.node_object() is None:
@@ -48,12 +47,18 @@ def find(ctx: Context) -> list[Finding]:
     return list(_ask(ctx, list(chosen.values())))
 
 
+def _of_node(ctx: Context) -> dict[str, Aspect]:
+    return {
+        one.name: one for one in aspects.of_node(Desired.of(ctx.node, ctx.cluster, ctx.facts), ctx.cluster)
+    }
+
+
 def _ask(ctx: Context, chosen: list[Aspect]) -> Iterator[Finding]:
     said: set[str] = set()
     for aspect in chosen:
         with ctx.pretending({}) as foresee:
             diffs = {
-                step.name: _diff(foresee(step)) for step in aspect.steps if step.changes and not step.always
+                step.name: _diff(foresee, step) for step in aspect.steps if step.changes and not step.always
             }
         diffs = {name: diff for name, diff in diffs.items() if diff and diff not in said}
         said |= set(diffs.values())
@@ -61,7 +66,13 @@ def _ask(ctx: Context, chosen: list[Aspect]) -> Iterator[Finding]:
             yield Finding(aspect, ctx.masker.text("".join(diffs.values()))[:MAX_DIFF], list(diffs))
 
 
-def _diff(verdict: Verdict) -> str:
+def _diff(foresee: Callable[[Step], Verdict], step: Step) -> str:
+    try:
+        verdict = foresee(step)
+    except Transient:
+        raise
+    except Failure as problem:  # such as a file that has been edited beyond reading
+        return f"{problem}\n"
     if isinstance(verdict, Blocked):
         return "".join(f"{problem}\n" for problem in verdict.problems)
     return verdict.diff if isinstance(verdict, Needed) else ""
@@ -78,10 +89,12 @@ def unaccepted(ctx: Context, findings: list[Finding]) -> list[Finding]:
     return [one for one in findings if (one.aspect.name, one.diff) not in accepted]
 
 
-def store(ctx: Context, findings: list[Finding], *, accepted: bool = False) -> None:
+def store(
+    ctx: Context, findings: list[Finding], *, accepted: bool = False, among: Sequence[str] = ()
+) -> None:
     """Subscribers hear of each finding once, until its diff changes."""
     with ctx.lease.fenced():
-        known = {(row.aspect, row.diff): row.pk for row in _rows(ctx)}
+        known = {(row.aspect, row.diff): row.pk for row in _rows(ctx) if not among or row.aspect in among}
         found = {(one.aspect.name, one.diff): one for one in findings}
         Drift.objects.filter(pk__in=[pk for key, pk in known.items() if key not in found]).delete()
         for one in (one for key, one in found.items() if key not in known):
@@ -110,13 +123,29 @@ class Compare(Step):
     def check(self, ctx: Context) -> Verdict:
         if is_passed_over(ctx):
             return Done()
-        findings = find(ctx)
+        try:
+            findings = find(ctx)
+        except Transient as error:
+            raise self._without_api(ctx) or error from None
         if run := other_run(ctx):
             return Done(f"{ctx.run.subject} was not checked, because of {run}.")
         drift = unaccepted(ctx, findings)
         if not ctx.planning:
             store(ctx, findings)
         return Needed("\n".join(map(str, drift))) if drift else Done()
+
+    def _without_api(self, ctx: Context) -> Transient | None:
+        """What the host alone shows may be why the API is down."""
+        if ctx.planning or not ctx.run.node_id or other_run(ctx):
+            return None
+        findings = list(
+            _ask(ctx, [one for name, one in _of_node(ctx).items() if name in aspects.WITHOUT_API])
+        )
+        store(ctx, findings, among=aspects.WITHOUT_API)
+        if not (ctx.run.only_reads and (drift := unaccepted(ctx, findings))):
+            return None
+        cause = f"The cluster does not answer, and {ctx.node} has drifted. {drift[0].aspect.title}."
+        return Transient(cause, "Run `repair` on it with host_only.")
 
 
 class CompareAgain(Compare):

@@ -1,16 +1,22 @@
 """Steps that bring a member's kubelet, its units and its Node back to what they should be."""
 
-from collections.abc import Callable, Iterator
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 
+from nodes.validators import format_taint, parse_taint
+from provisioning.engine.masking import without_settings_secrets
 from provisioning.engine.step import Done, Needed, Verdict, Wait, unless
 from provisioning.errors import Failure
 from provisioning.remote import paths
-from provisioning.steps import baseline, join_preflight, membership
+from provisioning.steps import baseline, drain, join_preflight, membership, placement
+from provisioning.steps.cluster_access import control_planes_of
 from provisioning.steps.context import Context, Step
 from provisioning.steps.departing import departing_node
 from provisioning.steps.host import runtime
 from provisioning.steps.kinds import Contents, Files, Unit
 from provisioning.steps.kubelet_flags import ARGUMENTS, has_redirect, with_redirect
+from provisioning.steps.node_metadata import NodeMetadata
 from provisioning.steps.objects import annotations_of
 from provisioning.steps.scripts import script
 
@@ -24,8 +30,13 @@ def is_joined(ctx: Context) -> Iterator[Failure]:
 
 
 def is_not_being_restored(ctx: Context) -> Iterator[Failure]:
-    if ctx.facts.has(paths.HELD_API_SERVER_MANIFEST):
-        yield Failure(f"An `etcd-restore` has stopped the control plane of {ctx.node}.", "Resume that run.")
+    """Its members are stopped on purpose then, some with the new data and some with the old."""
+    for node in control_planes_of(ctx, ctx.cluster) if ctx.run.scope["vital"] else ():
+        with suppress(Failure):
+            if ctx.facts_of(node).has(paths.HELD_API_SERVER_MANIFEST):
+                yield Failure(
+                    f"An `etcd-restore` has stopped the control plane of {node}.", "Resume that run."
+                )
 
 
 class KubeletFiles(Files):
@@ -35,6 +46,10 @@ class KubeletFiles(Files):
         title, restart = "Put the kubelet's files back", script("restart-kubelet")
         consequence = "systemctl restart kubelet (running containers go on as they are)\n"
         super().__init__(self.name, title, self._files, restart, consequence)
+
+    def check(self, ctx: Context) -> Verdict:
+        verdict = super().check(ctx)
+        return Needed(without_settings_secrets(verdict.diff)) if isinstance(verdict, Needed) else verdict
 
     def _files(self, ctx: Context) -> Contents:
         wanted, found = baseline.of(ctx.node.pk), baseline.kubelet_files(ctx.facts.files)
@@ -61,6 +76,27 @@ class KeepRunning(Unit):
     def check(self, ctx: Context) -> Verdict:
         self.unit = self.which(ctx) if callable(self.which) else self.which
         return super().check(ctx) if self.unit and ctx.facts.units[self.unit].exists else Done()
+
+
+class LabelsAndTaints(NodeMetadata):
+    """A NoExecute taint evicts past every budget, and may well be one that was only for the node's start."""
+
+    def __init__(self, labels: Mapping[str, str], taints: Sequence[str]) -> None:
+        super().__init__("labels-and-taints", "Set labels and taints", labels, taints)
+
+    def check(self, ctx: Context) -> Verdict:
+        verdict = super().check(ctx)
+        added = [parse_taint(one) for one in re.findall(r"(?m)^\+taint (.*:NoExecute)$", verdict.diff)]
+        pods = drain.pods_on(ctx, ctx.node_object()) if added else []
+        remedy = "Move its pods away first, or accept that it is gone."
+        problems = (
+            Failure(
+                f"The taint {format_taint(taint)} is missing, and would evict pods from {ctx.node}.", remedy
+            )
+            for taint in added
+            if not all(placement.tolerates(pod, taint) for pod in pods)
+        )
+        return unless(problems, verdict)
 
 
 class Register(Step):

@@ -9,7 +9,7 @@ from provisioning.engine.step import Verdict
 from provisioning.remote import artifacts, paths
 from provisioning.remote.artifacts import Artifact
 from provisioning.remote.facts import Facts
-from provisioning.steps import stored_configuration
+from provisioning.steps import membership, stored_configuration
 from provisioning.steps.context import Context, Step
 from provisioning.steps.host import images, runtime
 from provisioning.steps.host.containerd_config import Defaults, containerd_config
@@ -64,12 +64,22 @@ def containerd_files(ctx: Context) -> Contents:
     facts = ctx.facts
     if runtime.of(facts) != runtime.CONTAINERD:
         return {}
-    systemd = stored_configuration.of_kubelets(ctx).get("cgroupDriver", "systemd") == "systemd"
+    systemd = _cgroup_driver(ctx) == "systemd"
     current = facts.files.get(paths.CONTAINERD_CONFIG)
     # Only a file without a version needs to know, and asking costs a round trip.
     installed = "" if re.search(r"(?m)^\s*version\s*=", current or "") else _installed_version(ctx)
     wanted = defaults(facts, ctx.cluster, installed, _pause_image(ctx))
     return {paths.CONTAINERD_CONFIG: containerd_config(current, systemd_cgroups=systemd, defaults=wanted)}
+
+
+def _cgroup_driver(ctx: Context) -> str:
+    """A kubelet that has joined has its own, whatever the cluster would give it now."""
+    facts = ctx.facts
+    written = re.search(r"""(?m)^cgroupDriver: *["']?(\w+)""", facts.files.get(paths.KUBELET_CONFIG, ""))
+    own = facts.kubelet_flags.get("cgroup-driver") or (written[1] if written else "")
+    if own and membership.is_joined(facts):
+        return own
+    return stored_configuration.of_kubelets(ctx).get("cgroupDriver", "systemd")
 
 
 def defaults(facts: Facts, cluster: Cluster, installed: str, pause_image: str) -> Defaults:

@@ -20,8 +20,8 @@ if [ "$manager" = apt-get ]; then
     held=$(apt-mark showhold $packages)
     status=0
     DEBIAN_FRONTEND=noninteractive NEEDRESTART_SUSPEND=1 apt-get install --quiet --yes --no-remove \
-        --no-install-recommends --allow-change-held-packages --option "DPkg::Lock::Timeout=$seconds" \
-        --option Dpkg::Options::=--force-confold $wanted || status=$?
+        --no-install-recommends --allow-change-held-packages --allow-downgrades \
+        --option "DPkg::Lock::Timeout=$seconds" --option Dpkg::Options::=--force-confold $wanted || status=$?
     [ -z "$held" ] || apt-mark hold $held
     exit "$status"
 fi

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from nodes.models import Layout, Mode, Node
+from provisioning.engine.masking import without_settings_secrets
 from provisioning.engine.step import Done, Needed, Verdict
 from provisioning.errors import Failure
 from provisioning.steps import api_server, stored_configuration
@@ -18,6 +19,7 @@ from provisioning.steps.versions import KUBELET_MAY_LAG, minor, numbers
 
 # The newest minor of Kubernetes that each release is made for.
 OPENYURT_KNOWS: dict[tuple[int, ...], int] = {(1, 4): 23, (1, 5): 28, (1, 6): 30, (1, 7): 34}
+EDIT = re.compile(r"(?m)^(?:--- /|[-+] ).*\n")
 OPENYURT_CHECK = "OpenYurtVersion"
 FIRST_WITH_ETCD_3_6, OLDEST_BEFORE_3_6 = 34, "v3.5.20"  # of the stacked etcd that kubeadm moves
 
@@ -143,19 +145,33 @@ class Outlook(Step):
             for node in ctx.kube.list("/api/v1/nodes")
             if node["metadata"]["name"] not in upgraded
             and numbers(kubelet := node_info(node, "kubeletVersion")) < numbers(version)
+        ] or [f"Every Node goes to {version}.\n"]
+        lines += [
+            f"On {name}, kubeadm takes back these edits:\n{diff}" for name, diff in edits.items() if diff
         ]
-        lines += [f"On {name}, kubeadm takes back these edits:\n{diff}" for name, diff in edits.items()]
-        warning = (
-            f"The manifests of {', '.join(edits)} differ from kubeadm-config. "
-            "Put what is to last into that ConfigMap, or into `patches`."
+        if edits and ctx.run.scope["layout"] == Layout.STACKED:
+            lines.append("kubeadm writes etcd.yaml anew too, and cannot say how that differs.\n")
+        groups = {
+            "differ from kubeadm-config": [name for name, diff in edits.items() if diff],
+            "could not be compared with kubeadm-config": [
+                name for name, diff in edits.items() if diff is None
+            ],
+        }
+        warning = "".join(
+            f"The manifests of {', '.join(names)} {how}. " for how, names in groups.items() if names
         )
-        return Done(warning if edits else "", "".join(lines) or f"Every Node goes to {version}.\n")
+        return Done(
+            warning and f"{warning}Put edits that are to last there, or into `patches`.", "".join(lines)
+        )
 
-    def _edits(self, ctx: Context) -> Iterator[tuple[str, str]]:
+    def keeps_to(self, planned: tuple[str, str], now: tuple[str, str]) -> bool:
+        return set(EDIT.findall(now[1])) <= set(EDIT.findall(planned[1]))
+
+    def _edits(self, ctx: Context) -> Iterator[tuple[str, str | None]]:
+        """None where kubeadm cannot tell."""
         for node in self.upgrade.control_planes:
             with ctx.visiting(node):
-                current = api_server.version_on(ctx.facts)
-                if current != self.upgrade.version and current == ctx.facts.versions.get("kubeadm"):
-                    said = ctx.shell.read(script("kubeadm-diff", version=current)).decode(errors="replace")
-                    if changes := re.findall(r"(?m)^(?:--- /|[-+] ).*\n", said):
-                        yield node.name, "".join(changes)
+                if (current := api_server.version_on(ctx.facts)) != self.upgrade.version:
+                    result = ctx.shell.run(script("kubeadm-diff", version=current))
+                    diff = "".join(EDIT.findall(result.output.decode(errors="replace")))
+                    yield node.name, None if result.status else without_settings_secrets(diff)

@@ -1,5 +1,6 @@
 """One node's part of an upgrade: kubeadm's work on it, and then its kubelet."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -8,7 +9,7 @@ import yaml
 from provisioning.engine.step import Done, Needed, Verdict, Wait
 from provisioning.errors import Failure
 from provisioning.remote import paths
-from provisioning.steps import api_server, disruption, membership, stored_configuration, virtual_ip
+from provisioning.steps import api_server, baseline, disruption, membership, stored_configuration, virtual_ip
 from provisioning.steps.context import Context
 from provisioning.steps.departing import departing_node
 from provisioning.steps.hub_setup import Setup
@@ -19,9 +20,10 @@ from provisioning.steps.kubelets.base import Wiring
 from provisioning.steps.objects import is_ready, node_info
 from provisioning.steps.redirect import KubeletHealthy
 from provisioning.steps.scripts import script
-from provisioning.steps.versions import numbers
+from provisioning.steps.versions import minor, numbers
 
 FLUTTER_SECONDS = 60
+GONE_IN_1_35 = "--pod-infra-container-image"  # kubeadm takes it out of its own file only
 OF_THIS_HOST = {"containerRuntimeEndpoint", "resolvConf"}  # kubeadm works these out again
 
 
@@ -48,6 +50,11 @@ def can_move_to(version: str) -> Inspection:
         if numbers(facts.kubelet_version) > numbers(version):
             cause = f"The kubelet of {name} is {facts.kubelet_version}, and Nodeyard does not downgrade."
             yield Failure(cause, "Choose that version or a later one.")
+        for path, text in baseline.kubelet_files(facts.files).items() if minor(version) >= 35 else ():
+            if path != paths.KUBELET_FLAGS and re.search(rf"(?m)^[^#\n]*{GONE_IN_1_35}", text):
+                yield Failure(
+                    f"{path} on {name} has {GONE_IN_1_35}, which stops a {version} kubelet.", "Take it out."
+                )
         if kubelet.wirings:
             for field, cause, _ in Setup.of(name, ctx.cluster).objections(ctx.cluster, version):
                 if field == "hub_clients":
