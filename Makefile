@@ -8,7 +8,7 @@ SPREAD := --quiet --numprocesses $(JOBS) --dist worksteal
 COMPILE := CUSTOM_COMPILE_COMMAND="make requirements" pip-compile --quiet --strip-extras \
 	--no-emit-index-url --no-emit-options --annotation-style=line
 
-.PHONY: run demo test test-all chaos lint packages lab-packages requirements
+.PHONY: run demo test test-all chaos lint packages lab-packages requirements wheel
 .NOTPARALLEL:
 
 run: $(VENV)/.installed
@@ -34,6 +34,9 @@ lint: $(VENV)/.installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/python manage.py makemigrations --check --dry-run --settings tests.settings
+
+wheel: $(BIN)/pip
+	$(BIN)/pip wheel --quiet --disable-pip-version-check --no-deps --wheel-dir dist .
 
 packages:
 	$(PYTHON) tests/install_packages.py

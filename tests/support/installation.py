@@ -25,6 +25,8 @@ def free_port():
 class Installation:
     """`settings` are NODEYARD_* variables without the prefix."""
 
+    program = (sys.executable, str(CHECKOUT / "manage.py"))
+
     def __init__(self, folder, *, test_workflows=False, address="127.0.0.1", **settings):
         self.folder, self.port = folder, free_port()
         self.bind = f"{address}:{self.port}"
@@ -86,7 +88,7 @@ class Installation:
         return "".join(log.read_text(errors="replace") for log in sorted(self.folder.glob("*.log")))
 
     def _argv(self, arguments):
-        return [sys.executable, str(CHECKOUT / "manage.py"), *map(str, arguments)]
+        return [*self.program, *map(str, arguments)]
 
     def _is_up(self):
         assert self.server.poll() is None, self.output
