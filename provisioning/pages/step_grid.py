@@ -18,9 +18,12 @@ def of(runs: list[Run]) -> Grid:
     steps: list[str] = []
     for step in RunStep.objects.filter(run__in=runs).only("run", "name", "state", "verdict", "changed"):
         name = step.name.partition(".")[0]
-        if name not in steps:  # after the step that it follows in its own run
+        if name not in steps:  # after the step that it follows in its own run, and after the cluster's
             before = next(reversed(cells[step.run_id]), None)
-            steps.insert(steps.index(before) + 1 if before else 0, name)
+            place = steps.index(before) + 1 if before else 0
+            while place < len(steps) and not runs[0].target_id and steps[place] in cells[runs[0].pk]:
+                place += 1
+            steps.insert(place, name)
         cells[step.run_id][name] = _standing(step)
     return Grid(steps, [(run, [cells[run.pk].get(name, "") for name in steps]) for run in runs])
 
