@@ -28,6 +28,8 @@ def test_a_cluster_laid_out_as_kubespray_does_it(plot):
     assert (member["setup"]["unit"], member["at_risk"]) == ("etcd.service", ["/var/lib/etcd"])
     assert plot.inventory["etcd"]["layout"] == "external"
     assert not plot.run("adopt", plane)["changed"]
+    assert not plot.run("check")["changed"], api.get("drift/")
+    assert any("/etc/ssl/etcd/" in one["name"] for one in api.get("certificates/")["results"])
 
     assert "did not install" in plot.refused("etcd-add", spare)
     assert "did not install" in plot.refused("etcd-remove", member="etcd1")

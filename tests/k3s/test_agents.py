@@ -92,6 +92,8 @@ def test_an_agent_with_its_own_data_folder_joins_converts_reverts_and_leaves(yar
     host.power_off()
     host.power_on()
     witness.start_pod(cluster, host, "after")
+    assert not api.run("check", cluster="lab")["changed"], api.get("drift/")
+    assert api.run("reboot", host.name, params={"drain": "skip"})["changed"]
     plan_run_repeat(api, cluster, host, "reset")
     witness.assert_has_left(cluster, host)
     assert (password_secret(cluster, host), host.exists(PASSWORD)) == (None, False)

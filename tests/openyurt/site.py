@@ -38,7 +38,12 @@ class Site:
         run = self.api.run(workflow, from_plan=plan["id"])
         assert {step(plan, name)["verdict"] for name in changed_steps(run)} == {"needed"}
         assert changed_steps(self.api.run(workflow, host.name, params=params)) == []
+        self.assert_no_drift(host)
         return plan, run
+
+    def assert_no_drift(self, host):
+        run = self.api.run("check", host.name)
+        assert not run["changed"], step(run, "compare")["diff"]
 
     def assert_hub(self, host, form=None, *, mode="edge", token=False, redirected=True):
         (hub,) = witness.hubs(host)

@@ -55,6 +55,8 @@ def test_each_is_recognised_and_reverted(site, wiring):
     node = api.get(f"nodes/{host.name}/")
     adopted = [node[name] for name in ("mode", "pool", "hub_form", "hub_identity", "hub_clients")]
     assert adopted == ["edge", POOL, "static-pod", "token", "all"]
+    api.run("check", host.name)
+    assert api.get(f"drift/?node__name={host.name}&aspect=wiring")["results"] == []
 
     plan, run = site.carry_out("revert", host)
 

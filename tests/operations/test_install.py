@@ -39,8 +39,7 @@ def wheel(tmp_path_factory):
 
 def assert_pages_have_their_styles(url, link):
     with requests.Session() as browser:
-        token = re.search(r'name="csrfmiddlewaretoken" value="(\w+)"', browser.get(link).text)[1]
-        page = browser.post(link, {"csrfmiddlewaretoken": token}).text
+        page = browser.get(link).text
         assert "Join your first node" in page
         files = re.findall(r'(?:href|src)="(/static/[^"]+)"', page)
         assert {Path(one).suffix for one in files} >= {".css", ".js"}

@@ -27,9 +27,8 @@ class Aspect:
     name: str
     title: str  # of its drift
     steps: list[Step]
-    accept: Callable[[Context], None] | None = (
-        None  # makes what is there the desired state, where there is one
-    )
+    # Makes what is there the desired state. Without one, or if something is left, the diff is noted.
+    accept: Callable[[Context], None] | None = None
 
 
 @dataclass(frozen=True)

@@ -172,7 +172,7 @@ class Accept(Step):
         self.drift = unaccepted(ctx, self.findings)
         if not (self.drift or ctx.planning):
             store(ctx, self.findings)
-        preface = "No host is changed. These differences stay, and this is no longer to be done:\n\n"
+        preface = "No host is changed. What a repair would do is no longer wanted:\n\n"
         return Needed(preface + "\n".join(map(str, self.drift))) if self.drift else Done()
 
     def apply(self, ctx: Context) -> None:
