@@ -25,7 +25,8 @@ class Shell:
 
     def start(self, line, **more):
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-        return subprocess.Popen([*NODEYARD, *line.split()], env=self.environment | more, **pipes)
+        interruptible = ["env", "--default-signal=INT"]  # a background job would pass on that it ignores it
+        return subprocess.Popen([*interruptible, *NODEYARD, *line.split()], env=self.environment | more, **pipes)
 
     def __call__(self, line, status=0, **more):
         return ended(self.start(line, **more), status)
@@ -104,7 +105,7 @@ def test_an_interrupt_leaves_a_batch_running_until_it_is_cancelled(nodeyard):
 def test_mistakes_are_told_in_a_line_with_their_own_status(nodeyard):
     assert "is not an IP address" in nodeyard("run join web1 --cluster prod --node-ip here", 2)
     assert "unrecognized arguments: --pla" in nodeyard("run join web1 --cluster prod --pla", 2)
-    assert "Use one of: adopt" in nodeyard("run jion web1", 2)
+    assert "Use one of: accept-drift, adopt" in nodeyard("run jion web1", 2)
     assert "Set NODEYARD_TOKEN" in nodeyard("list nodes", 2, NODEYARD_TOKEN="")
     assert "does not answer" in nodeyard("list nodes", 4, NODEYARD_URL="http://127.0.0.1:1")
     assert not Run.objects.exists()
