@@ -8,7 +8,6 @@ from django.db.models import QuerySet
 from provisioning.engine.interruptions import Cancelled
 from provisioning.engine.models import Command, LogChunk
 from provisioning.errors import Failure, Transient
-from provisioning.remote import facts
 from provisioning.remote.shell import Script, last_words, remedy_for
 from provisioning.remote.spool import Report, State
 
@@ -81,7 +80,7 @@ class Commands:
                     command.unit,
                     output.received,
                     on_output,
-                    afterwards=facts.SCRIPT,
+                    afterwards=ctx.facts_script,
                     launch=launch,
                     seconds=seconds,
                     stop=cancel_noted and command.stoppable,

@@ -83,11 +83,15 @@ class Context:
     @property
     def facts(self) -> Facts:
         if self.node.pk not in self._fresh:
-            self.take_facts(self.shell.read(facts.SCRIPT))
+            self.take_facts(self.shell.read(self.facts_script))
         return self.seen[self.node.pk]
 
+    @property
+    def facts_script(self) -> Script:
+        return facts.script(self.seen.get(self.node.pk))
+
     def take_facts(self, output: bytes) -> None:
-        self.seen[self.node.pk] = facts.parse(output)
+        self.seen[self.node.pk] = facts.parse(output, self.seen.get(self.node.pk))
         self._fresh.add(self.node.pk)
 
     def forget_facts(self) -> None:
@@ -173,11 +177,15 @@ class Context:
 
     @property
     def masker(self) -> Masker:
-        return Masker([*self.hosts.passwords, *(self.outputs(name).get("secret", "") for name in self.rows)])
+        outputs: Any = (row.outputs for row in self.rows.values())
+        return Masker([*self.hosts.passwords, *(saved.get("secret", "") for saved in outputs)])
 
     def log(self, line: str) -> None:
         with self.lease.fenced():
-            LogChunk.objects.create(run=self.run, attempt=self.attempt, text=self.masker.text(line) + "\n")
+            self.log_chunk(line).save()
+
+    def log_chunk(self, line: str) -> LogChunk:
+        return LogChunk(run=self.run, attempt=self.attempt, text=self.masker.text(line) + "\n")
 
     @property
     def waited(self) -> float:

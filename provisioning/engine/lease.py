@@ -2,8 +2,9 @@
 
 import os
 import socket
+import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from datetime import timedelta
 from typing import Any
 
@@ -15,6 +16,8 @@ from django.db.models.functions import Coalesce, Now
 from provisioning.engine.models import Run, RunState
 
 WORKER_NAME = f"{socket.gethostname()}:{os.getpid()}"
+
+_writing = threading.Lock()
 
 
 class LeaseLost(Exception):
@@ -37,6 +40,11 @@ def release_database() -> None:
         connection.close()
 
 
+def _turn_to_write() -> AbstractContextManager[object]:
+    """SQLite has one writer, and the others sleep and try again. A queue in this process wastes no time."""
+    return _writing if connection.vendor == "sqlite" and not connection.in_atomic_block else nullcontext()
+
+
 class Lease:
     def __init__(self, run: Run) -> None:
         self.run = run
@@ -46,7 +54,7 @@ class Lease:
 
     @classmethod
     def claim(cls, run_id: int) -> "Lease | None":
-        with transaction.atomic():
+        with _turn_to_write(), transaction.atomic():
             won = (
                 claimable()
                 .filter(pk=run_id)
@@ -70,7 +78,7 @@ class Lease:
     def fenced(self, **changes: Any) -> Iterator[None]:
         """A transaction that happens only while the run is ours. It renews the lease and sets `changes`."""
         try:
-            with transaction.atomic():
+            with _turn_to_write(), transaction.atomic():
                 if not self._ours().update(lease_until=after(settings.NODEYARD_LEASE_SECONDS), **changes):
                     self.lost = True
                     raise LeaseLost
@@ -80,7 +88,10 @@ class Lease:
 
     def renew(self, **changes: Any) -> None:
         with self.fenced(**changes):
-            self.cancel_requested = Run.objects.values_list("cancel_requested", flat=True).get(pk=self.run.pk)
+            self.look_for_cancel()
+
+    def look_for_cancel(self) -> None:
+        self.cancel_requested = Run.objects.values_list("cancel_requested", flat=True).get(pk=self.run.pk)
 
     def park(self, seconds: float, waiting_for: str, **changes: Any) -> None:
         # An event that came while the run was ours has already set wake_at, and must not be slept through.

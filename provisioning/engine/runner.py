@@ -15,7 +15,7 @@ from provisioning.engine.context import Context
 from provisioning.engine.interruptions import Cancelled, HandOver, Parked
 from provisioning.engine.lease import LeaseLost, release_database
 from provisioning.engine.models import UNFINISHED_STEP, RunState, RunStep, StepState
-from provisioning.engine.step import Blocked, Needed, Step, Verdict, Wait
+from provisioning.engine.step import Blocked, Done, Needed, Step, Verdict, Wait
 from provisioning.errors import Failure, Transient, Unreachable
 from provisioning.remote.spool import Fenced
 
@@ -81,8 +81,8 @@ class Runner:
     def _begin(self, row: RunStep, step: Step[Any]) -> None:
         ctx = self.ctx
         ctx.step, ctx.cancellable = row, not step.always
-        self.lease.renew(waiting_for="")
-        with self.lease.fenced():
+        with self.lease.fenced(waiting_for=""):
+            self.lease.look_for_cancel()
             last = row.attempts.last()
             if last and not last.finished_at:
                 ctx.attempt = last
@@ -128,7 +128,9 @@ class Runner:
             changes["changed"] = needed and step.changes and self.run.applies
         if needed and self.run.plan:
             ctx.foreseen.add(row.name)
-        if any(getattr(row, name) != value for name, value in changes.items()):
+        if isinstance(verdict, Done):  # the step ends next, which stores it
+            _set(row, changes)
+        elif any(getattr(row, name) != value for name, value in changes.items()):
             self.run.changed |= needed and step.changes
             with self.lease.fenced(changed=self.run.changed):
                 _update(row, **changes)
@@ -150,7 +152,7 @@ class Runner:
         if waited > SHORT_WAIT_SECONDS:
             self._park(PARK_SECONDS, wait.what)
         release_database()
-        time.sleep(POLL_SECONDS)
+        time.sleep(min(POLL_SECONDS / 6 + waited / 4, POLL_SECONDS))  # many waits are over at once
         ctx.forget_facts()
 
     def _retry_or_fail(self, error: Transient) -> None:
@@ -204,9 +206,10 @@ class Runner:
         """End the attempt. Its last line is stored with that, so a finished step has its whole log."""
         ctx = self.ctx
         with self.lease.fenced():
-            ctx.log(line)
+            ctx.log_chunk(line).save()
             _update(ctx.attempt, finished_at=timezone.now(), error=ctx.masker.text(error))
-            _update(ctx.step, state=state)
+            ctx.step.state = state
+            ctx.step.save(update_fields=["state", "verdict", "diff", "warning"])
         if state != StepState.SUCCEEDED:
             ctx.forget_facts()
         log.info("step ended", step=ctx.step.name, attempt=ctx.attempt.number, state=str(state))
@@ -234,9 +237,13 @@ def _last_line(row: RunStep, verdict: Verdict) -> str:
     return f"{verdict.diff}{line} {verdict.warning}".strip()
 
 
-def _update(row: Any, **changes: Any) -> None:
+def _set(row: Any, changes: dict[str, Any]) -> None:
     for name, value in changes.items():
         setattr(row, name, value)
+
+
+def _update(row: Any, **changes: Any) -> None:
+    _set(row, changes)
     row.save(update_fields=list(changes))
 
 

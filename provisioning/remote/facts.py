@@ -2,6 +2,7 @@
 
 import ipaddress
 import re
+import shlex
 import time
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -55,6 +56,7 @@ UNITS = (
     *("crio", "k3s", "k3s-agent", "yurthub-k3s.path"),
 )
 ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
+VERSION = re.compile(r"v\d+\.\d+\.\d+(\+k3s\d+)?")
 
 SCRIPT = Script.load(
     Path(__file__).parent / "sh/facts.sh",
@@ -114,6 +116,7 @@ class Facts:
     listening: set[int]
     mounts: list[Mount]
     hubs: list[HubProcess] = field(default_factory=list)
+    stamps: dict[str, str] = field(default_factory=dict)  # of the files that gave `versions`
 
     def has(self, path: str) -> bool:
         return path in self.changed_at
@@ -175,14 +178,20 @@ def printable(text: str) -> str:
     return text.encode(errors="replace").decode().replace("\0", "\ufffd")
 
 
-def parse(output: bytes) -> Facts:
+def script(earlier: Facts | None) -> Script:
+    """Its output must be parsed with the same `earlier` facts of that host."""
+    known = shlex.quote(" ".join(earlier.stamps.values()) if earlier else "")
+    return Script(SCRIPT.name, f"known_stamps={known}\n") + SCRIPT
+
+
+def parse(output: bytes, earlier: Facts | None = None) -> Facts:
     found = sections.split(output)
     hostname, kernel, machine, now, cpus = found["system"].split()
     files = sections.titled(found, "file")
-    versions = {
-        name: re.search(r"v\d+\.\d+\.\d+(\+k3s\d+)?", text)
-        for name, text in sections.titled(found, "version").items()
-    }
+    stamps = {name: text.strip() for name, text in sections.titled(found, "stamp").items()}
+    said = {name: text for name, text in earlier.versions.items() if name in stamps} if earlier else {}
+    said |= sections.titled(found, "version")
+    versions = {name: match[0] for name, text in said.items() if (match := VERSION.search(text))}
     return Facts(
         hostname=hostname,
         kernel=kernel,
@@ -192,7 +201,8 @@ def parse(output: bytes) -> Facts:
         files=files,
         changed_at={path: float(when) for when, path in re.findall(r"(?m)^([\d.]+) (.+)$", found["changed"])},
         programs={PurePosixPath(path).name: path for path in found["programs"].split()},
-        versions={name: match[0] for name, match in versions.items() if match},
+        versions=versions,
+        stamps={name: stamp for name, stamp in stamps.items() if name in versions},
         units=dict(
             zip(UNITS, map(parse_unit, (found["units"] + "\n\n" * len(UNITS)).split("\n\n")), strict=False)
         ),
@@ -218,8 +228,8 @@ def parse_unit(text: str) -> Unit:
         exists=shown.get("LoadState", "not-found") != "not-found",
         active=shown.get("ActiveState") == "active",
         stopped=shown.get("ActiveState", "inactive") in ("inactive", "failed"),
-        enabled=shown.get("UnitFileState")
-        == "enabled",  # `static` and `enabled-runtime` do not survive a boot
+        # `static` and `enabled-runtime` do not survive a boot
+        enabled=shown.get("UnitFileState") == "enabled",
         started_at=int(datetime.fromisoformat(started[0]).replace(tzinfo=UTC).timestamp()) if started else 0,
         restarts=int(shown.get("NRestarts") or 0),
         environment_files=tuple(re.findall(r"(?m)^EnvironmentFiles=(\S+)", text)),

@@ -1,14 +1,16 @@
 """Scripts that run as root on a host, for as long as the connection lasts.
 
 A script travels on standard input, so neither its text nor its secrets reach a command line, and the
-login shell, whichever it is, sees only one short, fixed command.
+login shell, whichever it is, sees only one fixed command.
 """
 
 import secrets
 import selectors
 import shlex
+import signal
 import time
 from collections.abc import Callable, Iterable
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from functools import cache
 from itertools import chain
@@ -26,6 +28,8 @@ export LC_ALL=C TZ=UTC PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/s
 SILENCE_SECONDS = 20
 MAX_OUTPUT = 16 * 1024 * 1024
 SUDO_PROMPT = "nodeyard-asks-for-the-sudo-password"
+NO_STATUS = -1
+ENDED_FROM_OUTSIDE = (NO_STATUS, 128 + signal.SIGHUP, 128 + signal.SIGTERM)  # as at a shutdown
 
 _source = cache(Path.read_text)
 
@@ -53,26 +57,133 @@ class Result:
 
 
 class _Stream:
-    """One output of a command, less what a banner or a noisy profile printed before our mark."""
+    """One output of a session, in which a mark and a status of three characters end each answer."""
 
     def __init__(self, mark: str) -> None:
-        self._mark = f"{mark}\n".encode()
-        self.begun = False
-        self.noise = b""
-        self.kept = bytearray()
+        self._mark = mark.encode()
+        self._unread = b""
+        self.status: int | None = None
 
-    def add(self, data: bytes) -> bytes:
-        if self.begun:
-            return data
-        before, mark, after = (self.noise + data).partition(self._mark)
-        self.begun, self.noise = bool(mark), before[-4096:]
-        return after
+    def take(self, arrived: bytes) -> bytes:
+        """More of the present answer. What may be the beginning of the mark is held back."""
+        self._unread += arrived
+        if self.status is not None:
+            return b""
+        answer, mark, after = self._unread.partition(self._mark)
+        if len(after) >= 3:
+            self.status, self._unread = int(after[:3]), after[3:]
+            return answer
+        begun = (size for size in range(len(self._mark), 0, -1) if answer.endswith(self._mark[:size]))
+        certain = len(answer) - (0 if mark else next(begun, 0))
+        self._unread = self._unread[certain:]
+        return answer[:certain]
+
+
+class _Session:
+    """A root shell that runs one script after another. Each then costs one round trip, and no sudo."""
+
+    def __init__(self, connection: Connection) -> None:
+        self._connection, self._login = connection, connection.target.login
+        mark = secrets.token_hex(8)
+        self._output, self._errors = _Stream(mark), _Stream(mark)
+        self._is_root = False
+        self._noise = b""  # of a banner, a profile or sudo
+        self.channel = connection.start(self._command(mark))
+        self.channel.settimeout(SILENCE_SECONDS)
+
+    @property
+    def has_ended(self) -> bool:
+        return self.channel.closed or self.channel.eof_received
+
+    def run(self, script: Script, data: Iterable[bytes], on_output: Callable[[bytes], None] | None) -> Result:
+        # In braces, a script that was cut short is a syntax error rather than half a script.
+        body = f"{{\n{script.text}\n}}{'' if data else ' </dev/null'}".encode(errors="surrogateescape")
+        if not self._is_root and self._sudo_password:
+            self._answer_sudo()
+        _send(self.channel, chain([f"{len(body)} {'last' if data else ''}\n".encode() + body], data))
+        if data:
+            self.channel.shutdown_write()
+        if not self._is_root:
+            self._await_greeting()
+        result = self._receive(on_output)
+        if result.status in ENDED_FROM_OUTSIDE:
+            raise self._connection.lost("the session ended before its command")
+        return result
+
+    @property
+    def _sudo_password(self) -> str:
+        return "" if self._login.username == "root" else self._login.sudo_password or self._login.password
+
+    def _command(self, mark: str) -> str:
+        # The mark is in halves, so that a script which prints command lines does not print it.
+        end = f'said=$(printf %s%s%3d {mark[:8]} {mark[8:]} $?); printf %s "$said" >&2; printf %s "$said"'
+        script = '(eval "$(dd bs=$size count=1 iflag=fullblock status=none)")'
+        command = f"sh -c '{end}; while read -r size last; do {script}; {end}; [ -z $last ] || break; done'"
+        if self._login.username == "root":
+            return command
+        return f"sudo -S -p {SUDO_PROMPT} {command}" if self._sudo_password else f"sudo -n {command}"
+
+    def _answer_sudo(self) -> None:
+        """Send the password only once sudo has asked, lest it become the script's input."""
+        answered = False
+        while self._errors.status is None and (data := self.channel.recv_stderr(4096)):
+            self._noise = (self._noise + self._errors.take(data))[-4096:]
+            prompts = self._noise.count(SUDO_PROMPT.encode())
+            if prompts > 1:
+                raise self._no_root("the sudo password is wrong")
+            if prompts and not answered:
+                self.channel.sendall(self._sudo_password.encode() + b"\n")
+                answered = True
+
+    def _await_greeting(self) -> None:
+        greeting = self._receive(None)
+        if greeting.status == NO_STATUS:
+            if not self.channel.status_event.wait(SILENCE_SECONDS) or self.channel.exit_status == NO_STATUS:
+                raise EOFError
+            said = (self._noise + greeting.errors)[-4096:] + greeting.output[-4096:]
+            raise self._no_root(said.decode(errors="replace"))
+        self._is_root = True
+
+    def _receive(self, on_output: Callable[[bytes], None] | None) -> Result:
+        channel, output, errors = self.channel, bytearray(), bytearray()
+        keep, heard_at = on_output or output.extend, time.monotonic()
+        with selectors.DefaultSelector() as selector:
+            selector.register(channel, selectors.EVENT_READ)
+            while True:
+                ended = channel.eof_received or channel.closed
+                keep(self._output.take(channel.recv(1 << 20) if channel.recv_ready() else b""))
+                errors += self._errors.take(
+                    channel.recv_stderr(1 << 20) if channel.recv_stderr_ready() else b""
+                )
+                if len(output) + len(errors) > MAX_OUTPUT:
+                    cause = f"{self._connection.target.name} answered with over 16 MiB."
+                    raise Failure(cause, "Look for what fills its files.")
+                if (status := self._output.status) is not None and self._errors.status is not None:
+                    self._output.status = self._errors.status = None
+                    return Result(status, bytes(output), bytes(errors))
+                if ended and not (channel.recv_ready() or channel.recv_stderr_ready()):
+                    return Result(NO_STATUS, bytes(output), bytes(errors))
+                if selector.select(0.25):
+                    heard_at = time.monotonic()
+                elif time.monotonic() - heard_at > SILENCE_SECONDS:
+                    raise TimeoutError(f"nothing was heard for {SILENCE_SECONDS} s")
+
+    def _no_root(self, said: str) -> Failure:
+        username = self._login.username
+        said = last_words(said.replace(SUDO_PROMPT, "")) or "no shell was started"
+        remedy = (
+            "Give that user sudo without a password, add the sudo password to the credential, or use root."
+        )
+        if "must have a tty" in said:
+            remedy = f"Add `Defaults:{username} !requiretty` to its sudoers."
+        return Failure(f"{username} cannot become root on {self._connection.target.name}: {said}.", remedy)
 
 
 class Shell:
     def __init__(self, connection: Connection) -> None:
         self.connection = connection
         self.name = connection.target.name
+        self._idle: list[_Session] = []  # threads that ask at once get one each
 
     def read(self, script: Script) -> bytes:
         """Run a script that only looks, and return what it prints."""
@@ -93,84 +204,21 @@ class Shell:
         on_output: Callable[[bytes], None] | None = None,
     ) -> Result:
         """`data` follows the script on standard input. `on_output` is also called, empty, in silence."""
-        # In braces, a script that was cut short is a syntax error rather than half a script.
-        body = f"{{\n{script.text}\n}}".encode(errors="surrogateescape")
-        mark = secrets.token_hex(8)
-        output, errors = _Stream(mark), _Stream(mark)
-        with self.connection.session(self._command(mark, len(body))) as channel:
-            channel.settimeout(SILENCE_SECONDS)
-            if self._sudo_password:
-                self._answer_sudo(channel, errors)
-            _send(channel, chain([body], data))
-            channel.shutdown_write()
-            self._receive(channel, output, errors, on_output)
-            if not channel.status_event.wait(SILENCE_SECONDS) or not self.connection.is_open:
-                raise EOFError
-            status = channel.exit_status
-        if status == -1:  # the session was ended from outside, as at a shutdown
-            raise self.connection.lost("the session ended before its command")
-        if not output.begun:
-            raise self._no_root((errors.noise + output.noise).decode(errors="replace"))
-        return Result(status, bytes(output.kept), bytes(errors.kept))
+        with self.connection.watched(), ExitStack() as unless_idle:
+            session = self._take_session()
+            unless_idle.enter_context(session.channel)
+            result = session.run(script, data, on_output)
+            if not data:
+                self._idle.append(session)
+                unless_idle.pop_all()
+            return result
 
-    @property
-    def _sudo_password(self) -> str:
-        login = self.connection.target.login
-        return "" if login.username == "root" else login.sudo_password or login.password
-
-    def _command(self, mark: str, size: int) -> str:
-        take_script = f"dd bs={size} count=1 iflag=fullblock status=none"
-        command = f"sh -c 'echo {mark} >&2; echo {mark}; eval \"$({take_script})\"'"
-        if self.connection.target.login.username == "root":
-            return command
-        return f"sudo -S -p {SUDO_PROMPT} {command}" if self._sudo_password else f"sudo -n {command}"
-
-    def _answer_sudo(self, channel: paramiko.Channel, errors: _Stream) -> None:
-        """Send the password only once sudo has asked, lest it become the script's input."""
-        answered = False
-        while not errors.begun and (data := channel.recv_stderr(4096)):
-            errors.kept += errors.add(data)
-            prompts = errors.noise.count(SUDO_PROMPT.encode())
-            if prompts > 1:
-                raise self._no_root("the sudo password is wrong")
-            if prompts and not answered:
-                channel.sendall(self._sudo_password.encode() + b"\n")
-                answered = True
-
-    def _receive(
-        self,
-        channel: paramiko.Channel,
-        output: _Stream,
-        errors: _Stream,
-        on_output: Callable[[bytes], None] | None,
-    ) -> None:
-        keep = on_output or output.kept.extend
-        heard_at = time.monotonic()
-        with selectors.DefaultSelector() as selector:
-            selector.register(channel, selectors.EVENT_READ)
-            while True:
-                if selector.select(0.25):
-                    heard_at = time.monotonic()
-                elif time.monotonic() - heard_at > SILENCE_SECONDS:
-                    raise TimeoutError(f"nothing was heard for {SILENCE_SECONDS} s")
-                ended = channel.eof_received or channel.closed
-                keep(output.add(channel.recv(1 << 20)) if channel.recv_ready() else b"")
-                if channel.recv_stderr_ready():
-                    errors.kept += errors.add(channel.recv_stderr(1 << 20))
-                if len(output.kept) + len(errors.kept) > MAX_OUTPUT:
-                    raise Failure(f"{self.name} answered with over 16 MiB.", "Look for what fills its files.")
-                if ended and not (channel.recv_ready() or channel.recv_stderr_ready()):
-                    return
-
-    def _no_root(self, said: str) -> Failure:
-        username = self.connection.target.login.username
-        said = last_words(said.replace(SUDO_PROMPT, "")) or "no shell was started"
-        remedy = (
-            "Give that user sudo without a password, add the sudo password to the credential, or use root."
-        )
-        if "must have a tty" in said:
-            remedy = f"Add `Defaults:{username} !requiretty` to its sudoers."
-        return Failure(f"{username} cannot become root on {self.name}: {said}.", remedy)
+    def _take_session(self) -> _Session:
+        with suppress(IndexError):
+            while (session := self._idle.pop()).has_ended:
+                session.channel.close()
+            return session
+        return _Session(self.connection)
 
 
 def _send(channel: paramiko.Channel, blocks: Iterable[bytes]) -> None:

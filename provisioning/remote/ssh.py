@@ -137,21 +137,30 @@ class Connection:
         )
 
     @contextmanager
-    def session(self, command: str) -> Iterator[paramiko.Channel]:
-        """Start a command. Any trouble with the connection inside the block closes it, as Unreachable."""
+    def watched(self) -> Iterator[None]:
+        """Any trouble with the connection inside the block closes it, as Unreachable."""
         try:
-            with self.transport.open_session(timeout=CONNECT_SECONDS) as channel:
-                # paramiko would wait for ever for this one answer.
-                watchdog = threading.Timer(CONNECT_SECONDS, self.close)
-                watchdog.start()
-                try:
-                    channel.exec_command(command)
-                finally:
-                    watchdog.cancel()
-                yield channel
+            yield
         except SSH_ERRORS as error:
             self.close()
             raise self.lost(error) from None
+
+    def start(self, command: str) -> paramiko.Channel:
+        channel = self.transport.open_session(timeout=CONNECT_SECONDS)
+        watchdog = threading.Timer(
+            CONNECT_SECONDS, self.close
+        )  # paramiko would wait for ever for this answer
+        watchdog.start()
+        try:
+            channel.exec_command(command)
+        finally:
+            watchdog.cancel()
+        return channel
+
+    @contextmanager
+    def session(self, command: str) -> Iterator[paramiko.Channel]:
+        with self.watched(), self.start(command) as channel:
+            yield channel
 
     def forward(self, address: str, port: int, seconds: float = CONNECT_SECONDS) -> paramiko.Channel:
         """A TCP connection that the host opens for us. Raises OSError if nothing answers there."""

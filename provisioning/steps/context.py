@@ -1,11 +1,11 @@
 """The engine's context, with the run's cluster in it."""
 
-from functools import cached_property
 from pathlib import Path
 
 from django.conf import settings
 from django.db.models import F
 from django.utils import timezone
+from django.utils.functional import cached_property  # Python 3.11's has one lock for all runs
 
 from nodes.hardware.models import Hardware
 from nodes.models import Cluster, Node, NodeState

@@ -1,5 +1,6 @@
 """The shell and unit files that live beside the steps."""
 
+from functools import cache
 from pathlib import Path
 from string import Template
 
@@ -14,4 +15,9 @@ def script(name: str, /, **variables: object) -> Script:
 
 def unit_file(name: str, /, **values: str) -> str:
     """Only the given ${names} are filled in; systemd's own $VARIABLES stay."""
-    return Template((HERE / "units" / name).read_text()).safe_substitute(values)
+    return _unit_template(name).safe_substitute(values)
+
+
+@cache
+def _unit_template(name: str) -> Template:
+    return Template((HERE / "units" / name).read_text())

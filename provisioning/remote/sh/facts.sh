@@ -1,5 +1,5 @@
 # Everything that checks ask about a host, in sections. Only reads.
-# Needs: mark files certificates paths programs units k3s_data k3s_settings.
+# Needs: mark files certificates paths programs units k3s_data k3s_settings; perhaps known_stamps.
 set +e
 section() { printf '\n%s %s\n' "$mark" "$*"; }
 exec 2>/dev/null
@@ -55,12 +55,18 @@ stat -c '%.9Y %n' $files $certificates $paths
 
 section programs
 for program in $programs; do command -v "$program"; done
-section version kubeadm
-kubeadm version -o short
-section version kubelet
-kubelet --version
-section version k3s
-k3s --version
+
+# Starting these would be most of the work, so a file that has been asked before is not asked again.
+version() {
+    path=$(command -v "$1") || return
+    stamp=$(stat -L -c "$1.%d.%i.%s.%.9Z" "$path")
+    section stamp "$1"
+    echo "$stamp"
+    case " ${known_stamps:-} " in *" ${stamp:-none} "*) ;; *) section version "$1" && "$@" ;; esac
+}
+version kubeadm version -o short
+version kubelet --version
+version k3s --version
 
 section units
 systemctl show $units --property Id,LoadState,ActiveState,UnitFileState \

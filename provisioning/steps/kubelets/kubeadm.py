@@ -1,5 +1,7 @@
 """The kubelet as kubeadm sets it up: a unit of its own, with flags in files."""
 
+from functools import lru_cache
+
 from provisioning.remote import paths, pki
 from provisioning.remote.facts import Facts
 from provisioning.steps.kubelet_flags import has_redirect, with_redirect, without_redirect
@@ -12,6 +14,8 @@ TRACES = (
     *(paths.KUBELET_FLAGS, paths.KUBELET_CERTIFICATE),
 )
 
+_parsed = lru_cache(maxsize=256)(pki.Kubeconfig.parse)  # most steps ask, and YAML is slow
+
 
 class KubeadmKubelet(Kubelet):
     unit = "kubelet"
@@ -21,7 +25,7 @@ class KubeadmKubelet(Kubelet):
     def __init__(self, facts: Facts) -> None:
         super().__init__(facts)
         files = facts.files
-        self.kubeconfig = pki.Kubeconfig.parse(files.get(paths.KUBELET_KUBECONFIG, ""))
+        self.kubeconfig = _parsed(files.get(paths.KUBELET_KUBECONFIG, ""))
         self.server = self.kubeconfig.server
         self.is_joined, self.has_traces = bool(self.server), any(map(facts.has, TRACES))
         found = {
