@@ -35,7 +35,11 @@ class AuditEvent(models.Model):
     objects = AppendOnly.as_manager()
 
     class Meta:
-        indexes = [models.Index(fields=["target_type", "target_id"])]
+        indexes = [
+            *(models.Index(fields=[name]) for name in ("time", "request_id")),
+            *(models.Index(fields=[name, "-id"]) for name in ("actor", "source", "action", "target")),
+            models.Index(fields=["target_type", "target_id"]),
+        ]
 
     def __str__(self) -> str:
         return f"{self.actor} {self.action} {self.target}"

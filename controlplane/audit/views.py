@@ -1,3 +1,5 @@
+from datetime import UTC, date, datetime, time
+
 import django_filters as filters
 from django import forms
 from django.db.models import Model, QuerySet
@@ -16,13 +18,18 @@ COLUMNS = {
 }
 
 
+def _since(events: QuerySet[AuditEvent], _: str, day: date) -> QuerySet[AuditEvent]:
+    return events.filter(time__gte=datetime.combine(day, time.min, UTC))  # `time__date` could use no index
+
+
 class EventFilters(filters.FilterSet):
     sorts = {"time": "id", "actor": "actor", "source": "source", "action": "action", "target": "target"}
+    is_history = True
 
     target = filters.CharFilter(label="Target", lookup_expr="icontains")
     actor = filters.CharFilter(label="Who", lookup_expr="icontains")
     action = filters.CharFilter(label="Action", lookup_expr="icontains")
-    since = filters.DateFilter("time", "date__gte", label="Since", widget=forms.DateInput({"type": "date"}))
+    since = filters.DateFilter(method=_since, label="Since", widget=forms.DateInput({"type": "date"}))
     request_id = filters.CharFilter(widget=forms.HiddenInput)
     target_type = filters.CharFilter(widget=forms.HiddenInput)
     target_id = filters.NumberFilter(widget=forms.HiddenInput, min_value=0, max_value=2**62, decimal_places=0)

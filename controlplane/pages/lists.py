@@ -1,34 +1,53 @@
 """Lists keep their filters, their order and their page in the URL."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
 from django.core.paginator import Page, Paginator
 from django.db.models import F, QuerySet
 from django.http import HttpRequest
+from django.utils.functional import cached_property
 from django_filters import FilterSet
 
 from controlplane.accounts.access import visible
 
 PAGE_SIZE = 50
 MAX_PICKED = 1000
+COUNTED_AHEAD = 1000 - PAGE_SIZE
 
 
-def page_of(request: HttpRequest, rows: QuerySet[Any]) -> Page[Any]:
-    return Paginator(rows, PAGE_SIZE).get_page(request.GET.get("page"))
+class _LookingAhead(Paginator):
+    """Counts only so far past the page that is asked for: a history may have millions of rows."""
+
+    def __init__(self, rows: QuerySet[Any], asked: str) -> None:
+        super().__init__(rows, PAGE_SIZE)
+        self.rows = rows
+        self.horizon = (int(asked) if re.fullmatch("[0-9]{1,9}", asked) else 1) * PAGE_SIZE + COUNTED_AHEAD
+
+    @cached_property
+    def count(self) -> int:
+        return self.rows.order_by().values("pk")[: self.horizon + 1].count()
+
+    @property
+    def at_least(self) -> str:
+        return f"over {self.horizon}" if self.count > self.horizon else ""
+
+
+def page_of(request: HttpRequest, rows: QuerySet[Any], *, is_history: bool = False) -> Page[Any]:
+    asked = request.GET.get("page", "")
+    return (_LookingAhead(rows, asked) if is_history else Paginator(rows, PAGE_SIZE)).get_page(asked)
 
 
 def listing(request: HttpRequest, filters: type[FilterSet], rows: QuerySet[Any]) -> dict[str, Any]:
     """Of those rows that the user may see. `filters.sorts` has the field behind each column that sorts."""
-    chosen, sorts = (
-        filters(request.GET, visible(rows, request.user), request=request),
-        getattr(filters, "sorts", {}),
-    )
+    chosen = filters(request.GET, visible(rows, request.user), request=request)
+    sorts = getattr(filters, "sorts", {})
     found = _sorted(chosen.qs, sorts, request.GET.get("sort", "")) if chosen.is_valid() else rows.none()
     return {
         "filters": chosen.form,
         "rows": found,
-        "page": page_of(request, found),
+        "page": page_of(request, found, is_history=getattr(filters, "is_history", False)),
         "is_filtered": chosen.form.has_changed(),
         "sorts": sorts,
     }
@@ -37,9 +56,16 @@ def listing(request: HttpRequest, filters: type[FilterSet], rows: QuerySet[Any])
 def _sorted(rows: QuerySet[Any], sorts: Mapping[str, str], asked: str) -> QuerySet[Any]:
     if (name := asked.removeprefix("-")) not in sorts:
         return rows
+    if sorts[name] in _never_null(rows):  # one index then serves both directions
+        ascending = rows.order_by(sorts[name], *rows.query.order_by)
+        return ascending if name == asked else ascending.reverse()
     field = F(sorts[name])
     first = field.asc(nulls_last=True) if name == asked else field.desc(nulls_last=True)
     return rows.order_by(first, *rows.query.order_by)
+
+
+def _never_null(rows: QuerySet[Any]) -> set[str]:
+    return {field.name for field in rows.model._meta.fields if not field.null}
 
 
 def picked(request: HttpRequest, rows: QuerySet[Any], parameter: str) -> QuerySet[Any]:

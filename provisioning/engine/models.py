@@ -89,7 +89,10 @@ class Run(models.Model):
     finished_at = models.DateTimeField(null=True)
 
     class Meta:
-        indexes = [models.Index(fields=["state", "wake_at"])]
+        indexes = [
+            models.Index(fields=["state", "wake_at"]),
+            *(models.Index(fields=[name, "-id"]) for name in ("state", "requested_by")),
+        ]
         constraints = [
             models.UniqueConstraint(
                 fields=["requested_by", "idempotency_key"],

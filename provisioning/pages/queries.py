@@ -1,4 +1,4 @@
-from django.db.models import Q, QuerySet
+from django.db.models import QuerySet
 
 from nodes.models import Node, cluster_secrets
 from provisioning.engine.models import Run, RunState, RunStep
@@ -22,7 +22,8 @@ def family(run: Run) -> QuerySet[Run]:
 
 def on_node(runs: QuerySet[Run], name: str) -> QuerySet[Run]:
     """Its own runs, and those of a whole cluster or of another node that have steps on it."""
-    return runs.filter(Q(node__name=name) | Q(pk__in=RunStep.objects.filter(node__name=name).values("run")))
+    with_steps = RunStep.objects.filter(node__name=name).order_by().values("run")
+    return runs.filter(pk__in=Run.objects.filter(node__name=name).values("pk").union(with_steps))
 
 
 def hosts_of(run: Run) -> list[tuple[str, bool]]:

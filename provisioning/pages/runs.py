@@ -52,8 +52,9 @@ class RunFilters(filters.FilterSet):
         "state": "state",
         "cluster": "cluster__name",
         "by": "requested_by",
-        "asked": "created_at",
+        "asked": "id",
     }
+    is_history = True
 
     q = filters.CharFilter(
         label="Subject or person",
