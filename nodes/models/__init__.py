@@ -1,0 +1,45 @@
+"""The inventory. Editable fields are what was asked for; the others are what was last seen."""
+
+from nodes.hardware import models as hardware  # noqa: F401  (Django looks for models here)
+from nodes.models.clusters import Cluster, Distribution, Drain, cluster_secrets
+from nodes.models.etcd import OWN_ETCD_UNIT, EtcdCluster, EtcdMember, Layout
+from nodes.models.hosts import (
+    JOINED,
+    Credential,
+    CredentialCluster,
+    HubClients,
+    HubForm,
+    HubIdentity,
+    JumpHost,
+    Mode,
+    Node,
+    NodeRole,
+    NodeState,
+    SshEndpoint,
+)
+from nodes.named import Named
+from nodes.teams import models as teams  # noqa: F401
+
+__all__ = [
+    "JOINED",
+    "OWN_ETCD_UNIT",
+    "Cluster",
+    "Credential",
+    "CredentialCluster",
+    "Distribution",
+    "Drain",
+    "EtcdCluster",
+    "EtcdMember",
+    "HubClients",
+    "HubForm",
+    "HubIdentity",
+    "JumpHost",
+    "Layout",
+    "Mode",
+    "Named",
+    "Node",
+    "NodeRole",
+    "NodeState",
+    "SshEndpoint",
+    "cluster_secrets",
+]

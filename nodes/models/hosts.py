@@ -1,0 +1,234 @@
+"""Nodes, and the credentials and jump hosts by which they are reached."""
+
+from typing import Any
+
+from django.core.exceptions import ValidationError
+from django.core.validators import MaxValueValidator, MinValueValidator
+from django.db import models
+from django.db.models import Q
+
+from controlplane.encryption import EncryptedTextField
+from nodes import validators
+from nodes.models.clusters import Cluster
+from nodes.named import Named
+from nodes.ssh_keys import fingerprint
+
+
+class Credential(Named):
+    username = models.CharField(
+        max_length=128, validators=[validators.validate_username], help_text="root, or an account with sudo."
+    )
+    private_key = EncryptedTextField(blank=True, help_text="Ed25519, ECDSA or RSA.")
+    certificate = models.TextField(blank=True, help_text="The key's SSH certificate, if hosts want one.")
+    password = EncryptedTextField(blank=True, help_text="For hosts that take a password instead of a key.")
+    sudo_password = EncryptedTextField(blank=True, help_text="If sudo asks; by default the password.")
+    public_key = models.TextField(blank=True, editable=False)
+    clusters: "models.ManyToManyField[Cluster, CredentialCluster]" = models.ManyToManyField(
+        "Cluster",
+        through="CredentialCluster",
+        blank=True,
+        related_name="credentials",
+        help_text="If any are chosen, it is used for no other, and their own admins may use it.",
+    )
+    networks = models.JSONField(
+        default=list,
+        blank=True,
+        validators=[validators.validate_networks],
+        help_text="If any are given, it is used only on IP addresses in them.",
+    )
+
+    def clean(self) -> None:
+        if not (self.private_key or self.password):
+            raise ValidationError({"private_key": "Give a private key or a password."})
+        for field in ("password", "sudo_password"):
+            if any(character in getattr(self, field) for character in "\r\n"):
+                raise ValidationError({field: "A password cannot hold a line break."})
+
+    @property
+    def fingerprint(self) -> str:
+        return fingerprint(self.public_key)
+
+    @staticmethod
+    def of_clusters(ids: list[int]) -> Q:
+        return Q(pk__in=_lent_to(ids)) | Q(pk__in=Node.objects.filter(cluster__in=ids).values("credential"))
+
+
+class CredentialCluster(models.Model):
+    credential = models.ForeignKey(Credential, models.CASCADE)
+    cluster = models.ForeignKey("Cluster", models.PROTECT)  # without its last one, it would have no limit
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["credential", "cluster"], name="lent_once")]
+
+    def __str__(self) -> str:
+        return f"the credential {self.credential}"
+
+
+def _lent_to(cluster_ids: list[int]) -> Any:
+    return CredentialCluster.objects.filter(cluster__in=cluster_ids).values("credential")
+
+
+class SshEndpoint(Named):
+    """How a machine is reached. That is neither its IP in a cluster nor its identity."""
+
+    address = models.CharField(
+        max_length=253, validators=[validators.validate_address], help_text="An IP address or a host name."
+    )
+    port = models.PositiveIntegerField(
+        default=22, validators=[MinValueValidator(1), MaxValueValidator(65535)]
+    )
+    credential = models.ForeignKey(Credential, models.PROTECT)
+    via = models.ForeignKey(
+        "JumpHost", models.PROTECT, null=True, blank=True, help_text="The jump host in front of it, if any."
+    )
+    host_key = models.TextField(
+        blank=True, help_text="Its public host key; if empty, pinned on first contact."
+    )
+    offered_host_key = models.TextField(blank=True, editable=False, help_text="A key that it showed instead.")
+
+    class Meta:
+        abstract = True
+
+    @property
+    def host_key_fingerprint(self) -> str:
+        return fingerprint(self.host_key)
+
+    @property
+    def offered_host_key_fingerprint(self) -> str:
+        return fingerprint(self.offered_host_key)
+
+
+class JumpHost(SshEndpoint):
+    def clean(self) -> None:
+        hop = self.via
+        while hop:
+            if hop.pk == self.pk:
+                raise ValidationError({"via": "This route leads back to the jump host itself."})
+            hop = hop.via
+
+    @staticmethod
+    def of_clusters(ids: list[int]) -> Q:
+        return Q(credential__in=_lent_to(ids)) | Q(pk__in=Node.objects.filter(cluster__in=ids).values("via"))
+
+
+class NodeRole(models.TextChoices):
+    WORKER = "worker"
+    CONTROL_PLANE = "control-plane"
+    ETCD = "etcd"  # a host of an etcd member that is no Node
+
+
+class Mode(models.TextChoices):
+    PLAIN = "plain"
+    EDGE = "edge"
+    CLOUD = "cloud"
+
+
+class HubForm(models.TextChoices):
+    SERVICE = "service"
+    STATIC_POD = "static-pod"
+    POD = "pod"  # from a DaemonSet
+
+
+class HubIdentity(models.TextChoices):
+    CERTIFICATE = "certificate"  # the kubelet's
+    TOKEN = "token"  # a bootstrap token, with which it asks for a certificate of its own
+
+
+class HubClients(models.TextChoices):
+    ALL = "all"
+    WORKLOADS = "workloads"  # the kubelet is left alone
+
+
+class NodeState(models.TextChoices):
+    UNKNOWN = "unknown"
+    BARE = "bare"
+    PLAIN = "plain"
+    EDGE = "edge"
+    CLOUD = "cloud"
+
+
+JOINED = (NodeState.PLAIN, NodeState.EDGE, NodeState.CLOUD)
+
+
+class Node(SshEndpoint):
+    cluster = models.ForeignKey(Cluster, models.PROTECT, null=True, blank=True, related_name="nodes")
+    kubernetes_name = models.CharField(
+        max_length=253,
+        blank=True,
+        validators=[validators.validate_kubernetes_name],
+        help_text="The Node's name in its cluster; by default the name.",
+    )
+    role = models.CharField(max_length=16, choices=NodeRole, default=NodeRole.WORKER)
+    mode = models.CharField(max_length=8, choices=Mode, default=Mode.PLAIN)
+    pool = models.CharField(
+        max_length=63, blank=True, validators=[validators.validate_pool], help_text="Its OpenYurt NodePool."
+    )
+    hub_form = models.CharField(
+        max_length=16,
+        choices=HubForm,
+        blank=True,
+        help_text="How YurtHub runs. Unless it is `pod`, it follows the cluster's YurtHub version.",
+    )
+    hub_identity = models.CharField(
+        max_length=16,
+        choices=HubIdentity,
+        blank=True,
+        help_text="What YurtHub signs in with; by default the node's own certificate.",
+    )
+    hub_clients = models.CharField(
+        max_length=16,
+        choices=HubClients,
+        blank=True,
+        help_text="Who goes through YurtHub; by default all, the kubelet too.",
+    )
+    autonomy = models.CharField(
+        max_length=32,
+        blank=True,
+        validators=[validators.validate_autonomy],
+        help_text="How long an edge node's pods stay while it is cut off: off, forever, or such as 1h30m.",
+    )
+    labels = models.JSONField(default=dict, blank=True, validators=[validators.validate_labels])
+    taints = models.JSONField(default=list, blank=True, validators=[validators.validate_taints])
+    node_ip = models.CharField(
+        "node IP",
+        max_length=96,
+        blank=True,
+        validators=[validators.validate_ip],
+        help_text="Its address in the cluster; by default the kubelet chooses.",
+    )
+    provider_id = models.CharField(
+        "provider ID", max_length=512, blank=True, validators=[validators.validate_argument_value]
+    )
+    kubelet_args = models.JSONField(
+        default=dict,
+        blank=True,
+        validators=[validators.validate_kubelet_arguments],
+        help_text="Added to the cluster's, and winning over them.",
+    )
+
+    state = models.CharField(max_length=8, choices=NodeState, default=NodeState.UNKNOWN, editable=False)
+    ready = models.BooleanField(null=True, blank=True, editable=False)
+    facts = models.JSONField(default=dict, blank=True, editable=False)
+    seen_at = models.DateTimeField(null=True, blank=True, editable=False)
+    not_seen_since = models.DateTimeField(
+        null=True, blank=True, editable=False, help_text="Set while a `check` has found it silent."
+    )
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(
+                fields=["cluster", "kubernetes_name"],
+                name="kubernetes_name_unique_in_cluster",
+                violation_error_message="Another node of this cluster has this Kubernetes name.",
+            )
+        ]
+
+    @property
+    def is_member(self) -> bool:
+        """Whether it was last seen as a Node of its cluster, rather than only meant to be one."""
+        return self.cluster_id is not None and self.state in JOINED and self.ready is not None
+
+    @staticmethod
+    def of_clusters(ids: list[int]) -> Q:
+        """A spare node goes with its credential."""
+        return Q(cluster__in=ids) | Q(cluster=None, credential__in=_lent_to(ids))
