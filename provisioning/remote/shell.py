@@ -93,7 +93,7 @@ class _Session:
 
     @property
     def has_ended(self) -> bool:
-        return self.channel.closed or self.channel.eof_received
+        return bool(self.channel.closed or self.channel.eof_received)
 
     def run(self, script: Script, data: Iterable[bytes], on_output: Callable[[bytes], None] | None) -> Result:
         # In braces, a script that was cut short is a syntax error rather than half a script.

@@ -1,6 +1,7 @@
 from datetime import datetime
 
 import pytest
+from django.db import connection
 from django.utils import timezone
 
 from controlplane.audit.models import AuditEvent
@@ -51,3 +52,9 @@ def test_events_cannot_be_changed(api):
         with pytest.raises(TypeError, match="cannot be changed"):
             change()
     assert api.get("audit/") == before
+
+
+@pytest.mark.skipif(connection.vendor != "postgresql", reason="SQLite has no such index")
+def test_a_search_can_use_its_index(db):
+    connection.cursor().execute("SET LOCAL enable_seqscan = off")
+    assert "target_search" in AuditEvent.objects.filter(target__icontains="web1").explain()

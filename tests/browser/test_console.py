@@ -2,13 +2,14 @@
 
 import csv
 import re
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from django.utils import timezone
 from playwright.sync_api import expect
 
 from controlplane.accounts.models import ApiToken
+from controlplane.audit.models import AuditEvent
 from nodes.models import Cluster, EtcdMember, Node
 from provisioning.api.serializers import RunRequestSerializer
 from provisioning.engine.models import Run
@@ -56,6 +57,24 @@ def test_every_column_that_sorts_does(signed_in, inventory):
     assert [one.pk for one in signed_in.get("/audit/?sort=time").context["page"]][:2] == sorted(
         one.pk for one in signed_in.get("/audit/").context["page"]
     )[:2]
+
+
+def test_a_long_history_is_counted_only_a_little_ahead_and_can_be_read_to_its_end(signed_in):
+    day = datetime(2026, 1, 1, tzinfo=UTC)
+    AuditEvent.objects.bulk_create(
+        AuditEvent(actor="old", target=f"t{n:04}", target_id=n, time=day + timedelta(minutes=n - 1))
+        for n in range(1210)
+    )
+
+    def targets(query):
+        return [one.target for one in signed_in.get(f"/audit/?actor=old&{query}").context["page"]]
+
+    assert "50 of over 1000" in signed_in.get("/audit/?actor=old").text
+    assert "250 of over 1200" in signed_in.get("/audit/?actor=old&page=5").text
+    assert "300 of 1210" in signed_in.get("/audit/?actor=old&page=6").text
+    assert targets("page=25")[-1] == targets("page=999999&sort=-target")[-1] == "t0000"
+    assert targets("since=2026-01-01&sort=target")[0] == "t0001"
+    assert targets("sort=-target")[0] == "t1209"
 
 
 def test_ticked_rows_are_changed_all_or_not_at_all(visitor, inventory):

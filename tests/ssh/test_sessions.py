@@ -1,0 +1,67 @@
+"""Many scripts through one root shell on a real sshd."""
+
+import pytest
+
+from provisioning.errors import Unreachable
+from provisioning.remote import facts
+from provisioning.remote.shell import Result, Script, Shell
+from provisioning.remote.ssh import Connection, Login, Target
+from tests.lab import wait_until
+
+
+@pytest.fixture
+def host(hosts_only):
+    host = hosts_only.boot(kubernetes=None)
+    host.write("/etc/ssh/sshd_config.d/test.conf", "MaxSessions 2\n")
+    host.sh("systemctl restart ssh")
+    return host
+
+
+@pytest.fixture
+def shell(hosts_only, host):
+    login = Login("lab", hosts_only.lab.username, hosts_only.lab.private_key)
+    connection = Connection(Target(host.name, host.address, 22, login, "", lambda _: None))
+    yield Shell(connection)
+    connection.close()
+
+
+def run(shell, text, **options):
+    return shell.run(Script("test", text), **options)
+
+
+def test_scripts_share_a_session_and_nothing_else(shell, host):
+    session = run(shell, "echo $$").output
+    assert run(shell, "left=1; cd /etc; printf a; printf b >&2; exit 7") == Result(7, b"a", b"b")
+    assert run(shell, "if").status == 2
+    assert run(shell, 'cat; echo "${left:-gone} $PWD"').output == b"gone /home/ops\n"
+    assert run(shell, "cat /proc/$$/cmdline; echo end").output.endswith(b"end\n")
+    assert run(shell, "echo $$").output == session
+
+    host.sh(f"kill {int(session)}")
+    wait_until(lambda: shell._idle[0].has_ended, "the session to end")
+    assert run(shell, "echo again").output == b"again\n"
+    with pytest.raises(Unreachable):
+        run(shell, "kill $$")
+
+
+def test_input_that_a_script_leaves_is_never_run(shell, host):
+    assert run(shell, "wc -c", data=[b"x" * 70_000] * 3).output == b"210000\n"
+    for _ in range(4):
+        assert run(shell, "exit 3", data=[b"15 \ntouch /run/ran\n"]).status == 3
+    assert run(shell, "test -e /run/ran").status == 1
+
+
+def test_a_program_is_asked_for_its_version_again_only_once_it_has_changed(shell, host):
+    def install(version):
+        host.write("/usr/bin/kubeadm", f"#!/bin/sh\necho >>/run/asked\necho {version}\n", 0o755)
+
+    def look(earlier):
+        return facts.parse(shell.read(facts.script(earlier)), earlier)
+
+    install("v1.32.3")
+    seen = look(look(None))
+    assert (seen.versions, host.read("/run/asked")) == ({"kubeadm": "v1.32.3"}, b"\n")
+    install("v1.33.4")
+    assert (seen := look(seen)).versions == {"kubeadm": "v1.33.4"}
+    host.sh("rm /usr/bin/kubeadm")
+    assert look(seen).versions == {}
