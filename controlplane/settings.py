@@ -50,16 +50,12 @@ _public = urlsplit(NODEYARD_URL)
 CSRF_TRUSTED_ORIGINS = [f"{_public.scheme}://{_public.netloc}"] if NODEYARD_URL else []
 SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = _public.scheme == "https"
 if _text("HTTPS_ONLY", "false").lower() not in ("false", "no", "0"):
-    if not (
-        SESSION_COOKIE_SECURE and NODEYARD_TRUSTED_PROXY
-    ):  # or every request would be redirected for ever
+    if not (SESSION_COOKIE_SECURE and NODEYARD_TRUSTED_PROXY):  # or redirects would never end
         raise ImproperlyConfigured(
             "NODEYARD_HTTPS_ONLY needs an https NODEYARD_URL, and the TLS proxy in NODEYARD_TRUSTED_PROXY."
         )
     SECURE_SSL_REDIRECT, SECURE_SSL_HOST = True, _public.netloc
-    SECURE_REDIRECT_EXEMPT = [
-        "^(healthz|readyz|metrics)$"
-    ]  # these are asked of each server, not of the proxy
+    SECURE_REDIRECT_EXEMPT = ["^(healthz|readyz|metrics)$"]  # asked of each server, not of the proxy
     SECURE_HSTS_SECONDS = 365 * 86400
     SECURE_HSTS_INCLUDE_SUBDOMAINS = SECURE_HSTS_PRELOAD = True
 DATA_UPLOAD_MAX_MEMORY_SIZE = 1024 * 1024

@@ -34,14 +34,8 @@ RESERVED_KUBELET_ARGUMENTS = {
 }
 RESERVED_HUB_ARGUMENTS = dict.fromkeys(
     (
-        *(
-            "bind-address",
-            "bind-proxy-address",
-            "proxy-port",
-            "proxy-secure-port",
-            "serve-port",
-            "server-addr",
-        ),
+        *("bind-address", "bind-proxy-address", "proxy-port", "proxy-secure-port", "serve-port"),
+        "server-addr",
         *("bootstrap-file", "bootstrap-mode", "join-token", "disk-cache-path", "root-dir"),
         *("node-name", "nodepool-name", "working-mode"),
     ),

@@ -144,7 +144,7 @@ class NodeForm(ItemForm):
     folded = {
         "Route and host key": ("port", "via", "host_key"),
         "Labels and taints": ("labels", "taints"),
-        "Cluster and kubelet": (*("cluster", "kubernetes_name", "node_ip", "provider_id", "kubelet_args"),),
+        "Cluster and kubelet": ("cluster", "kubernetes_name", "node_ip", "provider_id", "kubelet_args"),
         "OpenYurt": ("mode", "pool", "hub_form", "hub_identity", "hub_clients", "autonomy"),
     }
 

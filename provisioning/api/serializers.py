@@ -114,19 +114,8 @@ class RunSummarySerializer(serializers.ModelSerializer[Run]):
     class Meta:
         model = Run
         fields = [
-            *(
-                "id",
-                "workflow",
-                "node",
-                "hardware",
-                "cluster",
-                "params",
-                "plan",
-                "only_reads",
-                "from_plan",
-                "rollback_of",
-                "parent",
-            ),
+            *("id", "workflow", "node", "hardware", "cluster", "params", "plan", "only_reads"),
+            *("from_plan", "rollback_of", "parent"),
             *("state", "changed", "error", "requested_by", "created_at", "started_at", "finished_at"),
         ]
 

@@ -13,6 +13,7 @@ from controlplane.accounts.models import Role
 from controlplane.api.guards import WithinReach
 from controlplane.api.pagination import NewestFirst
 from controlplane.api.serializers import validated
+from nodes.models import cluster_secrets
 from provisioning import actions, run_log
 from provisioning.api import serializers
 from provisioning.engine.models import Run
@@ -40,7 +41,7 @@ class RunViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, viewsets.Gene
 
     def get_queryset(self) -> QuerySet[Run]:
         runs = Run.objects.select_related("node", "hardware", "cluster").defer(
-            "cluster__admin_certificate", "hardware__bmc_password"
+            *cluster_secrets("cluster__"), "hardware__bmc_password"
         )
         return runs if self.action in ("list", "logs") else runs.prefetch_related("steps__attempts")
 

@@ -26,7 +26,9 @@ class Shell:
     def start(self, line, **more):
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
         interruptible = ["env", "--default-signal=INT"]  # a background job would pass on that it ignores it
-        return subprocess.Popen([*interruptible, *NODEYARD, *line.split()], env=self.environment | more, **pipes)
+        return subprocess.Popen(
+            [*interruptible, *NODEYARD, *line.split()], env=self.environment | more, **pipes
+        )
 
     def __call__(self, line, status=0, **more):
         return ended(self.start(line, **more), status)

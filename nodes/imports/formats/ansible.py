@@ -21,8 +21,10 @@ def read(inventory: Inventory, reading: Reading) -> None:
         with reading:
             entry = _entry(name, host.line, roles, values.of(variables))
             is_bastion = name == BASTION or BASTION in roles
-            bastions += [entry] * is_bastion
-            reading.nodes += [entry] * (bool(entry.roles) or not is_bastion)
+            if is_bastion:
+                bastions.append(entry)
+            if entry.roles or not is_bastion:
+                reading.nodes.append(entry)
     if len(bastions) > 1:
         raise Unreadable(bastions[1].line, "There are several bastions.", "Keep the one that is to be used.")
     for bastion in bastions:
@@ -86,13 +88,9 @@ class _Values:
             )
         if isinstance(value, dict):
             return {str(key): _label(inner) for key, inner in value.items()}
-        return (
-            port_of(text, line)
-            if meaning == "port"
-            else hops_in(text, line)
-            if meaning in SSH_ARGUMENTS
-            else value
-        )
+        if meaning == "port":
+            return port_of(text, line)
+        return hops_in(text, line) if meaning in SSH_ARGUMENTS else value
 
 
 def _label(value: object) -> str:

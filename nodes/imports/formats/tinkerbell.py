@@ -54,12 +54,11 @@ def _hardware(one: Map, objects: Objects, reading: Reading) -> dict[str, Any]:
 def _interface(dhcp: Map) -> dict[str, Any]:
     ip = map_at(dhcp, "ip")
     return {
-        **{"mac": text_at(dhcp, "mac"), "vlan_id": text_at(dhcp, "vlan_id")},
-        **{
-            "ip": text_at(ip, "address"),
-            "netmask": text_at(ip, "netmask"),
-            "gateway": text_at(ip, "gateway"),
-        },
+        "mac": text_at(dhcp, "mac"),
+        "vlan_id": text_at(dhcp, "vlan_id"),
+        "ip": text_at(ip, "address"),
+        "netmask": text_at(ip, "netmask"),
+        "gateway": text_at(ip, "gateway"),
         "name_servers": list_at(dhcp, "name_servers"),
     }
 
