@@ -8,7 +8,7 @@ SPREAD := --quiet --numprocesses $(JOBS) --dist worksteal
 COMPILE := CUSTOM_COMPILE_COMMAND="make requirements" pip-compile --quiet --strip-extras \
 	--no-emit-index-url --no-emit-options --annotation-style=line
 
-.PHONY: run demo test test-all chaos lint packages lab-packages requirements wheel
+.PHONY: run demo test test-all chaos bench lint packages lab-packages requirements wheel
 .NOTPARALLEL:
 
 run: $(VENV)/.installed
@@ -27,6 +27,9 @@ test test-all: packages lint
 
 chaos: packages $(VENV)/.installed-dev
 	NODEYARD_CHAOS=all $(PYTEST) --quiet --capture no tests/faults/test_kills.py
+
+bench: packages $(VENV)/.installed-dev
+	$(BIN)/python -m benchmarks $(ONLY)
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .

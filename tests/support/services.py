@@ -85,6 +85,7 @@ class Server:
 
 class Postgres(Server):
     stop_signal = signal.SIGINT  # SIGTERM would wait for every client to leave
+    fsync = "off"
     _numbers = count(1)
 
     @staticmethod
@@ -134,7 +135,7 @@ class Postgres(Server):
             "listen_addresses": "127.0.0.1",
             "port": self.port,
             "unix_socket_directories": "",
-            "fsync": "off",
+            "fsync": self.fsync,
         }
         options = (f"--{name}={value}" for name, value in settings.items())
         return [self.programs() / "postgres", "-D", "data", *options]

@@ -42,3 +42,35 @@ class Shell(Workflow[ShellParams]):
 
     def steps(self, params, run):
         return [RunScript(params)]
+
+
+class ListenParams(Params):
+    script: str
+
+
+class Listen(Step):
+    """Only reads, so unlike changing commands many can share a host."""
+
+    name = title = "listen"
+    changes = False
+
+    def __init__(self, script):
+        self.script = script
+
+    def check(self, ctx):
+        ctx.log(f"Listening to {ctx.facts.hostname}.")
+        ctx.shell.run(
+            Script("listen", self.script), on_output=lambda data: data and ctx.log(data.decode().strip())
+        )
+        return Done()
+
+
+class Listening(Workflow[ListenParams]):
+    """Read a host's facts, and log what a script prints."""
+
+    name = "listen"
+    params = ListenParams
+    needs_cluster = uses_api = False
+
+    def steps(self, params, run):
+        return [Listen(params.script)]

@@ -1,0 +1,103 @@
+"""The server by itself: idle, importing, and taking webhooks."""
+
+import time
+from collections import Counter
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import requests
+
+from benchmarks.figures import Figure, cpu_seconds, peak_megabytes, percentile, timed
+from tests.support.installation import Installation
+from tests.support.services import Postgres, Redis
+
+IDLE_SECONDS = 30
+
+
+class DurablePostgres(Postgres):
+    fsync = "on"
+
+
+@contextmanager
+def production(folder: Path, **settings: Any) -> Iterator[Installation]:
+    """A server on PostgreSQL and Redis, with no worker yet."""
+    with DurablePostgres() as postgres, Redis() as redis:
+        stores = {"DATABASE_URL": postgres.new_database(), "REDIS_URL": redis.url}
+        with Installation(folder, **stores, **settings) as site:
+            site.serve("--no-worker")
+            yield site
+
+
+def idle(folder: Path) -> Iterator[Figure]:
+    with Installation(folder) as site:
+        first = timed(site.serve)
+        site.kill(site.server)
+        later = timed(site.serve)
+        time.sleep(5)
+        before = cpu_seconds(site.server.pid)
+        time.sleep(IDLE_SECONDS)
+        share, memory = (
+            (cpu_seconds(site.server.pid) - before) / IDLE_SECONDS,
+            peak_megabytes(site.server.pid),
+        )
+    measured = (
+        f"Ready in {later:.1f} s ({first:.1f} s at its first start), {share:.1%} of a core, {memory:.0f} MB"
+    )
+    holds = max(first, later) < 3 and share < 0.02 and memory < 200
+    yield Figure("Idle embedded server", measured, "", "3 s, 2%, 200 MB", holds)
+
+
+def imports(folder: Path) -> Iterator[Figure]:
+    def seconds_for(count: int) -> float:
+        lines = (
+            f"host{n} ansible_host=10.{n >> 16}.{n >> 8 & 255}.{n & 255} rack=r{n % 40}" for n in range(count)
+        )
+        inventory = "\n".join(["[kube_node]", *lines, "[all:vars]", "ansible_user=ops"])
+        with Installation(folder / str(count)) as site:
+            site.serve("--no-worker")
+            headers = {"Authorization": f"Bearer {site.api().token}"}
+            answer = requests.post(
+                f"{site.url}/api/v1/imports/", files={"file": inventory}, headers=headers, timeout=300
+            )
+        assert Counter(node["action"] for node in answer.json()["nodes"]) == {"create": count}, answer.text[
+            :500
+        ]
+        return answer.elapsed.total_seconds()
+
+    few, many = seconds_for(1_000), seconds_for(10_000)
+    holds = many < 10 and many <= 11 * few
+    yield Figure(
+        "Import 10,000 hosts", f"{many:.1f} s", f"1,000 hosts: {few:.1f} s", "10 s, and linear", holds
+    )
+
+
+def webhooks(folder: Path) -> Iterator[Figure]:
+    """No worker runs, so no address is dialled. Each sender sends again as soon as it has its answer."""
+    with production(folder) as site:
+        api = site.api()
+        api.add("credentials", name="ops", username="ops", password="unused")
+        bound = {"workflow": "probe", "credential": "ops", "networks": ["127.0.0.0/8"]}
+        trigger = api.add("triggers", name="racks", format="json", **bound)
+
+        def send(sender: int) -> list[tuple[float, int]]:
+            with requests.Session() as session:
+                session.headers["Authorization"] = f"Bearer {trigger['secret']}"
+                bodies = ({"name": f"m{sender}-{n}", "address": f"127.1.{sender}.{n + 1}"} for n in range(20))
+                answers = [session.post(trigger["url"], json=body, timeout=60) for body in bodies]
+            return [(answer.elapsed.total_seconds(), answer.status_code) for answer in answers]
+
+        began = time.perf_counter()
+        with ThreadPoolExecutor(50) as pool:
+            answers = [answer for its in pool.map(send, range(50)) for answer in its]
+        rate = len(answers) / (time.perf_counter() - began)
+        runs = api.get("runs/?limit=1000")
+        once = sum(count == 1 for count in Counter(run["node"] for run in runs["results"]).values())
+    p99 = percentile((seconds for seconds, _ in answers), 0.99) * 1000
+    is_whole = once == 1000 and not runs["next"] and {status for _, status in answers} == {202}
+    measured = f"{once:,} with exactly one run, p99 {p99:.0f} ms, {rate:.0f} a second"
+    yield Figure(
+        "1,000 webhook deliveries from 50 senders", measured, "", "All, 500 ms", is_whole and p99 < 500
+    )
