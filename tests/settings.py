@@ -21,3 +21,5 @@ from controlplane.settings import DATABASES, NODEYARD_DATABASE_URL  # noqa: E402
 
 if not NODEYARD_DATABASE_URL:
     DATABASES["default"]["TEST"] = {"NAME": f"{_home}/test.sqlite3"}  # a file, so that threads can share it
+else:
+    del DATABASES["default"]["OPTIONS"]["options"]  # a test is one transaction, and may think for long in it

@@ -28,7 +28,6 @@ from provisioning.remote.spool import Spool, blocks_of
 class Context:
     # The runner sets these before it calls a step.
     step: RunStep
-    attempt: Attempt
     cancellable: bool
 
     def __init__(self, lease: Lease) -> None:
@@ -42,6 +41,15 @@ class Context:
         self._fresh: set[int] = set()
         self._nodes: dict[int, Node] = {}
         self._visited: int | None = None
+
+    @property
+    def attempt(self) -> Attempt:
+        self.lease.catch_up()  # which gives it its id
+        return self._attempt
+
+    @attempt.setter
+    def attempt(self, attempt: Attempt) -> None:
+        self._attempt = attempt
 
     # The host.
 

@@ -1,15 +1,19 @@
 """From a node in the inventory to a root shell on it, with its host key pinned on the way."""
 
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from functools import partial
 
 from controlplane.errors import Forbidden
 from nodes import actions, credential_limits
 from nodes.models import Credential, Node, SshEndpoint
 from nodes.ssh_keys import fingerprint
-from provisioning.engine.lease import Lease, release_database
+from provisioning.engine.lease import Lease
 from provisioning.errors import Failure, Unreachable
+from provisioning.remote import gateways
 from provisioning.remote.shell import Shell
 from provisioning.remote.ssh import Connection, Login, Target
+from provisioning.remote.tunnel import Stream
 
 
 class Hosts:
@@ -18,6 +22,7 @@ class Hosts:
     def __init__(self, lease: Lease) -> None:
         self._lease = lease
         self._shells: dict[int, Shell] = {}
+        self._gateways = ExitStack()
         self._silent: dict[int, Unreachable] = {}
         self.passwords: set[str] = set()
 
@@ -26,21 +31,36 @@ class Hosts:
         if shell is None or not shell.connection.is_open:
             if shell:
                 shell.connection.close()
-            if node.pk in self._silent:  # a dead host costs one timeout a turn, however often it is asked
-                raise self._silent[node.pk]
-            target = self._target(node, self._lease.run.cluster_id or node.cluster_id)
-            release_database()
-            try:
+            with self._connecting(node) as target:
                 shell = self._shells[node.pk] = Shell(Connection(target))
-            except Unreachable as error:
-                self._silent[node.pk] = error
-                raise
-        release_database()
+        self._lease.before_wait()
         return shell
+
+    def forwarder(self, node: Node) -> Callable[[str, int], Stream]:
+        """Opens TCP connections from there, through this run's own connection or else a shared one."""
+        if node.pk in self._shells or not node.host_key:  # a key is pinned in one run's name
+            return self.shell(node).connection.forward
+        with self._connecting(node) as target:
+            gateway = self._gateways.enter_context(gateways.shared(target))
+            gateway.connect(target)
+        return partial(gateway.forward, target)
 
     def close(self) -> None:
         while self._shells:
             self._shells.popitem()[1].connection.close()
+        self._gateways.close()
+
+    @contextmanager
+    def _connecting(self, node: Node) -> Iterator[Target]:
+        if node.pk in self._silent:  # a dead host costs one timeout a turn, however often it is asked
+            raise self._silent[node.pk]
+        target = self._target(node, self._lease.run.cluster_id or node.cluster_id)
+        self._lease.before_wait()
+        try:
+            yield target
+        except Unreachable as error:
+            self._silent[node.pk] = error
+            raise
 
     def _target(self, endpoint: SshEndpoint, cluster_id: int | None) -> Target:
         credential = endpoint.credential

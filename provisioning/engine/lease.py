@@ -3,7 +3,7 @@
 import os
 import socket
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from datetime import timedelta
 from typing import Any
@@ -51,6 +51,7 @@ class Lease:
         self.epoch = run.epoch
         self.lost = False
         self.cancel_requested = run.cancel_requested
+        self.put_off: Callable[[], None] | None = None  # the journal's writes
 
     @classmethod
     def claim(cls, run_id: int) -> "Lease | None":
@@ -77,6 +78,7 @@ class Lease:
     @contextmanager
     def fenced(self, **changes: Any) -> Iterator[None]:
         """A transaction that happens only while the run is ours. It renews the lease and sets `changes`."""
+        self.catch_up()
         try:
             with _turn_to_write(), transaction.atomic():
                 if not self._ours().update(lease_until=after(settings.NODEYARD_LEASE_SECONDS), **changes):
@@ -85,6 +87,17 @@ class Lease:
                 yield
         finally:
             release_database()
+
+    def catch_up(self) -> None:
+        store, self.put_off = self.put_off, None
+        if store:
+            with self.fenced(waiting_for=""):
+                self.look_for_cancel()
+                store()
+
+    def before_wait(self) -> None:
+        self.catch_up()
+        release_database()
 
     def renew(self, **changes: Any) -> None:
         with self.fenced(**changes):

@@ -13,8 +13,9 @@ from provisioning.engine import lifecycle, retries
 from provisioning.engine.commands import Commands
 from provisioning.engine.context import Context
 from provisioning.engine.interruptions import Cancelled, HandOver, Parked
+from provisioning.engine.journal import NOTHING_TO_DO, Journal
 from provisioning.engine.lease import LeaseLost, release_database
-from provisioning.engine.models import UNFINISHED_STEP, RunState, RunStep, StepState
+from provisioning.engine.models import UNFINISHED_STEP, Attempt, RunState, RunStep, StepState
 from provisioning.engine.step import Blocked, Done, Needed, Step, Verdict, Wait
 from provisioning.errors import Failure, Transient, Unreachable
 from provisioning.remote.spool import Fenced
@@ -34,6 +35,8 @@ class Runner:
     def __init__(self, ctx: Context, steps: Sequence[Step[Any]]) -> None:
         self.ctx, self.lease, self.run = ctx, ctx.lease, ctx.run
         self.steps = {step.name: step for step in steps}
+        self._journal = Journal(self.lease)
+        self._attempted = set(Attempt.objects.filter(step__run=self.run).values_list("step", flat=True))
 
     def take_turn(self) -> None:
         try:
@@ -81,22 +84,24 @@ class Runner:
     def _begin(self, row: RunStep, step: Step[Any]) -> None:
         ctx = self.ctx
         ctx.step, ctx.cancellable = row, not step.always
+        if row.pk not in self._attempted:
+            ctx.attempt = self._journal.begin(row)
+            return
         with self.lease.fenced(waiting_for=""):
             self.lease.look_for_cancel()
-            last = row.attempts.last()
-            if last and not last.finished_at:
-                ctx.attempt = last
-            else:
-                ctx.attempt = row.attempts.create(number=last.number + 1 if last else 1)
+            last = row.attempts.latest("number")
+            ctx.attempt = row.attempts.create(number=last.number + 1) if last.finished_at else last
             _update(row, state=StepState.RUNNING)
 
     def _attempt(self, step: Step[Any]) -> None:
         ctx = self.ctx
         if not ctx.step.changed:
             ctx.pulse()
-        Commands(ctx).settle()
+        if ctx.step.pk in self._attempted:
+            Commands(ctx).settle()
         verdict = step.verdict(ctx)
         while isinstance(verdict, Needed) and self.run.applies:
+            self.lease.catch_up()  # which learns of a cancel
             ctx.pulse()
             self._note(step, verdict)
             try:
@@ -112,6 +117,8 @@ class Runner:
         self._note(step, verdict)
         if isinstance(verdict, Blocked):
             self._fail(verdict.problems)
+        elif self._journal.end_if_idle():
+            log.info("step ended", step=step.name, attempt=1, state=str(StepState.SUCCEEDED))
         else:
             self._end(StepState.SUCCEEDED, _last_line(ctx.step, verdict))
 
@@ -206,6 +213,7 @@ class Runner:
         """End the attempt. Its last line is stored with that, so a finished step has its whole log."""
         ctx = self.ctx
         with self.lease.fenced():
+            self.lease.look_for_cancel()
             ctx.log_chunk(line).save()
             _update(ctx.attempt, finished_at=timezone.now(), error=ctx.masker.text(error))
             ctx.step.state = state
@@ -233,7 +241,7 @@ def stored_diff(ctx: Context, verdict: Verdict) -> str:
 def _last_line(row: RunStep, verdict: Verdict) -> str:
     if isinstance(verdict, Needed):
         return f"Needed. {verdict.warning}".strip()
-    line = "Done, and checked." if row.changed or row.waiting_since else "Nothing to do."
+    line = "Done, and checked." if row.changed or row.waiting_since else NOTHING_TO_DO
     return f"{verdict.diff}{line} {verdict.warning}".strip()
 
 

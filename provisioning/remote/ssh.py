@@ -45,7 +45,7 @@ class Target:
     login: Login
     host_key: str
     # Called before logging in when the host shows another key than `host_key`; raises unless it is trusted.
-    on_unknown_key: Callable[[str], None]
+    on_unknown_key: Callable[[str], None] = field(compare=False)
     via: "Target | None" = None
 
     def __str__(self) -> str:
@@ -147,9 +147,7 @@ class Connection:
 
     def start(self, command: str) -> paramiko.Channel:
         channel = self.transport.open_session(timeout=CONNECT_SECONDS)
-        watchdog = threading.Timer(
-            CONNECT_SECONDS, self.close
-        )  # paramiko would wait for ever for this answer
+        watchdog = threading.Timer(CONNECT_SECONDS, self.close)  # paramiko would wait for ever
         watchdog.start()
         try:
             channel.exec_command(command)

@@ -39,13 +39,13 @@ def dial_through(ctx: Context, nodes: Sequence[Node], addresses: Sequence[Addres
         problems: list[Exception] = []
         for node in nodes:
             try:
-                connection = ctx.hosts.shell(node).connection
+                forward = ctx.hosts.forwarder(node)
             except Failure as problem:
                 problems.append(problem)
                 continue
             for address in addresses:
                 try:
-                    return connection.forward(*address)
+                    return forward(*address)
                 except (Failure, OSError) as problem:
                     problems.append(problem)
         if not nodes or any(isinstance(problem, ssh.ForwardingForbidden) for problem in problems):

@@ -11,7 +11,7 @@ from nodes.hardware.models import Hardware
 from nodes.models import Cluster, Node, NodeState
 from provisioning.bundles import actions as bundles
 from provisioning.engine import context, locks, step
-from provisioning.engine.lease import Lease, release_database
+from provisioning.engine.lease import Lease
 from provisioning.errors import Failure
 from provisioning.remote.artifacts import Artifact, Cache
 from provisioning.remote.facts import Facts
@@ -29,6 +29,7 @@ class Context(context.Context):
         super().__init__(lease)
         self.timeout: int = self.run.params["timeout"]
         self._kube: Kube | None = None
+        self._etcd: etcd_access.Access | None = None
         self._tinkerbell: Tinkerbell | None = None
         self._ready: dict[int, bool | None] = {}
 
@@ -49,12 +50,14 @@ class Context(context.Context):
     @property
     def kube(self) -> Kube:
         self._kube = self._kube or cluster_access.connect(self, self.cluster)
-        release_database()
+        self.lease.before_wait()
         return self._kube
 
-    @cached_property
+    @property
     def etcd(self) -> etcd_access.Access:
-        return etcd_access.connect(self, self.cluster)
+        self._etcd = self._etcd or etcd_access.connect(self, self.cluster)
+        self.lease.before_wait()
+        return self._etcd
 
     @cached_property
     def hardware(self) -> Hardware:
@@ -65,7 +68,7 @@ class Context(context.Context):
     @property
     def tinkerbell(self) -> Tinkerbell:
         self._tinkerbell = self._tinkerbell or stack_access.connect(self.hardware.stack, self.lease.renew)
-        release_database()
+        self.lease.before_wait()
         return self._tinkerbell
 
     def facts_of(self, node: Node) -> Facts:
@@ -84,7 +87,7 @@ class Context(context.Context):
         return found
 
     def fetch(self, artifact: Artifact) -> Path:
-        release_database()
+        self.lease.before_wait()
         folder = settings.NODEYARD_HOME / "artifacts"
         cache = Cache(folder, settings.NODEYARD_MIRROR_URL, self.pulse)
         return bundles.shelf().file(artifact) or cache.fetch(artifact)

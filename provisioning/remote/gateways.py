@@ -1,0 +1,72 @@
+"""Connections that only forward, as to an API server. Runs that work at the same time share them.
+
+Otherwise a batch would log in to a control plane once for each of its nodes.
+"""
+
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import paramiko
+
+from provisioning.errors import Unreachable
+from provisioning.remote.ssh import Connection, Target
+
+_gateways: dict[Target, "Gateway"] = {}
+_counting = threading.Lock()
+
+
+class Gateway:
+    def __init__(self) -> None:
+        self.users = 0
+        self.is_trusted = True  # newcomers share it
+        self._connection: Connection | None = None
+        self._connecting = threading.Lock()
+        self._outage: tuple[float, Unreachable] | None = None
+
+    def connect(self, target: Target) -> Connection:
+        asked_at = time.monotonic()
+        with self._connecting:
+            if self._outage and self._outage[0] > asked_at:  # one timeout for all who waited
+                raise Unreachable(self._outage[1].cause, self._outage[1].remedy)
+            if self._connection is None or not self._connection.is_open:
+                self.close()
+                try:
+                    self._connection = Connection(target)
+                except Unreachable as error:
+                    self._outage = time.monotonic(), error
+                    raise
+            return self._connection
+
+    def forward(self, target: Target, address: str, port: int) -> paramiko.Channel:
+        connection = self.connect(target)
+        try:
+            return connection.forward(address, port)
+        except OSError:
+            self.is_trusted = False  # its host may have lost power, which leaves a connection looking open
+            raise
+
+    def close(self) -> None:
+        if self._connection:
+            self._connection.close()
+
+
+@contextmanager
+def shared(target: Target) -> Iterator[Gateway]:
+    """It is closed when its last user leaves."""
+    with _counting:
+        gateway = _gateways.get(target)
+        if gateway is None or not gateway.is_trusted:
+            gateway = _gateways[target] = Gateway()
+        gateway.users += 1
+    try:
+        yield gateway
+    finally:
+        with _counting:
+            gateway.users -= 1
+            is_last = not gateway.users
+            if is_last and _gateways.get(target) is gateway:
+                del _gateways[target]
+        if is_last:
+            gateway.close()
