@@ -1,5 +1,6 @@
 """The server by itself: idle, importing, and taking webhooks."""
 
+import random
 import time
 from collections import Counter
 from collections.abc import Iterator
@@ -75,29 +76,36 @@ def imports(folder: Path) -> Iterator[Figure]:
 
 
 def webhooks(folder: Path) -> Iterator[Figure]:
-    """No worker runs, so no address is dialled. Each sender sends again as soon as it has its answer."""
+    yield _deliveries(folder / "flat-out", "each as fast as it can", every=0)
+    yield _deliveries(folder / "paced", "each once in 4 s", every=4)
+
+
+def _deliveries(folder: Path, pace: str, every: float) -> Figure:
+    """No worker runs, so no address is dialled."""
     with production(folder) as site:
         api = site.api()
         api.add("credentials", name="ops", username="ops", password="unused")
         bound = {"workflow": "probe", "credential": "ops", "networks": ["127.0.0.0/8"]}
         trigger = api.add("triggers", name="racks", format="json", **bound)
 
-        def send(sender: int) -> list[tuple[float, int]]:
+        def send(sender: int) -> Iterator[tuple[float, int]]:
+            dice = random.Random(sender)
             with requests.Session() as session:
                 session.headers["Authorization"] = f"Bearer {trigger['secret']}"
-                bodies = ({"name": f"m{sender}-{n}", "address": f"127.1.{sender}.{n + 1}"} for n in range(20))
-                answers = [session.post(trigger["url"], json=body, timeout=60) for body in bodies]
-            return [(answer.elapsed.total_seconds(), answer.status_code) for answer in answers]
+                for n in range(20):
+                    time.sleep(max(began + (n + dice.random()) * every - time.perf_counter(), 0))
+                    body = {"name": f"m{sender}-{n}", "address": f"127.1.{sender}.{n + 1}"}
+                    answer = session.post(trigger["url"], json=body, timeout=60)
+                    yield answer.elapsed.total_seconds(), answer.status_code
 
         began = time.perf_counter()
         with ThreadPoolExecutor(50) as pool:
-            answers = [answer for its in pool.map(send, range(50)) for answer in its]
+            answers = [answer for its in pool.map(list, map(send, range(50))) for answer in its]
         rate = len(answers) / (time.perf_counter() - began)
         runs = api.get("runs/?limit=1000")
         once = sum(count == 1 for count in Counter(run["node"] for run in runs["results"]).values())
     p99 = percentile((seconds for seconds, _ in answers), 0.99) * 1000
     is_whole = once == 1000 and not runs["next"] and {status for _, status in answers} == {202}
     measured = f"{once:,} with exactly one run, p99 {p99:.0f} ms, {rate:.0f} a second"
-    yield Figure(
-        "1,000 webhook deliveries from 50 senders", measured, "", "All, 500 ms", is_whole and p99 < 500
-    )
+    work = f"1,000 webhook deliveries from 50 senders, {pace}"
+    return Figure(work, measured, "", "All, 500 ms", is_whole and p99 < 500)

@@ -1,5 +1,7 @@
 """How an action says no. The API turns these into problem documents, and pages into form errors."""
 
+from collections.abc import Sequence
+
 
 class Refusal(Exception):
     status = 400
@@ -27,3 +29,8 @@ class TooLarge(Refusal):
 
 class TooMany(Refusal):
     status = 429
+
+
+def some_of(names: Sequence[str], most: int) -> str:
+    """For a message."""
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")

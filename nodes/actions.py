@@ -9,7 +9,7 @@ from django.db.models import ProtectedError
 from controlplane.accounts.actor import Actor, admit, authorize
 from controlplane.accounts.models import Role, User
 from controlplane.audit.events import auditable, record
-from controlplane.errors import Conflict, Forbidden, Refusal
+from controlplane.errors import Conflict, Forbidden, Refusal, some_of
 from controlplane.validation import validate
 from nodes import credential_limits, kubeconfig, ssh_keys
 from nodes.models import Cluster, Credential, Named, Node, SshEndpoint
@@ -87,8 +87,7 @@ def delete(item: Named, *, actor: Actor) -> None:
     try:
         item.delete()
     except ProtectedError as error:
-        users = sorted(map(str, error.protected_objects))
-        shown = ", ".join(users[:5]) + (f" and {len(users) - 5} more" if len(users) > 5 else "")
+        shown = some_of(sorted(map(str, error.protected_objects)), 5)
         raise Conflict(f"{item} is in use by {shown}.", "Change or delete those first.") from None
 
 

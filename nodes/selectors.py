@@ -3,8 +3,15 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import TypeVar
+
+from django.db.models import Model, Q, QuerySet, TextField, Value
+from django.db.models.functions import Cast, StrIndex
+from django.db.models.lookups import GreaterThan
 
 from controlplane.errors import Refusal
+
+Labelled = TypeVar("Labelled", bound=Model)
 
 KEY = r"(?P<key>[A-Za-z0-9][\w./-]*)"
 FORMS = (
@@ -40,3 +47,16 @@ def _requirement(text: str) -> Requirement:
         "Write key=value, key!=value, key, !key or key in (a,b), with commas between them.",
         field="selector",
     )
+
+
+def matching(rows: QuerySet[Labelled], selector: str) -> QuerySet[Labelled]:
+    """Both databases spell a map alike, and a search of that text reads no row into Python."""
+
+    def has(text: str) -> Q:
+        return Q(GreaterThan(StrIndex(Cast("labels", TextField()), Value(text)), 0))  # LIKE may ignore case
+
+    for rule in parse(selector):
+        endings = [""] if rule.values is None else [f'"{value}"' for value in sorted(rule.values)]
+        found = Q(*(has(f'"{rule.key}": {ending}') for ending in endings), _connector=Q.OR)
+        rows = rows.exclude(found) if rule.negated else rows.filter(found)
+    return rows

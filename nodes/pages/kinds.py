@@ -46,9 +46,7 @@ class ClusterFilters(ByName):
 
 
 def by_labels(rows: QuerySet[Any], _: str, selector: str) -> QuerySet[Any]:
-    rules = selectors.parse(selector)
-    labelled = rows.values_list("pk", "labels")
-    return rows.filter(pk__in=[pk for pk, labels in labelled if all(rule.holds(labels) for rule in rules)])
+    return selectors.matching(rows, selector)
 
 
 def label_filter() -> filters.CharFilter:
@@ -59,7 +57,9 @@ def label_filter() -> filters.CharFilter:
             raise ValidationError(str(refusal)) from None
 
     example = TextInput({"placeholder": "rack=a1,!retired"})
-    return filters.CharFilter(label="Labels", method=by_labels, validators=[validate], widget=example)
+    return filters.CharFilter(
+        label="Labels", method=by_labels, max_length=500, validators=[validate], widget=example
+    )
 
 
 class EndpointFilters(filters.FilterSet):

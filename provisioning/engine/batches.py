@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from django.utils import timezone
 
+from controlplane.errors import some_of
 from provisioning.engine import lifecycle
 from provisioning.engine.lease import Lease
 from provisioning.engine.models import Run, RunState
@@ -99,14 +100,13 @@ def _finish(parent: Run, children: list[Run]) -> None:
     undone = [child for child in children if child.state == RunState.CANCELLED]
     problems = []
     if failed:
-        cause = f"{len(failed)} of {len(children)} nodes failed: {_some(failed)}."
+        cause = f"{len(failed)} of {len(children)} nodes failed: {some_of(failed, 10)}."
         problems = [
             {"step": "", "cause": cause, "remedy": "Mend what their runs name, then resume this one."}
         ]
     Run.objects.filter(pk=parent.pk).update(problems=problems, changed=any(c.changed for c in children))
-    note = (
-        f"Not done: {_some([child.subject for child in undone])}. A resume takes them up." if undone else ""
-    )
+    left = some_of([child.subject for child in undone], 10)
+    note = f"Not done: {left}. A resume takes them up." if undone else ""
     if failed:
         state = RunState.FAILED
     elif all(OFFLINE in child.notes for child in undone):
@@ -114,7 +114,3 @@ def _finish(parent: Run, children: list[Run]) -> None:
     else:
         state = RunState.CANCELLED
     lifecycle.finish(parent, state, note)
-
-
-def _some(names: list[str]) -> str:
-    return ", ".join(names[:10]) + (f" and {len(names) - 10} more" if len(names) > 10 else "")

@@ -9,6 +9,7 @@ import structlog
 from django.db import Error as DatabaseError
 from django.utils import timezone
 
+from controlplane.errors import Refusal
 from provisioning.engine import lifecycle, retries
 from provisioning.engine.commands import Commands
 from provisioning.engine.context import Context
@@ -76,6 +77,8 @@ class Runner:
             self._retry_or_fail(error)
         except Failure as error:
             self._fail([error])
+        except Refusal as refusal:  # of a write to the inventory
+            self._fail([Failure(refusal.cause, refusal.remedy)])
         except INTERRUPTIONS:
             raise
         except Exception as error:

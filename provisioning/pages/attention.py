@@ -147,10 +147,8 @@ def _approvals(user: Any) -> Iterator[Matter]:
     for plan in visible(plans, user).order_by("-id")[:SHOWN]:
         if standing := approvals.standing(plan):
             state = f"was approved by {standing.by}" if standing.by else "waits for a second person"
-            subject, text = (
-                f"{plan.activity} {plan.subject}",
-                f"was planned by {plan.requested_by}, and {state}.",
-            )
+            subject = f"{plan.activity} {plan.subject}"
+            text = f"was planned by {plan.requested_by}, and {state}."
             fix = "Start it" if standing.by else "Read the plan"
             yield Matter("warn", "Approval", subject, text, fix, reverse("run", args=[plan.pk]))
 

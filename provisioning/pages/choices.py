@@ -41,7 +41,5 @@ def offer(form: forms.Form, cluster: str) -> None:
         if known := cluster.isprintable() and SOURCES[name](cluster):
             given = form.data.get(name) or form.initial.get(name) or ""
             choices = {"": "Choose…"} | known | ({given: given} if given and given not in known else {})
-            form.fields[name].widget, form.fields[name].help_text = (
-                forms.Select(choices=[*choices.items()]),
-                "",
-            )
+            form.fields[name].widget = forms.Select(choices=[*choices.items()])
+            form.fields[name].help_text = ""

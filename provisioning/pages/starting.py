@@ -37,11 +37,8 @@ def new(request: HttpRequest) -> HttpResponse:
 @needs(Role.OPERATOR, per_cluster=True)
 def from_plan(request: HttpRequest, pk: str) -> HttpResponse:
     """The plan's own button posts here; the page is seen to choose a time, or after a refusal."""
-    plan, actor = (
-        get_object_or_404(visible(Run.objects.all(), request.user), pk=pk, plan=True),
-        Actor.of(request),
-    )
-    authorize(actor, Role.OPERATOR, plan)
+    plan = get_object_or_404(visible(Run.objects.all(), request.user), pk=pk, plan=True)
+    authorize(actor := Actor.of(request), Role.OPERATOR, plan)
     form = ConfirmForm(request, plan)
     if form.is_valid():
         with form.showing_refusal():

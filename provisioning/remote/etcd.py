@@ -124,6 +124,7 @@ class Etcd:
             raise Transient(f"etcd at {host} does not answer: {error}.", "Check it.") from None
 
 
+# Only workflows of others call this.
 def list_members(dial: Dial, server_name: str, tls: ssl.SSLContext) -> list[Member]:
     return Etcd(lambda *_: dial(), tls, lambda: None).members(url(server_name, CLIENT_PORT))
 

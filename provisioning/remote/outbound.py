@@ -44,10 +44,8 @@ class Target:
             is_plain = False
         if not (is_plain and re.fullmatch(r"[\w:-]{1,63}(\.[\w-]{1,63}){0,10}\.?", host)):
             raise Failure("This is not a URL to send to.", "Write it as https://host/path, without a login.")
-        uses_tls, path = (
-            parts.scheme == "https",
-            (parts.path or "/") + (f"?{parts.query}" if parts.query else ""),
-        )
+        uses_tls = parts.scheme == "https"
+        path = (parts.path or "/") + (f"?{parts.query}" if parts.query else "")
         target = cls(host, port or (443 if uses_tls else 80), path, uses_tls, allow_local)
         with suppress(OSError):
             is_localhost = f".{host.rstrip('.')}".endswith(".localhost")

@@ -2,8 +2,8 @@
 
 import re
 from dataclasses import dataclass
-from typing import Any
 
+from provisioning.remote.documents import dig
 from provisioning.remote.kube import Object
 
 OWNER_NAME = "v1alpha1.tinkerbell.org/ownerName"  # Cluster API takes only hardware without it
@@ -21,13 +21,6 @@ SAFE_IN_A_RENDERING_ERROR = re.compile(
     r'template not found|hardware not found|map has no entry for key "\w{1,40}"'
     r'|function "\w{1,40}" not defined|index out of range|reference denied|line \d{1,6}\b'
 )
-
-
-def dig(document: Any, *keys: str) -> Any:
-    """None where the path ends early."""
-    for key in keys:
-        document = document.get(key) if isinstance(document, dict) else None
-    return document
 
 
 def name_of(found: Object) -> str:

@@ -6,7 +6,6 @@ from django.utils import timezone
 from django.utils.text import slugify
 
 from controlplane.audit.events import auditable
-from controlplane.errors import Refusal
 from nodes import actions
 from nodes.adoption import Change, etcd_host_changes, free_name, match_nodes, node_changes
 from nodes.models import Cluster, Node
@@ -54,17 +53,14 @@ class Adopt(Step):
 
     def apply(self, ctx: Context) -> None:
         assert self.found
-        try:
-            with ctx.lease.fenced():
-                cluster = _cluster_for(ctx, self.found)
-                for change in _changes(ctx, cluster, self.found):
-                    actions.write(change.item, change.fields, actor=ctx.run.actor, verb="adopt")
-                if self.found.etcd_members is not None:
-                    _write_members(ctx, cluster, self.found)
-                Run.objects.filter(pk=ctx.run.pk).update(cluster=cluster)
-            ctx.take_cluster(cluster)
-        except Refusal as refusal:
-            raise Failure(refusal.cause, refusal.remedy) from None
+        with ctx.lease.fenced():
+            cluster = _cluster_for(ctx, self.found)
+            for change in _changes(ctx, cluster, self.found):
+                actions.write(change.item, change.fields, actor=ctx.run.actor, verb="adopt")
+            if self.found.etcd_members is not None:
+                _write_members(ctx, cluster, self.found)
+            Run.objects.filter(pk=ctx.run.pk).update(cluster=cluster)
+        ctx.take_cluster(cluster)
 
 
 def _same_ca(found: Discovery) -> Cluster | None:

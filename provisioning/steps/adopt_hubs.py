@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import suppress
 
+from controlplane.errors import some_of
 from nodes import actions
 from nodes.adoption import Change
 from nodes.models import HubClients, Mode, Node
@@ -27,7 +28,7 @@ class ReadHubs(Step):
             self.lines: list[str] = []
             self.unread: list[str] = []
             self.changes_found = [change for change in self._read(ctx) if change.fields]
-        names = ", ".join(self.unread[:5]) + (f" and {len(self.unread) - 5} more" * (len(self.unread) > 5))
+        names = some_of(self.unread, 5)
         warning = f"The wiring of {names} was not read: `probe` does that." if self.unread else ""
         diff = "".join(self.lines)
         return Needed(diff, warning) if self.changes_found else Done(warning, diff)

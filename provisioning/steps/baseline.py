@@ -40,10 +40,11 @@ def take(node_id: int, files: Mapping[str, str | None]) -> None:
 def follow(node_id: int, facts: Facts, changed: Iterable[RunStep]) -> None:
     """As a turn of a run ends. A host's first sight counts as desired, as it does for `adopt`."""
     if not membership.has_finished_joining(facts) or membership.kubelet_of(facts).is_k3s:
-        return None
+        return
     rows, before = list(changed), of(node_id)
     if before is None or any(row.name.partition(".")[0] in WRITE_THEM_ANEW for row in rows):
-        return take(node_id, facts.files)
+        take(node_id, facts.files)
+        return
     files: dict[str, str | None] = dict(before)
     for row in (row for row in rows if row.name != "undo-kubelet-files"):  # which brings the drift back
         saved: Any = row.outputs
@@ -52,4 +53,3 @@ def follow(node_id: int, facts: Facts, changed: Iterable[RunStep]) -> None:
         files |= {path: new.get(path) for path in old | new if old.get(path) == files.get(path)}
     if files != before:
         take(node_id, files)
-    return None

@@ -9,7 +9,7 @@ from provisioning.remote.kube import Object, pod_path
 from provisioning.steps import placement
 from provisioning.steps.context import Context, Step
 from provisioning.steps.departing import departing_node, host_is_gone
-from provisioning.steps.objects import full_name, is_ready, labels_of
+from provisioning.steps.objects import annotations_of, full_name, is_ready, labels_of
 
 FOR_GOOD = "no controller will replace it"
 BUDGET_REMEDY = (
@@ -30,9 +30,7 @@ def owner_kind(pod: Object) -> str:
 
 def stays(pod: Object) -> bool:
     """A DaemonSet's pod would come straight back, and a static pod is not the API's to evict."""
-    return owner_kind(pod) in ("DaemonSet", "Node") or "kubernetes.io/config.mirror" in pod["metadata"].get(
-        "annotations", {}
-    )
+    return owner_kind(pod) in ("DaemonSet", "Node") or "kubernetes.io/config.mirror" in annotations_of(pod)
 
 
 def is_leaving(pod: Object) -> bool:

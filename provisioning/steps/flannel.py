@@ -12,7 +12,7 @@ from provisioning.steps import pod_network
 from provisioning.steps.context import Context
 from provisioning.steps.host import runtime
 from provisioning.steps.kinds import Inspection
-from provisioning.steps.scripts import script
+from provisioning.steps.scripts import missing_paths
 
 PLUGINS = ("bridge", "host-local", "loopback", "portmap")
 
@@ -34,7 +34,7 @@ def has_plugins(first: Node) -> Inspection:
             )
         elif runtime.is_ours(ctx.facts) and folder == paths.CNI_PLUGINS:
             return  # they come with containerd
-        elif ctx.shell.read(script("missing", paths="\n".join(f"{folder}/{name}" for name in PLUGINS))):
+        elif missing_paths(ctx.shell, (f"{folder}/{name}" for name in PLUGINS)):
             yield Failure(
                 f"Flannel needs the CNI plugins {', '.join(PLUGINS)} in {folder} on {ctx.node}.",
                 "Install them, or choose another pod_network.",

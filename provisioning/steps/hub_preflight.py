@@ -75,20 +75,8 @@ def cluster_can_take(mode: str, pool: str, node_name: str = "new") -> Inspection
 def _may_watch(ctx: Context, node_name: str, group: str, resource: str) -> bool:
     user = {"user": f"system:node:{node_name}", "groups": ["system:nodes", "system:authenticated"]}
     namespace = ctx.cluster.yurthub_args.get("namespace", "kube-system") if resource == "configmaps" else ""
-    reviews = (
-        {
-            "spec": user
-            | {
-                "resourceAttributes": {
-                    "verb": verb,
-                    "group": group,
-                    "resource": resource,
-                    "namespace": namespace,
-                }
-            }
-        }
-        for verb in ("list", "watch")
-    )
+    about = {"group": group, "resource": resource, "namespace": namespace}
+    reviews = ({"spec": user | {"resourceAttributes": about | {"verb": verb}}} for verb in ("list", "watch"))
     path = "/apis/authorization.k8s.io/v1/subjectaccessreviews"
     return all(ctx.kube.ask(path, review)["status"]["allowed"] for review in reviews)
 
@@ -140,6 +128,7 @@ def is_member(ctx: Context) -> Iterator[Failure]:
         yield Failure(cause, "Switch on the kubelet's rotateCertificates.")
 
 
+# Only workflows of others call this.
 def can_stand_alone(ctx: Context) -> Iterator[Failure]:
     """Without the hub, the kubelet needs its own certificate again."""
     return kubelet_certificate.may_be_issued(ctx)

@@ -4,12 +4,10 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
-from controlplane.errors import Refusal
 from nodes import actions
 from nodes.models import Cluster, Layout, Node, NodeRole, NodeState
 from nodes.validators import parse_taint
 from provisioning.engine.step import Done, Needed, Verdict
-from provisioning.errors import Failure
 from provisioning.steps import addresses, membership
 from provisioning.steps.context import Context, Step
 from provisioning.steps.objects import CONTROL_PLANE_KEYS
@@ -56,11 +54,8 @@ class Record(Step):
     def apply(self, ctx: Context) -> None:
         fields = self.differing(ctx)
         ctx.remember(**{name: ctx.node.serializable_value(name) for name in fields})
-        try:
-            with ctx.lease.fenced():
-                actions.write(ctx.node, _with_cluster(fields), actor=ctx.run.actor)
-        except Refusal as refusal:
-            raise Failure(refusal.cause, refusal.remedy) from None
+        with ctx.lease.fenced():
+            actions.write(ctx.node, _with_cluster(fields), actor=ctx.run.actor)
 
     def undo(self, saved: dict[str, Any]) -> Sequence[Step]:
         return [Record(**saved)]

@@ -294,6 +294,19 @@ def at(nodes: Iterable[Node], *inspections: Inspection) -> Inspection:
     return inspect
 
 
+def answers(remedy: str) -> Inspection:
+    """Silence is not waited out, and ends the inspections of that host."""
+
+    def inspect(ctx: Context) -> Iterable[Failure]:
+        try:
+            ctx.hosts.shell(ctx.node)
+        except Unreachable as error:
+            raise Failure(error.cause, remedy) from None
+        return ()
+
+    return inspect
+
+
 def can_be_planned(*steps: Step) -> Inspection:
     """Whatever would stop these steps' checks, such as a broken file or a missing download."""
 

@@ -18,6 +18,7 @@ def kubelet_of(facts: Facts, cluster: Cluster | None = None) -> Kubelet:
     return k3s if is_its_own or (cluster and cluster.is_k3s) else KubeadmKubelet(facts)
 
 
+# Only workflows of others call this.
 def kubelet_kubeconfig(facts: Facts) -> pki.Kubeconfig:
     return KubeadmKubelet(facts).kubeconfig
 

@@ -49,11 +49,13 @@ def steps_for(setup: Setup, distribution: Distribution) -> list[Step]:
     ]
 
 
+# Only workflows of others call this.
 def convert_inspections(mode: str, pool: str) -> list[Inspection]:
     """For the usual hub on a kubeadm node."""
     return inspections_for(Setup(mode, pool), KUBEADM)
 
 
+# Only workflows of others call this.
 def convert_steps(mode: str, pool: str, node_ip: str) -> list[Step]:
     return steps_for(Setup(mode, pool, node_ip), KUBEADM)
 

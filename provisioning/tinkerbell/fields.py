@@ -8,8 +8,8 @@ from nodes.hardware.addresses import Interface
 from nodes.hardware.models import Hardware
 from nodes.validators import DNS_NAME
 from provisioning.remote import tinkerbell_objects as objects
+from provisioning.remote.documents import dig
 from provisioning.remote.kube import Object
-from provisioning.remote.tinkerbell_objects import dig
 
 LEASE_SECONDS = 86400
 

@@ -14,9 +14,10 @@ from nodes.hardware.actions import one_writer
 from nodes.hardware.models import Hardware, Stack, StackObject, Template, TinkerbellWorkflow
 from nodes.named import unused_name
 from provisioning.remote import tinkerbell_objects as objects
+from provisioning.remote.documents import dig
 from provisioning.remote.kube import Object
 from provisioning.remote.tinkerbell import HARDWARE, MACHINE, TEMPLATE, WORKFLOW
-from provisioning.remote.tinkerbell_objects import Progress, dig
+from provisioning.remote.tinkerbell_objects import Progress
 from provisioning.tinkerbell import fields
 from provisioning.tinkerbell.access import OWNER_LABEL
 from provisioning.tinkerbell.push import Listing, mark_of

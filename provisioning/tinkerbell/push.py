@@ -11,9 +11,9 @@ from nodes.hardware.models import Hardware, Origin, Removal, Stack, Template
 from provisioning.engine.masking import Masker
 from provisioning.errors import Failure, Transient
 from provisioning.remote import tinkerbell_objects as objects
+from provisioning.remote.documents import dig
 from provisioning.remote.kube import Object
 from provisioning.remote.tinkerbell import HARDWARE, MACHINE, SECRET, TEMPLATE, Kind, Tinkerbell
-from provisioning.remote.tinkerbell_objects import dig
 from provisioning.tinkerbell import fields
 
 MARK = "nodeyard/mark"

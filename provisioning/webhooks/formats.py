@@ -15,7 +15,7 @@ from controlplane.api.parsing import LimitedJSONParser
 from controlplane.errors import Refusal, Unverified
 from nodes import ssh_keys
 from nodes.hardware import addresses
-from provisioning.remote.tinkerbell_objects import dig
+from provisioning.remote.documents import dig
 from provisioning.webhooks.models import Format
 
 PHONE_HOME_KEYS = ("pub_key_ed25519", "pub_key_ecdsa", "pub_key_rsa")
@@ -48,17 +48,13 @@ def verify(kind: str, call: Call, secrets: Sequence[str]) -> None:
         _verify_standard(call, secrets)
         return
     if kind == Format.NETBOX:
-        shown, how = (
-            call.headers.get("x-hook-signature", "").lower(),
-            "Set it as the NetBox webhook's secret.",
-        )
+        shown = call.headers.get("x-hook-signature", "").lower()
+        how = "Set it as the NetBox webhook's secret."
         secrets = [hmac.new(secret.encode(), call.body, "sha512").hexdigest() for secret in secrets]
     elif kind == Format.JSON:
         scheme, _, shown = call.headers.get("authorization", "").partition(" ")
-        shown, how = (
-            shown.strip() if scheme.lower() == "bearer" else "",
-            "Send `Authorization: Bearer SECRET`.",
-        )
+        shown = shown.strip() if scheme.lower() == "bearer" else ""
+        how = "Send `Authorization: Bearer SECRET`."
     else:
         shown, how = call.secret, "Put it at the end of the URL."
     if not any(hmac.compare_digest(shown.encode(errors="replace"), secret.encode()) for secret in secrets):

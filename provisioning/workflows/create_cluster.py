@@ -18,6 +18,7 @@ from provisioning.steps.inventory import RecordPeer
 from provisioning.steps.join import NodeReady
 from provisioning.steps.join_configuration import Registration
 from provisioning.steps.kinds import Inspection, Preflight, at, downloadable
+from provisioning.steps.manifests import parse_manifests
 from provisioning.steps.node_metadata import NodeMetadata
 from provisioning.workflows import scopes
 from provisioning.workflows.base import Scope, Workflow, hosts, noted
@@ -136,7 +137,7 @@ def _registration(params: CreateParams, node: Node) -> Registration:
 def _network(params: CreateParams) -> Step:
     if params.pod_network == "flannel":
         return flannel.Flannel(params.pod_range.split(","))
-    return pod_network.PodNetwork(pod_network.parse_manifests(params.manifests))
+    return pod_network.PodNetwork(parse_manifests(params.manifests))
 
 
 def _inspections(params: CreateParams, planes: list[Node], etcd: creation.NewEtcd) -> Iterable[Inspection]:

@@ -12,7 +12,7 @@ from controlplane.errors import Refusal
 from nodes import validators
 from provisioning.steps.control_plane.configuration import COMPONENTS
 from provisioning.steps.etcd import install, programs
-from provisioning.steps.pod_network import parse_manifests
+from provisioning.steps.manifests import parse_manifests
 from provisioning.steps.versions import numbers
 from provisioning.workflows.base import Params, checked_by
 

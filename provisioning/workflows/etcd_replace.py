@@ -1,14 +1,11 @@
-from collections.abc import Iterator
-
 from pydantic import Field
 
 from controlplane.errors import Refusal
 from nodes.models import Cluster, Layout, Node, NodeRole
 from provisioning.engine.models import Run
 from provisioning.engine.step import on
-from provisioning.errors import Failure, Unreachable
 from provisioning.steps import host_setup, join_preflight
-from provisioning.steps.context import Context, Step
+from provisioning.steps.context import Step
 from provisioning.steps.control_plane import join, leave, preflight
 from provisioning.steps.etcd import changes
 from provisioning.steps.etcd.members import RemoveMember
@@ -17,7 +14,7 @@ from provisioning.steps.etcd.recording import RecordEtcd
 from provisioning.steps.etcd.snapshots import PruneSnapshots, with_snapshot
 from provisioning.steps.inventory import RecordDeparture, RecordPeer
 from provisioning.steps.join_configuration import Registration
-from provisioning.steps.kinds import Preflight, at
+from provisioning.steps.kinds import Preflight, answers, at
 from provisioning.workflows import scopes
 from provisioning.workflows.base import Params, Scope, Workflow, hosts, noted
 from provisioning.workflows.etcd_add import tell_api_servers
@@ -66,10 +63,8 @@ class EtcdReplace(Workflow[ReplaceParams]):
 
     def of_own(self, run: Run) -> list[Step]:
         (new, *old), same = hosts(run, "nodes"), run.scope["on_same_host"]
-        origin, leaving = (
-            changes.FromMembers(run.scope["etcd_virtual_ip"]),
-            changes.by_id(run.scope["member"]),
-        )
+        origin = changes.FromMembers(run.scope["etcd_virtual_ip"])
+        leaving = changes.by_id(run.scope["member"])
         return [
             Preflight(*changes.INSPECTIONS, changes.is_ours, changes.newcomer_inspections(new, origin)),
             KeepsQuorum(changes.change(new, leaving, on_same_host=same)),
@@ -83,13 +78,12 @@ class EtcdReplace(Workflow[ReplaceParams]):
     def of_stacked(self, params: ReplaceParams, run: Run) -> list[Step]:
         new, old = hosts(run, "nodes")
         registration = Registration(**{name: getattr(new, name) for name in scopes.REGISTRATION})
-        options, address = (
-            {"stacked": True, "force": params.force, "host_gone": params.host_gone},
-            run.scope["virtual_ip"],
-        )
+        options = {"stacked": True, "force": params.force, "host_gone": params.host_gone}
+        address = run.scope["virtual_ip"]
+        if_dead = f"If it is dead, set host_gone, and confirm to {old}."
         return [
             Preflight(
-                at([old], *([] if params.host_gone else [_answers]), *leave.inspections(**options)),
+                at([old], *([] if params.host_gone else [answers(if_dead)]), *leave.inspections(**options)),
                 *join_preflight.inspections(registration),
                 *preflight.for_join(registration, stacked=True, address=address),
             ),
@@ -99,11 +93,3 @@ class EtcdReplace(Workflow[ReplaceParams]):
             *host_setup.steps(control_plane=True),
             *join.steps(registration, stacked=True, address=address),
         ]
-
-
-def _answers(ctx: Context) -> Iterator[Failure]:
-    try:
-        ctx.hosts.shell(ctx.node)
-    except Unreachable as error:
-        raise Failure(error.cause, f"If it is dead, set host_gone, and confirm to {ctx.node}.") from None
-    yield from ()

@@ -15,7 +15,7 @@ from provisioning.steps.context import Context, Step
 from provisioning.steps.control_plane.holding import StartControlPlane, StopControlPlane
 from provisioning.steps.etcd import recovery, restore, topology
 from provisioning.steps.etcd.recording import RecordEtcd
-from provisioning.steps.kinds import Preflight, at, downloadable
+from provisioning.steps.kinds import Preflight, answers, at, downloadable
 from provisioning.workflows import scopes
 from provisioning.workflows.base import Params, Scope, Workflow, hosts, noted
 from provisioning.workflows.etcd_add import tell_api_servers
@@ -90,7 +90,7 @@ class EtcdRestore(Workflow[RestoreParams]):
                 topology.same_control_planes,
                 restore.all_members_are_known,
                 at(dead, _has_no_api_server),
-                at([*members, *planes], _answers),
+                at([*members, *planes], answers("Bring it back; or, if it is dead, name it in `without`.")),
                 at(members, restore.member_can_be_restored, downloadable(restore.etcdutl())),
             ),
             restore.ChooseRevision(),
@@ -106,13 +106,6 @@ class EtcdRestore(Workflow[RestoreParams]):
             recovery.NodesReport(),
             RecordEtcd(always=True),
         ]
-
-
-def _answers(ctx: Context) -> Iterator[Failure]:
-    try:
-        ctx.hosts.shell(ctx.node)
-    except Unreachable as error:
-        yield Failure(error.cause, "Bring it back; or, if it is dead, name it in `without`.")
 
 
 def _has_no_api_server(ctx: Context) -> Iterator[Failure]:

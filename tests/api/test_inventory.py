@@ -1,6 +1,9 @@
+import random
+
 import pytest
 from django.db import connection
 
+from nodes import selectors
 from nodes.models import Cluster, Credential, Node
 from nodes.ssh_keys import fingerprint
 from tests.api.client import key_pair
@@ -182,3 +185,17 @@ def test_secrets_are_in_no_answer_no_audit_event_and_no_table(api):
         api.token,
     ):
         assert secret not in "".join(api.answers) + tables
+
+
+def test_the_database_matches_labels_as_a_selector_does(db):
+    dice, credential = random.Random(1), Credential.objects.create(name="unused", username="root")
+    keys, values = ("a", "A", "a.b/a", "1", "a_"), ("", "a", "A", "1", "true", "null", "a_", "a.")
+    for number in range(40):
+        labels = {key: dice.choice(values) for key in dice.sample(keys, dice.randrange(4))}
+        Node.objects.create(name=f"n{number}", address="127.0.0.1", credential=credential, labels=labels)
+    forms = ("{0}", "!{0}", "{0}={1}", "{0}!={1}", "{0} in ({1},{2})", "{0} notin ({1},{2})")
+    for _ in range(150):
+        parts = (dice.choice(forms).format(dice.choice(keys), *dice.sample(values, 2)) for _ in range(2))
+        rules = selectors.parse(selector := ",".join(parts))
+        expected = {one for one in Node.objects.all() if all(rule.holds(one.labels) for rule in rules)}
+        assert set(selectors.matching(Node.objects.all(), selector)) == expected, selector

@@ -199,3 +199,9 @@ def test_a_busy_cluster_is_waited_for(world, monkeypatch):
     assert (second.waiting_for, world.of("b")) == (f"run {first.pk} to leave the cluster", set())
     work_until_idle(second)
     assert second.state == "succeeded"
+
+
+def test_what_the_inventory_refuses_fails_the_step_with_its_remedy(world):
+    world.mishaps["a", "first"] = [Conflict("That name is taken.", "Choose another.")]
+    run = finished("a")
+    assert (run.state, run.error) == ("failed", "That name is taken. Choose another.")

@@ -154,10 +154,7 @@ class JoinControlPlane(KubeadmJoin):
             and ctx.facts.has(paths.UNFINISHED)
             and not topology.member_on(ctx, health.read(ctx.etcd))
         ):
-            left += [
-                leave.STACKED_MANIFEST,
-                f"{paths.STACKED_ETCD_DATA}/member",
-            ]  # of a learner that was dropped
+            left += [leave.STACKED_MANIFEST, f"{paths.STACKED_ETCD_DATA}/member"]  # of a dropped learner
         return [path for path in left if ctx.facts.has(path)]
 
     def _configuration(self, ctx: Context, secret: str) -> str:

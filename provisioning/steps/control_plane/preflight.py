@@ -13,7 +13,7 @@ from provisioning.steps.control_plane.configuration import COMPONENTS
 from provisioning.steps.etcd import changes, health, snapshots, topology
 from provisioning.steps.join_configuration import Registration
 from provisioning.steps.kinds import Inspection
-from provisioning.steps.scripts import script
+from provisioning.steps.scripts import missing_paths
 from provisioning.steps.versions import minor
 
 PORTS = (6443, 10257, 10259)
@@ -103,7 +103,5 @@ def _cluster_can_grow(ctx: Context) -> Iterator[Failure]:
         if not volume.get("pathType", "").endswith("OrCreate")
         and not any(f"{path}/".startswith(volume["hostPath"].rstrip("/") + "/") for path in copied)
     ]
-    for path in (
-        ctx.shell.read(script("missing", paths="\n".join(mounted))).decode(errors="replace").splitlines()
-    ):
+    for path in missing_paths(ctx.shell, mounted):
         yield Failure(f"{ctx.node} has no {path}, which the control plane mounts.", f"Copy it from {peer}.")

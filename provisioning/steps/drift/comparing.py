@@ -7,7 +7,6 @@ from django.db.models import QuerySet
 from django.utils import timezone
 
 from controlplane.audit.events import record
-from controlplane.errors import Refusal
 from nodes.models import NodeRole
 from provisioning.engine.runner import MAX_DIFF
 from provisioning.engine.step import Blocked, Done, Needed, Verdict
@@ -176,12 +175,9 @@ class Accept(Step):
         return Needed(preface + "\n".join(map(str, self.drift))) if self.drift else Done()
 
     def apply(self, ctx: Context) -> None:
-        try:
-            for finding in self.drift:
-                if finding.aspect.accept:
-                    finding.aspect.accept(ctx)
-        except Refusal as refusal:
-            raise Failure(refusal.cause, refusal.remedy) from None
+        for finding in self.drift:
+            if finding.aspect.accept:
+                finding.aspect.accept(ctx)
         with ctx.lease.fenced():
             accepted = {one.aspect.name: one.diff for one in self.drift}
             record(ctx.run.actor, "drift.accept", ctx.run.node or ctx.cluster, after=accepted)

@@ -59,9 +59,9 @@ class NodesReport(Until):
         if not isinstance(verdict, Done):
             return verdict
         members = ctx.cluster.nodes.filter(state__in=JOINED).values_list("kubernetes_name", flat=True)
+        unknown = set(members) - set(self.nodes)
         groups = {
-            "Joined after the snapshot, so restart their kubelets and run `join` on them": set(members)
-            - set(self.nodes),
+            "Joined after the snapshot, so restart their kubelets and run `join` on them": unknown,
             "Not Ready": {name for name, node in self.nodes.items() if not is_ready(node)},
         }
         return Done(

@@ -20,7 +20,7 @@ from provisioning.steps.etcd.health import Health, outside_urls
 from provisioning.steps.etcd.programs import Program
 from provisioning.steps.etcd.setup import Setup
 from provisioning.steps.kinds import Until
-from provisioning.steps.scripts import script
+from provisioning.steps.scripts import missing_paths, script
 from provisioning.steps.versions import numbers
 
 REVISION_GAP = 10**9  # a week of 1,500 writes a second
@@ -95,10 +95,10 @@ def all_members_are_known(ctx: Context) -> Iterator[Failure]:
     """A member that was left running would go on as a second etcd."""
     if any(row.changed for name, row in ctx.rows.items() if name.startswith(Swap.name)):
         return
-    now = health_if_any(ctx)
+    if (now := health_if_any(ctx)) is None:
+        return
     restored = {url for member in members_of(ctx).values() for url in member.peer_urls}
-    for member in now.members if now else ():
-        assert now
+    for member in now.members:
         if restored.isdisjoint(member.peer_urls) and member.member_id in now.statuses:
             yield Failure(
                 f"The member {member} at {member.hosts[0]} is running, but would not be restored.",
@@ -108,9 +108,7 @@ def all_members_are_known(ctx: Context) -> Iterator[Failure]:
 
 def member_can_be_restored(ctx: Context) -> Iterator[Failure]:
     found, facts = setup_of(ctx), ctx.facts
-    missing = (
-        ctx.shell.read(script("missing", paths="\n".join(found.files))).decode(errors="replace").splitlines()
-    )
+    missing = missing_paths(ctx.shell, found.files)
     if found.manifest and not (facts.has(found.manifest) or facts.has(holding.held(found.manifest))):
         missing.append(found.manifest)
     if found.unit and "loaded" not in _progress(ctx):

@@ -98,9 +98,8 @@ def names_of(node: Node) -> set[str]:
 
 def host_of(member: Member, nodes: Sequence[Node]) -> Node | None:
     there = [node for node in nodes if names_of(node) & set(member.hosts)]
-    return next((node for node in [*there, *nodes] if node.kubernetes_name == member.name), None) or next(
-        iter(there), None
-    )
+    named = [node for node in [*there, *nodes] if node.kubernetes_name == member.name]
+    return next(iter(named + there), None)
 
 
 def hosts_of(ctx: Context, members: Sequence[Member]) -> dict[str, Node]:

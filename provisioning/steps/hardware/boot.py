@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from nodes.hardware import addresses
 from provisioning.engine.step import Done, Needed, Verdict
 from provisioning.remote import tinkerbell_objects as objects
+from provisioning.remote.documents import dig
 from provisioning.remote.kube import Object
 from provisioning.steps.context import Context, Step
 from provisioning.steps.hardware import call, ownership, workflow
@@ -28,14 +29,14 @@ def user_data(hostname: str, username: str, public_key: str, packages: Sequence[
 
 
 def _netboots(found: Object) -> list[str]:
-    allowed = (one for one in objects.interfaces_of(found) if objects.dig(one, "netboot", "allowPXE"))
-    return [addresses.mac(objects.dig(one, "dhcp", "mac")) for one in allowed]
+    allowed = (one for one in objects.interfaces_of(found) if dig(one, "netboot", "allowPXE"))
+    return [addresses.mac(dig(one, "dhcp", "mac")) for one in allowed]
 
 
 def _allow_netboot(found: Object, mac: str | None) -> None:
     """On one interface at most, so that the agent's id is the one that the Workflow names."""
     for interface in objects.interfaces_of(found):
-        allowed = addresses.mac(objects.dig(interface, "dhcp", "mac")) == mac
+        allowed = addresses.mac(dig(interface, "dhcp", "mac")) == mac
         if allowed or interface.get("netboot"):
             interface.setdefault("netboot", {}).update(allowPXE=allowed, allowWorkflow=allowed)
 
@@ -53,11 +54,8 @@ class PrepareBoot(Step):
         if call.host_key(ctx):
             return Done()
         found = ownership.available(ctx)
-        mac, secret, present = (
-            self._mac(ctx),
-            ctx.outputs(self.name).get("secret"),
-            objects.user_data_of(found),
-        )
+        mac, secret = self._mac(ctx), ctx.outputs(self.name).get("secret")
+        present = objects.user_data_of(found)
         if secret and present == self._user_data(ctx, secret) and (not mac or _netboots(found) == [mac]):
             return Done()
         is_foreign = present and not present.startswith(HEADER)

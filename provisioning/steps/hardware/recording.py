@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import Any
 
 from controlplane.audit.events import auditable, record
-from controlplane.errors import Refusal
 from nodes import actions
 from nodes.hardware.models import Hardware
 from nodes.hardware.occupancy import is_live
@@ -70,15 +69,12 @@ class EnterNode(Step):
         if not known:
             name = unused_name(Node, hardware.name, hardware.stack.name)
             fields |= {"name": name, "kubernetes_name": hardware.hostname}
-        try:
-            with ctx.lease.fenced():
-                actions.write(node, fields, actor=ctx.run.actor)
-                Node.objects.filter(pk=node.pk).update(**UNSEEN)
-                ctx.take_node(node)
-                record_hardware(ctx, "link-node", node=node, made_node=hardware.made_node or not known)
-                ctx.save(made=not known, host_key=node.host_key)
-        except Refusal as refusal:
-            raise Failure(refusal.cause, refusal.remedy) from None
+        with ctx.lease.fenced():
+            actions.write(node, fields, actor=ctx.run.actor)
+            Node.objects.filter(pk=node.pk).update(**UNSEEN)
+            ctx.take_node(node)
+            record_hardware(ctx, "link-node", node=node, made_node=hardware.made_node or not known)
+            ctx.save(made=not known, host_key=node.host_key)
 
     def undo(self, saved: dict[str, Any]) -> Sequence[Step] | None:
         return [ForgetNode()] if saved.get("made") else None

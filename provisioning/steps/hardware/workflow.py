@@ -12,9 +12,10 @@ from nodes.hardware.models import Hardware
 from provisioning.engine.step import Done, Needed, Verdict, Wait
 from provisioning.errors import Failure
 from provisioning.remote import tinkerbell_objects as objects
+from provisioning.remote.documents import dig
 from provisioning.remote.kube import Object
 from provisioning.remote.tinkerbell import JOB, TEMPLATE, WORKFLOW, Kind
-from provisioning.remote.tinkerbell_objects import Action, Progress, dig
+from provisioning.remote.tinkerbell_objects import Action, Progress
 from provisioning.steps.context import Context, Step
 from provisioning.steps.hardware import ownership
 from provisioning.tinkerbell.access import HARDWARE_LABEL, OWNER_LABEL, RUN_LABEL

@@ -14,6 +14,7 @@ from tomlkit.items import InlineTable
 
 from provisioning.errors import Failure
 from provisioning.remote import paths
+from provisioning.remote.documents import dig
 
 CRI_PLUGIN = "io.containerd.grpc.v1.cri"
 # These two take over its settings from version 3 of the file.
@@ -70,8 +71,8 @@ def _changes(settings: dict[str, Any], systemd_cgroups: bool, defaults: Defaults
     changes: Changes = {}
     if still_disabled != disabled:
         changes["disabled_plugins",] = still_disabled
-    if bool(_look_up(settings, [*runc, "options", "SystemdCgroup"])) != systemd_cgroups:
-        if not _look_up(settings, [*runc, "runtime_type"]):
+    if bool(dig(settings, *runc, "options", "SystemdCgroup")) != systemd_cgroups:
+        if not dig(settings, *runc, "runtime_type"):
             changes[*runc, "runtime_type"] = "io.containerd.runc.v2"  # 1.x forgets its default
         changes[*runc, "options", "SystemdCgroup"] = systemd_cgroups
     changes |= _gaps(settings, version, plugin, defaults)
@@ -84,12 +85,12 @@ def _gaps(settings: dict[str, Any], version: int, plugin: str, defaults: Default
     images = ("plugins", IMAGES_PLUGIN if version > 2 else plugin)
     pause = ("pinned_images", "sandbox") if version > 2 else ("sandbox_image",)
     wanted = {(*images, *pause): defaults.pause_image}
-    if not _look_up(settings, ["plugins", plugin, "cni", "bin_dirs"]):
+    if not dig(settings, "plugins", plugin, "cni", "bin_dirs"):
         wanted["plugins", plugin, "cni", "bin_dir"] = defaults.cni_plugins if version <= 2 else ""
     if defaults.registries:
-        _refuse_other_mirrors(_look_up(settings, [*images, "registry"]) or {}, defaults.registries)
+        _refuse_other_mirrors(dig(settings, *images, "registry") or {}, defaults.registries)
         wanted[*images, "registry", "config_path"] = defaults.registries
-    return {keys: value for keys, value in wanted.items() if value and not _look_up(settings, list(keys))}
+    return {keys: value for keys, value in wanted.items() if value and not dig(settings, *keys)}
 
 
 def _refuse_other_mirrors(registry: dict[str, Any], folder: str) -> None:
@@ -113,12 +114,6 @@ def _set_at_the_end(text: str, changes: Changes) -> str:
     in_tables = {keys: value for keys, value in changes.items() if len(keys) > 1}
     at_the_top: Changes = {keys: value for keys, value in changes.items() if len(keys) == 1}
     return f"{_set_in_place(text, at_the_top)}\n{_set_in_place('', in_tables)}"
-
-
-def _look_up(table: Any, keys: list[str]) -> Any:
-    for key in keys:
-        table = table.get(key) if isinstance(table, dict) else None
-    return table
 
 
 def _set(table: Any, keys: Sequence[str], value: object) -> None:

@@ -77,9 +77,8 @@ class RestartMember(Once):
         member = topology.member_on(ctx, now)
         if member is None:
             return Done()
-        if now.is_healthy(member) and numbers(now.statuses[member.member_id].version) >= numbers(
-            self.version
-        ):
+        wanted = numbers(self.version)
+        if now.is_healthy(member) and numbers(now.statuses[member.member_id].version) >= wanted:
             return Done()
         return Needed(f"Restart etcd-member as {self.version}, and wait until it is healthy.\n")
 
