@@ -20,6 +20,7 @@ from provisioning.remote.tinkerbell import Tinkerbell
 from provisioning.steps import baseline, cluster_access, membership
 from provisioning.steps.etcd import access as etcd_access
 from provisioning.steps.objects import is_ready, node_path
+from provisioning.steps.scripts import script
 from provisioning.tinkerbell import access as stack_access
 from provisioning.webhooks import announcements
 
@@ -74,6 +75,11 @@ class Context(context.Context):
     def facts_of(self, node: Node) -> Facts:
         with self.visiting(node):
             return self.facts
+
+    def journal_of(self, unit: str, since: float) -> str:
+        """A unit's last lines, without those of an earlier life. `since` is by Nodeyard's clock."""
+        reading = script("journal", unit=unit, since=int(since + self.facts.clock_offset))
+        return self.shell.read(reading).decode(errors="replace")
 
     @property
     def node_path(self) -> str:

@@ -35,7 +35,7 @@ def fail_if_crashing(ctx: Context) -> None:
     if not ctx.waited or before.get("of") != which:
         before = ctx.save(of=which, restarts=restarts)
     if unit.exists and (unit.stopped or restarts >= before["restarts"] + 2):
-        _fail(ctx, ctx.shell.read(script("journal", unit="yurthub")).decode(errors="replace"))
+        _fail(ctx, ctx.journal_of("yurthub", since=ctx.run.created_at.timestamp()))
     if not unit.exists and restarts > before["restarts"] and restarts >= 2:
         _fail(ctx, log)
 

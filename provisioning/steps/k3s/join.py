@@ -1,6 +1,7 @@
 """Joining a host as a k3s agent."""
 
 import json
+import time
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -181,7 +182,7 @@ class K3sJoin(Step):
     def apply(self, ctx: Context) -> None:
         if not ctx.waited:
             given = Token.parse(ctx.cluster.k3s_token or token.live_token(ctx, AgentToken))
-            ctx.save(secret=given.secret)
+            ctx.save(secret=given.secret, started=time.time())
             secret = write_secrets({paths.K3S_TOKEN: given.pinned_to(ctx.cluster.ca_certificate) + "\n"})
             ctx.run_command(secret + K3sKubelet(ctx.facts).restart)
         remedy = "Read `journalctl -u k3s-agent` on the host, then resume or roll back."
@@ -192,5 +193,5 @@ class K3sJoin(Step):
 
 
 def _its_last_words(ctx: Context) -> str:
-    journal = ctx.shell.read(script("journal", unit="k3s-agent")).decode(errors="replace")
+    journal = ctx.journal_of("k3s-agent", since=ctx.outputs(ctx.step.name)["started"])
     return f"It says: {last_words(journal) or 'nothing'}."

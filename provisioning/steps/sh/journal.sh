@@ -1,2 +1,2 @@
-# Needs: unit. Only reads.
-journalctl --unit "$unit" --lines 30 --output cat --no-pager || true
+# Needs: unit, since. Only reads.
+journalctl --unit "$unit" --since "@$since" --lines 30 --output cat --no-pager || true
