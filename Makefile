@@ -8,6 +8,9 @@ SPREAD := --quiet --numprocesses $(JOBS) --dist worksteal
 COMPILE := CUSTOM_COMPILE_COMMAND="make requirements" pip-compile --quiet --strip-extras \
 	--no-emit-index-url --no-emit-options --annotation-style=line
 
+# Tests start many processes, and each would compile the whole product again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: run demo test test-all chaos bench lint packages lab-packages requirements wheel
 .NOTPARALLEL:
 

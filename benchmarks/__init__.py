@@ -1,1 +1,1 @@
-"""Each figure of docs/performance.md, beside its baseline from the same run. `make bench` prints them."""
+"""Each figure beside its baseline from the same run. `make bench` prints them."""

@@ -155,6 +155,7 @@ def test_a_cancel_stops_a_join_but_waits_for_a_reset(yard, cluster):
     witness.assert_has_left(cluster, host)
 
 
+@pytest.mark.slow
 def test_a_gigabyte_of_output_keeps_its_head_and_tail(hosts_only, shared_installation):
     def peak_memory():
         status = Path(f"/proc/{shared_installation.server.pid}/status").read_text()

@@ -22,7 +22,8 @@ def template(worker="{{ .device_1 }}"):
     return f'tasks: [{{name: only, worker: "{worker}", actions: [{action}]}}]'
 
 
-@pytest.mark.parametrize("stack", [pytest.param("current", marks=slow), "old"], indirect=True)
+@slow
+@pytest.mark.parametrize("stack", ["current", "old"], indirect=True)
 def test_a_failed_action_is_named_and_nothing_stays_armed(rack):
     machine = rack.shell()
     machine.stops |= {WRITE: "RUNNING", "point cloud-init at the stack": "FAILED"}
@@ -156,6 +157,7 @@ def test_earlier_workflows_go_as_planned_and_one_interface_boots(rack):  # 3, 4,
     assert PLANTED not in rack.everything_shown()
 
 
+@slow
 def test_a_machine_that_cluster_api_takes_is_left_alone(rack):  # 5, 11
     late, robbed, dead, api = rack.shell(), rack.shell(), rack.shell(bmc=DEAD_BMC), rack.api
     rack.sync()

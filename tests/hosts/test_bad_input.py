@@ -84,6 +84,7 @@ def test_a_host_of_another_cluster(yard, cloud_cluster):
     assert witness.is_ready(cloud_cluster.get("node", host.name))
 
 
+@pytest.mark.slow
 def test_a_name_in_use_even_by_a_node_that_is_not_ready(yard, cluster):
     host = yard.host()
     cluster.apply({"apiVersion": "v1", "kind": "Node", "metadata": {"name": host.name}})

@@ -38,6 +38,7 @@ def lose_redirect(host):
     host.sh("systemctl restart kubelet")
 
 
+@pytest.mark.slow
 def test_five_kinds_of_drift_are_each_found_and_repaired(yard):
     api, cluster, host = yard.api, yard.cluster, yard.joined(mode="edge", labels={"rack": "a1"})
     assert check(api, host) == {}

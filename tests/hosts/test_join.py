@@ -43,6 +43,7 @@ def test_a_host_with_nothing_but_ssh_joins_while_the_api_port_is_closed(yard, cl
     yard.api.expect(204, "DELETE", "nodes/minimal/")
 
 
+@pytest.mark.slow
 def test_labels_taints_and_arguments_reach_the_node(yard, cluster):
     host = yard.host({"labels": {"rack": "no"}, "kubelet_args": {"max-pods": "42"}})
     params = {
@@ -76,6 +77,7 @@ def test_labels_taints_and_arguments_reach_the_node(yard, cluster):
     assert [taint["value"] for taint in taints if taint["key"] == "dedicated"] == ["cpu"]
 
 
+@pytest.mark.slow
 def test_containerd_is_configured_and_enabled_and_keeps_the_users_settings(yard, cluster):
     host, path = yard.host(), "/etc/containerd/config.toml"
     theirs = host.read(path).decode().replace("SystemdCgroup = true", "SystemdCgroup = false # ours")

@@ -2,6 +2,8 @@
 
 import shlex
 
+import pytest
+
 from tests.faults.site import Site
 from tests.lab import wait_until
 from tests.support import witness
@@ -15,6 +17,7 @@ curl -fsS "$URL" -H "Authorization: Bearer $SECRET" \
 """
 
 
+@pytest.mark.slow
 def test_a_call_before_sshd_is_up_ends_in_a_join(tmp_path, lab, cluster):
     with Site(tmp_path, address=lab.gateway) as site, Receiver() as target:
         site.start()

@@ -41,6 +41,7 @@ def test_another_credential_does_not_get_in_on_it(target):
             theirs.connect(stranger)
 
 
+@pytest.mark.slow
 def test_after_a_power_cut_a_newcomer_is_not_given_the_dead_connection(host, target):
     with gateways.shared(target) as before:
         before.connect(target)
