@@ -200,8 +200,8 @@ def validate_disks(disks: object) -> None:
 
 
 def validate_networks(networks: object) -> None:
-    if not isinstance(networks, list) or not 0 < len(networks) <= MAX_ENTRIES:
-        raise ValidationError(f'Give a list of 1 to {MAX_ENTRIES} networks, such as ["192.0.2.0/24"].')
+    if not isinstance(networks, list) or len(networks) > MAX_ENTRIES:
+        raise ValidationError(f'Give a list of up to {MAX_ENTRIES} networks, such as ["192.0.2.0/24"].')
     for network in networks:
         try:
             ipaddress.ip_network(network if isinstance(network, str) else "")

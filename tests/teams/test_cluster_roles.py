@@ -99,6 +99,8 @@ def test_a_machine_is_not_erased_for_a_credential_that_may_not_reach_it(racks):
     racks.change("credentials", "deploy", networks=["127.6.0.0/24"])
     request = {"workflow": "provision", "hardware": ["m1"], "cluster": "east"}
     assert "127.5.0.1" in racks.refused(403, "POST", "runs/", request)["detail"]
+    racks.change("credentials", "deploy", networks=[])
+    assert racks.get("credentials/deploy/")["networks"] == []
 
 
 def test_users_are_added_changed_and_switched_off(two):

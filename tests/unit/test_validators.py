@@ -1,5 +1,7 @@
 import pytest
+from django.apps import apps
 from django.core.exceptions import ValidationError
+from django.db.models import JSONField
 
 from nodes import validators
 
@@ -92,3 +94,15 @@ def test_taints_in_both_spellings(text, taint):
 def test_a_reserved_argument_says_where_to_set_it():
     with pytest.raises(ValidationError, match="set by the node's node_ip"):
         validators.validate_kubelet_arguments({"node-ip": "192.0.2.7"})
+
+
+def test_every_optional_list_and_mapping_can_be_emptied():
+    """Django skips the validators of an empty value, but the API does not."""
+    fields = [field for model in apps.get_models() for field in model._meta.fields]
+    optional = [
+        field for field in fields if isinstance(field, JSONField) and field.blank and field.validators
+    ]
+    assert "networks" in {field.name for field in optional}
+    for field in optional:
+        for validate in field.validators:
+            validate(field.get_default())
