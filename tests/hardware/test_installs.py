@@ -14,7 +14,7 @@ from tests.support.api import step
 
 PLANTED = "planted-7f3a9c"
 WRITE = "write the image"
-slow = pytest.mark.slow
+pytestmark = pytest.mark.slow
 
 
 def template(worker="{{ .device_1 }}"):
@@ -22,7 +22,6 @@ def template(worker="{{ .device_1 }}"):
     return f'tasks: [{{name: only, worker: "{worker}", actions: [{action}]}}]'
 
 
-@slow
 @pytest.mark.parametrize("stack", ["current", "old"], indirect=True)
 def test_a_failed_action_is_named_and_nothing_stays_armed(rack):
     machine = rack.shell()
@@ -50,7 +49,6 @@ def test_a_failed_action_is_named_and_nothing_stays_armed(rack):
     rack.stack.assert_is_disarmed(machine.name)
 
 
-@slow
 def test_each_phase_has_a_deadline_that_names_it(rack):
     unbooted, stuck, silent, unrendered = rack.shell(bmc=None), rack.shell(), rack.shell(), rack.shell()
     stuck.stops[WRITE] = "RUNNING"
@@ -73,7 +71,6 @@ def test_each_phase_has_a_deadline_that_names_it(rack):
     rack.reach(rack.api.steer(list(expected)[2], "resume"), "host-answers")
 
 
-@slow
 def test_a_timeout_of_the_last_action_is_no_failure_and_the_token_is_good_once(rack):  # 1, 2, 13
     machine, key = rack.shell(), key_pair()[1]
     machine.stops["reboot"] = "TIMEOUT"
@@ -100,7 +97,6 @@ def test_a_timeout_of_the_last_action_is_no_failure_and_the_token_is_good_once(r
     rack.stack.assert_is_disarmed(machine.name)
 
 
-@slow
 def test_a_workflow_that_vanishes_or_a_call_from_the_old_system_installs_nothing(rack):  # 6
     vanishing, old = rack.shell(bmc=None), rack.shell(bmc=None)
     rack.sync()
@@ -117,7 +113,6 @@ def test_a_workflow_that_vanishes_or_a_call_from_the_old_system_installs_nothing
     rack.stack.assert_is_disarmed(old.name)
 
 
-@slow
 def test_earlier_workflows_go_as_planned_and_one_interface_boots(rack):  # 3, 4, 8, 12
     def interface(mac, **dhcp):
         return {"dhcp": {"mac": mac} | dhcp, "netboot": {"allowPXE": True}}
@@ -157,7 +152,6 @@ def test_earlier_workflows_go_as_planned_and_one_interface_boots(rack):  # 3, 4,
     assert PLANTED not in rack.everything_shown()
 
 
-@slow
 def test_a_machine_that_cluster_api_takes_is_left_alone(rack):  # 5, 11
     late, robbed, dead, api = rack.shell(), rack.shell(), rack.shell(bmc=DEAD_BMC), rack.api
     rack.sync()
@@ -182,7 +176,6 @@ def test_a_machine_that_cluster_api_takes_is_left_alone(rack):  # 5, 11
     assert (late.events, robbed.events, rack.tinkerbell.workflows_seen) == ([], [], {})
 
 
-@slow
 def test_power_and_a_bmc_that_fails(rack):  # 5
     machine, api = rack.shell(), rack.api
     rack.sync()
@@ -217,7 +210,6 @@ def test_power_and_a_bmc_that_fails(rack):  # 5
     api.expect(409, "POST", f"runs/{run}/resume/")
 
 
-@slow
 def test_what_happened_to_its_node_since_stops_a_resume_and_a_rollback(rack, cluster):
     deleted, joined, stray, api = rack.shell(), rack.machine(), rack.shell(), rack.api
     deleted.bmc_fails = joined.bmc_fails = True
@@ -240,7 +232,6 @@ def test_what_happened_to_its_node_since_stops_a_resume_and_a_rollback(rack, clu
     assert rack.stack.owner(joined.name)
 
 
-@slow
 @pytest.mark.timeout(1200)
 @pytest.mark.parametrize("bare_rack", [{"WORKER_THREADS": 4, "LEASE_SECONDS": 30}], indirect=True)
 def test_two_hundred_parked_installs_hold_no_thread(rack):
