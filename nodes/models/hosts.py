@@ -215,6 +215,7 @@ class Node(SshEndpoint):
     )
 
     class Meta:
+        indexes = [models.Index(fields=["cluster", "role", "ready", "state"], name="nodes_to_count")]
         constraints = [
             models.UniqueConstraint(
                 fields=["cluster", "kubernetes_name"],

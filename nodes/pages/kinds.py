@@ -6,7 +6,7 @@ from typing import Any
 
 import django_filters as filters
 from django.core.exceptions import ValidationError
-from django.db.models import Count, Q, QuerySet
+from django.db.models import Func, IntegerField, OuterRef, Q, QuerySet, Subquery
 from django.forms import TextInput
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404
@@ -126,9 +126,15 @@ def _endpoints(rows: QuerySet[Any]) -> QuerySet[Any]:
     return rows.select_related("credential", "via").defer(*(f"credential__{name}" for name in forms.SECRETS))
 
 
+def _nodes(**lookups: Any) -> Subquery:
+    """Their number. A join would repeat each listed row once for every node."""
+    count = Func("pk", function="COUNT", output_field=IntegerField())
+    return Subquery(Node.objects.filter(**lookups).values(count=count))
+
+
 CREDENTIAL = Kind(
     "credential",
-    Credential.objects.defer(*forms.SECRETS).annotate(node_count=Count("node")),
+    Credential.objects.defer(*forms.SECRETS).annotate(node_count=_nodes(credential=OuterRef("pk"))),
     forms.CredentialForm,
     ByName,
     "SSH accounts. Their secrets are stored encrypted and never shown again.",
@@ -146,8 +152,8 @@ CLUSTER = Kind(
     .prefetch_related("etcd_members")
     .defer(*cluster_secrets())
     .annotate(
-        node_count=Count("nodes", filter=Q(nodes__role__in=[NodeRole.WORKER, NodeRole.CONTROL_PLANE])),
-        ready_count=Count("nodes", filter=Q(nodes__ready=True)),
+        node_count=_nodes(cluster=OuterRef("pk"), role__in=[NodeRole.WORKER, NodeRole.CONTROL_PLANE]),
+        ready_count=_nodes(cluster=OuterRef("pk"), ready=True),
     ),
     forms.ClusterForm,
     ClusterFilters,

@@ -53,7 +53,7 @@ class Run(models.Model):
     )
     from_plan = models.ForeignKey("self", models.PROTECT, null=True, related_name="applications")
     rollback_of = models.ForeignKey("self", models.PROTECT, null=True, related_name="rollbacks")
-    parent = models.ForeignKey("self", models.CASCADE, null=True, related_name="children")
+    parent = models.ForeignKey("self", models.CASCADE, null=True, related_name="children", db_index=False)
     batch = models.JSONField(null=True, help_text="A parent's rules for starting its children.")
     start_at = models.DateTimeField(null=True)
     defer_until = models.DateTimeField(null=True)
@@ -92,6 +92,8 @@ class Run(models.Model):
         indexes = [
             models.Index(fields=["state", "wake_at"]),
             *(models.Index(fields=[name, "-id"]) for name in ("state", "requested_by")),
+            # SQLite would take a whole index for a short way to the runs without a parent, which are many.
+            models.Index(fields=["parent"], condition=Q(parent__isnull=False), name="children_of_a_run"),
         ]
         constraints = [
             models.UniqueConstraint(

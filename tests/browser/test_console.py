@@ -12,7 +12,7 @@ from controlplane.accounts.models import ApiToken
 from controlplane.audit.models import AuditEvent
 from nodes.models import Cluster, EtcdMember, Node
 from provisioning.api.serializers import RunRequestSerializer
-from provisioning.engine.models import Run
+from provisioning.engine.models import UNFINISHED, Run
 from provisioning.workflows import WORKFLOWS
 from tests.browser import etcd_samples, hardware_samples, samples
 from tests.browser.site import ITEMS
@@ -75,6 +75,24 @@ def test_a_long_history_is_counted_only_a_little_ahead_and_can_be_read_to_its_en
     assert targets("page=25")[-1] == targets("page=999999&sort=-target")[-1] == "t0000"
     assert targets("since=2026-01-01&sort=target")[0] == "t0001"
     assert targets("sort=-target")[0] == "t1209"
+
+
+def test_clusters_and_credentials_are_listed_with_their_numbers_of_nodes(signed_in, inventory):
+    samples.add(Cluster, "empty")
+    for name, role in (("cp1", "control-plane"), ("db1", "etcd"), ("web3", "worker")):
+        samples.add(Node, name, cluster=inventory.cluster, role=role, **inventory.route)
+    Node.objects.filter(name__in=["cp1", "web1"]).update(ready=True)
+
+    clusters = signed_in.get("/clusters/?sort=-nodes").context["page"]
+    counts = [(one.name, one.node_count, one.ready_count) for one in clusters]
+    assert counts == [("prod", 2, 1), ("empty", 0, 0)]
+    assert [one.node_count for one in signed_in.get("/credentials/").context["page"]] == [5]
+
+
+def test_unfinished_runs_and_children_are_found_without_reading_the_history(db):
+    unfinished = Run.objects.filter(parent=None, state__in=UNFINISHED).order_by("-id")
+    assert "(state=?)" in unfinished.explain()
+    assert "children_of_a_run" in Run.objects.filter(parent=7).explain()
 
 
 def test_ticked_rows_are_changed_all_or_not_at_all(visitor, inventory):
