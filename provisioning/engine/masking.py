@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from functools import partial
 
 from provisioning.remote.spool import CUT
 
@@ -25,6 +26,12 @@ PATTERNS = (
     rb"--certificate-key[ =](\w+)",
     rb"://([^\s/:@]{0,1500}:[^\s/@]{1,1500})@",  # a password in an address
     rb"(?:password|auth|token)[ \t]{0,40}=[ \t]{0,40}([\"'][^\n]*)",  # a registry login in containerd's file
+)
+CHANGED_LINE = re.compile(r"(?m)^(?!--- |\+\+\+ )[-+].*")
+# A value reaches to the end of its line, or to the next flag. That of `--key-file` is only a path.
+SECRET_SETTING = re.compile(
+    r"(?i)((?:secret|passw|token|key|credential|authorization)[\w.-]{0,80}(?<!file)(?<!dir)[\"']?[ \t]*[=:]"
+    r"|bearer |\bvalue:).+?(?= --|$)"
 )
 
 Span = tuple[int, int]
@@ -84,7 +91,5 @@ def _cut_lines(data: bytes) -> Iterator[Span]:
 
 def without_settings_secrets(diff: str) -> str:
     """Lines that people added by hand may hold anything, so a value is hidden if its name sounds secret."""
-    named = (
-        r"(?:secret|passw|token|key|credential|authorization)[\w.-]{0,80}[\"']?[ \t]*[=:]|bearer |\bvalue:"
-    )
-    return re.sub(rf"(?im)^([-+](?!-- |\+\+ ).*?(?:{named})).*$", rf"\1{HIDDEN.decode()}", diff)
+    hide = partial(SECRET_SETTING.sub, rf"\1{HIDDEN.decode()}")
+    return CHANGED_LINE.sub(lambda line: hide(line[0]), diff)

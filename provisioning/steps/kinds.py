@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from nodes.models import Node
+from provisioning.engine.masking import without_settings_secrets
 from provisioning.engine.step import Done, Needed, Verdict, Wait, unless
 from provisioning.errors import Failure, Transient, Unreachable
 from provisioning.remote import paths
@@ -33,7 +34,7 @@ def file_diff(path: str, before: str | None, after: str | None) -> str:
         lineterm="",
         n=0,  # the lines around a change are the user's, and may hold secrets
     )
-    return "\n".join(lines) + "\n"
+    return without_settings_secrets("\n".join(lines) + "\n")
 
 
 def write_files(facts: Facts, contents: Contents, then: Script | None = None) -> Script:

@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 
 from nodes.validators import format_taint, parse_taint
-from provisioning.engine.masking import without_settings_secrets
 from provisioning.engine.step import Done, Needed, Verdict, Wait, unless
 from provisioning.errors import Failure
 from provisioning.remote import paths
@@ -46,10 +45,6 @@ class KubeletFiles(Files):
         title, restart = "Put the kubelet's files back", script("restart-kubelet")
         consequence = "systemctl restart kubelet (running containers go on as they are)\n"
         super().__init__(self.name, title, self._files, restart, consequence)
-
-    def check(self, ctx: Context) -> Verdict:
-        verdict = super().check(ctx)
-        return Needed(without_settings_secrets(verdict.diff)) if isinstance(verdict, Needed) else verdict
 
     def _files(self, ctx: Context) -> Contents:
         wanted, found = baseline.of(ctx.node.pk), baseline.kubelet_files(ctx.facts.files)
