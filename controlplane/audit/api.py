@@ -7,6 +7,7 @@ from rest_framework.request import Request
 from controlplane.api.pagination import NewestFirst
 from controlplane.audit.export import MEDIA_TYPE, as_json_lines
 from controlplane.audit.models import AuditEvent
+from controlplane.pages.fields import MomentField
 
 
 class AuditEventSerializer(serializers.ModelSerializer[AuditEvent]):
@@ -15,9 +16,13 @@ class AuditEventSerializer(serializers.ModelSerializer[AuditEvent]):
         fields = "__all__"
 
 
+class MomentFilter(filters.IsoDateTimeFilter):
+    field_class = MomentField
+
+
 class AuditFilters(filters.FilterSet):
     after_id = filters.NumberFilter("id", "gt", min_value=0, max_value=2**62, decimal_places=0)
-    since = filters.IsoDateTimeFilter("time", "gte")
+    since = MomentFilter("time", "gte")
 
     class Meta:
         model = AuditEvent

@@ -26,6 +26,12 @@ def test_an_event_says_who_did_what_when_and_from_where(fleet):
     assert event.items() >= expected.items()
 
 
+def test_since_takes_any_offset_and_refuses_a_time_beyond_the_calendar(fleet):
+    assert fleet.get("audit/?since=2000-01-01T00:00:00%2B23:00")["results"]
+    assert not fleet.get("audit/?since=2999-01-01T00:00:00-23:00")["results"]
+    assert "1 to 9999" in str(fleet.refused(400, "GET", "audit/?since=0001-01-01T00:00:00%2B01:00"))
+
+
 def test_every_write_has_its_event_which_outlives_its_target(api):
     api.add_node("a")
     run = api.start("probe", "a")
