@@ -4,7 +4,7 @@ import json
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from statistics import median
+from statistics import median, median_low
 
 from benchmarks import rivals
 from benchmarks.figures import Figure, timed
@@ -72,14 +72,14 @@ def without_a_change(folder: Path) -> Iterator[Figure]:
 
 
 def over_a_slow_link(folder: Path) -> Iterator[Figure]:
-    def once(round_trip: float) -> float:
-        with on.hosts(1) as (host,), slow_link((host.address, 22), round_trip) as port:
-            on.api.change("nodes", host.name, address="127.0.0.1", port=port)
-            return on.join([host])
+    def once(round_trip: float) -> tuple[float, int]:
+        with on.hosts(1) as (host,), slow_link((host.address, 22), round_trip) as link:
+            on.api.change("nodes", host.name, address="127.0.0.1", port=link.port)
+            return on.join([host]), link.crossings // 2
 
     with stage(folder) as on:
-        near, far = (median(once(delay) for _ in range(SINGLE_JOINS)) for delay in (0, 0.1))
-        measured = f"{far:.1f} s: about {(far - near) / 0.1:.0f} round trips"
+        (near, _), (far, trips) = (median_low(once(delay) for _ in range(SINGLE_JOINS)) for delay in (0, 0.1))
+        measured = f"{far:.1f} s, with {trips} round trips"
         yield Figure(
             "Join a host 100 ms away", measured, f"No delay: {near:.1f} s", "3 s more", far - near <= 3
         )

@@ -6,42 +6,50 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+
+
+@dataclass
+class Link:
+    port: int
+    crossings: int = 0  # in the longest chain of messages of which each was sent after the last had arrived
 
 
 @contextmanager
-def slow_link(target: tuple[str, int], round_trip: float) -> Iterator[int]:
-    """Gives its port."""
-
+def slow_link(target: tuple[str, int], round_trip: float) -> Iterator[Link]:
     def accept() -> None:
         with suppress(OSError):
             while True:
                 near = listener.accept()[0]
                 time.sleep(round_trip)  # TCP's own handshake
                 far = socket.create_connection(target)
+                crossed = {near: link.crossings + 2, far: link.crossings + 1}
                 for source, sink in ((near, far), (far, near)):
-                    _carry(source, sink, round_trip / 2)
+                    carry(source, sink, crossed)
+
+    def carry(source: socket.socket, sink: socket.socket, crossed: dict[socket.socket, int]) -> None:
+        under_way: queue.SimpleQueue[tuple[float, bytes, int] | None] = queue.SimpleQueue()
+        sink.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+
+        def take() -> None:
+            with suppress(OSError):
+                while data := source.recv(65536):
+                    under_way.put((time.monotonic() + round_trip / 2, data, crossed[source] + 1))
+            under_way.put(None)
+
+        def deliver() -> None:
+            with suppress(OSError):
+                for due, data, crossings in iter(under_way.get, None):
+                    time.sleep(max(due - time.monotonic(), 0))
+                    crossed[sink] = max(crossed[sink], crossings)
+                    link.crossings = max(link.crossings, crossings)
+                    sink.sendall(data)
+                sink.shutdown(socket.SHUT_WR)
+
+        for work in (take, deliver):
+            threading.Thread(target=work, daemon=True).start()
 
     with socket.create_server(("127.0.0.1", 0)) as listener:
+        link = Link(listener.getsockname()[1])
         threading.Thread(target=accept, daemon=True).start()
-        yield listener.getsockname()[1]
-
-
-def _carry(source: socket.socket, sink: socket.socket, delay: float) -> None:
-    under_way: queue.SimpleQueue[tuple[float, bytes]] = queue.SimpleQueue()
-    sink.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-
-    def take() -> None:
-        with suppress(OSError):
-            while data := source.recv(65536):
-                under_way.put((time.monotonic() + delay, data))
-        under_way.put((0, b""))
-
-    def deliver() -> None:
-        with suppress(OSError):
-            for due, data in iter(under_way.get, (0, b"")):
-                time.sleep(max(due - time.monotonic(), 0))
-                sink.sendall(data)
-            sink.shutdown(socket.SHUT_WR)
-
-    for work in (take, deliver):
-        threading.Thread(target=work, daemon=True).start()
+        yield link
