@@ -33,7 +33,7 @@ PATHS = """
 /runs/ /runs/?page=100 /runs/?q=n77 /runs/?q=nothing /runs/?node=n77 /runs/?state=failed /runs/?cluster=c1
 /runs/?sort=-asked /runs/?sort=state /runs/?sort=cluster
 /runs/77/ /runs/new/?workflow=join&nodes=n77
-/audit/ /audit/?page=100 /audit/?target=n77 /audit/?target=nothing
+/audit/ /audit/?page=100 /audit/?target=n77 /audit/?target=n777 /audit/?target=nothing
 /audit/?actor=user7 /audit/?action=run.failed
 /audit/?since=2026-01-01 /audit/?sort=actor /audit/?sort=-target /audit/?request_id=4d
 /api/v1/nodes/ /api/v1/nodes/?cluster__name=c1 /api/v1/nodes/n77/ /api/v1/clusters/ /api/v1/runs/

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from django.core.paginator import Page, Paginator
+from django.db import connection
 from django.db.models import F, QuerySet
 from django.http import HttpRequest
 from django.utils.functional import cached_property
@@ -17,17 +18,32 @@ MAX_PICKED = 1000
 COUNTED_AHEAD = 1000 - PAGE_SIZE
 
 
-class _LookingAhead(Paginator):
+class _KeysFirst(Paginator):
+    """Sorts and skips bare keys, and reads whole rows with their joins only for the page itself."""
+
+    def __init__(self, rows: QuerySet[Any]) -> None:
+        super().__init__(rows, PAGE_SIZE)
+        self.rows = rows
+
+    def page(self, number: int | str) -> Page[Any]:
+        end = (number := self.validate_number(number)) * PAGE_SIZE
+        keys = self.rows.values("pk")[end - PAGE_SIZE : min(end, self.count)]
+        return Page(self.rows.filter(pk__in=keys), number, self)
+
+
+class _LookingAhead(_KeysFirst):
     """Counts only so far past the page that is asked for: a history may have millions of rows."""
 
     def __init__(self, rows: QuerySet[Any], asked: str) -> None:
-        super().__init__(rows, PAGE_SIZE)
-        self.rows = rows
+        super().__init__(rows)
         self.horizon = (int(asked) if re.fullmatch("[0-9]{1,9}", asked) else 1) * PAGE_SIZE + COUNTED_AHEAD
 
     @cached_property
     def count(self) -> int:
-        return self.rows.order_by().values("pk")[: self.horizon + 1].count()
+        # Unordered, PostgreSQL gathers every match of a trigram index before it stops. SQLite has no such
+        # index, and an order would make it read the table instead of a narrow index.
+        order = ["-pk"] if connection.vendor == "postgresql" else []
+        return self.rows.order_by(*order).values("pk")[: self.horizon + 1].count()
 
     @property
     def at_least(self) -> str:
@@ -36,7 +52,7 @@ class _LookingAhead(Paginator):
 
 def page_of(request: HttpRequest, rows: QuerySet[Any], *, is_history: bool = False) -> Page[Any]:
     asked = request.GET.get("page", "")
-    return (_LookingAhead(rows, asked) if is_history else Paginator(rows, PAGE_SIZE)).get_page(asked)
+    return (_LookingAhead(rows, asked) if is_history else _KeysFirst(rows)).get_page(asked)
 
 
 def listing(request: HttpRequest, filters: type[FilterSet], rows: QuerySet[Any]) -> dict[str, Any]:

@@ -59,6 +59,21 @@ def test_every_column_that_sorts_does(signed_in, inventory):
     )[:2]
 
 
+def test_the_pages_of_a_sorted_list_have_each_row_once_and_those_with_no_value_last(signed_in, inventory):
+    last = [f"p{n:03}" for n in range(120) if n % 3 == 0]
+    seen = {f"p{n:03}": timezone.now() + timedelta(minutes=n) for n in range(120) if n % 3}
+    Node.objects.bulk_create(
+        Node(name=name, seen_at=seen.get(name), **inventory.route) for name in [*last, *seen]
+    )
+
+    def listed(sort):
+        pages = (signed_in.get(f"/nodes/?q=p&sort={sort}&page={number}") for number in (1, 2, 3))
+        return [node.name for page in pages for node in page.context["page"]]
+
+    assert listed("seen") == [*seen, *last]
+    assert listed("-seen") == [*reversed(seen), *last]
+
+
 def test_a_long_history_is_counted_only_a_little_ahead_and_can_be_read_to_its_end(signed_in):
     day = datetime(2026, 1, 1, tzinfo=UTC)
     AuditEvent.objects.bulk_create(
