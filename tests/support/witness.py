@@ -77,6 +77,7 @@ def pod_spec(host, **spec):
 def start_pod(cluster, host, suffix, **spec):
     name = f"{host.name}-{suffix}"
     metadata = {"name": name, "labels": {"app": name}}
+    wait_until(lambda: cluster.get("serviceaccount", "default"), "a new cluster's default service account")
     cluster.apply({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": pod_spec(host, **spec)})
     wait_until(lambda: is_ready(cluster.get("pod", name)), f"the pod {name} to run")
     return name
