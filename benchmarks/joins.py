@@ -3,8 +3,10 @@
 import json
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
-from statistics import median, median_low
+from statistics import median_low
+from typing import TypeVar
 
 from benchmarks import rivals
 from benchmarks.figures import Figure, timed
@@ -13,33 +15,35 @@ from benchmarks.stage import SETTLE_SECONDS, Stage, stage
 from tests.lab import Host
 from tests.support.writer import Writer
 
-SINGLE_JOINS = 3  # one varies by a second, so the median of these is taken
+Measure = TypeVar("Measure", float, tuple[float, int])
+
+
+def _medians(hosts: int, *ways: Callable[[], Measure]) -> list[Measure]:
+    """They take turns, since a shared machine's speed drifts. A single join is short, and varies most."""
+    rounds = [[way() for way in ways] for _ in range(5 if hosts == 1 else 3)]
+    return [median_low(its) for its in zip(*rounds, strict=True)]
 
 
 def _by_nodeyard(on: Stage, count: int) -> float:
-    def once() -> float:
-        with on.hosts(count) as hosts:
-            return on.join(hosts)
-
-    return median(once() for _ in range(SINGLE_JOINS if count == 1 else 1))
+    with on.hosts(count) as hosts:
+        return on.join(hosts)
 
 
 def _by_rival(on: Stage, count: int, rival: Callable[[Stage, list[Host]], rivals.Commands]) -> float:
-    def once() -> float:
-        with on.hosts(count) as hosts:
-            commands, processes = rival(on, hosts), []
-            time.sleep(1)
-            seconds = on.until_ready(hosts, lambda: processes.extend(rivals.start(commands)))
-            rivals.finish(processes)
-            return seconds
-
-    return median(once() for _ in range(SINGLE_JOINS if count == 1 else 1))
+    with on.hosts(count) as hosts:
+        commands, processes = rival(on, hosts), []
+        time.sleep(1)
+        seconds = on.until_ready(hosts, lambda: processes.extend(rivals.start(commands)))
+        rivals.finish(processes)
+        return seconds
 
 
 def beside_the_floor(folder: Path) -> Iterator[Figure]:
     with stage(folder) as on:
         for count in (1, 10, 25):
-            floor, ours = _by_rival(on, count, rivals.bare_ssh), _by_nodeyard(on, count)
+            floor, ours = _medians(
+                count, partial(_by_rival, on, count, rivals.bare_ssh), partial(_by_nodeyard, on, count)
+            )
             measured = f"{ours:.1f} s, {ours / floor:.2f} times"
             work = f"Join {count} host{'s' * (count > 1)}"
             yield Figure(
@@ -49,13 +53,14 @@ def beside_the_floor(folder: Path) -> Iterator[Figure]:
 
 def beside_rivals(folder: Path) -> Iterator[Figure]:
     with stage(folder) as on:
-        ours = _by_nodeyard(on, 10)
-        for name, rival, factor in (("Ansible", rivals.ansible, 2.4), ("pyinfra", rivals.pyinfra, 1)):
-            theirs = _by_rival(on, 10, rival)
-            measured, target = f"{ours:.1f} s, {theirs / ours:.2f} times as fast", f"{factor} times as fast"
-            yield Figure(
-                "Join 10 hosts", measured, f"{name}: {theirs:.1f} s", target, theirs >= factor * ours
-            )
+        others = (partial(_by_rival, on, 10, rival) for rival in (rivals.ansible, rivals.pyinfra))
+        ours, ansible, pyinfra = _medians(10, partial(_by_nodeyard, on, 10), *others)
+    for name, theirs, factor, target in (
+        ("Ansible", ansible, 2.4, "2.4 times as fast"),
+        ("pyinfra", pyinfra, 1, "Faster"),
+    ):
+        measured = f"{ours:.1f} s, {theirs / ours:.2f} times as fast"
+        yield Figure("Join 10 hosts", measured, f"{name}: {theirs:.1f} s", target, theirs >= factor * ours)
 
 
 def without_a_change(folder: Path) -> Iterator[Figure]:
@@ -78,7 +83,7 @@ def over_a_slow_link(folder: Path) -> Iterator[Figure]:
             return on.join([host]), link.crossings // 2
 
     with stage(folder) as on:
-        (near, _), (far, trips) = (median_low(once(delay) for _ in range(SINGLE_JOINS)) for delay in (0, 0.1))
+        (near, _), (far, trips) = _medians(1, partial(once, 0), partial(once, 0.1))
         measured = f"{far:.1f} s, with {trips} round trips"
         yield Figure(
             "Join a host 100 ms away", measured, f"No delay: {near:.1f} s", "3 s more", far - near <= 3
@@ -87,8 +92,7 @@ def over_a_slow_link(folder: Path) -> Iterator[Figure]:
 
 def into_a_large_cluster(folder: Path) -> Iterator[Figure]:
     with stage(folder) as on:
-        _by_nodeyard(on, 1)  # so that neither figure has the server's first join in it
-        small = _by_nodeyard(on, 1)
+        (small,) = _medians(1, partial(_by_nodeyard, on, 1))
         client = Writer.of(on.cluster.control_plane, on.cluster.endpoint).client()
         for number in range(998):
             status, answer = client.ask(
@@ -96,6 +100,6 @@ def into_a_large_cluster(folder: Path) -> Iterator[Figure]:
             )
             assert status == 201, answer
         time.sleep(150)  # the controller manager taints each of them, at its own pace
-        large = _by_nodeyard(on, 1)
+        (large,) = _medians(1, partial(_by_nodeyard, on, 1))
         work = "Join a host to 1,000 Nodes"
         yield Figure(work, f"{large:.1f} s", f"To 2 Nodes: {small:.1f} s", "10% more", large <= 1.1 * small)

@@ -52,6 +52,7 @@ def ansible(stage: Stage, hosts: list[Host]) -> Commands:
     settings = {
         "PIPELINING": "true",
         "FORKS": "25",
+        "SSH_RETRIES": "5",  # the control plane's sshd turns some away when 25 tasks are delegated to it
         "HOME": stage.folder / "ansible",
         "PYTHON_INTERPRETER": "/usr/bin/python3",
         "SSH_ARGS": "-F none -o ControlMaster=auto -o ControlPersist=5s "
