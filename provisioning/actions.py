@@ -54,13 +54,13 @@ def _already_started(request: RunRequest, actor: Actor, key: str) -> Run | None:
 
 @transaction.atomic
 def _start(request: RunRequest, actor: Actor, key: str) -> Run:
-    plan = plan_requests.find_plan(request.from_plan, actor.user) if request.from_plan else None
+    plan = plan_requests.find_plan(request.from_plan, actor.principal) if request.from_plan else None
     workflow = run_requests.find_workflow(plan.workflow if plan else request.workflow)
     _authorize(actor, workflow, [])
     if plan:
-        orders = plan_requests.orders_from(plan, request, actor.user)
+        orders = plan_requests.orders_from(plan, request, actor.principal)
     else:
-        orders = run_requests.orders_for(request, workflow, actor.user)
+        orders = run_requests.orders_for(request, workflow, actor.principal)
     is_batch = run_requests.is_batch(request, workflow, orders, plan)
     run = _create(
         workflow,

@@ -2,8 +2,7 @@
 
 from typing import Any
 
-from controlplane.accounts.access import visible
-from controlplane.accounts.models import User
+from controlplane.accounts.access import Principal, visible
 from controlplane.errors import Conflict, Refusal
 from nodes import selectors
 from nodes.hardware.occupancy import Occupancy
@@ -22,7 +21,7 @@ from provisioning.workflows.base import Workflow
 from provisioning.workflows.on_hardware import OnHardware
 
 
-def find_plan(plan_id: int, user: User | None = None) -> Run:
+def find_plan(plan_id: int, user: Principal) -> Run:
     plan = visible(Run.objects.filter(pk=plan_id, plan=True), user).first()
     if plan is None:
         raise Refusal(f"There is no plan {plan_id}.", "Make one with `plan: true`.", field="from_plan")
@@ -33,7 +32,7 @@ def find_plan(plan_id: int, user: User | None = None) -> Run:
     return plan
 
 
-def orders_from(plan: Run, request: RunRequest, user: User | None = None) -> list[Order]:
+def orders_from(plan: Run, request: RunRequest, user: Principal) -> list[Order]:
     """The plan says what is done. A request may repeat that, but not differ from it."""
     planned = plan.members()
     orders = [
@@ -71,7 +70,7 @@ def _named_in(order: Order) -> list[Node]:
     return sorted(Node.objects.filter(pk__in=ids), key=lambda node: ids.index(node.pk))
 
 
-def _names_other_nodes(request: RunRequest, orders: list[Order], user: User | None) -> bool:
+def _names_other_nodes(request: RunRequest, orders: list[Order], user: Principal) -> bool:
     if any(order.hardware for order in orders):
         return _names_other_machines(request, orders)
     if request.hardware or request.count:

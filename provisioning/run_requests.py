@@ -9,8 +9,8 @@ from typing import Any
 from django.core.serializers.json import DjangoJSONEncoder
 from django.db.models import QuerySet
 
-from controlplane.accounts.access import visible
-from controlplane.accounts.models import Role, User
+from controlplane.accounts.access import Principal, has_role_on, visible
+from controlplane.accounts.models import Role
 from controlplane.errors import Refusal
 from nodes import selectors
 from nodes.hardware.actions import one_writer
@@ -121,10 +121,10 @@ def find_workflow(name: str) -> Workflow[Any]:
     return WORKFLOWS[name]
 
 
-def orders_for(request: RunRequest, workflow: Workflow[Any], user: User | None = None) -> list[Order]:
+def orders_for(request: RunRequest, workflow: Workflow[Any], user: Principal) -> list[Order]:
     """What the `user` cannot see is not found."""
     params, cluster = workflow.parse(request.params), find_cluster(request.cluster, user)
-    if user and not user.has_role(Role.VIEWER) and (named := workflow.nodes_named_in(params)):
+    if not has_role_on(user, Role.VIEWER) and (named := workflow.nodes_named_in(params)):
         find_nodes(RunRequest(nodes=named), cluster, user)  # before the workflow says anything of them
     unused = [] if isinstance(workflow, OnHardware) else ["hardware", "count", "stack"]
     for name in [*unused, *([] if workflow.makes_batches else ["overrides"])]:
@@ -163,7 +163,7 @@ def _order(workflow: Workflow[Any], params: Any, nodes: list[Node], named: Clust
 
 
 def _orders_on_members(
-    request: RunRequest, workflow: OnMembers[Any], cluster: Cluster | None, user: User | None
+    request: RunRequest, workflow: OnMembers[Any], cluster: Cluster | None, user: Principal
 ) -> list[Order]:
     params = workflow.parse(request.params)
     for name in (name for given in request.overrides.values() for name in given if name in workflow.for_all):
@@ -254,14 +254,14 @@ def rules_for(
     return Rules(**((plan and plan.batch) or usual) | {name: value for name, value in given.items() if value})
 
 
-def find_cluster(name: str, user: User | None = None) -> Cluster | None:
+def find_cluster(name: str, user: Principal) -> Cluster | None:
     cluster = visible(Cluster.objects.filter(name=name), user).first()
     if name and cluster is None:
         raise Refusal(f"There is no cluster named {name!r:.80}.", "Add it first.", field="cluster")
     return cluster
 
 
-def find_nodes(request: RunRequest, cluster: Cluster | None, user: User | None = None) -> list[Node]:
+def find_nodes(request: RunRequest, cluster: Cluster | None, user: Principal) -> list[Node]:
     if bool(request.nodes) == bool(request.selector):
         raise Refusal("A run needs its nodes.", "Give either `nodes` or `selector`.", field="nodes")
     nodes = visible(Node.objects.select_related("cluster").defer(*cluster_secrets("cluster__")), user)

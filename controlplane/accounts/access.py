@@ -4,8 +4,9 @@ A model says which of its rows belong to given clusters with `of_clusters(ids) -
 need a global role.
 """
 
-from typing import Any, TypeVar
+from typing import Final, TypeVar
 
+from django.contrib.auth.models import AnonymousUser
 from django.db.models import Model, QuerySet
 
 from controlplane.accounts.models import Role, User
@@ -13,16 +14,27 @@ from controlplane.accounts.models import Role, User
 M = TypeVar("M", bound=Model)
 
 
-def visible(rows: QuerySet[M], user: Any, role: Role = Role.VIEWER) -> QuerySet[M]:
-    """Those on which the user has this role. None is Nodeyard itself."""
-    if user is None or (isinstance(user, User) and user.has_role(role)):
+class System:
+    """Nodeyard itself, or someone with a shell on its server. It has every role."""
+
+
+SYSTEM: Final = System()
+Principal = User | System | AnonymousUser | None  # the last two have no role at all
+
+
+def visible(rows: QuerySet[M], user: Principal, role: Role = Role.VIEWER) -> QuerySet[M]:
+    """The rows on which the user has this role."""
+    if user is SYSTEM or (isinstance(user, User) and user.has_role(role)):
         return rows
     clusters = user.clusters_with(role) if isinstance(user, User) else []
     of_clusters = getattr(rows.model, "of_clusters", None)
     return rows.filter(of_clusters(clusters)) if clusters and of_clusters else rows.none()
 
 
-def has_role_on(user: User, role: Role, *items: Model) -> bool:
+def has_role_on(user: Principal, role: Role, *items: Model) -> bool:
+    """Globally, or in the clusters of all of the `items`."""
+    if not isinstance(user, User):
+        return user is SYSTEM
     if user.has_role(role):
         return True
     ids: dict[type[Model], set[int]] = {}

@@ -74,7 +74,7 @@ def _authorize_for(user: User, actor: Actor) -> None:
 def issue_sign_in_link(user: User, *, actor: Actor) -> str:
     """Return the path of a link that signs `user` in once."""
     authorize(actor, Role.ADMIN)
-    if user.oidc_subject and actor.user:
+    if user.oidc_subject and not actor.is_system:
         raise Conflict(f"{user} signs in through the identity provider.", "They need no link.")
     secret = secrets.token_urlsafe(32)
     SignInLink.objects.create(user=user, digest=digest(secret), expires_at=timezone.now() + LINK_LIFETIME)

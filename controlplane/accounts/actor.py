@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from django.db.models import Model
 from django.http import HttpRequest
 
-from controlplane.accounts.access import has_role_on
+from controlplane.accounts.access import SYSTEM, Principal, has_role_on
 from controlplane.accounts.models import Role, User
 from controlplane.errors import Forbidden
 
@@ -18,8 +18,13 @@ class Actor:
     name: str
     source: str
     request_id: str = ""
-    user: User | None = None  # None is Nodeyard itself, or someone with a shell on its server
+    user: User | None = None
     read_only: bool = False  # their token is
+    is_system: bool = False  # passes every check; an actor that has no user either passes none
+
+    @property
+    def principal(self) -> Principal:
+        return SYSTEM if self.is_system else self.user
 
     @classmethod
     def of(cls, request: HttpRequest, user: User | None = None) -> "Actor":
@@ -30,22 +35,27 @@ class Actor:
 
     @classmethod
     def stranger(cls, request: HttpRequest) -> "Actor":
-        """For the audit alone: without a user, it would pass every check."""
+        """Someone who has not signed in. Every permission check refuses them."""
         return cls(STRANGER, request.META.get("REMOTE_ADDR", ""), request.META.get("nodeyard.request_id", ""))
 
     @classmethod
+    def system(cls, name: str, source: str, request_id: str = "") -> "Actor":
+        """Nodeyard itself, under the name that the audit is to show."""
+        return cls(name, source, request_id, is_system=True)
+
+    @classmethod
     def command_line(cls) -> "Actor":
-        return cls(f"shell:{getpass.getuser()}", "command line")
+        return cls.system(f"shell:{getpass.getuser()}", "command line")
 
 
 def authorize(actor: Actor, role: Role, *items: Model) -> None:
     """The role is needed globally, or in the clusters of all of the `items`."""
-    _refuse_unless(actor.user is None or has_role_on(actor.user, role, *items), actor, role)
+    _refuse_unless(has_role_on(actor.principal, role, *items), actor, role)
 
 
 def admit(actor: Actor, role: Role) -> None:
     """A first check, before it is known which cluster a request is about."""
-    _refuse_unless(actor.user is None or actor.user.has_role_somewhere(role), actor, role)
+    _refuse_unless(actor.is_system or bool(actor.user and actor.user.has_role_somewhere(role)), actor, role)
 
 
 def _refuse_unless(has_role: bool, actor: Actor, role: Role) -> None:

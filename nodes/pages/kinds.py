@@ -12,7 +12,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404
 from django.urls import reverse
 
-from controlplane.accounts.access import visible
+from controlplane.accounts.access import Principal, visible
 from controlplane.errors import Refusal
 from controlplane.pages.spreadsheets import Columns
 from nodes import actions, selectors
@@ -115,7 +115,7 @@ class Kind:
     def title(self) -> str:
         return self.plural.replace("-", " ").capitalize()
 
-    def find(self, name: str, user: Any = None) -> Any:
+    def find(self, name: str, user: Principal) -> Any:
         return get_object_or_404(visible(self.rows.model._default_manager.all(), user), name=name)
 
     def url(self, page: str, *name: str) -> str:

@@ -19,7 +19,8 @@ from nodes.teams import actions
 
 def sign_in(claims: Mapping[str, Any], *, stranger: Actor) -> User:
     """Roles that the groups no longer give are taken away, even if the sign-in is then refused."""
-    subject, provider = f"{claims['iss']} {claims['sub']}", replace(stranger, name="oidc:provider")
+    subject = f"{claims['iss']} {claims['sub']}"
+    provider = Actor.system("oidc:provider", stranger.source, stranger.request_id)
     roles = roles_for(claims.get(settings.NODEYARD_OIDC_GROUPS_CLAIM))
     has_some = roles["role"] != Role.NONE or roles["grants"]
     with transaction.atomic():

@@ -155,7 +155,7 @@ class Run(models.Model):
     @property
     def actor(self) -> Actor:
         """Whoever asked answers for what the run does. Their permission was checked when they asked."""
-        return Actor(self.requested_by, self.source, self.request_id)
+        return Actor.system(self.requested_by, self.source, self.request_id)
 
 
 class RunStep(models.Model):

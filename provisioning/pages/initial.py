@@ -5,7 +5,7 @@ from typing import Any
 from django import forms
 from django.http import QueryDict
 
-from controlplane.accounts.access import visible
+from controlplane.accounts.access import Principal, visible
 from controlplane.pages.fields import LinesField
 from provisioning.engine.models import Run
 from provisioning.pages.offers import PARAM
@@ -14,7 +14,7 @@ from provisioning.pages.queries import family, hosts_of
 CONFIRM = f"{PARAM}confirm"  # worth something only if the person typed it
 
 
-def values_for(fields: dict[str, forms.Field], query: QueryDict, user: Any = None) -> dict[str, Any]:
+def values_for(fields: dict[str, forms.Field], query: QueryDict, user: Principal) -> dict[str, Any]:
     values = _as_asked_before(query.get("like", ""), user)
     for name in query.keys() & fields.keys():
         if name in ("nodes", "hardware", "cluster") or name.startswith(PARAM):
@@ -32,7 +32,7 @@ def _linked(name: str, field: forms.Field, texts: list[str]) -> object:
     return " ".join(texts) if name in ("nodes", "hardware") else field.bound_data(texts[-1], None)
 
 
-def _as_asked_before(run_id: str, user: Any) -> dict[str, Any]:
+def _as_asked_before(run_id: str, user: Principal) -> dict[str, Any]:
     runs = visible(Run.objects.all(), user)
     run = runs.filter(pk=run_id).first() if run_id.isdecimal() and len(run_id) < 19 else None
     if run is None:

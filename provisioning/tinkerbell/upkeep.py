@@ -71,7 +71,7 @@ class Hold:
 
 
 def _push_and_mirror(stack: Stack, hold: Hold) -> None:
-    actor = Actor(f"stack:{stack.name}"[:200], "sync")
+    actor = Actor.system(f"stack:{stack.name}"[:200], "sync")
     with closing(connect(stack, before_write=hold)) as tinkerbell:
         push, mirror = Push(stack, tinkerbell, actor), Mirror(stack, actor, hold)
         hold()

@@ -52,7 +52,7 @@ def keep(schedule: Schedule) -> None:
     else:
         try:
             request = RunRequest(workflow=schedule.workflow, cluster=schedule.cluster.name)
-            run = actions.start(request, actor=Actor(SCHEDULER, "schedule"))
+            run = actions.start(request, actor=Actor.system(SCHEDULER, "schedule"))
         except Refusal as refusal:
             why = f"{refusal.cause} {refusal.remedy}"
     if not why and timezone.now() - schedule.due_at > GRACE:

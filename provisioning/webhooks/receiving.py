@@ -117,7 +117,7 @@ def _once(
     delivery: Delivery, call: Call, caller: Actor, lock: QuerySet[Any], earlier: QuerySet[Delivery]
 ) -> Delivery:
     """Only an accepted call counts: one that was refused may be sent again when its cause is mended."""
-    actor = replace(caller, name=f"trigger:{delivery.trigger}"[:200])
+    actor = Actor.system(f"trigger:{delivery.trigger}"[:200], caller.source, caller.request_id)
     with transaction.atomic():
         list(lock.select_for_update(no_key=True).values_list("pk"))
         first = earlier.filter(verdict=Verdict.ACCEPTED).defer("body").order_by("pk").first()

@@ -52,7 +52,7 @@ def _attempt(notification: Notification) -> None:
         if status == GONE:
             with transaction.atomic():
                 actions.write(
-                    subscription, {"enabled": False}, actor=Actor("nodeyard", subscription.host[:200])
+                    subscription, {"enabled": False}, actor=Actor.system("nodeyard", subscription.host[:200])
                 )
             raise Failure("The target says that it is gone.", "The subscription has been switched off.")
         if not 200 <= status < 300:

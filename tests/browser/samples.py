@@ -16,7 +16,7 @@ from provisioning.engine import lifecycle
 from provisioning.engine.models import LogChunk, Run
 from provisioning.run_requests import RunRequest
 
-SHELL = Actor("shell:tests", "command line")
+SHELL = Actor.system("shell:tests", "command line")
 PASSWORD = "correct-horse-battery"
 HOSTILE = '</pre></textarea>"><img src=x class=planted><script>alert(1)</script>`<i class=planted>`'
 

@@ -18,7 +18,7 @@ from provisioning.tasks import work_on_run
 from provisioning.workflows import WORKFLOWS
 from provisioning.workflows.base import Params, Workflow
 
-ACTOR = Actor("tester", "a test")
+ACTOR = Actor.system("tester", "a test")
 THINGS = ("first", "second", "third")
 
 
