@@ -72,7 +72,7 @@ if NODEYARD_DATABASE_URL:
 else:
     DATABASES = {
         "default": {
-            "ENGINE": "django.db.backends.sqlite3",
+            "ENGINE": "controlplane.sqlite",
             "NAME": NODEYARD_HOME / "nodeyard.sqlite3",
             "CONN_MAX_AGE": None,
             "OPTIONS": {

@@ -1,11 +1,13 @@
 from django.core.exceptions import NON_FIELD_ERRORS, ValidationError
 from django.db import models
 
+from controlplane import storable
 from controlplane.errors import Refusal
 
 
 def validate(instance: models.Model) -> None:
     """Check a model's fields and constraints, and refuse with the first field that is wrong."""
+    _refuse_unstorable(instance)  # first, since the checks for uniqueness look for the values
     try:
         instance.full_clean()
     except ValidationError as error:
@@ -13,3 +15,10 @@ def validate(instance: models.Model) -> None:
         raise Refusal(
             " ".join(messages), "Correct it and try again.", field="" if field == NON_FIELD_ERRORS else field
         ) from None
+
+
+def _refuse_unstorable(instance: models.Model) -> None:
+    for field in instance._meta.fields:
+        if problem := storable.json_problem(vars(instance).get(field.attname)):
+            cause = f"The value of {field.name} cannot be stored. {problem}"
+            raise Refusal(cause, "Correct it and try again.", field=field.name)

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 from django.db import transaction
 from django.utils import timezone
 
+from controlplane import storable
 from controlplane.accounts.actor import Actor
 from controlplane.audit.events import auditable, record
 from nodes.hardware.actions import one_writer
@@ -79,7 +80,7 @@ class Mirror:
     def _store(self, row: StackObject, seen: Fields) -> None:
         """Not validated: the stack has accepted it, and a run checks what it is about to use."""
         self.pulse()
-        seen = {name: _storable(value, row._meta.get_field(name)) for name, value in seen.items()}
+        seen = storable.fitted(type(row), seen)
         changes = {name: value for name, value in seen.items() if getattr(row, name) != value}
         if not changes and row.pk:
             return
@@ -149,14 +150,6 @@ def _without(value: Any, user_data: Collection[str], before: Any) -> Any:
         return [_without(inner, user_data, earlier.get(n)) for n, inner in enumerate(value)]
     is_copy = isinstance(value, str) and any(one in value for one in (*user_data, "#cloud-config"))
     return LEFT_OUT if is_copy or before == LEFT_OUT else value
-
-
-def _storable(value: Any, field: Any) -> Any:
-    if isinstance(value, str):
-        return value.replace("\0", "\ufffd")[: getattr(field, "max_length", None)]
-    if isinstance(value, list):
-        return [_storable(inner, None) for inner in value]
-    return value
 
 
 def _assign(row: StackObject, values: Fields) -> StackObject:

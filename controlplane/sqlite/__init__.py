@@ -1,0 +1,5 @@
+"""Django's SQLite backend, made to refuse what PostgreSQL refuses.
+
+SQLite ignores a column's length and an integer's size, and stores NUL. Without these checks, a write could
+pass every test on SQLite and fail in production, and a backup from SQLite might not restore into PostgreSQL.
+"""
