@@ -82,7 +82,7 @@ def using_database() -> Iterator[None]:
 
 
 @contextmanager
-def one_at_a_time(job: Literal["migrate", "rotate-key"]) -> Iterator[None]:
+def one_at_a_time(job: Literal["migrate", "rotate-key", "import"]) -> Iterator[None]:
     """A lock across all processes of the installation, which ends with its holder."""
     settings.NODEYARD_HOME.mkdir(mode=0o700, parents=True, exist_ok=True)
     if connection.vendor == "sqlite":
