@@ -9,7 +9,7 @@ from django.utils.text import slugify
 
 from nodes.models import Cluster, Named, Node, NodeRole
 from nodes.named import free_name
-from nodes.validators import MAX_ENTRIES, is_ip, parse_taint
+from nodes.validators import is_ip, parse_taint
 
 
 @dataclass(frozen=True)
@@ -20,6 +20,7 @@ class FoundNode:
     ready: bool
     kubelet: str
     desired: dict[str, Any]  # fields of Node
+    warning: str = ""  # about what `desired` lacks
 
 
 @dataclass
@@ -156,5 +157,4 @@ def _keeping_entries(known: Node, wanted: dict[str, Any]) -> dict[str, Any]:
         for text in [*known.taints, *wanted["taints"]]
     }
     merged = {name: value for name, value in wanted.items() if value}
-    labels = dict(list((known.labels | wanted["labels"]).items())[:MAX_ENTRIES])
-    return merged | {"labels": labels, "taints": list(taints.values())}
+    return merged | {"labels": known.labels | wanted["labels"], "taints": list(taints.values())}

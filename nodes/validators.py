@@ -14,6 +14,7 @@ LABEL_WORD = r"[A-Za-z0-9]([A-Za-z0-9_.-]{0,61}[A-Za-z0-9])?"
 ARGUMENT_VALUE = r"[A-Za-z0-9_.,:=/@+<>*%\[\]-]{0,1024}"
 TAINT_EFFECTS = ("NoSchedule", "PreferNoSchedule", "NoExecute")
 MAX_ENTRIES = 100
+MAX_LABELS = 1000  # Node Feature Discovery alone gives a Node more than a hundred
 
 EDGE_LABEL = "openyurt.io/is-edge-worker"
 POOL_LABEL = "apps.openyurt.io/nodepool"
@@ -123,14 +124,14 @@ def _validate_label(key: object, value: object) -> None:
     _require(f"({LABEL_WORD})?", value, f"a value for {key}", rule)
 
 
-def _entries(value: object, example: str) -> dict[object, object]:
-    if not isinstance(value, dict) or len(value) > MAX_ENTRIES:
-        raise ValidationError(f"Give an object of up to {MAX_ENTRIES} entries, such as {example}.")
+def _entries(value: object, example: str, most: int = MAX_ENTRIES) -> dict[object, object]:
+    if not isinstance(value, dict) or len(value) > most:
+        raise ValidationError(f"Give an object of up to {most} entries, such as {example}.")
     return value
 
 
 def validate_labels(labels: object) -> None:
-    for key, value in _entries(labels, '{"rack": "a1"}').items():
+    for key, value in _entries(labels, '{"rack": "a1"}', MAX_LABELS).items():
         _validate_label(key, value)
         if key in (*OPENYURT_LABELS, HUB_POD_LABEL):
             raise ValidationError(f"The label {key} follows the node's mode and pool: set those instead.")

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import urlsplit
 
+from controlplane.errors import some_of
 from nodes import validators
 from nodes.adoption import FoundNode
 from nodes.models import Distribution, Mode, NodeRole
@@ -58,7 +59,8 @@ def discover(ctx: Context) -> Discovery:
         members, warning = None if is_k3s else health.read(access.through(ctx, ctx.node)).members, ""
     except Failure as problem:
         members, warning = None, f"etcd's members were not read. {problem}"
-    return Discovery(name, fields, nodes, members, K3S_IS_EXPERIMENTAL if is_k3s else warning)
+    warnings = [K3S_IS_EXPERIMENTAL if is_k3s else warning, *(node.warning for node in nodes)]
+    return Discovery(name, fields, nodes, members, " ".join(filter(None, warnings)))
 
 
 def _of_kubeadm(ctx: Context, kube: Kube, admin: pki.Kubeconfig) -> tuple[str, dict[str, Any]]:
@@ -122,7 +124,7 @@ def found_node(node: Object, unlabelled: Mode = Mode.PLAIN) -> FoundNode:
         "mode": modes.get(labels.get(validators.EDGE_LABEL, ""), unlabelled).value,
         "pool": labels.get(validators.POOL_LABEL, ""),
         "autonomy": autonomy.of(node),
-        "labels": dict(own_labels[: validators.MAX_ENTRIES]),
+        "labels": dict(own_labels[: validators.MAX_LABELS]),
         "taints": [validators.format_taint(taint) for taint in taints],
         "provider_id": provider_id if re.fullmatch(validators.ARGUMENT_VALUE, provider_id) else "",
         "node_ip": objects.annotations_of(node).get("alpha.kubernetes.io/provided-node-ip", ""),
@@ -131,6 +133,16 @@ def found_node(node: Object, unlabelled: Mode = Mode.PLAIN) -> FoundNode:
         node, "InternalIP", "ExternalIP", "InternalDNS", "ExternalDNS", "Hostname"
     )
     info = {key: objects.node_info(node, key) for key in ("machineID", "kubeletVersion")}
+    is_ready, warning = objects.is_ready(node), _label_warning(name, [key for key, _ in own_labels])
     return FoundNode(
-        name, addresses or [name], info["machineID"], objects.is_ready(node), info["kubeletVersion"], desired
+        name, addresses or [name], info["machineID"], is_ready, info["kubeletVersion"], desired, warning
+    )
+
+
+def _label_warning(name: str, keys: list[str]) -> str:
+    if not (left_out := keys[validators.MAX_LABELS :]):
+        return ""
+    return (
+        f"The Node {name} has {len(keys):,} labels, and the inventory stores {validators.MAX_LABELS:,}. "
+        f"These are not stored: {some_of(left_out, 5)}."
     )

@@ -36,7 +36,7 @@ RULES = {
             *([], "a=b", {"a": 1}, {"a": None}, {"": "a"}, {"a/b/c": "d"}, {"UPPER.com/a": "b"}),
             *({"a": "b,c=d"}, {"a": "b" * 64}, {"a" * 64: "b"}, {".".join(["a" * 63] * 4) + "/a": "b"}),
             *({label: "x"} for label in validators.OPENYURT_LABELS),
-            {f"a{number}": "" for number in range(101)},
+            {f"a{number}": "" for number in range(validators.MAX_LABELS + 1)},
         ],
     ),
     "taints": (
