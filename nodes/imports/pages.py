@@ -20,6 +20,7 @@ from nodes import validators
 from nodes.hardware.models import Stack
 from nodes.imports import actions, exports, formats, report
 from nodes.imports.planning import Options, Plan
+from nodes.imports.reading import MAX_BYTES
 from nodes.models import Credential, Named
 
 SHOWN = 200
@@ -33,7 +34,11 @@ def _choice(model: type[Named], blank: str, help_text: str) -> forms.ChoiceField
 
 
 class ImportForm(PageForm):
-    file = forms.FileField(allow_empty_file=True, help_text="Up to 20 MiB and 100,000 hosts.")
+    file = forms.FileField(
+        allow_empty_file=True,
+        widget=forms.FileInput({"data-max-bytes": MAX_BYTES}),
+        help_text="Up to 20 MiB and 100,000 hosts.",
+    )
     cluster = forms.CharField(
         required=False,
         max_length=320,

@@ -48,10 +48,6 @@ document.addEventListener("toggle", ({ target }) => {
   if (target.open) all(".log", target).filter((log) => !log.scrollTop).forEach(scrollToEnd);
 }, true);
 
-document.addEventListener("htmx:afterRequest", ({ detail }) => {
-  document.getElementById("offline").hidden = Boolean(detail.successful);
-});
-
 // Ticked rows. A list that refreshes itself holds still while some are.
 const ticks = () => all("#selection td.pick input");
 
@@ -75,8 +71,10 @@ for (const type of ["htmx:beforeRequest", "htmx:beforeSwap"]) {
   });
 }
 
-// A preview is of one file and its options.
-document.getElementById("import")?.addEventListener("change", () => document.getElementById("preview").replaceChildren());
+// A preview is of one file, its options and its mapping. The mapping's questions are of the file alone.
+document.getElementById("import")?.addEventListener("change", ({ target }) => {
+  document.getElementById(target.type === "file" ? "preview" : "outcome")?.replaceChildren();
+});
 
 // A link to something that is folded away unfolds it.
 function unfold(element) {
