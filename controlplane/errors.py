@@ -19,6 +19,10 @@ class Forbidden(Refusal):
     status = 403
 
 
+class NotFound(Refusal):
+    status = 404
+
+
 class Conflict(Refusal):
     status = 409
 

@@ -11,6 +11,7 @@ from controlplane.accounts.models import Role, User
 from controlplane.audit.events import auditable, record
 from controlplane.errors import Conflict, Forbidden, Refusal, some_of
 from controlplane.validation import validate
+from controlplane.writing import begin_change
 from nodes import credential_limits, kubeconfig, ssh_keys
 from nodes.models import Cluster, Credential, Named, Node, SshEndpoint
 from nodes.signals import about_to_change
@@ -25,12 +26,14 @@ def create(model: type[Item], fields: dict[str, Any], *, actor: Actor) -> Item:
 
 def update(item: Item, fields: dict[str, Any], *, actor: Actor) -> Item:
     _authorize_change(item, fields, actor)
-    fields = _as_stored(item, fields)  # slow for a key with a passphrase, so outside the transaction
-    clusters = fields.pop("clusters", None)
+    fields = _with_key_read(fields)  # slow for a key with a passphrase, so outside the transaction
     with transaction.atomic():
+        begin_change(item, fields)
+        _authorize_change(item, fields, actor)  # again, as everything is now
         if item.pk:
             about_to_change.send(type(item), instance=item)
-            item.refresh_from_db()
+        fields = _as_stored(item, fields)
+        clusters = fields.pop("clusters", None)
         if isinstance(item, Node):
             _keep_identity(item, fields)
         is_rerouted = _differs(item, fields, (*ROUTE, "cluster"))
@@ -81,6 +84,7 @@ def limit_to_clusters(credential: Credential, clusters: Iterable[Cluster], *, ac
 @transaction.atomic
 def delete(item: Named, *, actor: Actor) -> None:
     """Forget an item. Nothing is done to a host or a cluster."""
+    begin_change(item)
     authorize(actor, Role.ADMIN, *_if_a_node(item))
     about_to_change.send(type(item), instance=item)
     record(actor, f"{item._meta.model_name}.delete", item)
@@ -94,8 +98,8 @@ def delete(item: Named, *, actor: Actor) -> None:
 @transaction.atomic
 def accept_host_key(endpoint: SshEndpoint, fingerprint: str, *, actor: Actor) -> None:
     """Trust the key that was refused. The caller names it, so that it is the key they checked."""
+    begin_change(endpoint)
     authorize(actor, Role.ADMIN, *_if_a_node(endpoint))
-    endpoint.refresh_from_db()
     if not endpoint.offered_host_key:
         raise Conflict(f"{endpoint} has shown no new host key.", "Run `probe` to see its key.")
     if fingerprint.strip() != endpoint.offered_host_key_fingerprint:
@@ -144,17 +148,21 @@ def _if_a_node(item: Named) -> list[Node]:
     return [item] if isinstance(item, Node) else []
 
 
+def _with_key_read(given: dict[str, Any]) -> dict[str, Any]:
+    fields = dict(given)
+    passphrase = fields.pop("passphrase", "")
+    if "private_key" in fields:
+        text = fields["private_key"]
+        keys = ssh_keys.read_private_key(text, passphrase) if text else ("", "")
+        fields["private_key"], fields["public_key"] = keys
+    return fields
+
+
 def _as_stored(item: Named, given: dict[str, Any]) -> dict[str, Any]:
     fields = dict(given)
-    if isinstance(item, Credential):
-        passphrase = fields.pop("passphrase", "")
-        if "private_key" in fields:
-            text = fields["private_key"]
-            keys = ssh_keys.read_private_key(text, passphrase) if text else ("", "")
-            fields["private_key"], fields["public_key"] = keys
-        if certificate := fields.get("certificate", item.certificate):
-            public_key = fields.get("public_key", item.public_key)
-            fields["certificate"] = ssh_keys.read_certificate(certificate, public_key)
+    if isinstance(item, Credential) and (certificate := fields.get("certificate", item.certificate)):
+        public_key = fields.get("public_key", item.public_key)
+        fields["certificate"] = ssh_keys.read_certificate(certificate, public_key)
     if fields.get("host_key"):
         fields["host_key"] = ssh_keys.read_host_key(fields["host_key"])
     if isinstance(item, SshEndpoint) and fields.get("host_key", item.host_key) != item.host_key:

@@ -13,6 +13,7 @@ from controlplane.accounts.actor import Actor, admit, authorize
 from controlplane.accounts.models import Role
 from controlplane.audit.events import record
 from controlplane.errors import Conflict, Forbidden, Refusal
+from controlplane.writing import one_writer
 from nodes.models import Node
 from provisioning import plan_requests, run_requests
 from provisioning.approvals import rules as approvals
@@ -54,6 +55,7 @@ def _already_started(request: RunRequest, actor: Actor, key: str) -> Run | None:
 
 @transaction.atomic
 def _start(request: RunRequest, actor: Actor, key: str) -> Run:
+    one_writer()  # so that its nodes stay as they are read, and two callers get different free machines
     plan = plan_requests.find_plan(request.from_plan, actor.principal) if request.from_plan else None
     workflow = run_requests.find_workflow(plan.workflow if plan else request.workflow)
     _authorize(actor, workflow, [])
@@ -176,6 +178,7 @@ def pause(run: Run, *, actor: Actor) -> None:
 @transaction.atomic
 def resume(run: Run, *, actor: Actor) -> None:
     """Go on with a paused batch, or with whatever failed or was cancelled."""
+    one_writer()
     _authorize_steering(actor, run)
     record(actor, "run.resume", run)
     if Run.objects.filter(pk=run.pk, state__in=UNFINISHED, paused=True).update(paused=False):
@@ -206,6 +209,7 @@ def resume(run: Run, *, actor: Actor) -> None:
 
 @transaction.atomic
 def rollback(run: Run, *, actor: Actor, plan: bool = False) -> Run:
+    one_writer()
     _authorize_steering(actor, run)
     run.refresh_from_db()
     if not run.is_finished:

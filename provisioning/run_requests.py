@@ -13,7 +13,6 @@ from controlplane.accounts.access import Principal, has_role_on, visible
 from controlplane.accounts.models import Role
 from controlplane.errors import Refusal
 from nodes import selectors
-from nodes.hardware.actions import one_writer
 from nodes.hardware.models import Hardware
 from nodes.hardware.occupancy import Occupancy
 from nodes.models import Cluster, Node, cluster_secrets
@@ -193,7 +192,6 @@ def _orders_on_members(
 def _orders_on_hardware(
     request: RunRequest, workflow: OnHardware[Any], params: Any, named: Cluster | None
 ) -> list[Order]:
-    one_writer()  # so that two callers who ask for any free machine get different ones
     occupancy, orders = Occupancy(), []
     for hardware in _find_hardware(request, workflow, params, occupancy):
         node = occupancy.node_on(hardware)

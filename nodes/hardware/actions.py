@@ -10,19 +10,27 @@ from controlplane.accounts.actor import Actor, authorize
 from controlplane.accounts.models import Role
 from controlplane.audit.events import record
 from controlplane.errors import Conflict, Refusal
+from controlplane.writing import begin_change, one_writer
 from nodes import actions
 from nodes.hardware import addresses, kubeconfigs
 from nodes.hardware.models import Hardware, Origin, Pushable, Stack, Template, TinkerbellWorkflow
 from nodes.hardware.occupancy import Occupancy
 from nodes.signals import about_to_change
 
+__all__ = [
+    "LONGEST_NAME",
+    "create",
+    "default_stack",
+    "delete",
+    "one_writer",
+    "reveal",
+    "sync",
+    "sync_soon",
+    "update",
+]
+
 Item = TypeVar("Item", Stack, Hardware, Template)
 LONGEST_NAME = 240  # so that its BMC's Secret can be named after it
-
-
-def one_writer() -> None:
-    """Until the transaction ends, nobody else adds or chooses hardware."""
-    list(Stack.objects.select_for_update(no_key=True).order_by("pk").values_list("pk"))
 
 
 def create(model: type[Item], fields: dict[str, Any], *, actor: Actor) -> Item:
@@ -32,10 +40,9 @@ def create(model: type[Item], fields: dict[str, Any], *, actor: Actor) -> Item:
 @transaction.atomic
 def update(item: Item, fields: dict[str, Any], *, actor: Actor) -> Item:
     authorize(actor, Role.ADMIN)
-    one_writer()
+    begin_change(item, fields)
     if item.pk:
         about_to_change.send(type(item), instance=item)
-        item.refresh_from_db()
     if isinstance(item, Stack):
         _write_stack(item, dict(fields), actor)
     else:
@@ -120,8 +127,7 @@ def sync(stack: Stack, *, actor: Actor) -> None:
 def delete(item: Stack | Pushable, *, actor: Actor) -> None:
     """What was entered here is deleted in its stack too. A stack is only forgotten."""
     authorize(actor, Role.ADMIN)
-    one_writer()
-    item.refresh_from_db()
+    begin_change(item)
     if isinstance(item, Stack):
         _delete_stack(item, actor)
         return

@@ -8,6 +8,7 @@ from django.db import models
 from django.db.models import Q
 
 from controlplane.encryption import EncryptedTextField
+from controlplane.errors import Conflict
 from nodes import validators
 from nodes.models.clusters import Cluster
 from nodes.named import Named
@@ -89,6 +90,22 @@ class SshEndpoint(Named):
     class Meta:
         abstract = True
 
+    def jump_hosts(self) -> list["JumpHost"]:
+        """Those in front of it, in the order in which they are passed."""
+        passed: list[JumpHost] = []
+        hop = self.via
+        while hop:
+            if hop in passed:
+                loop = " via ".join(map(str, [*passed[passed.index(hop) :], hop]))
+                raise Conflict(
+                    f"The route to {self} is a loop of jump hosts: {loop}.",
+                    f"Edit the jump host {hop}, and clear or change its `via`.",
+                    field="via",
+                )
+            passed.append(hop)
+            hop = hop.via
+        return passed[::-1]
+
     @property
     def host_key_fingerprint(self) -> str:
         return fingerprint(self.host_key)
@@ -100,10 +117,13 @@ class SshEndpoint(Named):
 
 class JumpHost(SshEndpoint):
     def clean(self) -> None:
-        hop = self.via
+        passed, hop = set(), self.via
         while hop:
             if hop.pk == self.pk:
                 raise ValidationError({"via": "This route leads back to the jump host itself."})
+            if hop.pk in passed:
+                raise ValidationError({"via": f"The route to {hop} is a loop: change its `via` first."})
+            passed.add(hop.pk)
             hop = hop.via
 
     @staticmethod

@@ -11,6 +11,7 @@ from controlplane.pages.errors import needs
 from controlplane.pages.fields import LinesField, PairsField
 from controlplane.pages.forms import PageForm
 from controlplane.pages.lists import picked
+from controlplane.writing import begin_change
 from nodes.pages.kinds import Kind
 
 
@@ -24,6 +25,7 @@ def label(request: HttpRequest, kind: Kind) -> HttpResponse:
     form = LabelsForm(request)
 
     def relabel(item: Any) -> None:
+        begin_change(item)  # or a label that was set meanwhile would be lost
         kept = {key: value for key, value in item.labels.items() if key not in form.cleaned_data["remove"]}
         kind.writes.update(item, {"labels": kept | form.cleaned_data["add"]}, actor=Actor.of(request))
 

@@ -11,6 +11,7 @@ from controlplane.accounts.models import Role, User
 from controlplane.audit.events import record
 from controlplane.errors import Conflict, Refusal
 from controlplane.validation import validate
+from controlplane.writing import begin_change, one_writer
 from nodes.models import Cluster
 from nodes.teams.models import GRANTABLE, Grant
 
@@ -22,6 +23,7 @@ def grants_of(user: User) -> dict[str, str]:
 
 @transaction.atomic
 def add_user(name: str, fields: Mapping[str, Any], *, actor: Actor) -> User:
+    one_writer()
     try:
         user = accounts.add_user(name, fields.get("role", Role.VIEWER), actor=actor)
     except Refusal as refusal:
@@ -33,9 +35,8 @@ def add_user(name: str, fields: Mapping[str, Any], *, actor: Actor) -> User:
 @transaction.atomic
 def change_user(user: User, fields: Mapping[str, Any], *, actor: Actor) -> User:
     authorize(actor, Role.ADMIN)
-    # All of them, or two admins could each take the other's role.
-    admins = list(User.objects.select_for_update(no_key=True).filter(role=Role.ADMIN, is_active=True))
-    user.refresh_from_db()
+    begin_change(user)
+    admins = list(User.objects.filter(role=Role.ADMIN, is_active=True))
     before = _about(user)
     if user.oidc_subject and any(
         fields.get(name, before[name]) != before[name] for name in ("role", "grants")

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
 
-from controlplane.errors import Forbidden
+from controlplane.errors import Conflict, Forbidden
 from nodes import actions, credential_limits
 from nodes.models import Credential, Node, SshEndpoint
 from nodes.ssh_keys import fingerprint
@@ -54,6 +54,7 @@ class Hosts:
     def _connecting(self, node: Node) -> Iterator[Target]:
         if node.pk in self._silent:  # a dead host costs one timeout a turn, however often it is asked
             raise self._silent[node.pk]
+        _require_no_loop(node)
         target = self._target(node, self._lease.run.cluster_id or node.cluster_id)
         self._lease.before_wait()
         try:
@@ -102,6 +103,13 @@ class Hosts:
                 f"but {endpoint.host_key_fingerprint} is pinned.",
                 "If the host was reinstalled, check the new key on its console and accept it on its page.",
             )
+
+
+def _require_no_loop(node: Node) -> None:
+    try:
+        node.jump_hosts()
+    except Conflict as refusal:
+        raise Failure(refusal.cause, refusal.remedy) from None
 
 
 def _require_usable(credential: Credential, address: str, cluster_id: int | None) -> None:

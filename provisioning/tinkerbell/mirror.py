@@ -11,7 +11,7 @@ from django.utils import timezone
 from controlplane import storable
 from controlplane.accounts.actor import Actor
 from controlplane.audit.events import auditable, record
-from nodes.hardware.actions import one_writer
+from controlplane.writing import one_writer
 from nodes.hardware.models import Hardware, Stack, StackObject, Template, TinkerbellWorkflow
 from nodes.named import unused_name
 from provisioning.remote import tinkerbell_objects as objects

@@ -11,6 +11,7 @@ from controlplane.accounts.models import Role, digest
 from controlplane.audit.events import record
 from controlplane.errors import Conflict, Refusal
 from controlplane.installation import public_url
+from controlplane.writing import begin_change
 from nodes import actions
 from provisioning.errors import Failure
 from provisioning.remote import outbound
@@ -33,9 +34,8 @@ def create(model: type[Item], fields: dict[str, Any], *, actor: Actor) -> Item:
 def update(item: Item, fields: dict[str, Any], *, actor: Actor) -> Item:
     authorize(actor, Role.ADMIN)
     fields = dict(fields)
-    if item.pk:
-        item.refresh_from_db()
-    else:
+    begin_change(item, fields)
+    if not item.pk:
         fields["secret"] = _new_secret(item, fields.get("format", ""))
     if isinstance(item, Subscription):
         fields["url"] = fields.get("url", item.url).strip()
@@ -85,7 +85,7 @@ def url_of(trigger: Trigger, secret: str = "") -> str:
 def rotate(item: Item, *, overlap_seconds: int = OVERLAP_SECONDS, actor: Actor) -> None:
     """The secret that it had stays good for the overlap. An older one ends now."""
     authorize(actor, Role.ADMIN)
-    item.refresh_from_db(from_queryset=type(item).objects.select_for_update(no_key=True))
+    begin_change(item)
     fields = {
         "secret": _new_secret(item, item.format),
         "former_secret": item.secret if overlap_seconds else "",
@@ -100,6 +100,7 @@ def issue_token(
 ) -> str:
     """A URL for one call, for user data or an installer in which the trigger's secret should not lie."""
     authorize(actor, Role.ADMIN)
+    begin_change(trigger)
     if trigger.format not in (Format.CLOUD_INIT, Format.JSON):
         raise Conflict(f"Calls to {trigger} are signed.", "Use a trigger of the format cloud-init or json.")
     secret = tokens.new_secret()
@@ -116,6 +117,7 @@ def issue_token(
 @transaction.atomic
 def send_test(subscription: Subscription, *, actor: Actor) -> Notification:
     authorize(actor, Role.ADMIN)
+    begin_change(subscription)
     if not subscription.enabled:
         raise Conflict(f"{subscription} is switched off.", "Switch it on first.")
     record(actor, "subscription.test", subscription)

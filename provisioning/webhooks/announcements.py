@@ -6,6 +6,7 @@ from django.db.models import Q
 from django.urls import reverse
 from django.utils import timezone
 
+from controlplane import storable
 from controlplane.installation import public_url
 from nodes.models import Cluster, Node
 from provisioning.engine.models import Run, RunState
@@ -61,4 +62,5 @@ def _announce(
 
 
 def queue(subscription: Subscription, event: str, summary: str, data: dict[str, Any]) -> Notification:
+    summary, data = storable.cleaned(summary), storable.cleaned(data)  # they may quote a host
     return subscription.notifications.create(event=event, summary=summary, data=data, due_at=timezone.now())

@@ -10,10 +10,12 @@ from django.db import transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 
+from controlplane import storable
 from controlplane.accounts.actor import Actor, authorize
 from controlplane.accounts.models import Role, digest
 from controlplane.audit.events import record
-from controlplane.errors import Conflict, Forbidden, Refusal, TooMany, Unverified
+from controlplane.errors import Conflict, Forbidden, NotFound, Refusal, TooMany, Unverified
+from controlplane.writing import one_writer
 from provisioning.engine import lifecycle
 from provisioning.webhooks import formats, triggering
 from provisioning.webhooks.formats import Call, Machine
@@ -99,6 +101,7 @@ def replay(original: Delivery, *, actor: Actor) -> Delivery:
     same = {name: getattr(original, name) for name in ("trigger", "token", "format", "key")}
     delivery = _delivery(call, actor, original=original, replayed_by=actor.name, **same)
     with transaction.atomic():
+        one_writer()
         refusal = _judge(delivery, lambda: _act(delivery, call, actor))
         record(
             actor, "delivery.replay", original, after={"verdict": delivery.verdict, "run": delivery.run_id}
@@ -119,7 +122,9 @@ def _once(
     """Only an accepted call counts: one that was refused may be sent again when its cause is mended."""
     actor = Actor.system(f"trigger:{delivery.trigger}"[:200], caller.source, caller.request_id)
     with transaction.atomic():
-        list(lock.select_for_update(no_key=True).values_list("pk"))
+        one_writer()
+        if not lock.exists():
+            raise NotFound("The trigger or token has just been deleted.", "Check the URL.")
         first = earlier.filter(verdict=Verdict.ACCEPTED).defer("body").order_by("pk").first()
         if first or not delivery.trigger:
             delivery.body = ""  # only a replay would need it
@@ -137,6 +142,7 @@ def _judge(delivery: Delivery, decide: Callable[[], None]) -> Refusal | None:
     except Refusal as error:
         refusal = error
         delivery.verdict, delivery.status, delivery.detail = Verdict.REFUSED, error.status, str(error)
+    delivery.detail = storable.cleaned(delivery.detail)  # it may quote the call
     delivery.save()
     return refusal
 

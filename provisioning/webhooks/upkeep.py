@@ -11,6 +11,7 @@ from django.db.models.functions import Now
 from django.utils import timezone
 from standardwebhooks import Webhook
 
+from controlplane import storable
 from controlplane.accounts.actor import Actor
 from nodes import actions
 from provisioning.engine.lease import after, release_database
@@ -59,7 +60,7 @@ def _attempt(notification: Notification) -> None:
             raise Transient(f"The target answered {status}.", "Only 2xx counts; a redirect is not followed.")
     except Failure as problem:
         delays = RETRY_SECONDS[notification.attempts :] if isinstance(problem, Transient) else ()
-        row.update(problem=str(problem), due_at=after(delays[0]) if delays else None)
+        row.update(problem=storable.cleaned(str(problem)), due_at=after(delays[0]) if delays else None)
     else:
         row.update(problem="", due_at=None, sent_at=Now())
 

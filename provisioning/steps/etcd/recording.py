@@ -5,8 +5,9 @@ from dataclasses import asdict
 
 from django.utils import timezone
 
+from controlplane import storable
 from controlplane.audit.events import record
-from nodes.models import Cluster, EtcdCluster, Node
+from nodes.models import Cluster, EtcdCluster, EtcdMember, Node
 from provisioning.engine.step import Done, Verdict
 from provisioning.errors import Failure, Transient
 from provisioning.remote.etcd import Member
@@ -61,10 +62,10 @@ def store_members(
 ) -> None:
     """Call it in a fenced transaction."""
     before = dict(cluster.etcd_members.values_list("member_id", "name"))
-    after = {member.member_id: member.name for member in members}
+    after = {one.member_id: storable.fitted(EtcdMember, asdict(one))["name"] for one in members}
     cluster.etcd_members.exclude(member_id__in=after).delete()
     for member in members:
-        fields = asdict(member) | {"node": hosts.get(member.member_id)}
+        fields = storable.fitted(EtcdMember, asdict(member)) | {"node": hosts.get(member.member_id)}
         cluster.etcd_members.update_or_create(member_id=member.member_id, defaults=fields)
     if before != after:
         record(
@@ -87,7 +88,7 @@ def _store(ctx: Context, found: Topology) -> None:
             fields["certificate_expires_at"] = status.certificate_expires_at
         if setup := found.setups.get(member.member_id):
             fields |= {"setup": asdict(setup), "at_risk": [] if found.layout == "stacked" else setup.at_risk}
-        cluster.etcd_members.filter(member_id=member.member_id).update(**fields)
+        cluster.etcd_members.filter(member_id=member.member_id).update(**storable.fitted(EtcdMember, fields))
     api_servers = [
         {
             "node": node.name,
@@ -99,6 +100,7 @@ def _store(ctx: Context, found: Topology) -> None:
     seen = {"api_servers": api_servers, "findings": list(found.findings()), "seen_at": timezone.now()}
     if found.setups:
         seen["virtual_ip"] = found.virtual_ips.get("etcd", "")
+    seen = storable.fitted(EtcdCluster, seen)
     # Without kubeadm-config, a colocated static pod can look like a stacked one.
     layout = {"layout": found.layout}
     is_sure = found.stored is not None
@@ -106,4 +108,4 @@ def _store(ctx: Context, found: Topology) -> None:
         cluster=cluster, defaults=seen | (layout if is_sure else {}), create_defaults=seen | layout
     )
     if address := found.virtual_ips.get("api"):
-        Cluster.objects.filter(pk=cluster.pk).update(virtual_ip=address)
+        Cluster.objects.filter(pk=cluster.pk).update(**storable.fitted(Cluster, {"virtual_ip": address}))
