@@ -12,7 +12,9 @@ from provisioning.engine import batches, lifecycle, upkeep
 from provisioning.engine.lease import Lease, LeaseLost
 from provisioning.engine.models import RunState
 from provisioning.engine.runner import INTERRUPTIONS, Runner, unexpected
+from provisioning.engine.supervision import StepSupervisor
 from provisioning.remote.spool import Fenced
+from provisioning.remote.waiting import supervised_by
 from provisioning.steps.context import Context
 from provisioning.tinkerbell import upkeep as stacks
 from provisioning.watch import expiry, schedules
@@ -44,7 +46,9 @@ def take_turn(lease: Lease) -> None:
             batches.take_turn(lease)
         else:
             workflow = WORKFLOWS.get(run.workflow)
-            Runner(Context(lease), workflow.steps_of(run) if workflow else []).take_turn()
+            ctx = Context(lease)
+            with supervised_by(StepSupervisor(ctx)):
+                Runner(ctx, workflow.steps_of(run) if workflow else []).take_turn()
     except INTERRUPTIONS:
         raise
     except Exception as error:

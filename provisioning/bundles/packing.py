@@ -15,7 +15,7 @@ from controlplane.private_file import replacing
 from provisioning.bundles import index
 from provisioning.bundles.index import Audience, File, Image, Index
 from provisioning.errors import Failure
-from provisioning.remote import artifacts, registry
+from provisioning.remote import artifacts, registry, waiting
 from provisioning.remote.artifacts import Artifact, Cache, sha256_of
 from provisioning.remote.facts import ARCHITECTURES
 
@@ -63,12 +63,23 @@ class Order:
             yield artifacts.etcd(program, self.etcd, architecture)
 
 
+@dataclass
+class _Reporter(waiting.Supervisor):
+    say: Callable[[str], None]
+
+    def log(self, line: str) -> None:
+        self.say(line)
+
+
 def pack(order: Order, target: Path, mirror: str, say: Callable[[str], None]) -> Index:
     """The downloads are kept beside the target until it is whole, since /tmp is often small."""
     extra = [registry.Reference.parse(name) for name in order.images]
-    with tempfile.TemporaryDirectory(dir=target.parent, prefix=f".{target.name}.") as folder:
+    with (
+        tempfile.TemporaryDirectory(dir=target.parent, prefix=f".{target.name}.") as folder,
+        waiting.supervised_by(_Reporter(say)),
+    ):
         scratch = Path(folder)
-        cache, blobs = Cache(scratch / "downloads", mirror, lambda: None), {}
+        cache, blobs = Cache(scratch / "downloads", mirror), {}
         files: list[File] = []
         images: list[Image] = []
         for artifact in (one for each in order.architectures for one in order.downloads(each)):

@@ -1,26 +1,32 @@
 """Binaries from upstream or a mirror, checked against their published checksum and cached on the worker."""
 
-import fcntl
 import hashlib
 import re
 import shutil
 import tarfile
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 
 import requests
 
 from provisioning.errors import Failure, Transient
+from provisioning.remote.download_lock import download_lock
+from provisioning.remote.transfers import PIECE, Transfer
 
 MAX_BYTES = 1024**3
+TIMEOUTS = (10, 60)  # to connect and for each read; a silent server misses the minimum rate before that
 CONTAINERD_PROGRAMS = ("containerd", "containerd-shim-runc-v2", "ctr")
 CNI_PLUGINS = ("bandwidth", "bridge", "firewall", "host-local", "loopback", "portmap", "ptp", "tuning")
 MIRROR_REMEDY = (
     "Check the version, and that the worker can reach it; "
     "or set NODEYARD_MIRROR_URL to a mirror, or load a bundle that has it."
+)
+SLOW_REMEDY = (
+    "Check the worker's connection to that server; "
+    "or set NODEYARD_MIRROR_URL to a faster mirror, or load a bundle with `nodeyard load-bundle`."
 )
 
 
@@ -95,29 +101,24 @@ def _of_k3s(name: str, version: str, architecture: str) -> Artifact:
 class Cache:
     folder: Path
     mirror: str
-    pulse: Callable[[], None]
 
     def fetch(self, artifact: Artifact) -> Path:
         """The binary's path. The file's name is its SHA-256."""
         url = url_of(self.mirror, artifact.location)
         slot = self.folder / hashlib.sha256(f"{url}{artifact.member}".encode()).hexdigest()[:16]
         self.folder.mkdir(parents=True, exist_ok=True)
-        with slot.with_suffix(".lock").open("w") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)  # of many runs that want it, one downloads
-            slot.mkdir(exist_ok=True)
-            for entry in slot.iterdir():
-                if entry.is_file() and sha256_of(entry) == entry.name:
-                    return entry
-            shutil.rmtree(slot)  # what is there is damaged, or left by a worker that was killed
-            slot.mkdir()
-            with tempfile.TemporaryDirectory(dir=slot) as scratch:
-                make = self._extract if artifact.member else self._download
-                binary = make(artifact, Path(scratch))
-                return binary.rename(slot / sha256_of(binary))
+        with download_lock(slot, artifact.title):
+            if binary := _intact_file_in(slot):
+                return binary
+            if not artifact.member:
+                return _fill(slot, partial(self._download, artifact))
+        # The archive has a slot of its own, and is kept for the other programs in it.
+        archive = self.fetch(replace(artifact, member=""))
+        with download_lock(slot, artifact.title):
+            return _intact_file_in(slot) or _fill(slot, partial(self._extract, artifact, archive))
 
-    def _extract(self, artifact: Artifact, scratch: Path) -> Path:
-        """The archive is kept too, for the other programs in it."""
-        archive, binary = self.fetch(replace(artifact, member="")), scratch / "binary"
+    def _extract(self, artifact: Artifact, archive: Path, scratch: Path) -> Path:
+        binary = scratch / "binary"
         try:
             with tarfile.open(archive) as tar, binary.open("wb") as file:
                 member = tar.extractfile(artifact.member)
@@ -154,22 +155,36 @@ class Cache:
 
     def _get(self, location: str, limit: int) -> Iterator[bytes]:
         url = url_of(self.mirror, location)
-        try:
-            with requests.get(url, stream=True, timeout=(10, 30)) as response:
-                if response.status_code != 200:
-                    kind = (
-                        Transient if response.status_code >= 500 or response.status_code == 429 else Failure
-                    )
-                    raise kind(f"{shown(url)} answered {response.status_code}.", MIRROR_REMEDY)
-                size = 0
-                for block in response.iter_content(1024 * 1024):
-                    self.pulse()
-                    size += len(block)
-                    if size > limit:
-                        raise Failure(f"{shown(url)} is larger than {limit} bytes.", MIRROR_REMEDY)
-                    yield block
-        except requests.RequestException as error:
-            raise Transient(f"Cannot download {shown(url)}: {type(error).__name__}.", MIRROR_REMEDY) from None
+        transfer = Transfer(f"download of {shown(url)}", SLOW_REMEDY)
+        for block in transfer.read(_pieces(url, transfer)):
+            if transfer.done > limit:
+                raise Failure(f"{shown(url)} is larger than {limit} bytes.", MIRROR_REMEDY)
+            yield block
+
+
+def _pieces(url: str, transfer: Transfer) -> Generator[bytes, None, None]:
+    try:
+        with requests.get(url, stream=True, timeout=TIMEOUTS) as response:
+            if response.status_code != 200:
+                kind = Transient if response.status_code >= 500 or response.status_code == 429 else Failure
+                raise kind(f"{shown(url)} answered {response.status_code}.", MIRROR_REMEDY)
+            transfer.size = response.raw.length_remaining
+            yield from response.iter_content(PIECE)
+    except requests.RequestException as error:
+        raise Transient(f"Cannot download {shown(url)}: {type(error).__name__}.", MIRROR_REMEDY) from None
+
+
+def _intact_file_in(slot: Path) -> Path | None:
+    return next((one for one in slot.glob("*") if one.is_file() and sha256_of(one) == one.name), None)
+
+
+def _fill(slot: Path, make: Callable[[Path], Path]) -> Path:
+    if slot.exists():
+        shutil.rmtree(slot)  # what is there is damaged, or left by a worker that was killed
+    slot.mkdir()
+    with tempfile.TemporaryDirectory(dir=slot) as scratch:
+        binary = make(Path(scratch))
+        return binary.rename(slot / sha256_of(binary))
 
 
 def url_of(mirror: str, location: str) -> str:

@@ -5,7 +5,7 @@ import io
 import json
 import re
 import ssl
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -14,6 +14,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from provisioning.errors import Transient
+from provisioning.remote.transfers import Transfer
 from provisioning.remote.tunnel import HTTP_ERRORS, REQUEST_SECONDS, Dial, Stream, https_pool
 
 CLIENT_PORT, PEER_PORT, METRICS_PORT = 2379, 2380, 2381
@@ -94,6 +95,11 @@ class Etcd:
 
     def snapshot(self, endpoint: str) -> Iterator[bytes]:
         """The member's database, and then its SHA-256: the bytes that `etcdctl snapshot save` writes."""
+        title = f"download of etcd's snapshot from {urlsplit(endpoint).hostname}"
+        remedy = "Check that member's disk, and the connection to the control plane, then resume."
+        return Transfer(title, remedy).read(self._snapshot_pieces(endpoint))
+
+    def _snapshot_pieces(self, endpoint: str) -> Generator[bytes, None, None]:
         with self._call(endpoint, "maintenance/snapshot", {}) as response:
             response.auto_close = False
             for line in io.BufferedReader(response, 1 << 16):

@@ -12,6 +12,7 @@ import paramiko
 
 from provisioning.errors import Unreachable
 from provisioning.remote.ssh import Connection, Target
+from provisioning.remote.waiting import POLL_SECONDS, polls
 
 _gateways: dict[Target, "Gateway"] = {}
 _counting = threading.Lock()
@@ -27,7 +28,7 @@ class Gateway:
 
     def connect(self, target: Target) -> Connection:
         asked_at = time.monotonic()
-        with self._connecting:
+        with _holding(self._connecting):
             if self._outage and self._outage[0] > asked_at:  # one timeout for all who waited
                 raise Unreachable(self._outage[1].cause, self._outage[1].remedy)
             if self._connection is None or not self._connection.is_open:
@@ -50,6 +51,17 @@ class Gateway:
     def close(self) -> None:
         if self._connection:
             self._connection.close()
+
+
+@contextmanager
+def _holding(lock: threading.Lock) -> Iterator[None]:
+    for _ in polls():
+        if lock.acquire(timeout=POLL_SECONDS):
+            break
+    try:
+        yield
+    finally:
+        lock.release()
 
 
 @contextmanager

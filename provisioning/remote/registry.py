@@ -5,8 +5,7 @@ import io
 import json
 import re
 import tarfile
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Generator, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,7 +14,8 @@ from urllib.request import parse_http_list, parse_keqv_list
 import requests
 
 from provisioning.errors import Failure
-from provisioning.remote.artifacts import shown, url_of
+from provisioning.remote.artifacts import TIMEOUTS, shown, url_of
+from provisioning.remote.transfers import PIECE, Transfer
 
 MANIFEST_TYPES = (
     "application/vnd.oci.image.index.v1+json",
@@ -25,6 +25,7 @@ MANIFEST_TYPES = (
 )
 MAX_DOCUMENT = 4 * 1024 * 1024
 REMEDY = "Check the image's name and tag, and that its registry needs no login."
+SLOW_REMEDY = "Check the connection to the registry, or set NODEYARD_MIRROR_URL to a faster mirror."
 NAME = re.compile(
     r"(?:(?P<registry>localhost(?::\d+)?|[a-z0-9-]+(?:[.:][a-z0-9-]+)+)/)?"
     r"(?P<repository>[a-z0-9][a-z0-9_-]*(?:[./][a-z0-9][a-z0-9_-]*)*)(?::(?P<tag>\w[\w.-]{0,127}))?",
@@ -88,8 +89,7 @@ class _Pull:
         self.scratch.unlink()
 
     def _manifest(self, architecture: str) -> tuple[bytes, Descriptor]:
-        with self._get(f"manifests/{self.image.tag}") as response:
-            raw = b"".join(_up_to(response, MAX_DOCUMENT))
+        raw = b"".join(self._get(f"manifests/{self.image.tag}", MAX_DOCUMENT))
         document = json.loads(raw)
         if "manifests" not in document:
             return raw, document
@@ -120,8 +120,8 @@ class _Pull:
         if not re.fullmatch(r"sha256:[0-9a-f]{64}", part["digest"]):
             raise ValueError
         digest = hashlib.sha256()
-        with self._get(f"{kind}/{part['digest']}") as response, self.scratch.open("wb") as file:
-            for block in _up_to(response, part["size"]):
+        with self.scratch.open("wb") as file:
+            for block in self._get(f"{kind}/{part['digest']}", part["size"]):
                 digest.update(block)
                 file.write(block)
         if (f"sha256:{digest.hexdigest()}", self.scratch.stat().st_size) != (part["digest"], part["size"]):
@@ -129,11 +129,17 @@ class _Pull:
                 f"A part of {self.image} does not match its digest.", "Try again, or another mirror."
             )
 
-    @contextmanager
-    def _get(self, path: str) -> Iterator[requests.Response]:
+    def _get(self, path: str, limit: int) -> Iterator[bytes]:
         host = "registry-1.docker.io" if self.image.registry == "docker.io" else self.image.registry
         url = url_of(self.mirror, f"{host}/v2/{self.image.repository}/{path}")
-        options: Any = {"stream": True, "timeout": (10, 60), "headers": {"Accept": ", ".join(MANIFEST_TYPES)}}
+        transfer = Transfer(f"download of {shown(url)}", SLOW_REMEDY)
+        for block in transfer.read(self._pieces(url, transfer)):
+            yield block
+            if transfer.done > limit:
+                return
+
+    def _pieces(self, url: str, transfer: Transfer) -> Generator[bytes, None, None]:
+        options: Any = {"stream": True, "timeout": TIMEOUTS, "headers": {"Accept": ", ".join(MANIFEST_TYPES)}}
         try:
             response = self.session.get(url, **options)
             if response.status_code == 401 and self._sign_in(response):
@@ -141,7 +147,8 @@ class _Pull:
             with response:
                 if response.status_code != 200:
                     raise Failure(f"{shown(url)} answered {response.status_code}.", REMEDY)
-                yield response
+                transfer.size = response.raw.length_remaining
+                yield from response.iter_content(PIECE)
         except requests.RequestException as error:
             raise Failure(f"Cannot download {shown(url)}: {type(error).__name__}.", REMEDY) from None
 
@@ -158,13 +165,6 @@ class _Pull:
             f"Bearer {granted.get('token') or granted.get('access_token')}"
         )
         return answer.ok
-
-
-def _up_to(response: requests.Response, limit: int) -> Iterator[bytes]:
-    for block in response.iter_content(1024 * 1024):
-        yield block
-        if (limit := limit - len(block)) < 0:
-            return
 
 
 def _path(digest: str) -> str:

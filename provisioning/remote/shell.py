@@ -13,19 +13,22 @@ from collections.abc import Callable, Iterable
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from functools import cache
-from itertools import chain
 from pathlib import Path
 
-import paramiko
-
 from provisioning.errors import Failure
+from provisioning.remote import waiting
 from provisioning.remote.ssh import Connection
+from provisioning.remote.transfers import PIECE, Transfer
 
 PREAMBLE = """set -eu
 umask 022
 export LC_ALL=C TZ=UTC PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:/opt/bin
 """
 SILENCE_SECONDS = 20
+SLOW_REMEDY = (
+    "Check the link to the host, or lower the parallelism of a batch that shares it. "
+    "A resume goes on where the upload stopped."
+)
 MAX_OUTPUT = 16 * 1024 * 1024
 SUDO_PROMPT = "nodeyard-asks-for-the-sudo-password"
 NO_STATUS = -1
@@ -95,12 +98,24 @@ class _Session:
     def has_ended(self) -> bool:
         return bool(self.channel.closed or self.channel.eof_received)
 
-    def run(self, script: Script, data: Iterable[bytes], on_output: Callable[[bytes], None] | None) -> Result:
+    def run(
+        self,
+        script: Script,
+        data: Iterable[bytes],
+        upload: Transfer,
+        on_output: Callable[[bytes], None] | None,
+    ) -> Result:
         # In braces, a script that was cut short is a syntax error rather than half a script.
         body = f"{{\n{script.text}\n}}{'' if data else ' </dev/null'}".encode(errors="surrogateescape")
         if not self._is_root and self._sudo_password:
-            self._answer_sudo()
-        _send(self.channel, chain([f"{len(body)} {'last' if data else ''}\n".encode() + body], data))
+            waiting.interruptible(self._answer_sudo)
+        try:
+            self.channel.sendall(f"{len(body)} {'last' if data else ''}\n".encode() + body)
+            for block in data:
+                self._upload(block, upload)
+        except OSError:
+            if not self.channel.closed:  # a script that ends early closes the channel; its result says why
+                raise
         if data:
             self.channel.shutdown_write()
         if not self._is_root:
@@ -109,6 +124,21 @@ class _Session:
         if result.status in ENDED_FROM_OUTSIDE:
             raise self._connection.lost("the session ended before its command")
         return result
+
+    def _upload(self, block: bytes, upload: Transfer) -> None:
+        def send() -> None:
+            for start in range(0, len(block), PIECE):
+                self.channel.sendall(piece := block[start : start + PIECE])
+                upload.advance(len(piece))
+
+        waiting.supervisor().raise_if_interrupted()
+        try:
+            upload.wait(send)
+        except OSError:
+            raise
+        except BaseException:
+            self._connection.close()  # closing only the channel would queue behind the stalled write
+            raise
 
     @property
     def _sudo_password(self) -> str:
@@ -146,7 +176,8 @@ class _Session:
 
     def _receive(self, on_output: Callable[[bytes], None] | None) -> Result:
         channel, output, errors = self.channel, bytearray(), bytearray()
-        keep, heard_at = on_output or output.extend, time.monotonic()
+        keep = on_output or output.extend
+        began = heard_at = time.monotonic()
         with selectors.DefaultSelector() as selector:
             selector.register(channel, selectors.EVENT_READ)
             while True:
@@ -163,10 +194,12 @@ class _Session:
                     return Result(status, bytes(output), bytes(errors))
                 if ended and not (channel.recv_ready() or channel.recv_stderr_ready()):
                     return Result(NO_STATUS, bytes(output), bytes(errors))
-                if selector.select(0.25):
+                if selector.select(waiting.POLL_SECONDS):
                     heard_at = time.monotonic()
                 elif time.monotonic() - heard_at > SILENCE_SECONDS:
                     raise TimeoutError(f"nothing was heard for {SILENCE_SECONDS} s")
+                if not on_output and time.monotonic() - began > waiting.GRACE_SECONDS:
+                    waiting.supervisor().raise_if_interrupted()
 
     def _no_root(self, said: str) -> Failure:
         username = self._login.username
@@ -201,17 +234,25 @@ class Shell:
         script: Script,
         *,
         data: Iterable[bytes] = (),
+        upload: Transfer | None = None,
         on_output: Callable[[bytes], None] | None = None,
     ) -> Result:
-        """`data` follows the script on standard input. `on_output` is also called, empty, in silence."""
+        """`data` follows the script on standard input, and `upload` counts it.
+
+        `on_output` is also called, empty, in silence. It alone decides whether a cancel ends the script.
+        """
+        upload = upload or self.new_upload()
         with self.connection.watched(), ExitStack() as unless_idle:
             session = self._take_session()
             unless_idle.enter_context(session.channel)
-            result = session.run(script, data, on_output)
+            result = session.run(script, data, upload, on_output)
             if not data:
                 self._idle.append(session)
                 unless_idle.pop_all()
             return result
+
+    def new_upload(self, size: int | None = None, done: int = 0) -> Transfer:
+        return Transfer(f"upload to {self.name}", SLOW_REMEDY, size=size, done=done)
 
     def _take_session(self) -> _Session:
         with suppress(IndexError):
@@ -219,15 +260,6 @@ class Shell:
                 session.channel.close()
             return session
         return _Session(self.connection)
-
-
-def _send(channel: paramiko.Channel, blocks: Iterable[bytes]) -> None:
-    try:
-        for block in blocks:
-            channel.sendall(block)
-    except OSError:
-        if not channel.closed:  # a script that ends early closes the channel, and its result says why
-            raise
 
 
 def last_words(text: str) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
+from typing import Any
 
 from provisioning.errors import Transient
 from provisioning.remote.shell import Result, Script, Shell
@@ -79,10 +80,7 @@ class Spool:
         self._run(self._fence(command) + Script.load(SH / "discard.sh", unit=unit))
 
     def uploaded(self, sha256: str) -> int:
-        return self._upload(sha256, 0, ())
-
-    def upload(self, path: Path, sha256: str, offset: int, pulse: Callable[[], None]) -> None:
-        self.send(blocks_of(path), sha256, offset, pulse)
+        return int(self._run(self._upload_script(sha256, 0)).output)
 
     def send(self, content: Iterable[bytes], sha256: str, offset: int, pulse: Callable[[], None]) -> None:
         def rest() -> Iterator[bytes]:
@@ -92,19 +90,18 @@ class Spool:
                 yield block[max(offset - position, 0) :]
                 position += len(block)
 
-        self._upload(sha256, offset, rest())
+        upload = self.shell.new_upload(None, offset)
+        self._run(self._upload_script(sha256, offset), data=rest(), upload=upload)
+        upload.finish()
 
-    def _upload(self, sha256: str, offset: int, data: Iterable[bytes]) -> int:
-        script = self._fence(0) + Script.load(SH / "upload.sh", sha256=sha256, offset=offset)
-        return int(self._run(script, data=data).output)
+    def _upload_script(self, sha256: str, offset: int) -> Script:
+        return self._fence(0) + Script.load(SH / "upload.sh", sha256=sha256, offset=offset)
 
     def _fence(self, command: int) -> Script:
         return Script.load(SH / "fence.sh", root=ROOT, run=self.run, epoch=self.epoch, command=command)
 
-    def _run(
-        self, script: Script, data: Iterable[bytes] = (), on_output: Callable[[bytes], None] | None = None
-    ) -> Result:
-        result = self.shell.run(script, data=data, on_output=on_output)
+    def _run(self, script: Script, **options: Any) -> Result:
+        result = self.shell.run(script, **options)
         if result.status == FENCED:
             raise Fenced
         if result.status == BUSY:

@@ -7,10 +7,12 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 
 import paramiko
 
 from provisioning.errors import Failure, Unreachable
+from provisioning.remote.waiting import POLL_SECONDS, interruptible, polls
 
 CONNECT_SECONDS = 10
 # sshd starts to drop connections at 10 unauthenticated ones (MaxStartups). Three workers stay below that.
@@ -70,7 +72,7 @@ class Connection:
     def _take_turn(self) -> None:
         turn = _handshakes[self.target.route]
         # Behind a dead server every turn lasts a whole timeout; waiting for each would add them up.
-        if not turn.acquire(timeout=3 * CONNECT_SECONDS):
+        if not any(turn.acquire(timeout=POLL_SECONDS) for _ in polls(3 * CONNECT_SECONDS)):
             raise self.lost("too many connections to it are still being set up")
         try:
             self._log_in()
@@ -86,12 +88,12 @@ class Connection:
         options = transport.get_security_options()
         pinned_type = target.host_key.partition(" ")[0].replace("ssh-rsa", "rsa-sha2") or "ssh-ed25519"
         options.key_types = sorted(options.key_types, key=lambda name: not name.startswith(pinned_type))
-        transport.start_client(timeout=2 * CONNECT_SECONDS)
+        interruptible(partial(transport.start_client, timeout=2 * CONNECT_SECONDS))
         key = transport.get_remote_server_key()
         shown = f"{key.get_name()} {key.get_base64()}"
         if shown != target.host_key:
             target.on_unknown_key(shown)
-        self._authenticate(transport)
+        interruptible(partial(self._authenticate, transport))
         transport.set_keepalive(30)
 
     def _dial(self) -> socket.socket | paramiko.Channel:
@@ -146,6 +148,9 @@ class Connection:
             raise self.lost(error) from None
 
     def start(self, command: str) -> paramiko.Channel:
+        return interruptible(partial(self._start, command))
+
+    def _start(self, command: str) -> paramiko.Channel:
         channel = self.transport.open_session(timeout=CONNECT_SECONDS)
         watchdog = threading.Timer(CONNECT_SECONDS, self.close)  # paramiko would wait for ever
         watchdog.start()
@@ -162,10 +167,9 @@ class Connection:
 
     def forward(self, address: str, port: int, seconds: float = CONNECT_SECONDS) -> paramiko.Channel:
         """A TCP connection that the host opens for us. Raises OSError if nothing answers there."""
+        ends = (address, port), ("127.0.0.1", 0)
         try:
-            return self.transport.open_channel(
-                "direct-tcpip", (address, port), ("127.0.0.1", 0), timeout=seconds
-            )
+            return interruptible(partial(self.transport.open_channel, "direct-tcpip", *ends, timeout=seconds))
         except paramiko.ChannelException as error:
             if error.code == paramiko.common.OPEN_FAILED_ADMINISTRATIVELY_PROHIBITED:
                 raise ForwardingForbidden(
@@ -179,14 +183,15 @@ class Connection:
             raise ConnectionError(f"{self.target.name} gets no answer from {address} port {port}") from None
 
     def close(self) -> None:
-        if self._transport:
-            self._transport.close()
+        # The jump host first: closing a channel of it writes there, which blocks behind a stalled upload.
         if self._jump:
             self._jump.close()
+        if self._transport:
+            self._transport.close()
 
 
 def dial(address: str, port: int) -> socket.socket:
-    connection = socket.create_connection((address, port), timeout=CONNECT_SECONDS)
+    connection = interruptible(partial(socket.create_connection, (address, port), timeout=CONNECT_SECONDS))
     connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # 4 ms a command instead of 44
     return connection
 

@@ -1,5 +1,6 @@
 """HTTPS over whatever a `dial` function returns: a socket, or a channel of an SSH connection."""
 
+import math
 import selectors
 import socket
 import ssl
@@ -7,6 +8,7 @@ import tempfile
 import threading
 from collections.abc import Callable
 from contextlib import suppress
+from typing import Any, TypeVar
 
 import paramiko
 import urllib3
@@ -14,16 +16,49 @@ from urllib3.connection import HTTPSConnection
 
 from provisioning.errors import Failure
 from provisioning.remote.ssh import SSH_ERRORS
+from provisioning.remote.waiting import POLL_SECONDS, polls
 
 Stream = socket.socket | paramiko.Channel
 Dial = Callable[[], Stream]
 REQUEST_SECONDS = 15
 HTTP_ERRORS = (urllib3.exceptions.HTTPError, OSError)
 
+T = TypeVar("T")
+
+
+class _InterruptibleSocket(ssl.SSLSocket):
+    """Spends its timeout in short polls. OpenSSL takes up a call that timed out where it left off."""
+
+    def do_handshake(self, *arguments: Any) -> None:
+        self._poll(super().do_handshake, *arguments)
+
+    def read(self, *arguments: Any) -> bytes:  # type: ignore[override]
+        return self._poll(super().read, *arguments)
+
+    def send(self, *arguments: Any) -> int:  # type: ignore[override]
+        return self._poll(super().send, *arguments)
+
+    def _poll(self, call: Callable[..., T], *arguments: Any) -> T:
+        seconds = self.gettimeout()
+        self.settimeout(POLL_SECONDS)
+        try:
+            for _ in polls(seconds or math.inf):
+                with suppress(TimeoutError):
+                    return call(*arguments)
+            raise TimeoutError("timed out")
+        finally:
+            self.settimeout(seconds)
+
+
+def _client_context() -> ssl.SSLContext:
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.sslsocket_class = _InterruptibleSocket
+    return context
+
 
 def client_tls(ca: str | None, certificate_and_key: str | None) -> ssl.SSLContext:
     """Without a CA it trusts this machine's."""
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context = _client_context()
     try:
         context.load_default_certs() if ca is None else context.load_verify_locations(cadata=ca)
         if certificate_and_key is None:
@@ -56,7 +91,7 @@ def https_pool(dial: Dial, server_name: str, tls: ssl.SSLContext) -> urllib3.HTT
 
 def served_certificate(dial: Dial) -> str:
     """As PEM, whoever issued it and however old it is. Nothing is sent; empty if there is no handshake."""
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context = _client_context()
     context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
     with suppress(OSError), _as_socket(dial()) as plain:
         plain.settimeout(REQUEST_SECONDS)

@@ -1,17 +1,25 @@
 """Snapshots in an S3 bucket. Importing this loads boto3, so only `location.storage` does."""
 
+import io
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Generator, Iterator
+from contextlib import closing, contextmanager, suppress
+from functools import partial
+from typing import Any
 
 from botocore import exceptions
 from botocore.config import Config
 from django.conf import settings
 from django.core.files import File
+from django.db import Error as DatabaseError
 from storages.backends.s3 import S3Storage
 from urllib3.exceptions import HTTPError
 
+from provisioning.engine.interruptions import Cancelled, HandOver
+from provisioning.engine.lease import LeaseLost
 from provisioning.errors import Failure, Transient
+from provisioning.remote.transfers import PIECE, Transfer
+from provisioning.remote.waiting import interruptible
 from provisioning.snapshots.archive import blocks
 from provisioning.snapshots.storage import SnapshotStorage
 
@@ -28,6 +36,7 @@ NO_ANSWER = (
 )
 PASSING_CODES = {"RequestTimeout", "OperationAborted", "NoSuchUpload"}
 CHECK_SERVER = "Check NODEYARD_S3_ENDPOINT_URL, and that its server is up."
+CHECK_LINK = "Check that S3 server and the worker's connection to it, then resume."
 CHECK_SETTINGS = "Check NODEYARD_SNAPSHOT_URL, NODEYARD_S3_ENDPOINT_URL and NODEYARD_S3_REGION."
 CHECK_KEYS = (
     "Check NODEYARD_S3_ACCESS_KEY and NODEYARD_S3_SECRET_KEY, that they may list, read, write and delete "
@@ -53,17 +62,17 @@ class Bucket(S3Storage, SnapshotStorage):
         return f"s3://{self.bucket_name}/{self.location}".rstrip("/")
 
     def check(self) -> None:
-        quick = Bucket(self.bucket_name, self.location)
+        quick, prefix = Bucket(self.bucket_name, self.location), self._normalize_name("")
         quick.client_config = _config(CHECK_SECONDS, attempts=1)
         # Unlike a HEAD of the bucket, this says why it fails, and suits keys that are held to the prefix.
-        list(quick.bucket.objects.filter(Prefix=self._normalize_name("")).page_size(1).limit(1))
+        interruptible(lambda: list(quick.bucket.objects.filter(Prefix=prefix).page_size(1).limit(1)))
 
     @contextmanager
     def explaining(self) -> Iterator[None]:
         """Of an error only its code or class is shown: S3's messages quote keys and signatures."""
         try:
             yield
-        except Failure:
+        except (Failure, Cancelled, HandOver, LeaseLost, DatabaseError):  # the run's own, from a transfer
             raise
         except exceptions.ClientError as error:
             raise self._refused(error) from None
@@ -76,32 +85,36 @@ class Bucket(S3Storage, SnapshotStorage):
             raise Failure(f"{self} cannot be used ({type(error).__name__}).", CHECK_SETTINGS) from None
 
     def delete(self, name: str) -> None:
-        super().delete(name)
-        self._abort_uploads(name)
+        interruptible(partial(super().delete, name))
+        interruptible(partial(self._abort_uploads, name))
 
     def _open(self, name: str, mode: str = "rb") -> File:
         """django-storages' own first loads the whole object into memory."""
+        transfer = Transfer(f"download of {name} from {self}", CHECK_LINK)
         try:
-            return File(self.bucket.Object(self._normalize_name(name)).get()["Body"], name)
+            found = transfer.wait(self.bucket.Object(self._normalize_name(name)).get)
         except exceptions.ClientError as error:
             if error.response.get("Error", {}).get("Code") == "NoSuchKey":
                 raise FileNotFoundError(name) from None
             raise
+        transfer.size = found.get("ContentLength")
+        return File(_Download(found["Body"], transfer), name)  # type: ignore[arg-type]
 
     def _save(self, name: str, content: File) -> str:
         """boto3's own transfer reads in other threads, and reads on to the end after a part has failed."""
-        self._abort_uploads(name)
-        upload = self.bucket.Object(self._normalize_name(name)).initiate_multipart_upload()
+        transfer, parts = Transfer(f"upload of {name} to {self}", CHECK_LINK), []
+        transfer.wait(partial(self._abort_uploads, name))
+        upload = transfer.wait(self.bucket.Object(self._normalize_name(name)).initiate_multipart_upload)
         try:
-            parts = [
-                {"PartNumber": number, "ETag": upload.Part(number).upload(Body=block)["ETag"]}
-                for number, block in enumerate(filter(None, blocks(content.chunks(), PART)), 1)
-            ]
-            upload.complete(MultipartUpload={"Parts": parts})
+            for number, block in enumerate(filter(None, blocks(content.chunks(), PART)), 1):
+                stored = transfer.wait(partial(upload.Part(number).upload, Body=_Part(block, transfer)))
+                parts.append({"PartNumber": number, "ETag": stored["ETag"]})
+            interruptible(partial(upload.complete, MultipartUpload={"Parts": parts}))
         except BaseException:
             with suppress(Exception):
-                upload.abort()
+                interruptible(upload.abort)
             raise
+        transfer.finish()
         return name
 
     def _abort_uploads(self, name: str) -> None:
@@ -122,6 +135,42 @@ class Bucket(S3Storage, SnapshotStorage):
         if code == "NoSuchBucket":
             return Failure(cause, "Create the bucket, or correct NODEYARD_SNAPSHOT_URL.")
         return Failure(cause, CHECK_KEYS if status in (401, 403) else CHECK_SETTINGS)
+
+
+class _Download(io.RawIOBase):
+    """An object's body as a file."""
+
+    def __init__(self, body: Any, transfer: Transfer) -> None:
+        self._blocks = transfer.read(self._pieces(body))
+        self._block = io.BytesIO()
+
+    @staticmethod
+    def _pieces(body: Any) -> Generator[bytes, None, None]:
+        with closing(body):
+            yield from body.iter_chunks(PIECE)
+
+    def read(self, size: int = -1) -> bytes:
+        if not (data := self._block.read(size)):
+            self._block = io.BytesIO(next(self._blocks, b""))
+            data = self._block.read(size)
+        return data
+
+    def close(self) -> None:
+        self._blocks.close()
+        super().close()
+
+
+class _Part(io.BytesIO):
+    """Counts what botocore has read of it. botocore rewinds after signing and before a retry."""
+
+    def __init__(self, content: bytes, transfer: Transfer) -> None:
+        super().__init__(content)
+        self._transfer, self._start = transfer, transfer.done
+
+    def read(self, size: int | None = -1) -> bytes:
+        data = super().read(size)
+        self._transfer.advance(self._start + self.tell() - self._transfer.done)
+        return data
 
 
 def _config(read_seconds: float, *, attempts: int) -> Config:

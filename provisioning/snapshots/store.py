@@ -9,6 +9,7 @@ from typing import IO
 from django.utils import timezone
 
 from provisioning.errors import Failure, Transient
+from provisioning.remote import waiting
 from provisioning.snapshots import archive, location
 from provisioning.snapshots.archive import Manifest, Pki
 from provisioning.snapshots.etcd_stream import CheckedStream
@@ -44,7 +45,7 @@ def write(snapshot: Snapshot, pki: Pki, data: Iterable[bytes]) -> None:
     _save(storage, name, archive.seal(manifest, stream, key))
     try:
         for _ in _read(storage, name, key, stream.size, stream.sha256):
-            pass
+            waiting.supervisor().raise_if_interrupted()
     except Failure as failure:
         with suppress(Failure), storage.explaining():
             storage.delete(name)

@@ -95,7 +95,7 @@ class Context(context.Context):
     def fetch(self, artifact: Artifact) -> Path:
         self.lease.before_wait()
         folder = settings.NODEYARD_HOME / "artifacts"
-        cache = Cache(folder, settings.NODEYARD_MIRROR_URL, self.pulse)
+        cache = Cache(folder, settings.NODEYARD_MIRROR_URL)
         return bundles.shelf().file(artifact) or cache.fetch(artifact)
 
     def store_observations(self) -> None:

@@ -2,11 +2,13 @@
 
 import pytest
 
+from provisioning.engine.interruptions import Cancelled
 from provisioning.errors import Unreachable
-from provisioning.remote import facts
+from provisioning.remote import facts, transfers
 from provisioning.remote.shell import Result, Script, Shell
 from provisioning.remote.ssh import Connection, Login, Target
 from tests.lab import wait_until
+from tests.support.slow import cancelled_after, hurry
 
 
 @pytest.fixture
@@ -49,6 +51,23 @@ def test_input_that_a_script_leaves_is_never_run(shell, host):
     for _ in range(4):
         assert run(shell, "exit 3", data=[b"15 \ntouch /run/ran\n"]).status == 3
     assert run(shell, "test -e /run/ran").status == 1
+
+
+def test_a_silent_script_and_a_stalled_upload_can_be_ended(shell, monkeypatch):
+    hurry(monkeypatch)
+    with pytest.raises(Cancelled), cancelled_after(0):
+        run(shell, "sleep 60")
+    assert run(shell, "echo again").output == b"again\n"
+
+    blocks = [b"x" * (1 << 20)] * 64
+    with pytest.raises(Cancelled), cancelled_after(1) as supervisor:
+        run(shell, "sleep 60", data=blocks)
+    assert "The upload to" in supervisor.lines[0]
+
+    shell = Shell(Connection(shell.connection.target))
+    with pytest.raises(transfers.TooSlow, match=r"upload to .* was slower than 8 KiB/s"):
+        run(shell, "sleep 60", data=blocks)
+    assert not shell.connection.is_open
 
 
 def test_a_program_is_asked_for_its_version_again_only_once_it_has_changed(shell, host):

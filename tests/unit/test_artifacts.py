@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from provisioning.errors import Failure, Transient
-from provisioning.remote import artifacts
+from provisioning.remote import artifacts, waiting
 from tests.lab import STAND_IN, Mirror
 
 KUBEADM, HUB = artifacts.kubernetes("kubeadm", "v1.33.4", "amd64"), artifacts.yurthub("v1.7.0", "amd64")
@@ -22,8 +22,8 @@ def mirror():
 
 @pytest.fixture
 def fetch(tmp_path, mirror):
-    def fetch(artifact=KUBEADM, url=mirror.url, pulse=lambda: None):
-        return artifacts.Cache(tmp_path, url, pulse).fetch(artifact)
+    def fetch(artifact=KUBEADM, url=mirror.url):
+        return artifacts.Cache(tmp_path, url).fetch(artifact)
 
     return fetch
 
@@ -60,12 +60,13 @@ def test_a_download_that_does_not_match_is_refused_and_not_kept(fetch, mirror, t
 
 
 def test_a_cancelled_download_is_not_kept(fetch, mirror, tmp_path):
-    def pulse():
-        if len(mirror.requests) == 2:
-            raise InterruptedError
+    class Cancelling(waiting.Supervisor):
+        def raise_if_interrupted(self):
+            if len(mirror.requests) == 2:
+                raise InterruptedError
 
-    with pytest.raises(InterruptedError):
-        fetch(pulse=pulse)
+    with pytest.raises(InterruptedError), waiting.supervised_by(Cancelling()):
+        fetch()
     assert list(tmp_path.glob("*/*")) == []
 
 

@@ -3,6 +3,7 @@
 import os
 
 from provisioning.engine.step import Done, Needed
+from provisioning.remote import artifacts
 from provisioning.remote.shell import PREAMBLE, Script
 from provisioning.steps.context import Step
 from provisioning.workflows.base import Params, Workflow
@@ -74,3 +75,23 @@ class Listening(Workflow[ListenParams]):
 
     def steps(self, params, run):
         return [Listen(params.script)]
+
+
+class Fetch(Step):
+    name = title = "fetch"
+    changes = False
+
+    def check(self, ctx):
+        ctx.fetch(artifacts.kubernetes("kubeadm", "v1.33.4", "amd64"))
+        return Done()
+
+
+class Download(Workflow[Params]):
+    """Download kubeadm to the worker, as a join's preflight does, without any host."""
+
+    name = "download"
+    params = Params
+    needs_cluster = uses_api = False
+
+    def steps(self, params, run):
+        return [Fetch()]
