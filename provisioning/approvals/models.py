@@ -9,7 +9,8 @@ class Approval(models.Model):
     plan = models.OneToOneField(Run, models.CASCADE, related_name="approval")
     given_by = models.CharField(max_length=200)
     given_at = models.DateTimeField(auto_now_add=True)
-    digest = models.CharField(max_length=64, help_text="Of the plan's nodes, parameters and diffs.")
+    declined = models.BooleanField(default=False, help_text="The answer was no, and the plan cannot start.")
+    digest = models.CharField(max_length=64, help_text="Of the plan's nodes, parameters and changes.")
     run = models.OneToOneField(Run, models.PROTECT, null=True, related_name="approved_as")
 
     def __str__(self) -> str:

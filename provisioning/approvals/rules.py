@@ -68,9 +68,13 @@ def digest_of(plan: Run) -> str:
         [plan.workflow, plan.batch],
         [[one.node_id, one.hardware_id, one.cluster_id, one.params, one.scope] for one in members],
         list(hosts.values_list("id", "kubernetes_name", "address", "port", "via")),
-        list(steps.values_list("name", "verdict", "diff")),
+        [[step.name, step.verdict, _changes_of(step)] for step in steps.defer("outputs")],
     ]
     return digest(json.dumps(bound, sort_keys=True))
+
+
+def _changes_of(step: RunStep) -> object:
+    return step.diff if step.changes is None else [change["digest"] for change in step.changes]
 
 
 def spend(top: Run, runs: Sequence[Run]) -> None:

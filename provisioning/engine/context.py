@@ -12,6 +12,7 @@ from controlplane.worker import stopping
 from nodes.models import Node
 from provisioning.engine import locks
 from provisioning.engine.commands import Commands
+from provisioning.engine.digests import Digests
 from provisioning.engine.hosts import Hosts
 from provisioning.engine.interruptions import Cancelled, HandOver
 from provisioning.engine.lease import Lease, LeaseLost
@@ -37,6 +38,8 @@ class Context:
         self.hosts = Hosts(lease)
         self.planning = self.run.plan
         self.foreseen = {row.name for row in self.rows.values() if self.planning and row.verdict == "needed"}
+        self.has_forecast = False  # whether the step's check has relied on `will_change`
+        self.digests = Digests(self.run)
         self.seen: dict[int, Facts] = {}
         self._fresh: set[int] = set()
         self._nodes: dict[int, Node] = {}
@@ -148,7 +151,9 @@ class Context:
 
     def will_change(self, *steps: str) -> bool:
         """In a plan, whether one of these earlier steps is needed. In a real run they have been applied."""
-        return any(row and row.name in self.foreseen for row in map(self._row, steps))
+        will = any(row and row.name in self.foreseen for row in map(self._row, steps))
+        self.has_forecast |= will
+        return will
 
     def has_changed(self, step: str) -> bool:
         return bool((row := self._row(step)) and row.changed)

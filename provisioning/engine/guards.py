@@ -8,11 +8,11 @@ from django.db.models import Q
 from controlplane.errors import Conflict
 from nodes.models import Node
 from provisioning.engine import locks
+from provisioning.engine.binding import Binding
 from provisioning.engine.context import Context
 from provisioning.engine.models import UNFINISHED_STEP, Lock, Run
-from provisioning.engine.runner import stored_diff
 from provisioning.engine.step import Blocked, Done, Needed, Step, Verdict, Wait
-from provisioning.errors import Failure, Unreachable
+from provisioning.errors import Unreachable
 
 
 class LockCluster(Step[Context]):
@@ -26,7 +26,7 @@ class LockCluster(Step[Context]):
     def check(self, ctx: Context) -> Verdict:
         if ctx.planning or not ctx.run.cluster or locks.holder(ctx.run.cluster) == ctx.run:
             return Done()
-        return Needed(f"Lock the cluster {ctx.run.cluster}.")
+        return Needed(report=f"Lock the cluster {ctx.run.cluster}.")
 
     def apply(self, ctx: Context) -> None:
         assert ctx.run.cluster
@@ -60,7 +60,7 @@ class HostAnswers(Step[Context]):
             ctx.hosts.shell(ctx.node)
         except Unreachable as silence:
             self.silence = silence
-            return Needed("Wait for its sshd.\n")
+            return Needed(report="Wait for its sshd.\n")
         return Done()
 
     def apply(self, ctx: Context) -> None:
@@ -80,15 +80,12 @@ class PlanStillHolds(Step[Context]):
 
     def check(self, ctx: Context) -> Verdict:
         assert ctx.run.from_plan
-        planned = {row.name: (row.verdict, row.diff) for row in ctx.run.from_plan.steps.all()}
+        binding = Binding(ctx, ctx.run.from_plan)
         steps = [step for step in self.steps if step.name in ctx.rows]  # a release may add steps
         with ctx.pretending(ctx.rows) as foresee:
             for step in steps:
                 verdict = foresee(step)
                 if isinstance(verdict, Blocked):
                     return verdict
-                now = (verdict.name, stored_diff(ctx, verdict))
-                if not step.keeps_to(planned.get(step.name, ("", "")), now):
-                    cause = f"Things have changed since the plan: '{step.title}' would now do something else."
-                    return Blocked([Failure(cause, "Plan again, and read what is different.")])
+                binding.require_same(step, verdict)
         return Done()

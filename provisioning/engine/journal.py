@@ -30,7 +30,7 @@ class Journal:
         if (attempt := self._begun) is None:
             return False
         row = attempt.step
-        if row.verdict != Done.name or row.diff or row.warning:
+        if row.verdict != Done.name or row.diff or row.warning or row.forecast:
             return False
         row.state, self._begun = StepState.SUCCEEDED, None
         self._idle.append(attempt)

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from functools import partial
 
 from provisioning.remote.spool import CUT
 
@@ -28,11 +27,20 @@ PATTERNS = (
     rb"(?:password|auth|token)[ \t]{0,40}=[ \t]{0,40}([\"'][^\n]*)",  # a registry login in containerd's file
 )
 CHANGED_LINE = re.compile(r"(?m)^(?!--- |\+\+\+ )[-+].*")
-# A value reaches to the end of its line, or to the next flag. That of `--key-file` is only a path.
-SECRET_SETTING = re.compile(
-    r"(?i)((?:secret|passw|token|key|credential|authorization)[\w.-]{0,80}(?<!file)(?<!dir)[\"']?[ \t]*[=:]"
-    r"|bearer |\bvalue:).+?(?= --|$)"
+MAX_DIFF = 64 * 1024
+# A name, then its value: a quoted one whole, and the rest up to the end of the line or the next flag.
+SETTING = re.compile(
+    r"""(?ix)
+    (?: (?<![\w.-]) (?P<name>[\w.-]{1,200}+) ["']? [ \t]* [=:]
+      | (?<![\w.-]) --? (?P<flag>\w[\w.-]{0,200}+) [ \t]+ (?!--)
+      | \bbearer[ ] )
+    """
 )
+VALUE = re.compile(r"""(?:[ \t]*(?:"[^"]*"|'[^']*')|.).*?(?= --|$)""")
+SOUNDS_SECRET = re.compile(r"(?i)secret|passw|passphrase|token|key|credential|authorization|^value$")
+# `--key-file` is only a path, and `--authorization-mode` is what an operator most needs to see.
+ONLY_ABOUT_A_SECRET = re.compile(r"(?i)(?:file|dir|path|mode|ttl|timeout)$")
+SWITCH = re.compile(r"""(?i)[ \t]*(?:true|false)["']?(?:,\w+=(?:true|false))*["']?""")
 
 Span = tuple[int, int]
 
@@ -45,6 +53,15 @@ class Masker:
 
     def text(self, text: str) -> str:
         return self.output(text.encode(errors="replace"))
+
+    def diff(self, diff: str) -> str:
+        """Masked, and cut to what a page can show. Nothing is compared by it."""
+        masked = self.text(diff)
+        if len(masked) <= MAX_DIFF:
+            return masked
+        kept = masked[: masked.rfind("\n", 0, MAX_DIFF - 200) + 1]
+        left_out = masked.count("\n", len(kept))
+        return f"{kept}[... {left_out} more lines are not shown. They are compared all the same ...]\n"
 
     def output(self, data: bytes) -> str:
         pieces, position = [], 0
@@ -91,5 +108,16 @@ def _cut_lines(data: bytes) -> Iterator[Span]:
 
 def without_settings_secrets(diff: str) -> str:
     """Lines that people added by hand may hold anything, so a value is hidden if its name sounds secret."""
-    hide = partial(SECRET_SETTING.sub, rf"\1{HIDDEN.decode()}")
-    return CHANGED_LINE.sub(lambda line: hide(line[0]), diff)
+    return CHANGED_LINE.sub(lambda line: line[0][0] + hide_secret_settings(line[0][1:]), diff)
+
+
+def hide_secret_settings(line: str) -> str:
+    shown, position = "", 0
+    for setting in SETTING.finditer(line):
+        name = setting["name"] or setting["flag"]
+        is_secret = name is None or (SOUNDS_SECRET.search(name) and not ONLY_ABOUT_A_SECRET.search(name))
+        value = VALUE.match(line, setting.end()) if is_secret and setting.start() >= position else None
+        if value and not SWITCH.fullmatch(value[0]):
+            shown += line[position : value.start()] + HIDDEN.decode()
+            position = value.end()
+    return shown + line[position:]

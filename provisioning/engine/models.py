@@ -6,7 +6,7 @@ from django.db import models
 from django.db.models import Exists, OuterRef, Q
 
 from controlplane.accounts.actor import Actor
-from controlplane.encryption import EncryptedDictField
+from controlplane.encryption import EncryptedDictField, EncryptedTextField
 from nodes.hardware.models import Hardware
 from nodes.models import Cluster, Node
 
@@ -65,12 +65,17 @@ class Run(models.Model):
     request_id = models.CharField(max_length=64, blank=True)
     idempotency_key = models.CharField(max_length=200, blank=True)
     request_digest = models.CharField(max_length=64, blank=True)
+    resumed_by = models.JSONField(null=True, help_text="The last one's `name`, `source` and `request_id`.")
+    cancelled_by = models.JSONField(null=True, help_text="The same, until the run is resumed.")
 
     # Who works on it, and when.
     uid = models.CharField(
         max_length=12, default=new_uid, help_text="Its name on hosts; ids can repeat there."
     )
     epoch = models.PositiveIntegerField(default=0)
+    takeovers = models.PositiveIntegerField(
+        default=0, help_text="How often it was taken from a lost worker since it last got further."
+    )
     worker = models.CharField(max_length=200, blank=True)
     lease_until = models.DateTimeField(null=True)
     wake_at = models.DateTimeField(null=True)
@@ -168,7 +173,11 @@ class RunStep(models.Model):
 
     state = models.CharField(max_length=16, choices=StepState, default=StepState.PENDING)
     verdict = models.CharField(max_length=16, blank=True)
-    diff = models.TextField(blank=True)
+    changes = models.JSONField(
+        null=True, default=list, help_text="Each as a `StoredChange`. Null in runs that have only a diff."
+    )
+    forecast = models.BooleanField(default=False, help_text="In a plan: it depends on earlier steps' work.")
+    diff = models.TextField(blank=True, help_text="The changes as text, for people.")
     warning = models.TextField(blank=True)
     changed = models.BooleanField(default=False, help_text="Set before the change begins.")
     outputs = EncryptedDictField(default=dict)
@@ -238,6 +247,15 @@ class Lock(models.Model):
 
     def __str__(self) -> str:
         return self.key
+
+
+class DigestKey(models.Model):
+    """The one key of all changes' digests. It is a row so that it outlasts key rotations and restores."""
+
+    key = EncryptedTextField(default=secrets.token_hex)
+
+    def __str__(self) -> str:
+        return "the key of digests"
 
 
 class Worker(models.Model):

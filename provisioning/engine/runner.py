@@ -11,6 +11,7 @@ from django.utils import timezone
 
 from controlplane.errors import Refusal
 from provisioning.engine import lifecycle, retries
+from provisioning.engine.binding import Binding
 from provisioning.engine.commands import Commands
 from provisioning.engine.context import Context
 from provisioning.engine.interruptions import Cancelled, HandOver, Parked
@@ -25,7 +26,7 @@ from provisioning.remote.spool import Fenced
 SHORT_WAIT_SECONDS = 10
 POLL_SECONDS = 0.3
 PARK_SECONDS = 2
-MAX_DIFF = 64 * 1024
+
 # These end a worker's turn, not the run.
 INTERRUPTIONS = (DatabaseError, Fenced, HandOver, LeaseLost, Parked)
 
@@ -37,6 +38,8 @@ class Runner:
         self.ctx, self.lease, self.run = ctx, ctx.lease, ctx.run
         self.steps = {step.name: step for step in steps}
         self._journal = Journal(self.lease)
+        plan = self.run.from_plan if self.run.applies else None
+        self._binding = plan and Binding(ctx, plan)
         self._attempted = set(Attempt.objects.filter(step__run=self.run).values_list("step", flat=True))
 
     def take_turn(self) -> None:
@@ -86,7 +89,7 @@ class Runner:
 
     def _begin(self, row: RunStep, step: Step[Any]) -> None:
         ctx = self.ctx
-        ctx.step, ctx.cancellable = row, not step.always
+        ctx.step, ctx.cancellable, ctx.has_forecast = row, not step.always, False
         if row.pk not in self._attempted:
             ctx.attempt = self._journal.begin(row)
             return
@@ -106,6 +109,8 @@ class Runner:
         while isinstance(verdict, Needed) and self.run.applies:
             self.lease.catch_up()  # which learns of a cancel
             ctx.pulse()
+            if self._binding:
+                self._binding.require_allowed(step, verdict)
             self._note(step, verdict)
             try:
                 step.apply(ctx)
@@ -127,14 +132,16 @@ class Runner:
 
     def _note(self, step: Step[Any], verdict: Verdict) -> None:
         """Store a verdict, and with the first `needed` of a real run, that its change begins."""
-        ctx, row = self.ctx, self.ctx.step
-        needed, warning = isinstance(verdict, Needed), ctx.masker.text(verdict.warning)
+        ctx, row, masker = self.ctx, self.ctx.step, self.ctx.masker
+        needed, warning = isinstance(verdict, Needed), masker.text(verdict.warning)
         changes: dict[str, Any]
         if row.changed:  # it keeps the diff that says what it changed
             changes = {"verdict": verdict.name if isinstance(verdict, Blocked) else Needed.name}
             changes["warning"] = warning or row.warning
         else:
-            changes = {"verdict": verdict.name, "diff": stored_diff(ctx, verdict), "warning": warning}
+            changes = {"verdict": verdict.name, "diff": masker.diff(verdict.diff), "warning": warning}
+            changes["changes"] = ctx.digests.stored(verdict.changes, masker)
+            changes["forecast"] = ctx.has_forecast and self.run.plan
             changes["changed"] = needed and step.changes and self.run.applies
         if needed and self.run.plan:
             ctx.foreseen.add(row.name)
@@ -206,7 +213,9 @@ class Runner:
     def _fail(self, problems: Sequence[Failure]) -> None:
         mask, step = self.ctx.masker.text, self.ctx.step.name
         self.run.problems += [
-            {"step": step, "cause": mask(one.cause), "remedy": mask(one.remedy)} for one in problems
+            {"step": step, "cause": mask(one.cause), "remedy": mask(one.remedy)}
+            | ({"code": one.code} if one.code else {})
+            for one in problems
         ]
         text = "\n".join(map(str, problems))
         with self.lease.fenced(problems=self.run.problems):
@@ -220,7 +229,7 @@ class Runner:
             ctx.log_chunk(line).save()
             _update(ctx.attempt, finished_at=timezone.now(), error=ctx.masker.text(error))
             ctx.step.state = state
-            ctx.step.save(update_fields=["state", "verdict", "diff", "warning"])
+            ctx.step.save(update_fields=["state", "verdict", "changes", "forecast", "diff", "warning"])
         if state != StepState.SUCCEEDED:
             ctx.forget_facts()
         log.info("step ended", step=ctx.step.name, attempt=ctx.attempt.number, state=str(state))
@@ -235,10 +244,6 @@ def unexpected(error: Exception) -> Failure:
     log.exception("an unexpected error")
     cause = f"Nodeyard itself failed: {type(error).__name__}."
     return Failure(cause, "Report it with the traceback from the worker's log.")
-
-
-def stored_diff(ctx: Context, verdict: Verdict) -> str:
-    return ctx.masker.text(verdict.diff)[:MAX_DIFF]
 
 
 def _last_line(row: RunStep, verdict: Verdict) -> str:

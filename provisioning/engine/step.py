@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
 
 from nodes.models import Node
+from provisioning.engine.changes import UNCHECKED, Change, render
 from provisioning.errors import Failure
 
 if TYPE_CHECKING:
@@ -17,25 +18,42 @@ C = TypeVar("C", bound="Context")
 class Done:
     name: ClassVar[str] = "done"
     warning: str = ""
-    diff: str = ""  # what it found, where a plan's reader needs to know that
+    report: str = ""  # what it found, where a plan's reader needs to know that
+    changes: Sequence[Change] = ()  # that later steps make, if only this step can foresee them
+
+    @property
+    def diff(self) -> str:
+        return self.report + render(self.changes)
 
 
 @dataclass(frozen=True)
 class Needed:
     name: ClassVar[str] = "needed"
-    diff: str
+    changes: Sequence[Change] = ()  # none, for a step that only waits
     warning: str = ""
+    report: str = ""  # what else a plan's reader needs to know; it is not compared
+
+    @property
+    def diff(self) -> str:
+        return render(self.changes) + self.report
 
 
 @dataclass(frozen=True)
 class Blocked:
     name: ClassVar[str] = "blocked"
+    changes: ClassVar[Sequence[Change]] = ()
     diff: ClassVar[str] = ""
     warning: ClassVar[str] = ""
     problems: Sequence[Failure]
 
 
 Verdict = Done | Needed | Blocked
+
+
+def needs(changes: Iterable[Change], warning: str = "") -> Verdict:
+    """Needed if there are any changes, and else done."""
+    found = list(changes)
+    return Needed(found, warning) if found else Done()
 
 
 def unless(problems: Iterable[Failure], otherwise: Verdict = Done()) -> Verdict:
@@ -73,7 +91,15 @@ class Step(Generic[C]):
     def verdict(self, ctx: C) -> Verdict:
         if ctx.has_succeeded(self.only_until):
             return Done()
-        return Needed(f"{self.title}.\n") if ctx.will_change(*self.input_from) else self.check(ctx)
+        if not ctx.will_change(*self.input_from):
+            return self.check(ctx)
+        return self.as_titled(UNCHECKED)
+
+    def as_titled(self, kind: str = "") -> Needed:
+        """Needed, for a step whose title says all that it does."""
+        if not self.changes:
+            return Needed(report=f"{self.title}.\n")
+        return Needed([Change(kind or self.name.partition(".")[0], says="{note}.", note=self.title)])
 
     def check(self, ctx: C) -> Verdict:
         raise NotImplementedError
@@ -81,10 +107,6 @@ class Step(Generic[C]):
     def apply(self, ctx: C) -> None:
         """May be entered again after a wait or a crash, whenever `check` still says needed."""
         raise NotImplementedError
-
-    def keeps_to(self, planned: tuple[str, str], now: tuple[str, str]) -> bool:
-        """Whether it would still do what a plan said. Each is a verdict's name and its diff."""
-        return not self.changes or now == planned or (self.shared and now[0] == Done.name)
 
     def undo(self, saved: dict[str, Any]) -> Sequence["Step[C]"] | None:
         """The steps that take this one back, given what `apply` saved; None if this time nothing can."""

@@ -6,20 +6,21 @@ from django.utils import timezone
 from django.utils.text import slugify
 
 from controlplane.audit.events import auditable
-from nodes import actions
-from nodes.adoption import Change, etcd_host_changes, free_name, match_nodes, node_changes
+from nodes import actions, adoption
+from nodes.adoption import etcd_host_changes, free_name, match_nodes, node_changes
 from nodes.models import Cluster, Node
+from provisioning.engine.changes import Change
 from provisioning.engine.models import Lock, Run
 from provisioning.engine.step import Done, Needed, Verdict, unless
 from provisioning.errors import Failure
 from provisioning.remote import pki
 from provisioning.remote.etcd import Member
 from provisioning.steps import membership
+from provisioning.steps.changes import shown
 from provisioning.steps.context import Context, Step
 from provisioning.steps.discovery import Discovery, discover
 from provisioning.steps.etcd import recording, topology
 from provisioning.steps.etcd.access import LOOPBACK
-from provisioning.steps.inventory import shown
 
 MEMBER_FIELDS = ("member_id", "name", "peer_urls", "client_urls", "is_learner")
 
@@ -38,14 +39,11 @@ class Adopt(Step):
             return unless(problems)
         if cluster.endpoint and not ctx.run.cluster_id:
             ctx.take_cluster(cluster)
-        lines = [_describe(change) for change in _changes(ctx, cluster, found)]
+        changes = [inventory_change(change) for change in _changes(ctx, cluster, found)]
         if _members_differ(cluster, found):
-            lines += [
-                f"etcd member {one.name} ({one.member_id}): {', '.join(one.peer_urls)}\n"
-                for one in found.etcd_members or []
-            ]
-        if lines:
-            return Needed("".join(lines), found.etcd_warning)
+            changes += [_member_change(member) for member in found.etcd_members or []]
+        if changes:
+            return Needed(changes, found.etcd_warning)
         if not ctx.planning:
             with ctx.lease.fenced():
                 _observe(ctx, found)
@@ -92,10 +90,10 @@ def _conflicts(ctx: Context, cluster: Cluster, found: Discovery) -> Iterator[Fai
         )
 
 
-def _changes(ctx: Context, cluster: Cluster, found: Discovery) -> list[Change]:
+def _changes(ctx: Context, cluster: Cluster, found: Discovery) -> list[adoption.Change]:
     entry = Node.objects.get(pk=ctx.node.pk)
     matches = match_nodes(cluster, entry, membership.joined_as(ctx.facts), found.nodes)
-    changes = [Change.of(cluster, found.fields), *node_changes(cluster, entry, found.nodes, matches)]
+    changes = [adoption.Change.of(cluster, found.fields), *node_changes(cluster, entry, found.nodes, matches)]
     changes += list(_etcd_hosts(cluster, entry, found, changes))
     busy = busy_nodes(ctx) - {ctx.node.pk}
     return [
@@ -111,13 +109,21 @@ def busy_nodes(ctx: Context) -> set[int]:
     return {int(key.removeprefix("node:")) for key in keys}
 
 
-def _describe(change: Change) -> str:
+def inventory_change(change: adoption.Change) -> Change:
     fields = auditable(change.item, change.fields)
     name = fields.pop("name", change.item)
     if "ca_certificate" in fields:
         fields["ca_certificate"] = " ".join(pki.ca_hashes(change.fields["ca_certificate"]))
     lines = "".join(f"  {key}: {shown(value)}\n" for key, value in fields.items() if value or change.item.pk)
-    return f"{'Update' if change.item.pk else 'Add'} {change.item._meta.verbose_name} {name}\n{lines}"
+    item, verb = change.item, "Update" if change.item.pk else "Add"
+    old = {key: getattr(item, key) for key in change.fields} if item.pk else None
+    kind, target = f"{verb.lower()}-{item._meta.model_name}", f"{item._meta.verbose_name} {name}"
+    return Change(kind, target, old, change.fields, says=verb + " {target}\n{note}", note=lines)
+
+
+def _member_change(member: Member) -> Change:
+    says, urls = "etcd member {note} ({target}): {new}", ", ".join(member.peer_urls)
+    return Change("record-etcd-member", member.member_id, new=urls, says=says, note=member.name)
 
 
 def _members_differ(cluster: Cluster, found: Discovery) -> bool:
@@ -125,7 +131,9 @@ def _members_differ(cluster: Cluster, found: Discovery) -> bool:
     return found.etcd_members is not None and [Member(**one) for one in stored] != found.etcd_members
 
 
-def _etcd_hosts(cluster: Cluster, entry: Node, found: Discovery, planned: list[Change]) -> Iterator[Change]:
+def _etcd_hosts(
+    cluster: Cluster, entry: Node, found: Discovery, planned: list[adoption.Change]
+) -> Iterator[adoption.Change]:
     """The hosts of members that are on no Node."""
     nodes = {name for node in found.nodes for name in (node.name, *node.addresses)}
     placed = (

@@ -10,7 +10,7 @@ from nodes.models import HubClients, Mode, Node
 from provisioning.engine.step import Done, Needed, Verdict
 from provisioning.errors import Failure
 from provisioning.steps import hub_on_host, join_preflight, membership
-from provisioning.steps.adopt import Adopt, busy_nodes
+from provisioning.steps.adopt import Adopt, busy_nodes, inventory_change
 from provisioning.steps.context import Context, Step
 
 MAX_HOSTS, MAX_SILENT = 100, 3
@@ -31,7 +31,8 @@ class ReadHubs(Step):
         names = some_of(self.unread, 5)
         warning = f"The wiring of {names} was not read: `probe` does that." if self.unread else ""
         diff = "".join(self.lines)
-        return Needed(diff, warning) if self.changes_found else Done(warning, diff)
+        changes = [inventory_change(found) for found in self.changes_found]
+        return Needed(changes, warning, diff) if changes else Done(warning, diff)
 
     def _read(self, ctx: Context) -> Iterator[Change]:
         """Those that have never been read come first, so a repeat gets further."""

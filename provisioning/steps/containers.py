@@ -1,12 +1,15 @@
 """The Kubernetes containers that run on a host, as containerd or CRI-O has them. No crictl is needed."""
 
 import json
+from collections.abc import Collection
 from dataclasses import dataclass
 
-from provisioning.engine.step import Done, Needed, Verdict
+from provisioning.engine.changes import Change
+from provisioning.engine.step import Done, Needed, Verdict, needs
 from provisioning.remote import paths, sections
 from provisioning.remote.shell import Script
 from provisioning.steps import hub_on_host, membership
+from provisioning.steps.changes import stop_pods
 from provisioning.steps.context import Context, Step
 from provisioning.steps.host import runtime
 from provisioning.steps.hub_health import POD_PORT
@@ -62,6 +65,10 @@ def stop(ctx: Context, chosen: list[Container], seconds: int) -> Script:
     return script("stop-containers", ids=ids, seconds=seconds, ctr=runtime.of(ctx.facts).ctr)
 
 
+def stop_running_pods(ctx: Context, spared: Collection[str] = ()) -> list[Change]:
+    return stop_pods(sorted({one.pod for one in running(ctx) if one.pod not in spared}))
+
+
 class StopContainers(Step):
     irreversible = True
 
@@ -93,9 +100,10 @@ class RestartContainersBehindHub(StopContainers):
         ]
 
     def check(self, ctx: Context) -> Verdict:
-        lines = [f"Restart the container {one.name} of the pod {one.pod}\n" for one in self.chosen(ctx)]
-        note = "A pod whose restartPolicy is Never ends instead.\n"
-        return Needed("".join(lines) + note) if lines else Done()
+        says = "Restart the container {old} of the pod {target}"
+        restarts = [Change("restart-container", one.pod, one.name, says=says) for one in self.chosen(ctx)]
+        caution = "A pod whose restartPolicy is Never ends instead.\n"
+        return Needed(restarts, report=caution) if restarts else Done()
 
 
 class StopRemainingPods(StopContainers):
@@ -107,6 +115,6 @@ class StopRemainingPods(StopContainers):
 
     def check(self, ctx: Context) -> Verdict:
         if ctx.will_change("kubeadm-reset"):
-            return Needed("Stop any container that kubeadm leaves running.\n")
-        pods = sorted({container.pod for container in self.chosen(ctx)})
-        return Needed("".join(f"Stop the pod {pod}\n" for pod in pods)) if pods else Done()
+            says = "Stop any container that kubeadm leaves running."
+            return Needed([Change("stop-containers", says=says)])
+        return needs(stop_pods(sorted({container.pod for container in self.chosen(ctx)})))

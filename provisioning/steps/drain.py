@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from provisioning.engine.changes import Change
 from provisioning.engine.step import Done, Needed, Verdict, Wait
 from provisioning.errors import Failure
 from provisioning.remote.kube import Object, pod_path
@@ -11,7 +12,6 @@ from provisioning.steps.context import Context, Step
 from provisioning.steps.departing import departing_node, host_is_gone
 from provisioning.steps.objects import annotations_of, full_name, is_ready, labels_of
 
-FOR_GOOD = "no controller will replace it"
 BUDGET_REMEDY = (
     "Give the workload room elsewhere or relax the budget; or reset with force, which deletes the pod."
 )
@@ -23,9 +23,12 @@ def pods_on(ctx: Context, node: Object | None) -> list[Object]:
     return ctx.kube.list("/api/v1/pods", fieldSelector=f"spec.nodeName={node['metadata']['name']}")
 
 
+def controller_of(pod: Object) -> Object | None:
+    return next((one for one in pod["metadata"].get("ownerReferences", []) if one.get("controller")), None)
+
+
 def owner_kind(pod: Object) -> str:
-    owners = pod["metadata"].get("ownerReferences", [])
-    return next((owner["kind"] for owner in owners if owner.get("controller")), "")
+    return (controller_of(pod) or {}).get("kind", "")
 
 
 def stays(pod: Object) -> bool:
@@ -92,7 +95,13 @@ class Cordon(Step):
         node = departing_node(ctx)
         if node is None or node["spec"].get("unschedulable", False) == self.cordoned:
             return Done()
-        return Needed(f"{self.name.capitalize()} the Node {ctx.node.kubernetes_name}.\n")
+        return self.needed(ctx)
+
+    def needed(self, ctx: Context) -> Needed:
+        kind = "cordon" if self.cordoned else "uncordon"
+        return Needed(
+            [Change(kind, ctx.node.kubernetes_name, says=kind.capitalize() + " the Node {target}.")]
+        )
 
     def apply(self, ctx: Context) -> None:
         if node := departing_node(ctx):
@@ -121,13 +130,12 @@ class Drain(Step):
         return [pod for pod in pods if first_seen is None or pod["metadata"]["uid"] in first_seen]
 
     def check(self, ctx: Context) -> Verdict:
-        lines = [f"Evict {full_name(pod)}{losses_of(pod)}\n" for pod in self.remaining(ctx)]
-        if lines and self.force:
-            lines.append("With force: a pod whose disruption budget refuses is deleted all the same.\n")
-        return Needed("".join(lines)) if lines else Done()
+        self.pods = self.remaining(ctx)
+        force = "With force: a pod whose disruption budget refuses is deleted all the same.\n" * self.force
+        return Needed([eviction(pod) for pod in self.pods], report=force) if self.pods else Done()
 
     def apply(self, ctx: Context) -> None:
-        pods, refused = self.remaining(ctx), []
+        pods, refused = self.pods, []  # only those that `check` has named
         if not ctx.waited:
             ctx.save(pods=[pod["metadata"]["uid"] for pod in pods])
         for pod in pods:
@@ -156,8 +164,20 @@ class Drain(Step):
         )
 
 
-def losses_of(pod: Object) -> str:
-    losses = [] if owner_kind(pod) else [FOR_GOOD]
+def eviction(pod: Object, remark: str = "") -> Change:
+    """It is destructive if it loses something. A controller's pods are then named by that controller."""
+    name, owner = full_name(pod), controller_of(pod)
+    if is_leaving(pod):
+        return Change("await-pod", name, says="Wait for {target} to end", incidental=True)
+    losses = [] if owner else ["no controller will replace it"]
     if any("emptyDir" in volume for volume in pod["spec"].get("volumes", [])):
         losses.append("its emptyDir data is lost")
-    return f" ({'; '.join(losses)})" if losses else ""
+    return Change(
+        "evict-pod",
+        f"{pod['metadata']['namespace']}/{owner['name']}" if owner and losses else name,
+        (owner or pod["metadata"])["uid"],
+        says="Evict {note}",
+        note=name + (f" ({'; '.join(losses)})" if losses else "") + remark,
+        destructive=bool(losses),
+        incidental=True,
+    )

@@ -7,6 +7,7 @@ from typing import Any
 from provisioning.engine.step import Done, Needed, Verdict
 from provisioning.remote import artifacts, paths
 from provisioning.steps import membership
+from provisioning.steps.changes import run_command
 from provisioning.steps.context import Context, Step
 from provisioning.steps.host import containerd, images, outside, packages, swap
 from provisioning.steps.host.containerd import containerd_files
@@ -90,7 +91,8 @@ class Kernel(Files):
 
     def check(self, ctx: Context) -> Verdict:
         verdict = super().check(ctx)
-        return verdict if _forwards(ctx) else Needed(f"{verdict.diff}sysctl net.ipv4.ip_forward=1\n")
+        forward = run_command("sysctl net.ipv4.ip_forward=1")
+        return verdict if _forwards(ctx) else Needed([*verdict.changes, forward])
 
     def apply(self, ctx: Context) -> None:
         ctx.remember(forwarded=_forwards(ctx))

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import NoReturn
 
+from provisioning.engine.changes import Change
 from provisioning.engine.step import Done, Needed, Verdict, Wait
 from provisioning.errors import Failure
 from provisioning.remote import local_http, paths, pki
@@ -62,9 +63,10 @@ class HubCertificate(Step):
     def check(self, ctx: Context) -> Verdict:
         if not lacks(ctx, self.path):
             return Done()
-        return Needed(
-            "Unless something else does, approve the hub's request, after checking its requester and names.\n"
+        says = (
+            "Unless something else does, approve the hub's request, after checking its requester and names."
         )
+        return Needed([Change("approve-certificate", self.path, says=says)])
 
     def apply(self, ctx: Context) -> None:
         fail_if_crashing(ctx)

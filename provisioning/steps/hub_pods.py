@@ -8,16 +8,18 @@ import yaml
 from nodes.models import HubForm
 from nodes.validators import HUB_POD_LABEL
 from provisioning.bundles.index import Image
+from provisioning.engine.changes import Change
 from provisioning.engine.step import Done, Needed, Verdict, Wait
 from provisioning.errors import Failure
 from provisioning.remote.kube import Object
 from provisioning.steps import hub_health, hub_on_host, hub_pod_spec, hub_removal, membership
+from provisioning.steps.changes import edit_file, set_metadata
 from provisioning.steps.context import Context, Step
 from provisioning.steps.departing import departing_node
 from provisioning.steps.host import images
 from provisioning.steps.hub import HubFiles
 from provisioning.steps.hub_setup import Setup
-from provisioning.steps.kinds import Contents, RestoreFiles, Until, file_diff
+from provisioning.steps.kinds import Contents, RestoreFiles, Until
 from provisioning.steps.node_metadata import deleted
 from provisioning.steps.objects import labels_of
 
@@ -61,7 +63,7 @@ class Manifest(HubFiles):
 
     def check(self, ctx: Context) -> Verdict:
         if ctx.will_change(hub_removal.RemoveOtherHubs.name):
-            return Needed("".join(file_diff(path, None, text) for path, text in self._files(ctx).items()))
+            return Needed([edit_file(path, None, text) for path, text in self._files(ctx).items()])
         return super().check(ctx)
 
     def undo(self, saved: dict[str, Any]) -> Sequence[Step]:
@@ -95,7 +97,8 @@ class DaemonSet(Step):
             return Done()
         # The same whether or not it exists, since another node of the plan may make it first.
         document = yaml.safe_dump(self._wanted(ctx), sort_keys=False)
-        return Needed(f"+label {HUB_POD_LABEL}={name}\nCreate, unless it is there:\n{document}")
+        create = Change("create-daemon-set", name, new=document, says="Create, unless it is there:\n{new}")
+        return Needed([set_metadata("label", HUB_POD_LABEL, name), create])
 
     def apply(self, ctx: Context) -> None:
         node = ctx.node_object() or deleted(ctx)
@@ -127,8 +130,9 @@ class LeaveDaemonSet(Step):
         name = self._left(ctx)
         if not name or (ctx.step.changed and not self._remains(ctx, name)):
             return Done()
+        says = "Stop YurtHub's pod\nDelete the DaemonSet {target}, if no node has it"
         return Needed(
-            f"-label {HUB_POD_LABEL}\nStop YurtHub's pod\nDelete the DaemonSet {name}, if no node has it\n"
+            [set_metadata("label", HUB_POD_LABEL, None), Change("leave-daemon-set", name, says=says)]
         )
 
     def _remains(self, ctx: Context, name: str) -> bool:

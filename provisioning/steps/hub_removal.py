@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 
 from nodes.models import HubForm
-from provisioning.engine.step import Done, Needed, Verdict
+from provisioning.engine.changes import Change
+from provisioning.engine.step import Done, Verdict, needs
 from provisioning.remote import paths, pki
 from provisioning.remote.facts import Facts, HubProcess
 from provisioning.steps import hub_on_host, membership
+from provisioning.steps.changes import systemctl
 from provisioning.steps.context import Context
 from provisioning.steps.kinds import Absent
 from provisioning.steps.scripts import script
@@ -68,10 +70,10 @@ class RemoveHub(Absent):
         return [*hub_on_host.manifests(ctx.facts), *super().present(ctx)]
 
     def check(self, ctx: Context) -> Verdict:
-        unit = "" if ctx.facts.units["yurthub"].stopped else "systemctl disable --now yurthub\n"
-        pod = "Stop YurtHub's pod\n" if _pods(ctx.facts) or hub_on_host.manifests(ctx.facts) else ""
-        diff = unit + pod + super().check(ctx).diff
-        return Needed(diff) if diff else Done()
+        changes = [] if ctx.facts.units["yurthub"].stopped else [systemctl("disable --now", "yurthub")]
+        if _pods(ctx.facts) or hub_on_host.manifests(ctx.facts):
+            changes.append(Change("stop-hub-pod", says="Stop YurtHub's pod"))
+        return needs([*changes, *super().check(ctx).changes])
 
     def can_come_back(self, ctx: Context) -> bool:
         return False

@@ -6,6 +6,7 @@ from provisioning.engine.step import Done, Needed, Verdict
 from provisioning.remote import paths
 from provisioning.remote.kube import Object
 from provisioning.steps import hub_certificate, hub_health, token
+from provisioning.steps.changes import write_file
 from provisioning.steps.context import Context, Step
 from provisioning.steps.kinds import Absent, write_secrets
 
@@ -45,7 +46,7 @@ class BootstrapFile(Step):
         written = ctx.outputs(self.name).get("id") if ctx.facts.has(paths.HUB_BOOTSTRAP) else None
         if not _needs_certificate(ctx) or written == ctx.outputs(HubToken.name).get("id", ""):
             return Done()
-        return Needed(f"Write {paths.HUB_BOOTSTRAP}, for root alone.\n")
+        return Needed([write_file(paths.HUB_BOOTSTRAP, "Write {target}, for root alone.")])
 
     def apply(self, ctx: Context) -> None:
         ctx.run_command(write_secrets({paths.HUB_BOOTSTRAP: token.bootstrap_kubeconfig(ctx, HubToken)}))

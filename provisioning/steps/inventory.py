@@ -7,8 +7,9 @@ from typing import Any
 from nodes import actions
 from nodes.models import Cluster, Layout, Node, NodeRole, NodeState
 from nodes.validators import parse_taint
-from provisioning.engine.step import Done, Needed, Verdict
+from provisioning.engine.step import Done, Verdict, needs
 from provisioning.steps import addresses, membership
+from provisioning.steps.changes import set_field
 from provisioning.steps.context import Context, Step
 from provisioning.steps.objects import CONTROL_PLANE_KEYS
 
@@ -45,11 +46,8 @@ class Record(Step):
         }
 
     def check(self, ctx: Context) -> Verdict:
-        lines = [
-            f"{name}: {shown(getattr(ctx.node, name))} -> {shown(value)}\n"
-            for name, value in _with_cluster(self.differing(ctx)).items()
-        ]
-        return Needed("".join(lines)) if lines else Done()
+        differing = _with_cluster(self.differing(ctx))
+        return needs(set_field(name, getattr(ctx.node, name), value) for name, value in differing.items())
 
     def apply(self, ctx: Context) -> None:
         fields = self.differing(ctx)
@@ -101,7 +99,3 @@ def _with_cluster(fields: dict[str, Any]) -> dict[str, Any]:
     if fields.get("cluster"):
         return fields | {"cluster": Cluster.objects.filter(pk=fields["cluster"]).first()}
     return fields
-
-
-def shown(value: object) -> str:
-    return json.dumps(value, sort_keys=True) if isinstance(value, dict | list) else str(value or "(none)")

@@ -8,6 +8,7 @@ from provisioning.engine.step import Done, Needed, Verdict
 from provisioning.remote import paths
 from provisioning.remote.kube import Object
 from provisioning.steps import join_preflight, leave, membership, stored_configuration, token
+from provisioning.steps.changes import delete_files, kubeadm, write_file
 from provisioning.steps.context import Context, Step
 from provisioning.steps.host import runtime
 from provisioning.steps.join_configuration import Registration, join_configuration
@@ -16,6 +17,7 @@ from provisioning.steps.node_metadata import NodeMetadata
 from provisioning.steps.objects import is_ready, ready_condition
 from provisioning.steps.scripts import script
 
+LEFT_OVER = "Delete {target}, left by a join that did not end"
 UNINITIALIZED = "node.cloudprovider.kubernetes.io/uninitialized"
 LEFTOVERS = (paths.CA_CERTIFICATE, paths.BOOTSTRAP_KUBECONFIG, paths.KUBELET_KUBECONFIG)
 
@@ -44,11 +46,9 @@ class KubeadmJoin(Step):
     def check(self, ctx: Context) -> Verdict:
         if membership.is_joined(ctx.facts):
             return Done()
-        removals = "".join(f"Delete {path}, left by a join that did not end\n" for path in _leftovers(ctx))
-        copies = "".join(f"Write the cluster's CA to {path}\n" for path in _ca_copies(ctx))
-        return Needed(
-            f"{removals}{copies}kubeadm join --config with:\n{self._configuration(ctx, '[hidden]')}"
-        )
+        copies = [write_file(path, "Write the cluster's CA to {target}") for path in _ca_copies(ctx)]
+        join = kubeadm("join", self._configuration(ctx, "[hidden]"))
+        return Needed([*delete_files(_leftovers(ctx), LEFT_OVER), *copies, join])
 
     def apply(self, ctx: Context) -> None:
         configuration = self._configuration(ctx, token.live_token(ctx))

@@ -1,6 +1,5 @@
 """The kinds that most steps are instances of: files, a unit, a binary, a preflight and a wait."""
 
-import difflib
 import hashlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import reduce
@@ -9,32 +8,21 @@ from pathlib import Path
 from typing import Any
 
 from nodes.models import Node
-from provisioning.engine.masking import without_settings_secrets
-from provisioning.engine.step import Done, Needed, Verdict, Wait, unless
+from provisioning.engine.changes import Change
+from provisioning.engine.step import Done, Needed, Verdict, Wait, needs, unless
 from provisioning.errors import Failure, Transient, Unreachable
 from provisioning.remote import paths
 from provisioning.remote.artifacts import Artifact
 from provisioning.remote.facts import Facts
 from provisioning.remote.shell import Script
 from provisioning.remote.spool import upload_path
+from provisioning.steps.changes import delete_files, edit_file, systemctl
 from provisioning.steps.context import Context, Step
 from provisioning.steps.kubelets.base import Contents
 from provisioning.steps.scripts import script
 
 Inspection = Callable[[Context], Iterable[Failure]]
 Afterwards = Script | Callable[[Context], Script] | None
-
-
-def file_diff(path: str, before: str | None, after: str | None) -> str:
-    lines = difflib.unified_diff(
-        (before or "").splitlines(),
-        (after or "").splitlines(),
-        "/dev/null" if before is None else path,
-        "/dev/null" if after is None else path,
-        lineterm="",
-        n=0,  # the lines around a change are the user's, and may hold secrets
-    )
-    return without_settings_secrets("\n".join(lines) + "\n")
 
 
 def write_files(facts: Facts, contents: Contents, then: Script | None = None) -> Script:
@@ -60,7 +48,7 @@ def write_secrets(contents: Mapping[str, str]) -> Script:
 class Files(Step):
     """Files with given contents, and a script to run after any of them changed. Facts must watch them.
 
-    `consequence` tells a plan's reader what that script does.
+    `consequences` are the changes that the script makes.
     """
 
     def __init__(
@@ -69,18 +57,18 @@ class Files(Step):
         title: str,
         wanted: Callable[[Context], Contents],
         then: Afterwards = None,
-        consequence: str = "",
+        consequences: Sequence[Change] = (),
     ) -> None:
         self.name, self.title, self.wanted, self.then = name, title, wanted, then
-        self.consequence = consequence
+        self.consequences = consequences
 
     def differing(self, ctx: Context) -> Contents:
         return {path: text for path, text in self.wanted(ctx).items() if ctx.facts.files.get(path) != text}
 
     def check(self, ctx: Context) -> Verdict:
         files = ctx.facts.files
-        diff = "".join(file_diff(path, files.get(path), text) for path, text in self.differing(ctx).items())
-        return Needed(diff + self.consequence) if diff else Done()
+        edits = [edit_file(path, files.get(path), text) for path, text in self.differing(ctx).items()]
+        return Needed([*edits, *self.consequences]) if edits else Done()
 
     def apply(self, ctx: Context) -> None:
         contents = self.differing(ctx)
@@ -143,8 +131,7 @@ class Unit(Step):
         return verbs
 
     def check(self, ctx: Context) -> Verdict:
-        lines = [f"systemctl {verb} {self.unit}\n" for verb in self.verbs(ctx).values() if verb]
-        return Needed("".join(lines)) if lines else Done()
+        return needs(systemctl(verb, self.unit) for verb in self.verbs(ctx).values() if verb)
 
     def apply(self, ctx: Context) -> None:
         unit = ctx.facts.units[self.unit]
@@ -168,6 +155,11 @@ def send_programs(ctx: Context, programs: Mapping[str, Path]) -> Script:
     return reduce(add, scripts)
 
 
+def _install(path: str, artifact: Artifact, sha256: str, *, replaces: bool = False) -> Change:
+    kind, verb = ("replace-program", "Replace") if replaces else ("install-program", "Install")
+    return Change(kind, path, new=sha256, says=verb + " {target}: {note}, SHA-256 {new}", note=artifact.title)
+
+
 class Binary(Step):
     """A program from the artifact cache. `artifact` gives None if the host's own copy is to stay."""
 
@@ -184,9 +176,7 @@ class Binary(Step):
         exists = ctx.facts.has(self.path)
         if exists and ctx.shell.read(script("checksum", path=self.path)).startswith(sha256.encode()):
             return Done()
-        return Needed(
-            f"{'Replace' if exists else 'Install'} {self.path}: {artifact.title}, SHA-256 {sha256}\n"
-        )
+        return Needed([_install(self.path, artifact, sha256, replaces=exists)])
 
     def apply(self, ctx: Context) -> None:
         artifact = self.artifact(ctx)
@@ -208,11 +198,7 @@ class Programs(Step):
         self.name, self.title, self.missing = name, title, missing
 
     def check(self, ctx: Context) -> Verdict:
-        lines = [
-            f"Install {path}: {artifact.title}, SHA-256 {ctx.fetch(artifact).name}\n"
-            for path, artifact in self.missing(ctx).items()
-        ]
-        return Needed("".join(lines)) if lines else Done()
+        return needs(_install(path, one, ctx.fetch(one).name) for path, one in self.missing(ctx).items())
 
     def apply(self, ctx: Context) -> None:
         missing = self.missing(ctx)
@@ -235,8 +221,7 @@ class Absent(Step):
         return [path for path in self.paths if ctx.facts.has(path)]
 
     def check(self, ctx: Context) -> Verdict:
-        present = self.present(ctx)
-        return Needed("".join(f"Delete {path}\n" for path in present)) if present else Done()
+        return needs(delete_files(self.present(ctx)))
 
     def apply(self, ctx: Context) -> None:
         ctx.run_command(script("remove", paths=" ".join(self.present(ctx))))
@@ -360,7 +345,11 @@ class Until(Step):
 
     def check(self, ctx: Context) -> Verdict:
         self.status = "" if ctx.will_change(*self.after) else self.unmet(ctx)
-        return Needed(f"Wait for {self.what}.\n") if self.status or ctx.will_change(*self.after) else Done()
+        return self.waiting if self.status or ctx.will_change(*self.after) else Done()
+
+    @property
+    def waiting(self) -> Needed:
+        return Needed(report=f"Wait for {self.what}.\n")
 
     def apply(self, ctx: Context) -> None:
         raise Wait(self.what, ctx.timeout, self.remedy, status=self.status)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from provisioning.engine.changes import Change
 from provisioning.engine.step import Done, Needed, Verdict
 from provisioning.errors import Failure
 from provisioning.remote import paths, pki
@@ -56,7 +57,8 @@ class NewCertificate(Step):
             return Done()
         expiry = pki.expiry(membership.kubelet_certificate(ctx.facts))
         why = f"expired on {expiry:%Y-%m-%d}" if expiry else "is missing"
-        return Needed(f"Bootstrap {paths.KUBELET_CERTIFICATE}, which {why}. No pod is evicted.\n")
+        says = "Bootstrap {target}, which {note}. No pod is evicted."
+        return Needed([Change("issue-certificate", paths.KUBELET_CERTIFICATE, says=says, note=why)])
 
     def apply(self, ctx: Context) -> None:
         bootstrap = script(

@@ -24,6 +24,7 @@ def with_redirect(text: str) -> str:
         raise Failure(
             f'{paths.KUBELET_FLAGS} has no KUBELET_KUBEADM_ARGS="..." line.',
             "Write it again with `kubeadm upgrade node phase kubelet-config`, or by hand.",
+            about=text,
         )
     end = assignments[-1].end()
     return text[:end] + FRAGMENT + text[end:]

@@ -1,15 +1,17 @@
 """Taking a node out of its cluster."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from itertools import chain
 
+from provisioning.engine.changes import Change
 from provisioning.engine.step import Done, Needed, Verdict, Wait, unless
 from provisioning.errors import Failure
 from provisioning.remote import paths
 from provisioning.remote.kube import pod_path
 from provisioning.remote.shell import Script
 from provisioning.steps import drain, join_preflight, membership, reset_safety
-from provisioning.steps.containers import StopRemainingPods, running
+from provisioning.steps.changes import delete_files, stop_pods
+from provisioning.steps.containers import StopRemainingPods, stop_running_pods
 from provisioning.steps.context import Context, Step
 from provisioning.steps.departing import (
     RESETTING_STEPS,
@@ -94,7 +96,7 @@ class HostIsSilent(Step):
         node = departing_node(ctx)
         if node is None or not is_ready(node) or ctx.outputs(self.name).get("silent_in") == ctx.attempt.pk:
             return Done()
-        return Needed(f"The Node is still Ready: listen for {SILENCE_SECONDS} s for a heartbeat.\n")
+        return Needed(report=f"The Node is still Ready: listen for {SILENCE_SECONDS} s for a heartbeat.\n")
 
     def apply(self, ctx: Context) -> None:
         heartbeat = last_heartbeat(ctx.kube, ctx.node.kubernetes_name)
@@ -130,7 +132,7 @@ class KubeadmReset(Step):
     def check(self, ctx: Context) -> Verdict:
         if not self.has_work(ctx):
             return Done()
-        needed = Needed(self.diff(ctx))
+        needed = Needed(self.foresee(ctx))
         if ctx.planning:
             return needed
         # Once more at the last moment: the drain may have taken long, and the run may have been resumed.
@@ -140,21 +142,24 @@ class KubeadmReset(Step):
     def has_work(self, ctx: Context) -> bool:
         return any(map(ctx.facts.has, TRACES))
 
-    def diff(self, ctx: Context) -> str:
-        return (
+    def foresee(self, ctx: Context) -> list[Change]:
+        says = (
             "kubeadm reset, without its etcd phase:\n"
-            + "Stop the kubelet\n"
-            + "".join(f"Stop the pod {pod}\n" for pod in self.pods(ctx))
-            + "".join(f"Delete {path}\n" for path in manifests_on(ctx))
-            + f"Empty {paths.KUBELET_FOLDER} and {paths.PKI}\n"
-            + "Delete the kubeconfigs in /etc/kubernetes\n"
+            "Stop the kubelet\n"
+            "Empty {old[0]} and {old[1]}\n"
+            "Delete the kubeconfigs in /etc/kubernetes"
         )
+        reset = Change("reset-host", old=[paths.KUBELET_FOLDER, paths.PKI], says=says, destructive=True)
+        return [reset, *self.pods(ctx), *delete_files(manifests_on(ctx))]
 
-    def pods(self, ctx: Context) -> list[str]:
+    def pods(self, ctx: Context, spared: Collection[str] = ()) -> list[Change]:
         node = departing_node(ctx)
         if node is None:  # nothing was drained, so whatever runs here is stopped
-            return sorted({container.pod for container in running(ctx)})
-        return [full_name(pod) for pod in drain.pods_on(ctx, node) if drain.stays(pod) or not ctx.planning]
+            return stop_running_pods(ctx, spared)
+        pods = [pod for pod in drain.pods_on(ctx, node) if full_name(pod) not in spared]
+        # A pod that has come since the drain is lost just as an evicted one is.
+        late = [] if ctx.planning else [pod for pod in pods if not drain.stays(pod)]
+        return [*stop_pods(full_name(pod) for pod in pods if drain.stays(pod)), *map(drain.eviction, late)]
 
     def dangers_to_etcd(self, ctx: Context) -> Iterator[Failure]:
         return reset_safety.etcd_is_safe(ctx)
@@ -180,9 +185,8 @@ class DeleteNode(Step):
     def check(self, ctx: Context) -> Verdict:
         if departing_node(ctx) is None:
             return Done()
-        return Needed(
-            f"Delete the Node {ctx.node.kubernetes_name}, and the pods that are still bound to it.\n"
-        )
+        says = "Delete the Node {target}, and the pods that are still bound to it."
+        return Needed([Change("delete-node", ctx.node.kubernetes_name, says=says, destructive=True)])
 
     def apply(self, ctx: Context) -> None:
         if node := departing_node(ctx):

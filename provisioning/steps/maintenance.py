@@ -14,6 +14,7 @@ from provisioning.steps.kinds import Inspection
 from provisioning.steps.objects import full_name, is_ready
 
 IsDue = Callable[[Context], bool]
+NOWHERE = "; it has nowhere else to run"
 REMEDY = "Give the workload room elsewhere or relax the budget; or set the drain policy to skip or force."
 
 
@@ -90,7 +91,7 @@ class Uncordon(drain.Cordon):
 
     def check(self, ctx: Context) -> Verdict:
         if ctx.will_change("cordon"):
-            return Needed(f"Uncordon the Node {ctx.node.kubernetes_name}.\n")
+            return self.needed(ctx)
         return super().check(ctx) if ctx.has_changed("cordon") else Done()
 
     def undo(self, saved: dict[str, object]) -> Sequence[Step]:
@@ -119,28 +120,20 @@ class Vacate(drain.Drain):
             return Done()
         pods = _movable(ctx, node)
         stranded = _stranded(ctx, pods)
-        diff = "".join(self._fate(pod, pod in stranded) for pod in pods)
+        kept = "".join(_kept(pod, pod in stranded) for pod in pods if not self.goes(pod))
+        if self.policy == Policy.SKIP:
+            return Done(report=f"The drain policy is skip.\n{kept}")
+        self.pods = self.remaining(ctx)
+        if not (ctx.planning or self.pods):
+            return Done(report=kept)
         names = ", ".join(full_name(pod) for pod in stranded if self.goes(pod) and drain.owner_kind(pod))
         warning = names and f"No other node can take {names}, which will be down until {ctx.node} is back."
-        if self.policy == Policy.SKIP:
-            return Done(diff=f"The drain policy is skip.\n{diff}")
-        if not (ctx.planning or self.remaining(ctx)):
-            return Done(diff=diff)
+        homeless = set(map(full_name, stranded))
+        evictions = [drain.eviction(pod, NOWHERE * (full_name(pod) in homeless)) for pod in self.pods]
         budgets = "even against disruption budgets" if self.force else "within disruption budgets"
-        return Needed(f"{diff}Evict what controllers have put here by then, {budgets}.\n", warning)
+        return Needed(evictions, warning, f"{kept}Evict what controllers have put here by then, {budgets}.\n")
 
-    def _fate(self, pod: Object, is_stranded: bool) -> str:
-        nowhere = "; it has nowhere else to run" * is_stranded
-        if self.goes(pod):
-            return f"Evict {full_name(pod)}{drain.losses_of(pod)}{nowhere}\n"
-        return (
-            f"Keep {full_name(pod)}{'' if drain.owner_kind(pod) else ', which has no controller'}{nowhere}\n"
-        )
 
-    def keeps_to(self, planned: tuple[str, str], now: tuple[str, str]) -> bool:
-        """Each earlier node of a batch sends pods here. Only one that would be lost must have been named."""
-
-        def lost(diff: str) -> set[str]:
-            return {line.split()[1] for line in diff.splitlines() if drain.FOR_GOOD in line}
-
-        return lost(now[1]) <= lost(planned[1])
+def _kept(pod: Object, is_stranded: bool) -> str:
+    unowned = "" if drain.owner_kind(pod) else ", which has no controller"
+    return f"Keep {full_name(pod)}{unowned}{NOWHERE * is_stranded}\n"

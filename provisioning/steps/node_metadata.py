@@ -4,15 +4,20 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NoReturn
 
 from nodes.validators import format_taint, parse_taint
-from provisioning.engine.step import Done, Needed, Verdict
+from provisioning.engine.changes import Change
+from provisioning.engine.step import Verdict, needs
 from provisioning.errors import Failure
 from provisioning.remote.kube import Object
+from provisioning.steps.changes import set_metadata
 from provisioning.steps.context import Context, Step
 from provisioning.steps.objects import annotations_of, labels_of
 
 
 def _slot(taint: Object) -> tuple[str, str]:
     return taint["key"], taint["effect"]
+
+
+ADD_TAINT = "add-taint"
 
 
 def deleted(ctx: Context) -> NoReturn:
@@ -60,13 +65,13 @@ class NodeMetadata(Step):
     def check(self, ctx: Context) -> Verdict:
         node = self.find(ctx) or {"metadata": {}, "spec": {}}
         labels, added, removed = self._differences(node)
-        lines = [
-            f"-{kind} {key}\n" if value is None else f"+{kind} {key}={value}\n"
-            for kind, entries in (("label", labels), ("annotation", self._annotations(node)))
-            for key, value in entries.items()
+        changes = [set_metadata("label", key, new, labels_of(node).get(key)) for key, new in labels.items()]
+        changes += [
+            set_metadata("annotation", key, new, annotations_of(node).get(key))
+            for key, new in self._annotations(node).items()
         ]
-        lines += [f"-taint {taint}\n" for taint in removed] + [f"+taint {taint}\n" for taint in added]
-        return Needed("".join(lines)) if lines else Done()
+        changes += [Change("remove-taint", taint, says="-taint {target}") for taint in removed]
+        return needs([*changes, *(Change(ADD_TAINT, taint, says="+taint {target}") for taint in added)])
 
     def apply(self, ctx: Context) -> None:
         node = self.find(ctx) or deleted(ctx)

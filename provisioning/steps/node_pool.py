@@ -5,9 +5,11 @@ from typing import Any
 
 from nodes.models import Cluster
 from nodes.validators import POOL_LABEL
+from provisioning.engine.changes import Change
 from provisioning.engine.step import Blocked, Done, Needed, Verdict
 from provisioning.errors import Failure
 from provisioning.remote.kube import Object
+from provisioning.steps.changes import delete_object
 from provisioning.steps.context import Context, Step
 
 POOL_VERSION = "apps.openyurt.io/v1beta2"
@@ -76,7 +78,7 @@ class RecordPools(Step):
         lines = [
             f"{one['name']}: {one['mode']}{', host network' * one['host_network']}\n" for one in record(ctx)
         ]
-        return Done(diff="".join(lines))
+        return Done(report="".join(lines))
 
 
 class NodePool(Step):
@@ -95,7 +97,9 @@ class NodePool(Step):
         found = find(ctx, self.pool)
         if found is None:
             network = ", for pods on the host network" if self.host_network else ""
-            return Needed(f"Create the {pool_type(self.mode)} NodePool {self.pool}{network}.\n")
+            spec = {"type": pool_type(self.mode), "host_network": bool(self.host_network)}
+            says = "Create the {new[type]} NodePool {target}{note}."
+            return Needed([Change("create-pool", self.pool, new=spec, says=says, note=network)])
         has_network = bool(found.get("spec", {}).get("hostNetwork"))
         if mode_of(found) != self.mode or self.host_network not in (None, has_network):
             cause = f"The NodePool {self.pool} exists with another type or network, and neither can change."
@@ -132,7 +136,7 @@ class DeleteUnusedPool(Step):
             return Done()
         if self._has_members(ctx):
             return Done(f"Not undone: the NodePool {self.pool} stays, because nodes are in it.")
-        return Needed(f"Delete the NodePool {self.pool}.\n")
+        return Needed([delete_object("NodePool", self.pool)])
 
     def apply(self, ctx: Context) -> None:
         if pool := find(ctx, self.pool):

@@ -14,6 +14,7 @@ from provisioning.engine.step import Blocked, Done, Needed, Verdict, Wait, unles
 from provisioning.errors import Failure
 from provisioning.remote.kube import Object
 from provisioning.steps import autonomy, node_pool
+from provisioning.steps.changes import delete_object
 from provisioning.steps.context import Context, Step
 from provisioning.steps.departing import departing_node
 from provisioning.steps.hub_setup import Setup
@@ -102,7 +103,7 @@ class DeleteEndedJob(Step):
         jobs = _jobs(ctx)
         if not jobs:
             return Done()
-        needed = Needed("".join(f"Delete the Job {full_name(job)}\n" for job in jobs))
+        needed = Needed([delete_object("Job", full_name(job)) for job in jobs])
         return unless(no_conversion_under_way(ctx), needed)
 
     def apply(self, ctx: Context) -> None:

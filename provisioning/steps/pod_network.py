@@ -10,7 +10,8 @@ from pathlib import Path
 
 from django.core.exceptions import ValidationError
 
-from provisioning.engine.step import Done, Needed, Verdict, Wait
+from provisioning.engine.changes import Change
+from provisioning.engine.step import Verdict, Wait, needs
 from provisioning.remote.kube import Kube, Object, api_path
 from provisioning.steps.context import Context, Step
 from provisioning.steps.manifests import MAX_OBJECTS, describe, parse_manifests
@@ -35,7 +36,9 @@ class PodNetwork(Step):
         missing = self.objects
         if missing and not ctx.will_change("kubeadm-init"):
             missing = [item for item, _ in self._missing(ctx.kube)]
-        return Needed("".join(f"Apply {describe(item)}\n" for item in missing)) if missing else Done()
+        return needs(
+            Change("apply-object", describe(item), new=item, says="Apply {target}") for item in missing
+        )
 
     def apply(self, ctx: Context) -> None:
         unserved = set()

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from provisioning.engine.changes import Change
 from provisioning.engine.step import Done, Needed, Verdict, Wait
 from provisioning.errors import Failure
 from provisioning.remote import paths
@@ -49,7 +50,8 @@ class Reboot(Step):
                 return Done()
         except Failure as problem:  # a host that is going down, or coming up, also refuses logins
             self.silence = problem.cause
-        return Needed("systemctl reboot\nWait for a new boot id.\n")
+        reboot = Change("reboot", says="systemctl reboot", destructive=True)
+        return Needed([reboot], report="Wait for a new boot id.\n")
 
     def apply(self, ctx: Context) -> None:
         if not self.silence and ctx.outputs(self.name).get("ordered_in") != ctx.attempt.pk:

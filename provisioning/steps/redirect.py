@@ -3,11 +3,13 @@
 from collections.abc import Sequence
 from typing import Any
 
+from provisioning.engine.changes import Change
 from provisioning.engine.models import StepState
 from provisioning.engine.step import Done, Needed, Verdict
 from provisioning.remote import paths
 from provisioning.remote.shell import Script
 from provisioning.steps import hub_health, hub_removal, kubelet_certificate, membership
+from provisioning.steps.changes import restart_kubelet, systemctl, write_file
 from provisioning.steps.containers import RestartContainersBehindHub
 from provisioning.steps.context import Context, Step
 from provisioning.steps.hub_setup import Setup
@@ -65,15 +67,15 @@ class Redirect(Files):
         if ctx.will_change(*JOINING_STEPS, StepAside.name) or (
             is_unreadable and ctx.will_change("kubelet-files")
         ):
-            flags = f"Add to {paths.KUBELET_FLAGS}: {FRAGMENT.strip()}"
-            wiring = f"Write {paths.K3S_HUB_CONFIG}" if kubelet.is_k3s else flags
-            return Needed(f"Write {paths.HUB_KUBECONFIG}\n{wiring}\nsystemctl restart {kubelet.unit}\n")
+            flags = Change(
+                "add-flags", paths.KUBELET_FLAGS, new=FRAGMENT.strip(), says="Add to {target}: {new}"
+            )
+            wiring = write_file(paths.K3S_HUB_CONFIG) if kubelet.is_k3s else flags
+            return Needed([write_file(paths.HUB_KUBECONFIG), wiring, systemctl("restart", kubelet.unit)])
         verdict = super().check(ctx)
         if isinstance(verdict, Done) and (kubelet.runs_behind_hub or not kubelet.is_outdated):
             return verdict
-        return Needed(
-            f"{verdict.diff}systemctl restart {kubelet.unit} (running containers go on as they are)\n"
-        )
+        return Needed([*verdict.changes, restart_kubelet(kubelet.unit)])
 
     def undo(self, saved: dict[str, Any]) -> Sequence[Step]:
         if not _has_rewired(saved):
@@ -104,7 +106,7 @@ class Unredirect(Files):
         verdict, kubelet = super().check(ctx), _kubelet(ctx)
         if isinstance(verdict, Done) and not (kubelet.runs_behind_hub or _has_unread_certificate(ctx)):
             return verdict
-        return Needed(f"{verdict.diff}systemctl restart {kubelet.unit}\n")
+        return Needed([*verdict.changes, systemctl("restart", kubelet.unit)])
 
     def apply(self, ctx: Context) -> None:
         ctx.remember(redirected=membership.is_redirected(ctx.facts))
@@ -189,7 +191,7 @@ class PutBackIfUnhealthy(Unredirect):
         if not (kubelet.wirings or kubelet.runs_behind_hub):
             return Done()
         warning = "The node was not seen to be healthy behind YurtHub, so its kubelet was put back."
-        return Needed(super().check(ctx).diff, warning)
+        return Needed(super().check(ctx).changes, warning)
 
     def undo(self, saved: dict[str, Any]) -> Sequence[Step]:
         return []

@@ -9,6 +9,7 @@ from typing import Any
 
 from django.utils import timezone
 
+from provisioning.engine.changes import Change
 from provisioning.engine.step import Done, Needed, Verdict, Wait
 from provisioning.remote import pki
 from provisioning.remote.kube import Object
@@ -78,7 +79,7 @@ class CreateToken(Step):
     def check(self, ctx: Context) -> Verdict:
         if not self.is_wanted(ctx) or self._is_usable(ctx):
             return Done()
-        return Needed("Create a bootstrap token that lasts 15 minutes.\n")
+        return Needed([Change("create-token", says="Create a bootstrap token that lasts 15 minutes.")])
 
     def _is_usable(self, ctx: Context) -> bool:
         token = ctx.outputs(self.name)
@@ -117,7 +118,8 @@ class DeleteToken(Step):
 
     def check(self, ctx: Context) -> Verdict:
         if ctx.will_change(self.of.name) or _in_cluster(ctx, self._token(ctx)):
-            return Needed(f"Delete the bootstrap token, also if the {self.of.user} fails or is cancelled.\n")
+            says = "Delete the bootstrap token, also if the {note} fails or is cancelled."
+            return Needed([Change("delete-token", says=says, note=self.of.user)])
         return Done()
 
     def apply(self, ctx: Context) -> None:

@@ -11,6 +11,7 @@ from provisioning.remote import paths
 from provisioning.remote.etcd import METRICS_PORT
 from provisioning.remote.facts import Facts
 from provisioning.steps import addresses
+from provisioning.steps.changes import delete_files, systemctl
 from provisioning.steps.context import Context, Step
 from provisioning.steps.kinds import Contents, Files, Inspection, Unit
 from provisioning.steps.scripts import script, unit_file
@@ -96,8 +97,8 @@ class Release(Step):
         self.name, self.title = f"release-{virtual_ip.unit}", "Leave the virtual IP to the others"
 
     def check(self, ctx: Context) -> Verdict:
-        lines = [f"Delete {path}\n" for path in self.virtual_ip.files if ctx.facts.has(path)]
-        return Needed(f"Stop {self.virtual_ip.unit}\n{''.join(lines)}") if lines else Done()
+        deletions = delete_files(filter(ctx.facts.has, self.virtual_ip.files))
+        return Needed([systemctl("stop", self.virtual_ip.unit), *deletions]) if deletions else Done()
 
     def apply(self, ctx: Context) -> None:
         ctx.run_command(

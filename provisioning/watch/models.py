@@ -31,8 +31,11 @@ class Drift(OfCluster):
     aspect = models.CharField(max_length=32)
     title = models.CharField(max_length=200)
     diff = models.TextField(help_text="What a repair would do, or why it cannot.")
+    digest = models.CharField(
+        max_length=32, blank=True, help_text="Of its changes. Empty in rows that have only a diff."
+    )
     steps = models.JSONField(default=list, help_text="The names of those that are needed.")
-    accepted = models.BooleanField(default=False, help_text="It is not drift while its diff stays the same.")
+    accepted = models.BooleanField(default=False, help_text="It is not reported again until it changes.")
     found_at = models.DateTimeField()
     run = models.ForeignKey(Run, models.SET_NULL, null=True, related_name="+")
 
@@ -53,6 +56,7 @@ class Baseline(models.Model):
 
     node = models.OneToOneField(Node, models.CASCADE, related_name="+")
     files = EncryptedDictField(default=dict)
+    manifests = EncryptedDictField(default=dict, help_text="A control plane's static pods, once seen.")
 
     def __str__(self) -> str:
         return f"the kubelet's files of {self.node}"

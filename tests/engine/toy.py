@@ -9,6 +9,7 @@ from django.utils import timezone
 from controlplane.accounts.actor import Actor
 from nodes.models import Credential, Node
 from provisioning import actions
+from provisioning.engine.changes import Change
 from provisioning.engine.lease import claimable
 from provisioning.engine.models import UNFINISHED, Run
 from provisioning.engine.step import Blocked, Done, Needed, Step
@@ -44,7 +45,7 @@ class Thing(Step):
         if key in self.world.blocked:
             return Blocked([Failure(f"{self.thing} is blocked.", "Unblock it.")])
         is_there = key in self.world.things or (not self.present and ctx.will_change(self.thing))
-        return Done() if is_there == self.present else Needed(f"{self.name}\n")
+        return Done() if is_there == self.present else Needed([Change("thing", self.name, says="{target}")])
 
     def apply(self, ctx):
         key = (ctx.node.name, self.thing)

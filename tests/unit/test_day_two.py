@@ -4,9 +4,8 @@ import subprocess
 import pytest
 
 from provisioning.remote import issuing, pki, sections
-from provisioning.steps import placement
+from provisioning.steps import drain, placement
 from provisioning.steps.certificates import reading
-from provisioning.steps.maintenance import Vacate
 from provisioning.steps.scripts import script
 from provisioning.steps.upgrade import etcd, programs
 
@@ -62,12 +61,18 @@ def test_a_local_volume_holds_its_pod():
     assert not placement.fits({"spec": {}}, NODE, [local])
 
 
-def test_a_drain_may_meet_other_pods_than_its_plan_unless_one_would_be_lost():
-    keeps_to, planned = Vacate("force", lambda _: True).keeps_to, ("needed", "Evict default/web-1\n")
-    lost = "Evict default/job (no controller will replace it)\n"
-    assert keeps_to(planned, ("needed", "Evict default/web-2\n"))
-    assert not keeps_to(planned, ("needed", lost))
-    assert keeps_to(("needed", lost), ("needed", lost + planned[1]))
+def test_only_an_eviction_that_loses_something_is_destructive():
+    def eviction(name, owner=None, volumes=()):
+        owners = [{"name": owner, "uid": owner, "controller": True}] if owner else []
+        metadata = {"namespace": "default", "name": name, "uid": name, "ownerReferences": owners}
+        return drain.eviction({"metadata": metadata, "spec": {"volumes": volumes}})
+
+    scratch = [{"emptyDir": {}}]
+    evictions = eviction("web-1", "web"), eviction("bare"), eviction("cache-1", "cache", scratch)
+    assert [one.destructive for one in evictions] == [False, True, True]
+    # The pod that replaces it on the batch's next node is covered by the same plan.
+    assert eviction("cache-2", "cache", scratch).data == evictions[2].data
+    assert eviction("other").data != evictions[1].data
 
 
 APT = "deb [signed-by=/k.gpg] https://mirror.example/core:/stable:/v1.{}/deb/ /\n"

@@ -9,6 +9,7 @@ from datetime import datetime
 from django.utils import timezone
 
 from nodes.models import Layout
+from provisioning.engine.changes import Change
 from provisioning.engine.step import Blocked, Done, Needed, Verdict
 from provisioning.errors import Failure
 from provisioning.remote import issuing, paths, pki
@@ -16,6 +17,7 @@ from provisioning.remote.issuing import Pair
 from provisioning.remote.sections import read_files
 from provisioning.steps import cluster_access
 from provisioning.steps.certificates import reading
+from provisioning.steps.changes import run_command
 from provisioning.steps.context import Context, Step
 from provisioning.steps.etcd import install
 from provisioning.steps.kinds import Once, write_secrets
@@ -56,8 +58,8 @@ def cas_are_current(ctx: Context) -> Iterator[Failure]:
             yield Failure(cause, "Replace it by hand: Nodeyard does not rotate CAs.")
 
 
-def _line(path: str, end: datetime | None) -> str:
-    return f"Renew {path}, which ends on {end:%F}\n"
+def _renewal(path: str, end: datetime | None) -> Change:
+    return Change("renew-certificate", path, f"{end:%F}", says="Renew {target}, which ends on {old}")
 
 
 class RenewEtcdCertificates(Once):
@@ -77,7 +79,7 @@ class RenewEtcdCertificates(Once):
         if self.is_marked(ctx) or is_stacked(ctx):
             return Done()
         if ours := self._ours(ctx):
-            return Needed("".join(_line(path, pki.expiry(pem)) for path, pem in ours.items()))
+            return Needed([_renewal(path, pki.expiry(pem)) for path, pem in ours.items()])
         return Done(f"Another installer runs the etcd of {ctx.cluster}: renew its certificates with that.")
 
     def apply(self, ctx: Context) -> None:
@@ -113,8 +115,8 @@ class KubeadmRenew(Once):
         renewed = (*OF_CONTROL_PLANE, *(OF_STACKED_ETCD if is_stacked(ctx) else ()))
         self.found = {path: one for path, one in reading.on_host(ctx).items() if path in renewed}
         if not self.is_marked(ctx):
-            lines = (_line(path, one.not_valid_after_utc) for path, one in sorted(self.found.items()))
-            return Needed(f"kubeadm certs renew all:\n{''.join(lines)}")
+            renewals = (_renewal(path, one.not_valid_after_utc) for path, one in sorted(self.found.items()))
+            return Needed([run_command("kubeadm certs renew all"), *renewals])
         before = ctx.outputs(self.name).get("serials", {})
         if same := [path for path, one in self.found.items() if str(one.serial_number) == before.get(path)]:
             cause = f"kubeadm has not renewed {', '.join(same)} on {ctx.node}."
@@ -136,10 +138,11 @@ class RenewAccess(Step):
 
     def check(self, ctx: Context) -> Verdict:
         self.newer = cluster_access.newer_admin_certificate(ctx, ctx.cluster, ctx.node)
-        return Needed(f"{self.title}.\n") if self.newer else Done()
+        return self.as_titled() if self.newer else Done()
 
-    def keeps_to(self, planned: tuple[str, str], now: tuple[str, str]) -> bool:
-        return True  # it only ever takes a certificate that lasts longer
+    def as_titled(self, kind: str = "") -> Needed:
+        # It only ever takes a certificate that lasts longer, which another control plane may have given.
+        return Needed([Change(self.name, says="{note}.", note=self.title, incidental=True)])
 
     def apply(self, ctx: Context) -> None:
         cluster_access.keep_admin_certificate(ctx, ctx.cluster, self.newer)

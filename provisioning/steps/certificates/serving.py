@@ -2,6 +2,7 @@
 
 from urllib.parse import urlsplit
 
+from provisioning.engine.changes import Change
 from provisioning.engine.step import Done, Needed, Verdict
 from provisioning.errors import Transient
 from provisioning.remote import paths, pki
@@ -34,7 +35,8 @@ class RestartControlPlane(Once):
         others = (other for other in control_planes_of(ctx, ctx.cluster) if other != ctx.node)
         is_alone = all(api_server.trouble(ctx, other) for other in others)
         warning = f"No other API server is ready, so the API is down while that of {ctx.node} restarts."
-        return Needed("".join(f"Restart {name}\n" for name in PARTS), warning if is_alone else "")
+        restarts = [Change("restart-container", name, says="Restart {target}") for name in PARTS]
+        return Needed(restarts, warning if is_alone else "")
 
     def apply(self, ctx: Context) -> None:
         running = _running(ctx)
@@ -54,7 +56,7 @@ class PortsServe(Until):
     def check(self, ctx: Context) -> Verdict:
         self.lines: list[str] = []
         verdict = super().check(ctx)
-        return Done(diff="".join(self.lines)) if isinstance(verdict, Done) else verdict
+        return Done(report="".join(self.lines)) if isinstance(verdict, Done) else verdict
 
     def unmet(self, ctx: Context) -> str:
         if restart := ctx.outputs(RestartControlPlane.name):

@@ -1,12 +1,13 @@
 """Taking back a `create-cluster` that did not end. There is nothing to drain, and no quorum to keep."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 from nodes.models import EtcdCluster, Node, NodeRole
+from provisioning.engine.changes import Change
 from provisioning.engine.step import each
 from provisioning.errors import Failure
 from provisioning.steps import reset_safety, virtual_ip
-from provisioning.steps.containers import StopRemainingPods, running
+from provisioning.steps.containers import StopRemainingPods, stop_running_pods
 from provisioning.steps.context import Context, Step
 from provisioning.steps.control_plane.creation import RecordCluster
 from provisioning.steps.control_plane.leave import ResetControlPlane
@@ -38,8 +39,8 @@ def steps(control_planes: Sequence[Node], members: Sequence[Node], *, stacked: b
 class Wipe(ResetControlPlane):
     """Without a word to the cluster, which may never have answered."""
 
-    def pods(self, ctx: Context) -> list[str]:
-        return sorted({container.pod for container in running(ctx)})
+    def pods(self, ctx: Context, spared: Collection[str] = ()) -> list[Change]:
+        return stop_running_pods(ctx, spared)
 
     def dangers_to_etcd(self, ctx: Context) -> Iterator[Failure]:
         return reset_safety.etcd_is_safe(ctx, seen_to=list(ctx.facts.changed_at))

@@ -6,17 +6,18 @@ from typing import Any
 
 from nodes import actions
 from nodes.models import Node
-from provisioning.engine.step import Blocked, Done, Needed, Verdict
+from provisioning.engine.changes import Change
+from provisioning.engine.step import Blocked, Done, Needed, Verdict, needs
 from provisioning.errors import Failure, Transient, Unreachable
 from provisioning.remote import etcd, issuing, paths
 from provisioning.remote.issuing import Pair
 from provisioning.remote.shell import last_words
 from provisioning.steps import addresses, membership
+from provisioning.steps.changes import kubeadm, shown, write_file
 from provisioning.steps.context import Context, Step
 from provisioning.steps.control_plane.configuration import Blueprint, init_configuration
 from provisioning.steps.etcd import access, install, programs
 from provisioning.steps.host import runtime
-from provisioning.steps.inventory import shown
 from provisioning.steps.join_configuration import Registration
 from provisioning.steps.kinds import Until, write_secrets
 from provisioning.steps.scripts import script
@@ -96,7 +97,7 @@ class EtcdAnswers(Until):
 
     def check(self, ctx: Context) -> Verdict:
         is_foreseen = ctx.planning and not ctx.cluster.endpoint
-        return Needed(f"Wait for {self.what}.\n") if is_foreseen else super().check(ctx)
+        return self.waiting if is_foreseen else super().check(ctx)
 
     def unmet(self, ctx: Context) -> str:
         ca, own = self.new_etcd.client(ctx)
@@ -143,8 +144,8 @@ class KubeadmInit(Step):
     def check(self, ctx: Context) -> Verdict:
         if membership.has_finished_joining(ctx.facts):
             return Done()
-        lines = [f"Write {path}\n" for path in paths.ETCD_CLIENT_FILES if self.new_etcd.hosts]
-        return Needed(f"{''.join(lines)}kubeadm init --config with:\n{self.configuration(ctx)}")
+        files = [write_file(path) for path in paths.ETCD_CLIENT_FILES if self.new_etcd.hosts]
+        return Needed([*files, kubeadm("init", self.configuration(ctx))])
 
     def apply(self, ctx: Context) -> None:
         goes_on = ctx.facts.has(paths.UNFINISHED) and ctx.facts.has(paths.API_SERVER_MANIFEST)
@@ -195,8 +196,10 @@ class RecordCluster(Step):
         differing = {
             name: value for name, value in self.fields.items() if getattr(ctx.cluster, name) != value
         }
-        lines = [f"{name}: {shown(value)}\n" for name, value in differing.items()]
-        return Needed("".join(lines)) if lines else Done()
+        says = "{target}: {new}"  # the old value may be a secret
+        return needs(
+            Change("set-field", name, new=shown(value), says=says) for name, value in differing.items()
+        )
 
     def apply(self, ctx: Context) -> None:
         with ctx.lease.fenced():

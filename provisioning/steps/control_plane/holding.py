@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from provisioning.engine.changes import Change
 from provisioning.engine.step import Done, Needed, Verdict, Wait
 from provisioning.remote import paths
 from provisioning.remote.shell import Script
@@ -34,13 +35,13 @@ class StopControlPlane(Step):
     title = "Stop the API server, the controller manager and the scheduler"
 
     def check(self, ctx: Context) -> Verdict:
-        lines = [
-            f"Move {path} to {paths.HELD_MANIFESTS}\n"
+        moves = [
+            Change("move-file", path, new=paths.HELD_MANIFESTS, says="Move {target} to {new}")
             for path in paths.CONTROL_PLANE_MANIFESTS
             if ctx.facts.has(path)
         ]
-        if lines or api_server.running_flags(ctx):
-            return Needed("".join(lines) or "Wait for the API server to end.\n")
+        if moves or api_server.running_flags(ctx):
+            return Needed(moves, report="" if moves else "Wait for the API server to end.\n")
         return Done()
 
     def apply(self, ctx: Context) -> None:
@@ -60,7 +61,9 @@ class StartControlPlane(Step):
     def check(self, ctx: Context) -> Verdict:
         is_held = any(ctx.facts.has(held(path)) for path in paths.CONTROL_PLANE_MANIFESTS)
         if is_held or ctx.will_change(StopControlPlane.name):
-            return Needed("Restart the kubelet, and put the manifests back.\n")
+            return Needed(
+                [Change("start-control-plane", says="Restart the kubelet, and put the manifests back.")]
+            )
         return Done()
 
     def apply(self, ctx: Context) -> None:

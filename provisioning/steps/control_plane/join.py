@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from provisioning.engine.changes import Change
 from provisioning.engine.step import Done, Needed, Verdict
 from provisioning.errors import Failure
 from provisioning.remote import paths
@@ -19,16 +20,17 @@ from provisioning.steps import (
     virtual_ip,
 )
 from provisioning.steps.api_server import ApiServerReady
+from provisioning.steps.changes import delete_files, kubeadm, write_file
 from provisioning.steps.context import Context, Step
 from provisioning.steps.control_plane import kept_etcd, leave
 from provisioning.steps.departing import departing_node
 from provisioning.steps.etcd import health, setup, topology
 from provisioning.steps.etcd.health import Health
 from provisioning.steps.etcd.members import DropLearner, RemoveMember
-from provisioning.steps.etcd.quorum import Change
+from provisioning.steps.etcd.quorum import Change as MemberChange
 from provisioning.steps.etcd.snapshots import SnapshotBefore, with_snapshot
 from provisioning.steps.host import runtime
-from provisioning.steps.join import KubeadmJoin
+from provisioning.steps.join import LEFT_OVER, KubeadmJoin
 from provisioning.steps.join_configuration import Registration, join_configuration
 from provisioning.steps.kinds import Until, write_secrets
 from provisioning.steps.scripts import script
@@ -62,12 +64,12 @@ def stale_member(ctx: Context, now: Health) -> Member | None:
     return None if member is None or now.is_healthy(member) else member
 
 
-def change(ctx: Context, now: Health, *, stacked: bool) -> Change:
+def change(ctx: Context, now: Health, *, stacked: bool) -> MemberChange:
     if not stacked:
-        return Change()
+        return MemberChange()
     stale, own = stale_member(ctx, now), topology.member_on(ctx, now)
     own = None if own == stale else own
-    return Change(stale, joining=own is None or own.is_learner, own_learner=own)
+    return MemberChange(stale, joining=own is None or own.is_learner, own_learner=own)
 
 
 def shared_files(ctx: Context) -> list[str]:
@@ -102,13 +104,13 @@ class JoinControlPlane(KubeadmJoin):
         if membership.has_finished_joining(ctx.facts):
             return Done()
         if self._votes_already(ctx):
-            return Needed("Finish a join that was cut short: mark the Node as a control plane.\n")
-        lines = [f"Delete {path}, left by a join that did not end\n" for path in self._leftovers(ctx)]
-        lines += [
-            f"Copy {path} from another control plane\n" for path in self._to_copy(ctx, shared_files(ctx))
-        ]
-        lines += ["Add an etcd member, as a learner first\n"] * self.stacked
-        return Needed(f"{''.join(lines)}kubeadm join --config with:\n{self._configuration(ctx, '[hidden]')}")
+            says = "Finish a join that was cut short: mark the Node as a control plane."
+            return Needed([Change("finish-join", says=says)])
+        changes = delete_files(self._leftovers(ctx), LEFT_OVER)
+        copies = self._to_copy(ctx, shared_files(ctx))
+        changes += [write_file(path, "Copy {target} from another control plane") for path in copies]
+        changes += [Change("add-etcd-member", says="Add an etcd member, as a learner first")] * self.stacked
+        return Needed([*changes, kubeadm("join", self._configuration(ctx, "[hidden]"))])
 
     def apply(self, ctx: Context) -> None:
         ctx.save(address=addresses.own(ctx, self.registration.node_ip))

@@ -10,11 +10,12 @@ from collections.abc import Sequence
 import yaml
 
 from nodes.validators import ARGUMENT_VALUE
-from provisioning.engine.step import Done, Needed, Verdict
+from provisioning.engine.step import Verdict, needs
 from provisioning.errors import Failure
 from provisioning.remote import paths
 from provisioning.remote.sections import read_files
 from provisioning.remote.shell import Script
+from provisioning.steps.changes import delete_files
 from provisioning.steps.context import Context, Step
 from provisioning.steps.etcd.setup import Setup
 from provisioning.steps.kinds import write_secrets
@@ -66,8 +67,7 @@ class RemoveItsKubelet(Step):
     irreversible = True
 
     def check(self, ctx: Context) -> Verdict:
-        lines = [f"Delete {path}\n" for path in FILES if ctx.facts.has(path)]
-        return Needed("".join(lines)) if lines else Done()
+        return needs(delete_files(filter(ctx.facts.has, FILES)))
 
     def apply(self, ctx: Context) -> None:
         ctx.run_command(script("remove-units", units="etcd-kubelet", paths=" ".join(FILES)))

@@ -4,11 +4,13 @@ from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
 
+from provisioning.engine.changes import Change
 from provisioning.errors import Failure, Unreachable
 from provisioning.remote import paths
 from provisioning.remote.etcd import Member
 from provisioning.remote.shell import Script
 from provisioning.steps import api_server, drain, leave, membership, openyurt, reset_safety, virtual_ip
+from provisioning.steps.changes import delete_files
 from provisioning.steps.cluster_access import control_planes_of, split_endpoint
 from provisioning.steps.containers import Container, StopRemainingPods, running
 from provisioning.steps.context import Context, Step
@@ -17,7 +19,8 @@ from provisioning.steps.departing import departing_node, host_is_gone, is_claime
 from provisioning.steps.etcd import health, setup, snapshots, topology
 from provisioning.steps.etcd.health import Health
 from provisioning.steps.etcd.members import RemoveMember
-from provisioning.steps.etcd.quorum import Change, KeepsQuorum
+from provisioning.steps.etcd.quorum import Change as MemberChange
+from provisioning.steps.etcd.quorum import KeepsQuorum
 from provisioning.steps.etcd.setup import Setup
 from provisioning.steps.kinds import Inspection, Preflight
 from provisioning.steps.objects import addresses_of
@@ -72,8 +75,8 @@ def departing_member(ctx: Context, now: Health) -> Member | None:
     return topology.member_on(ctx, now) if is_claimed(ctx) else None
 
 
-def change(ctx: Context, now: Health, *, stacked: bool) -> Change:
-    return Change(leaving=departing_member(ctx, now) if stacked else None)
+def change(ctx: Context, now: Health, *, stacked: bool) -> MemberChange:
+    return MemberChange(leaving=departing_member(ctx, now) if stacked else None)
 
 
 def _is_kubeadms(ctx: Context) -> Iterator[Failure]:
@@ -141,20 +144,24 @@ class ResetControlPlane(leave.KubeadmReset):
         member = [found for found in _etcd_pods(ctx) if self.stacked and found.manifest == STACKED_MANIFEST]
         return member[0].data_dir if member else ctx.outputs(self.name).get("data_dir", "")
 
-    def diff(self, ctx: Context) -> str:
+    def foresee(self, ctx: Context) -> list[Change]:
         if not (kept := self.kept(ctx)):
-            data = self.doomed_data(ctx)
-            return super().diff(ctx) + (f"Delete the etcd member's data in {data}\n" if data else "")
-        kept_paths, spared = kept_etcd.paths_of(kept), _pod_names(ctx, kept)
-        return (
-            "Not `kubeadm reset`, which would destroy the etcd member here:\n"
-            + "".join(f"Keep {path}\n" for path in kept_paths)
-            + "Stop the kubelet, and run etcd-kubelet.service in its place until the next join\n"
-            + "".join(f"Stop the pod {pod}\n" for pod in self.pods(ctx) if pod not in spared)
-            + "".join(f"Delete {path}\n" for path in leave.manifests_on(ctx) if path not in kept_paths)
-            + f"Delete the rest of {paths.PKI}, except {paths.PKI}/etcd\n"
-            + "Delete the kubelet's settings and certificates, and the kubeconfigs in /etc/kubernetes\n"
+            data, says = self.doomed_data(ctx), "Delete the etcd member's data in {target}"
+            wipe = [Change("delete-etcd-data", data, says=says, destructive=True)] if data else []
+            return [*super().foresee(ctx), *wipe]
+        kept_paths = kept_etcd.paths_of(kept)
+        says = (
+            "Not `kubeadm reset`, which would destroy the etcd member here:\n{note}"
+            "Stop the kubelet, and run etcd-kubelet.service in its place until the next join\n"
+            "Delete the rest of {target}, except {target}/etcd\n"
+            "Delete the kubelet's settings and certificates, and the kubeconfigs in /etc/kubernetes"
         )
+        keeping = "".join(f"Keep {path}\n" for path in kept_paths)
+        return [
+            Change("reset-around-etcd", paths.PKI, new=kept_paths, says=says, note=keeping, destructive=True),
+            *self.pods(ctx, spared=_pod_names(ctx, kept)),
+            *delete_files(path for path in leave.manifests_on(ctx) if path not in kept_paths),
+        ]
 
     def dangers_to_etcd(self, ctx: Context) -> Iterator[Failure]:
         yield from _etcd_is_safe(ctx, stacked=self.stacked)

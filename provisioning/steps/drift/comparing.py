@@ -1,6 +1,6 @@
 """Asking each aspect's steps what they would change, and keeping the answers."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from django.db.models import QuerySet
@@ -8,8 +8,9 @@ from django.utils import timezone
 
 from controlplane.audit.events import record
 from nodes.models import NodeRole
-from provisioning.engine.runner import MAX_DIFF
-from provisioning.engine.step import Blocked, Done, Needed, Verdict
+from provisioning.engine import text_records
+from provisioning.engine.changes import Change, render
+from provisioning.engine.step import Blocked, Done, Needed, Verdict, needs
 from provisioning.errors import Failure, Transient
 from provisioning.steps.context import Context, Step
 from provisioning.steps.drift import aspects, kubelet
@@ -22,11 +23,13 @@ from provisioning.webhooks import announcements
 @dataclass(frozen=True)
 class Finding:
     aspect: Aspect
-    diff: str
+    changes: list[Change]
+    diff: str  # masked
     steps: list[str]
 
-    def __str__(self) -> str:
-        return f"{self.aspect.title}:\n{self.diff}"
+    def as_change(self, kind: str) -> Change:
+        data, text = [change.data for change in self.changes], f"{self.aspect.title}:\n{self.diff}"
+        return Change(kind, self.aspect.name, new=data, says="{note}", note=text)
 
 
 def find(ctx: Context) -> list[Finding]:
@@ -38,8 +41,9 @@ def find(ctx: Context) -> list[Finding]:
     chosen = _of_node(ctx)
     # If it has left, or has no Node, much else would only say so again.
     if ctx.node.role != NodeRole.ETCD:
-        if problems := "".join(f"{problem}\n" for problem in kubelet.is_joined(ctx)):
-            return [Finding(chosen[aspects.MEMBERSHIP], ctx.masker.text(problems), [kubelet.Register.name])]
+        if problems := _as_changes(kubelet.Register.name, kubelet.is_joined(ctx)):
+            diff = ctx.masker.diff(render(problems))
+            return [Finding(chosen[aspects.MEMBERSHIP], problems, diff, [kubelet.Register.name])]
         if ctx.node_object() is None:
             del chosen["labels"]
             chosen.pop(aspects.WIRING, None)
@@ -53,28 +57,34 @@ def _of_node(ctx: Context) -> dict[str, Aspect]:
 
 
 def _ask(ctx: Context, chosen: list[Aspect]) -> Iterator[Finding]:
-    said: set[str] = set()
+    said: list[Sequence[Change]] = []  # two aspects can have a step in common
     for aspect in chosen:
         with ctx.pretending({}) as foresee:
-            diffs = {
-                step.name: _diff(foresee, step) for step in aspect.steps if step.changes and not step.always
+            asked = {
+                one.name: _needed(foresee, one) for one in aspect.steps if one.changes and not one.always
             }
-        diffs = {name: diff for name, diff in diffs.items() if diff and diff not in said}
-        said |= set(diffs.values())
-        if diffs:
-            yield Finding(aspect, ctx.masker.text("".join(diffs.values()))[:MAX_DIFF], list(diffs))
+        needed = {name: one for name, one in asked.items() if one.changes and one.changes not in said}
+        said += [one.changes for one in needed.values()]
+        if needed:
+            changes = [change for one in needed.values() for change in one.changes]
+            diff = ctx.masker.diff("".join(one.diff for one in needed.values()))
+            yield Finding(aspect, changes, diff, list(needed))
 
 
-def _diff(foresee: Callable[[Step], Verdict], step: Step) -> str:
+def _needed(foresee: Callable[[Step], Verdict], step: Step) -> Needed:
     try:
         verdict = foresee(step)
     except Transient:
         raise
     except Failure as problem:  # such as a file that has been edited beyond reading
-        return f"{problem}\n"
+        verdict = Blocked([problem])
     if isinstance(verdict, Blocked):
-        return "".join(f"{problem}\n" for problem in verdict.problems)
-    return verdict.diff if isinstance(verdict, Needed) else ""
+        return Needed(_as_changes(step.name, verdict.problems))
+    return verdict if isinstance(verdict, Needed) else Needed()
+
+
+def _as_changes(step: str, problems: Iterable[Failure]) -> list[Change]:
+    return [Change("blocked", step, one.about, says="{note}", note=str(one)) for one in problems]
 
 
 def _rows(ctx: Context) -> QuerySet[Drift]:
@@ -83,31 +93,44 @@ def _rows(ctx: Context) -> QuerySet[Drift]:
     )
 
 
+def _is_same(ctx: Context, row: Drift, finding: Finding) -> bool:
+    if row.aspect != finding.aspect.name:
+        return False
+    if row.digest:
+        return row.digest == ctx.digests.of(*finding.changes)
+    is_mentioned = all(text_records.mentions(row.diff, change) for change in finding.changes)
+    return is_mentioned and set(finding.steps) <= set(row.steps)
+
+
 def unaccepted(ctx: Context, findings: list[Finding]) -> list[Finding]:
-    accepted = set(_rows(ctx).filter(accepted=True).values_list("aspect", "diff"))
-    return [one for one in findings if (one.aspect.name, one.diff) not in accepted]
+    accepted = list(_rows(ctx).filter(accepted=True))
+    return [one for one in findings if not any(_is_same(ctx, row, one) for row in accepted)]
 
 
 def store(
     ctx: Context, findings: list[Finding], *, accepted: bool = False, among: Sequence[str] = ()
 ) -> None:
-    """Subscribers hear of each finding once, until its diff changes."""
+    """Subscribers hear of each finding once, until its changes differ."""
     with ctx.lease.fenced():
-        known = {(row.aspect, row.diff): row.pk for row in _rows(ctx) if not among or row.aspect in among}
-        found = {(one.aspect.name, one.diff): one for one in findings}
-        Drift.objects.filter(pk__in=[pk for key, pk in known.items() if key not in found]).delete()
-        for one in (one for key, one in found.items() if key not in known):
+        rows = [row for row in _rows(ctx) if not among or row.aspect in among]
+        kept = {row.aspect: row for row in rows if any(_is_same(ctx, row, one) for one in findings)}
+        Drift.objects.filter(pk__in=[row.pk for row in rows if row.aspect not in kept]).delete()
+        for one in findings:
             fields = {
                 "title": one.aspect.title,
                 "diff": one.diff,
+                "digest": ctx.digests.of(*one.changes),
                 "steps": one.steps,
-                "found_at": timezone.now(),
             }
+            if row := kept.get(one.aspect.name):
+                if any(getattr(row, name) != value for name, value in fields.items()):  # it was reworded
+                    Drift.objects.filter(pk=row.pk).update(**fields)
+                continue
             _, is_new = Drift.objects.get_or_create(  # another check may be a moment ahead
                 cluster=ctx.cluster,
                 node=ctx.run.node,
                 aspect=one.aspect.name,
-                defaults=fields | {"run": ctx.run},
+                defaults=fields | {"found_at": timezone.now(), "run": ctx.run},
             )
             if is_new and not accepted:
                 announcements.drift_found(ctx.run.node or ctx.cluster, f"{one.aspect.title}.", ctx.run)
@@ -131,7 +154,7 @@ class Compare(Step):
         drift = unaccepted(ctx, findings)
         if not ctx.planning:
             store(ctx, findings)
-        return Needed("\n".join(map(str, drift))) if drift else Done()
+        return needs(one.as_change("drift") for one in drift)
 
     def _without_api(self, ctx: Context) -> Transient | None:
         """What the host alone shows may be why the API is down."""
@@ -171,8 +194,9 @@ class Accept(Step):
         self.drift = unaccepted(ctx, self.findings)
         if not (self.drift or ctx.planning):
             store(ctx, self.findings)
-        preface = "No host is changed. What a repair would do is no longer wanted:\n\n"
-        return Needed(preface + "\n".join(map(str, self.drift))) if self.drift else Done()
+        changes = [one.as_change("accept-drift") for one in self.drift]
+        meaning = "\nNo host is changed. The above is what a repair would do, and is no longer wanted.\n"
+        return Needed(changes, report=meaning) if changes else Done()
 
     def apply(self, ctx: Context) -> None:
         for finding in self.drift:

@@ -1,21 +1,22 @@
 """Steps that bring a member's kubelet, its units and its Node back to what they should be."""
 
-import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 
 from nodes.validators import format_taint, parse_taint
+from provisioning.engine.changes import Change
 from provisioning.engine.step import Done, Needed, Verdict, Wait, unless
 from provisioning.errors import Failure
 from provisioning.remote import paths
 from provisioning.steps import baseline, drain, join_preflight, membership, placement
+from provisioning.steps.changes import restart_kubelet
 from provisioning.steps.cluster_access import control_planes_of
 from provisioning.steps.context import Context, Step
 from provisioning.steps.departing import departing_node
 from provisioning.steps.host import runtime
 from provisioning.steps.kinds import Contents, Files, Unit
 from provisioning.steps.kubelet_flags import ARGUMENTS, has_redirect, with_redirect
-from provisioning.steps.node_metadata import NodeMetadata
+from provisioning.steps.node_metadata import ADD_TAINT, NodeMetadata
 from provisioning.steps.objects import annotations_of
 from provisioning.steps.scripts import script
 
@@ -43,8 +44,7 @@ class KubeletFiles(Files):
 
     def __init__(self) -> None:
         title, restart = "Put the kubelet's files back", script("restart-kubelet")
-        consequence = "systemctl restart kubelet (running containers go on as they are)\n"
-        super().__init__(self.name, title, self._files, restart, consequence)
+        super().__init__(self.name, title, self._files, restart, [restart_kubelet()])
 
     def _files(self, ctx: Context) -> Contents:
         wanted, found = baseline.of(ctx.node.pk), baseline.kubelet_files(ctx.facts.files)
@@ -81,12 +81,15 @@ class LabelsAndTaints(NodeMetadata):
 
     def check(self, ctx: Context) -> Verdict:
         verdict = super().check(ctx)
-        added = [parse_taint(one) for one in re.findall(r"(?m)^\+taint (.*:NoExecute)$", verdict.diff)]
+        added = [parse_taint(change.target) for change in verdict.changes if change.kind == ADD_TAINT]
+        added = [taint for taint in added if taint["effect"] == "NoExecute"]
         pods = drain.pods_on(ctx, ctx.node_object()) if added else []
         remedy = "Move its pods away first, or accept that it is gone."
         problems = (
             Failure(
-                f"The taint {format_taint(taint)} is missing, and would evict pods from {ctx.node}.", remedy
+                f"The taint {format_taint(taint)} is missing, and would evict pods from {ctx.node}.",
+                remedy,
+                about=taint,
             )
             for taint in added
             if not all(placement.tolerates(pod, taint) for pod in pods)
@@ -104,9 +107,10 @@ class Register(Step):
     def check(self, ctx: Context) -> Verdict:
         name, self.found = ctx.node.kubernetes_name, ctx.node_object()
         if self.found is None:
-            return Needed(f"The Node {name} has been deleted. Restart the kubelet, which makes it anew.\n")
+            says = "The Node {target} has been deleted. Restart the kubelet, which makes it anew."
+            return Needed([Change("register-node", name, says=says)])
         if ctx.step.changed and self._lacks_socket(ctx):
-            return Needed(f"+annotation {CRI_SOCKET}\n")
+            return Needed([Change("set-annotation", CRI_SOCKET, says="+annotation {target}")])
         cause = f"The Node {name} is not the machine at {ctx.node.address}."
         return unless([] if departing_node(ctx) else [Failure(cause, "Correct the address, or run `adopt`.")])
 

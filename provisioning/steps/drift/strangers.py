@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from nodes import actions
 from nodes.adoption import match_nodes, node_changes
 from nodes.models import Node
-from provisioning.engine.step import Done, Needed, Verdict, Wait, unless
+from provisioning.engine.changes import Change
+from provisioning.engine.step import Done, Needed, Verdict, Wait, needs, unless
 from provisioning.errors import Failure
 from provisioning.remote.kube import Object
 from provisioning.steps import drain
@@ -30,12 +31,13 @@ class NoStrangers(Step):
     title = "Look for Nodes that the inventory lacks"
 
     def check(self, ctx: Context) -> Verdict:
-        lines = [
-            f"The Node {name} ({', '.join(addresses_of(node, 'InternalIP'))}) is not in the inventory.\n"
+        says = "The Node {target} ({new}) is not in the inventory."
+        unknown = [
+            Change("unknown-node", name, new=", ".join(addresses_of(node, "InternalIP")), says=says)
             for name, node in find(ctx).items()
         ]
         ways = "Accept it to enter it, or repair with its name in delete_nodes to delete it.\n"
-        return Needed("".join(lines) + ways) if lines else Done()
+        return Needed(unknown, report=ways) if unknown else Done()
 
 
 def enter(ctx: Context) -> None:
@@ -66,19 +68,20 @@ class DeleteStrangers(Step):
             for name in self.names
             if name in _known(ctx) or (name in self.chosen and is_control_plane(self.chosen[name]))
         ]
-        lines = []
-        for name, node in self.chosen.items():
-            lines += [f"Evict {full_name(pod)}{drain.losses_of(pod)}\n" for pod in _pods(ctx, node)]
-            lines.append(f"Delete the Node {name}\n")
+        self.pods = {name: _pods(ctx, node) for name, node in self.chosen.items()}
+        changes = []
+        for name, pods in self.pods.items():
+            changes += [drain.eviction(pod) for pod in pods]
+            changes.append(Change("delete-node", name, says="Delete the Node {target}", destructive=True))
         warning = "A deleted Node's host is not touched, and registers again if its kubelet restarts."
-        return unless(problems, Needed("".join(lines), warning) if lines else Done())
+        return unless(problems, needs(changes, warning))
 
     def apply(self, ctx: Context) -> None:
         staying = []
         for name, node in self.chosen.items():
             if not node["spec"].get("unschedulable"):
                 ctx.kube.patch(node_path(name), node, {"spec": {"unschedulable": True}})
-            pods = _pods(ctx, node)
+            pods = self.pods[name]
             staying += pods
             for pod in pods:
                 ctx.kube.evict(pod)

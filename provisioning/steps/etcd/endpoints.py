@@ -7,13 +7,15 @@ from contextlib import suppress
 import yaml
 
 from nodes.models import Node
+from provisioning.engine.changes import Change
 from provisioning.engine.step import Done, Needed, Verdict, Wait, each
 from provisioning.errors import Failure, Unreachable
 from provisioning.remote import paths
 from provisioning.steps import api_server, static_pods, stored_configuration
+from provisioning.steps.changes import edit_file
 from provisioning.steps.cluster_access import control_planes_of
 from provisioning.steps.context import Context, Step
-from provisioning.steps.kinds import IfReachable, file_diff, write_files
+from provisioning.steps.kinds import IfReachable, write_files
 
 Wanted = Callable[[Context], list[str]]
 FLAG = re.compile(r"""(?<=--etcd-servers=)[^\s"']+""")
@@ -51,13 +53,13 @@ class ApiServerEndpoints(IfReachable):
         wanted, self.rewritten = self.wanted(ctx), None
         if set(static_pods.etcd_servers(static_pods.api_server(ctx.facts))) != set(wanted):
             self.rewritten = with_endpoints(manifest, wanted)
-            diff = file_diff(paths.API_SERVER_MANIFEST, manifest, self.rewritten)
-            return Needed(f"{diff}The API server restarts, and is ready before the next one does.\n")
+            edit = edit_file(paths.API_SERVER_MANIFEST, manifest, self.rewritten)
+            return Needed([edit], report="The API server restarts, and is ready before the next one does.\n")
         if not ctx.step.changed:
             return Done()
         is_old = set(api_server.running_flags(ctx).get("etcd-servers", "").split(",")) != set(wanted)
         self.status = "It has not started again." if is_old else api_server.why_not_ready(ctx)
-        return Needed("Wait for it.\n") if self.status else Done()
+        return Needed(report="Wait for it.\n") if self.status else Done()
 
     def apply(self, ctx: Context) -> None:
         if self.rewritten:
@@ -95,7 +97,8 @@ class StoredEndpoints(Step):
         listed = stored_configuration.external_etcd(stored_configuration.read(ctx.kube)).get("endpoints")
         if not listed or set(listed) == set(wanted := self.wanted(ctx)):
             return Done()
-        return Needed(f"etcd.external.endpoints:\n-{','.join(listed)}\n+{','.join(wanted)}\n")
+        old, new, says = ",".join(listed), ",".join(wanted), "{target}:\n-{old}\n+{new}"
+        return Needed([Change("set-kubeadm-config", "etcd.external.endpoints", old, new, says=says)])
 
     def apply(self, ctx: Context) -> None:
         stored = stored_configuration.config_map(ctx.kube)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from nodes.models import Node
+from provisioning.engine.changes import Change
 from provisioning.engine.step import Blocked, Done, Needed, Verdict
 from provisioning.errors import Failure
 from provisioning.remote import etcd, issuing, paths, pki
@@ -10,6 +11,7 @@ from provisioning.remote.artifacts import Artifact
 from provisioning.remote.issuing import Pair
 from provisioning.remote.sections import read_files
 from provisioning.steps import addresses, join_preflight, virtual_ip
+from provisioning.steps.changes import systemctl
 from provisioning.steps.context import Context, Step
 from provisioning.steps.etcd import health
 from provisioning.steps.etcd.programs import Program
@@ -138,9 +140,11 @@ class Certificates(Step):
         )
         if is_whole and pki.names_in(certificate) >= set(names) and not ctx.will_change(CLEAR):
             return Done()
-        return Needed(
-            f"Write etcd's CA, and a certificate for {', '.join(names)}, to {paths.ETCD_FOLDER}/pki.\n"
+        folder, says = (
+            f"{paths.ETCD_FOLDER}/pki",
+            "Write etcd's CA, and a certificate for {new}, to {target}.",
         )
+        return Needed([Change("issue-certificate", folder, new=", ".join(names), says=says)])
 
     def apply(self, ctx: Context) -> None:
         ca = self.origin.ca(ctx)
@@ -156,8 +160,11 @@ class Uninstall(Step):
     irreversible = True
 
     def check(self, ctx: Context) -> Verdict:
-        lines = [f"Delete {path}\n" for path in TRACES if ctx.facts.has(path)]
-        return Needed(f"Stop etcd-member\n{''.join(lines)}") if lines else Done()
+        deletions = [
+            Change("delete-file", path, says="Delete {target}", destructive=path == paths.ETCD_DATA)
+            for path in filter(ctx.facts.has, TRACES)
+        ]
+        return Needed([systemctl("stop", "etcd-member"), *deletions]) if deletions else Done()
 
     def apply(self, ctx: Context) -> None:
         units = f"{virtual_ip.ETCD.unit} etcd-member"

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import NoReturn
 
+from provisioning.engine.changes import Change
 from provisioning.engine.step import Done, Needed, Verdict, Wait
 from provisioning.errors import Failure, Transient, Unreachable
 from provisioning.remote import etcd
@@ -11,7 +12,7 @@ from provisioning.steps import addresses
 from provisioning.steps.context import Context, Step
 from provisioning.steps.etcd import health
 from provisioning.steps.etcd.health import Health
-from provisioning.steps.etcd.quorum import Change
+from provisioning.steps.etcd.quorum import Change as MemberChange
 
 Choice = Callable[[Context, Health], Member | None]
 REMOVE_FIRST = "remove-member-first"
@@ -28,7 +29,7 @@ def _ask(ctx: Context, what: str, request: Callable[[], None], status: str = "")
     raise Wait(what, ctx.timeout, "Read the members' logs, then resume.", status=status)
 
 
-def _wait_unless_safe(ctx: Context, now: Health, change: Change) -> None:
+def _wait_unless_safe(ctx: Context, now: Health, change: MemberChange) -> None:
     for problem in change.refusals(now):
         raise Wait("etcd to be fit for the change", ctx.timeout, problem.remedy, status=problem.cause)
 
@@ -50,15 +51,14 @@ class RemoveMember(Step):
         self.member = self.choose(ctx, self.now)
         if self.member is None:
             return Done()
-        return Needed(
-            f"Remove the etcd member {self.member} at {', '.join(self.member.peer_urls)}.\n"
-            "If it leads, another member takes over first.\n"
-        )
+        says = "Remove the etcd member {note} at {old}.\nIf it leads, another member takes over first."
+        member_id, name, urls = self.member.member_id, str(self.member), ", ".join(self.member.peer_urls)
+        return Needed([Change("remove-etcd-member", member_id, urls, says=says, note=name, destructive=True)])
 
     def apply(self, ctx: Context) -> None:
         now, member, client = self.now, self.member, ctx.etcd.client
         assert member
-        _wait_unless_safe(ctx, now, Change(leaving=member))
+        _wait_unless_safe(ctx, now, MemberChange(leaving=member))
         if now.leads(member):
             move_leadership(ctx, now, member)
         _ask(ctx, f"etcd to let {member} go", lambda: client.remove(now.endpoint, member))
@@ -74,11 +74,12 @@ class AddLearner(Step):
         there = self.now.at(address)
         if there and not (ctx.will_change(REMOVE_FIRST) and there.member_id == ctx.run.scope["member"]):
             return Done()
-        return Needed(f"Add a learner at {etcd.url(address, etcd.PEER_PORT)}.\n")
+        url = etcd.url(address, etcd.PEER_PORT)
+        return Needed([Change("add-etcd-learner", url, says="Add a learner at {target}.")])
 
     def apply(self, ctx: Context) -> None:
         address = ctx.save(address=addresses.own(ctx))["address"]
-        _wait_unless_safe(ctx, self.now, Change(joining=True))
+        _wait_unless_safe(ctx, self.now, MemberChange(joining=True))
         peer_url = etcd.url(address, etcd.PEER_PORT)
         _ask(
             ctx, "etcd to take the learner", lambda: ctx.etcd.client.add_learner(self.now.endpoint, peer_url)
@@ -98,7 +99,7 @@ class Promote(Step):
             raise Failure(f"The learner on {ctx.node} has been removed from etcd.", "Resume the run.")
         self.member = member
         is_done = not member.is_learner and self.now.is_healthy(member)
-        return Done() if is_done else Needed(f"{self.title}.\n")
+        return Done() if is_done else self.as_titled()
 
     def apply(self, ctx: Context) -> None:
         now, member, what = self.now, self.member, "the new member to catch up"
@@ -121,17 +122,15 @@ class DropLearner(Step):
 
     def check(self, ctx: Context) -> Verdict:
         if ctx.will_change(self.added_by):
-            return Needed("Only after a failure or a cancel: remove the learner again.\n")
+            return Needed(report="Only after a failure or a cancel: remove the learner again.\n")
         address = ctx.outputs(self.added_by).get("address")
         if not address:
             return Done()
         self.now = health.read(ctx.etcd)
         self.member = self.now.at(address)
-        return (
-            Needed(f"Remove the learner {self.member}.\n")
-            if self.member and self.member.is_learner
-            else Done()
-        )
+        if not (self.member and self.member.is_learner):
+            return Done()
+        return Needed([Change("remove-etcd-learner", str(self.member), says="Remove the learner {target}.")])
 
     def apply(self, ctx: Context) -> None:
         member = self.member

@@ -3,7 +3,7 @@
 from datetime import datetime
 
 from nodes.models import JOINED
-from provisioning.engine.step import Done, Needed, Verdict
+from provisioning.engine.step import Done, Verdict
 from provisioning.steps.context import Context
 from provisioning.steps.control_plane.holding import StartControlPlane
 from provisioning.steps.join import NodeReady
@@ -54,7 +54,7 @@ class NodesReport(Until):
 
     def check(self, ctx: Context) -> Verdict:
         if ctx.planning:
-            return Needed(f"Wait for {self.what}.\n")
+            return self.waiting
         verdict = super().check(ctx)
         if not isinstance(verdict, Done):
             return verdict

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from functools import partial
 
+from provisioning.engine.changes import Change
 from provisioning.engine.models import RunStep
 from provisioning.engine.step import Done, Needed, Verdict
 from provisioning.errors import Failure, Transient, Unreachable
@@ -162,7 +163,9 @@ class Unpack(Step):
         if "unpacked" in _progress(ctx):
             return Done()
         names = ", ".join(member.name for member in members_of(ctx).values())
-        return Needed(f"Unpack {snapshot_of(ctx)} inside {setup_of(ctx).data_dir}, for an etcd of {names}.\n")
+        source = {"snapshot": str(snapshot_of(ctx)), "members": names}
+        says = "Unpack {new[snapshot]} inside {target}, for an etcd of {new[members]}."
+        return Needed([Change("unpack-snapshot", setup_of(ctx).data_dir, new=source, says=says)])
 
     def apply(self, ctx: Context) -> None:
         snapshot, members = snapshot_of(ctx), members_of(ctx)
@@ -195,10 +198,14 @@ class Swap(Step):
         if "swapped" in _progress(ctx):
             return Done()
         found = setup_of(ctx)
+        says = (
+            "Stop {note}\n"
+            "Replace {target}/member. All that was written since the snapshot leaves the cluster.\n"
+            "Keep the earlier data in {target}/restore-*/previous"
+        )
+        runs_as = found.unit or found.manifest
         return Needed(
-            f"Stop {found.unit or found.manifest}\n"
-            f"Replace {found.data_dir}/member. All that was written since the snapshot leaves the cluster.\n"
-            f"Keep the earlier data in {found.data_dir}/restore-*/previous\n"
+            [Change("replace-etcd-data", found.data_dir, says=says, note=runs_as, destructive=True)]
         )
 
     def apply(self, ctx: Context) -> None:
@@ -218,7 +225,7 @@ class StartMember(Step):
     def check(self, ctx: Context) -> Verdict:
         found = setup_of(ctx)
         runs = ctx.facts.has(found.manifest) if found.manifest else "running" in _progress(ctx)
-        return Done() if runs else Needed(f"{self.title}.\n")
+        return Done() if runs else self.as_titled()
 
     def apply(self, ctx: Context) -> None:
         found = setup_of(ctx)
@@ -234,7 +241,7 @@ class IsRestored(Until):
     remedy = "Read their logs, then resume."
 
     def check(self, ctx: Context) -> Verdict:
-        return Needed(f"Wait for {self.what}.\n") if ctx.planning else super().check(ctx)
+        return self.waiting if ctx.planning else super().check(ctx)
 
     def unmet(self, ctx: Context) -> str:
         now, revision = health_if_any(ctx), ctx.outputs(ChooseRevision.name)["revision"]

@@ -5,7 +5,8 @@ from contextlib import suppress
 from pathlib import PurePosixPath
 
 from controlplane.audit.events import record
-from provisioning.engine.step import Done, Needed, Verdict, unless
+from provisioning.engine.changes import Change
+from provisioning.engine.step import Done, Needed, Verdict, needs, unless
 from provisioning.errors import Failure
 from provisioning.remote import paths, sections
 from provisioning.remote.sections import read_files
@@ -39,7 +40,8 @@ class TakeSnapshot(Step):
     def check(self, ctx: Context) -> Verdict:
         if Snapshot.objects.filter(name=self.snapshot_name(ctx)).exists():
             return Done()
-        return unless(store.problems(), Needed("Store etcd's data and the PKI, encrypted, off the hosts.\n"))
+        says = "Store etcd's data and the PKI, encrypted, off the hosts."
+        return unless(store.problems(), Needed([Change("take-snapshot", says=says)]))
 
     def apply(self, ctx: Context) -> None:
         now = health.read(ctx.etcd)
@@ -125,11 +127,11 @@ class PruneSnapshots(Step):
         return list(earlier[max(ctx.cluster.snapshots_kept - coming - ctx.run.snapshots.count(), 0) :])
 
     def check(self, ctx: Context) -> Verdict:
-        lines = [f"Delete the snapshot {snapshot}\n" for snapshot in self.surplus(ctx)]
-        return Needed("".join(lines)) if lines else Done()
+        self.doomed, says = self.surplus(ctx), "Delete the snapshot {target}"
+        return needs(Change("delete-snapshot", str(one), says=says, destructive=True) for one in self.doomed)
 
     def apply(self, ctx: Context) -> None:
-        for snapshot in self.surplus(ctx):
+        for snapshot in self.doomed:
             ctx.lease.renew()
             store.remove(snapshot)
             with ctx.lease.fenced():

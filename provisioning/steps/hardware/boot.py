@@ -4,6 +4,7 @@ import json
 from collections.abc import Sequence
 
 from nodes.hardware import addresses
+from provisioning.engine.changes import Change
 from provisioning.engine.step import Done, Needed, Verdict
 from provisioning.remote import tinkerbell_objects as objects
 from provisioning.remote.documents import dig
@@ -58,12 +59,12 @@ class PrepareBoot(Step):
         present = objects.user_data_of(found)
         if secret and present == self._user_data(ctx, secret) and (not mac or _netboots(found) == [mac]):
             return Done()
-        is_foreign = present and not present.startswith(HEADER)
-        return Needed(
-            (f"Allow netboot on {mac} alone.\n" if mac else "")
-            + ("Delete the user data that it has, which is not shown.\n" if is_foreign else "")
-            + f"Give it user data:\n{self._user_data(ctx, '[hidden]')}"
-        )
+        changes = [Change("allow-netboot", mac, says="Allow netboot on {target} alone.")] if mac else []
+        if present and not present.startswith(HEADER):
+            says = "Delete the user data that it has, which is not shown."
+            changes.append(Change("delete-user-data", old=present, says=says, destructive=True))
+        user_data = self._user_data(ctx, "[hidden]")
+        return Needed([*changes, Change("set-user-data", new=user_data, says="Give it user data:\n{new}")])
 
     def apply(self, ctx: Context) -> None:
         with ctx.lease.fenced():
@@ -93,7 +94,8 @@ class NetbootOff(Step):
 
     def check(self, ctx: Context) -> Verdict:
         found = ownership.if_ours(ctx)
-        return Needed("Set allowPXE to false.\n") if found and objects.may_netboot(found) else Done()
+        change = Change("forbid-netboot", says="Set allowPXE to false.")
+        return Needed([change]) if found and objects.may_netboot(found) else Done()
 
     def apply(self, ctx: Context) -> None:
         if found := ownership.if_ours(ctx):
@@ -108,9 +110,7 @@ class ClearUserData(Step):
     input_from = [PrepareBoot.name]
 
     def check(self, ctx: Context) -> Verdict:
-        return (
-            Needed("Clear it.\n") if objects.user_data_of(ownership.find(ctx)).startswith(HEADER) else Done()
-        )
+        return self.as_titled() if objects.user_data_of(ownership.find(ctx)).startswith(HEADER) else Done()
 
     def apply(self, ctx: Context) -> None:
         found = ownership.find(ctx)

@@ -3,7 +3,7 @@
 from django.utils import timezone
 
 from nodes import actions
-from provisioning.engine.step import Done, Needed, Verdict, Wait
+from provisioning.engine.step import Done, Verdict, Wait
 from provisioning.errors import Failure
 from provisioning.remote.tinkerbell_objects import ENDED, Progress
 from provisioning.steps.context import Context, Step
@@ -57,7 +57,7 @@ class Phase(Step):
         if not is_there:
             raise Failure("The Workflow was withdrawn when this run stopped.", AGAIN)
         self.progress = progress
-        return Needed(f"{self.title}.\n")
+        return self.as_titled()
 
     def report(self, ctx: Context, progress: Progress) -> None:
         pass
@@ -120,7 +120,7 @@ class CalledHome(Step):
         self.seconds = seconds
 
     def check(self, ctx: Context) -> Verdict:
-        return Done() if ctx.outputs(self.name).get("pinned") else Needed(f"{self.title}.\n")
+        return Done() if ctx.outputs(self.name).get("pinned") else self.as_titled()
 
     def apply(self, ctx: Context) -> None:
         node = ctx.node

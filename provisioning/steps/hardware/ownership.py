@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from nodes.hardware.models import Hardware
+from provisioning.engine.changes import Change
 from provisioning.engine.step import Done, Needed, Verdict
 from provisioning.errors import Failure
 from provisioning.remote import tinkerbell_objects as objects
@@ -63,9 +64,8 @@ class Claim(Step):
     def check(self, ctx: Context) -> Verdict:
         if bears_our_label(ctx, available(ctx)) and ctx.hardware.claimed:
             return Done()
-        return Needed(
-            f"Label it {objects.OWNER_NAME}={ctx.hardware.stack.owner}, which keeps Cluster API off it.\n"
-        )
+        says = "Label it {target}={new}, which keeps Cluster API off it."
+        return Needed([Change("claim-machine", objects.OWNER_NAME, new=ctx.hardware.stack.owner, says=says)])
 
     def apply(self, ctx: Context) -> None:
         ctx.remember(was_claimed=ctx.hardware.claimed)
@@ -87,7 +87,8 @@ class Release(Step):
 
     def check(self, ctx: Context) -> Verdict:
         if ctx.hardware.claimed or bears_our_label(ctx, find(ctx)):
-            return Needed("Take our owner labels off it, so that anyone may claim it.\n")
+            says = "Take our owner labels off it, so that anyone may claim it."
+            return Needed([Change("release-machine", says=says)])
         return Done()
 
     def apply(self, ctx: Context) -> None:

@@ -1,5 +1,6 @@
 """Power, through the Jobs that Tinkerbell's BMC controller carries out."""
 
+from provisioning.engine.changes import Change
 from provisioning.engine.step import Done, Needed, Verdict, Wait
 from provisioning.errors import Failure
 from provisioning.remote import tinkerbell_objects as objects
@@ -35,7 +36,10 @@ class Power(Step):
             return Done()
         if not objects.bmc_of(self.machine(ctx)):
             return self.without_bmc(ctx)
-        return Needed(f"{self.title}, through its BMC.\n")
+        says, interrupts = "{note}, through its BMC.", self.action != "on"
+        return Needed(
+            [Change(self.name, ctx.hardware.name, says=says, note=self.title, destructive=interrupts)]
+        )
 
     def apply(self, ctx: Context) -> None:
         name = self._job_name(ctx)

@@ -46,7 +46,7 @@ class Pushed(Step):
             raise Failure(f"{refused} could not be pushed. {refused.push_problem}", "Then start a new run.")
         if late and ctx.planning:
             raise Transient(f"{late[0]} has yet to be pushed.", "Look at its stack's page, then plan again.")
-        return Needed(f"Wait for {late[0]}.\n") if late else Done()
+        return Needed(report=f"Wait for {late[0]}.\n") if late else Done()
 
     def apply(self, ctx: Context) -> None:
         raise Wait("the stack's next sync", ctx.timeout, "Mend what the stack's page names, then resume.")
@@ -69,7 +69,7 @@ class BmcAnswers(Step):
         return (
             Done()
             if objects.is_true(machine, "Contactable")
-            else Needed("Wait until it has been contacted.\n")
+            else Needed(report="Wait until it has been contacted.\n")
         )
 
     def apply(self, ctx: Context) -> None:

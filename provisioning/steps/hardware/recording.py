@@ -9,6 +9,7 @@ from nodes.hardware.models import Hardware
 from nodes.hardware.occupancy import is_live
 from nodes.models import Credential, Mode, Node, NodeState
 from nodes.named import unused_name
+from provisioning.engine.changes import Change
 from provisioning.engine.step import Done, Needed, Verdict
 from provisioning.errors import Failure
 from provisioning.steps.context import Context, Step
@@ -54,10 +55,13 @@ class EnterNode(Step):
         if "made" in ctx.outputs(self.name):
             return Done()
         if node := node_on(ctx):
-            return Needed(f"Forget what was seen of {node}, and give it the credential {self.credential}.\n")
-        return Needed(
-            f"Add a node at {ctx.hardware.boot_interface['ip']}, with the credential {self.credential}.\n"
+            says = "Forget what was seen of {target}, and give it the credential {new}."
+            return Needed([Change("reuse-node", node.name, new=str(self.credential), says=says)])
+        address, says = (
+            ctx.hardware.boot_interface["ip"],
+            "Add a node at {target}, with the credential {new}.",
         )
+        return Needed([Change("add-node", address, new=str(self.credential), says=says)])
 
     def apply(self, ctx: Context) -> None:
         hardware, known = ctx.hardware, node_on(ctx)
@@ -92,8 +96,10 @@ class ForgetNode(Step):
         if ctx.run.rollback_of_id and is_live(hardware.node):
             raise Failure(f"{hardware.node} has since become a live node.", "Use `deprovision` instead.")
         if hardware.made_node:
-            return Needed(f"Delete the node {hardware.node}, which `provision` added.\n")
-        return Needed(f"Part it from the node {hardware.node}, which stays in the inventory.\n")
+            says = "Delete the node {target}, which `provision` added."
+            return Needed([Change("forget-node", hardware.node.name, says=says, destructive=True)])
+        says = "Part it from the node {target}, which stays in the inventory."
+        return Needed([Change("unlink-node", hardware.node.name, says=says)])
 
     def apply(self, ctx: Context) -> None:
         node, is_ours = ctx.hardware.node, ctx.hardware.made_node

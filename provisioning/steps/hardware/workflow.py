@@ -9,13 +9,15 @@ from django.core.exceptions import ValidationError
 
 from nodes.hardware import addresses
 from nodes.hardware.models import Hardware
-from provisioning.engine.step import Done, Needed, Verdict, Wait
+from provisioning.engine.changes import Change
+from provisioning.engine.step import Done, Needed, Verdict, Wait, needs
 from provisioning.errors import Failure
 from provisioning.remote import tinkerbell_objects as objects
 from provisioning.remote.documents import dig
 from provisioning.remote.kube import Object
 from provisioning.remote.tinkerbell import JOB, TEMPLATE, WORKFLOW, Kind
 from provisioning.remote.tinkerbell_objects import Action, Progress
+from provisioning.steps.changes import delete_object
 from provisioning.steps.context import Context, Step
 from provisioning.steps.hardware import ownership
 from provisioning.tinkerbell.access import HARDWARE_LABEL, OWNER_LABEL, RUN_LABEL
@@ -125,14 +127,16 @@ class RemoveEarlierWorkflows(Step):
     irreversible = True
 
     def check(self, ctx: Context) -> Verdict:
-        lines = [f"Delete the Workflow {objects.name_of(one)}\n" for one in _others(ctx)]
-        return Needed("".join(lines)) if lines else Done()
+        self.names = [objects.name_of(one) for one in _others(ctx)]
+        says = "Delete the Workflow {target}"
+        return needs(Change("delete-workflow", name, says=says, destructive=True) for name in self.names)
 
     def apply(self, ctx: Context) -> None:
         ownership.owned(ctx)
+        first_seen = ctx.remember(names=self.names)["names"]
         for found in _others(ctx):
             name = objects.name_of(found)
-            if f"Delete the Workflow {name}\n" not in ctx.step.diff:
+            if name not in first_seen:
                 raise Failure(f"Someone has just made the Workflow {name} for it.", "Start a new run.")
             ctx.log(f"{name} was {Progress.of(found).state or 'not rendered'}.")
             ctx.tinkerbell.delete(WORKFLOW, found)
@@ -146,7 +150,9 @@ class BuiltInTemplate(Step):
     repeats = True
 
     def check(self, ctx: Context) -> Verdict:
-        return Done() if ctx.tinkerbell.get(TEMPLATE, name_for(ctx)) else Needed(BUILT_IN.read_text())
+        if ctx.tinkerbell.get(TEMPLATE, name_for(ctx)):
+            return Done()
+        return Needed([Change("create-template", new=BUILT_IN.read_text(), says="{new}")])
 
     def apply(self, ctx: Context) -> None:
         body = {"metadata": metadata(ctx, name_for(ctx)), "spec": {"data": BUILT_IN.read_text()}}
@@ -172,8 +178,21 @@ class CreateWorkflow(Step):
             if self.installation.template
             else "the built-in template"
         )
+        listed = "".join(f"{name}: {value}\n" for name, value in values.items() if value)
+        disk = values["disk"] or "the disks that the template chooses"
         return Needed(
-            f"A Workflow from {template}, with:\n" + "".join(f"{k}: {v}\n" for k, v in values.items() if v)
+            [
+                Change(
+                    "erase-disk", ctx.hardware.name, disk, says="Erase {old} on {target}", destructive=True
+                ),
+                Change(
+                    "create-workflow",
+                    self.installation.template,
+                    new=listed,
+                    says="A Workflow from {note}, with:\n{new}",
+                    note=template,
+                ),
+            ]
         )
 
     def apply(self, ctx: Context) -> None:
@@ -208,8 +227,7 @@ class RemoveObjects(Step):
         return [(kind, one) for kind, one in listed if not one["metadata"].get("deletionTimestamp")]
 
     def check(self, ctx: Context) -> Verdict:
-        lines = [f"Delete the {kind.name} {objects.name_of(one)}\n" for kind, one in self.ours(ctx)]
-        return Needed("".join(lines)) if lines else Done()
+        return needs(delete_object(kind.name, objects.name_of(one)) for kind, one in self.ours(ctx))
 
     def apply(self, ctx: Context) -> None:
         for kind, found in self.ours(ctx):

@@ -43,9 +43,13 @@ def containerd_config(
         for keys, value in changes.items():
             reduce(lambda table, key: table.setdefault(key, {}), keys[:-1], settings)[keys[-1]] = value
     except tomllib.TOMLDecodeError as error:
-        raise Failure(f"{paths.CONTAINERD_CONFIG} is not valid TOML: {error}.", "Repair it.") from None
+        raise Failure(
+            f"{paths.CONTAINERD_CONFIG} is not valid TOML: {error}.", "Repair it.", about=current
+        ) from None
     except (AttributeError, TypeError):
-        raise Failure(f"{paths.CONTAINERD_CONFIG} has a value of the wrong type.", "Repair it.") from None
+        raise Failure(
+            f"{paths.CONTAINERD_CONFIG} has a value of the wrong type.", "Repair it.", about=current
+        ) from None
     if not changes:
         return current
     # tomlkit can misplace a table that it adds among dotted keys, so the result is read back.
@@ -54,7 +58,9 @@ def containerd_config(
             if tomllib.loads(text := edit(current or "", changes)) == settings:
                 return text
     wanted = ", ".join(f"{tomlkit.key(keys).as_string()} = {json.dumps(changes[keys])}" for keys in changes)
-    raise Failure(f"{paths.CONTAINERD_CONFIG} cannot be edited safely.", f"Set by hand: {wanted}.")
+    raise Failure(
+        f"{paths.CONTAINERD_CONFIG} cannot be edited safely.", f"Set by hand: {wanted}.", about=current
+    )
 
 
 def _changes(settings: dict[str, Any], systemd_cgroups: bool, defaults: Defaults) -> Changes:
@@ -100,6 +106,7 @@ def _refuse_other_mirrors(registry: dict[str, Any], folder: str) -> None:
         raise Failure(
             f"{paths.CONTAINERD_CONFIG} has registry settings that rule out the cluster's registry_mirrors.",
             f"Move them to {folder}, or empty registry_mirrors.",
+            about=registry,
         )
 
 

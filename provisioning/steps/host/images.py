@@ -4,7 +4,8 @@ from collections.abc import Callable, Mapping
 
 from provisioning.bundles.actions import shelf
 from provisioning.bundles.index import Image
-from provisioning.engine.step import Done, Needed, Verdict
+from provisioning.engine.changes import Change
+from provisioning.engine.step import Done, Verdict, needs
 from provisioning.remote.spool import upload_path
 from provisioning.steps.context import Context, Step
 from provisioning.steps.host import runtime
@@ -39,8 +40,8 @@ class Images(Step):
     def check(self, ctx: Context) -> Verdict:
         if self.wanted(ctx) and not runtime.of(ctx.facts).ctr:
             return Done("CRI-O cannot import a bundle's images, so it has to pull them.")
-        lines = [f"Import {image.name}, SHA-256 {image.sha256}\n" for image in self.missing(ctx)]
-        return Needed("".join(lines)) if lines else Done()
+        says = "Import {target}, SHA-256 {new}"
+        return needs(Change("import-image", one.name, new=one.sha256, says=says) for one in self.missing(ctx))
 
     def apply(self, ctx: Context) -> None:
         missing = self.missing(ctx)

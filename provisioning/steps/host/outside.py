@@ -145,4 +145,4 @@ class Mirrors(Files):
     def check(self, ctx: Context) -> Verdict:
         verdict, theirs = super().check(ctx), self._split(ctx)[1]
         warning = " ".join(f"{path} is the host's own, and is used instead of ours." for path in theirs)
-        return Needed(verdict.diff, warning) if isinstance(verdict, Needed) else Done(warning)
+        return Needed(verdict.changes, warning) if isinstance(verdict, Needed) else Done(warning)

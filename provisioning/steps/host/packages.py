@@ -6,6 +6,7 @@ from provisioning.engine.step import Done, Needed, Verdict, Wait
 from provisioning.errors import Failure
 from provisioning.remote import paths
 from provisioning.remote.facts import Facts
+from provisioning.steps.changes import run_command
 from provisioning.steps.context import Context, Step
 from provisioning.steps.host import runtime
 from provisioning.steps.scripts import script
@@ -66,7 +67,7 @@ class LockIsFree(Step):
             said = ctx.shell.read(script("lock-holder", locks=" ".join(LOCKS)))
             self.holder = said.decode(errors="replace").strip()
             if self.holder:
-                return Needed(f"Wait for {self.holder}.\n")
+                return Needed(report=f"Wait for {self.holder}.\n")
         return Done()
 
     def apply(self, ctx: Context) -> None:
@@ -81,7 +82,9 @@ class Packages(Step):
 
     def check(self, ctx: Context) -> Verdict:
         packages = _missing(ctx)
-        return Needed(f"{manager(ctx.facts)} install {' '.join(packages)}\n") if packages else Done()
+        if not packages:
+            return Done()
+        return Needed([run_command(f"{manager(ctx.facts)} install {' '.join(packages)}")])
 
     def apply(self, ctx: Context) -> None:
         options = {"manager": manager(ctx.facts), "proxy_settings": paths.PROXY_SETTINGS}

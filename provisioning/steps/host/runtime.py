@@ -3,12 +3,18 @@
 from dataclasses import dataclass
 
 from nodes.models import Cluster
+from provisioning.engine.changes import Change
 from provisioning.remote import paths
 from provisioning.remote.facts import Facts
 from provisioning.steps import membership
 
 OURS = "Written by Nodeyard"  # in every file that it keeps up to date, and may therefore replace
-RESTARTS = "Restart the container runtime if it runs (running containers go on as they are)\n"
+RESTARTS = [
+    Change(
+        "restart-runtime",
+        says="Restart the container runtime if it runs (running containers go on as they are)",
+    )
+]
 
 
 @dataclass(frozen=True)

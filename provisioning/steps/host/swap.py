@@ -8,6 +8,7 @@ from provisioning.engine.step import Done, Needed, Verdict
 from provisioning.remote import paths
 from provisioning.remote.facts import Facts
 from provisioning.steps import membership, stored_configuration
+from provisioning.steps.changes import run_command
 from provisioning.steps.context import Context, Step
 from provisioning.steps.kinds import Contents, Files, RestoreFiles
 from provisioning.steps.scripts import script, unit_file
@@ -39,7 +40,7 @@ class SwapOff(Files):
         if not files(ctx.facts) or membership.is_joined(ctx.facts) or self._is_tolerated(ctx):
             return Done()
         verdict = super().check(ctx)
-        return Needed(f"{verdict.diff}swapoff --all\n") if ctx.facts.swap_is_on else verdict
+        return Needed([*verdict.changes, run_command("swapoff --all")]) if ctx.facts.swap_is_on else verdict
 
     def _is_tolerated(self, ctx: Context) -> bool:
         own = ctx.node.kubelet_args if self.kubelet_args is None else self.kubelet_args

@@ -11,6 +11,7 @@ from provisioning.engine.step import Done, Needed, Verdict
 from provisioning.errors import Failure
 from provisioning.remote import paths, pki
 from provisioning.steps import join_preflight, kubelet_certificate
+from provisioning.steps.changes import write_file
 from provisioning.steps.context import Context, Step
 from provisioning.steps.hub_setup import Setup
 from provisioning.steps.k3s.join import settings_are_readable
@@ -94,8 +95,13 @@ class Copy(Step):
         ]:
             return Done()
         return Needed(
-            f"Copy client-kubelet.crt and its key to {paths.KUBELET_CERTIFICATE}, for root alone\n"
-            f"Copy server-ca.crt to {paths.CA_CERTIFICATE}\n"
+            [
+                write_file(
+                    paths.KUBELET_CERTIFICATE,
+                    "Copy client-kubelet.crt and its key to {target}, for root alone",
+                ),
+                write_file(paths.CA_CERTIFICATE, "Copy server-ca.crt to {target}"),
+            ]
         )
 
     def apply(self, ctx: Context) -> None:

@@ -11,12 +11,14 @@ from nodes import k3s_tokens
 from nodes.k3s_tokens import Token
 from nodes.models import Cluster
 from provisioning.bundles.actions import shelf
+from provisioning.engine.changes import Change
 from provisioning.engine.step import Done, Needed, Verdict, Wait
 from provisioning.errors import Failure
 from provisioning.remote import artifacts, paths
 from provisioning.remote.artifacts import Artifact
 from provisioning.remote.shell import last_words
 from provisioning.steps import host_setup, join_preflight, membership, token
+from provisioning.steps.changes import systemctl
 from provisioning.steps.context import Context, Step
 from provisioning.steps.host import outside
 from provisioning.steps.join import NodeReady
@@ -175,9 +177,9 @@ class K3sJoin(Step):
         if _is_registered(ctx):
             return Done()
         pin = k3s_tokens.ca_hash(ctx.cluster.ca_certificate)
-        return Needed(
-            f"Write {paths.K3S_TOKEN}, for root alone, pinned to the CA {pin}\nsystemctl start k3s-agent\n"
-        )
+        says = "Write {target}, for root alone, pinned to the CA {new}"
+        token = Change("write-file", paths.K3S_TOKEN, new=pin, says=says)
+        return Needed([token, systemctl("start", "k3s-agent")])
 
     def apply(self, ctx: Context) -> None:
         if not ctx.waited:

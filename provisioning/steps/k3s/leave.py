@@ -1,9 +1,11 @@
 """Taking an agent out of its cluster. k3s's own uninstall script would also erase local volumes."""
 
+from provisioning.engine.changes import Change
 from provisioning.engine.step import Done, Needed, Verdict
 from provisioning.remote import paths
 from provisioning.remote.shell import Script
 from provisioning.steps import leave, membership
+from provisioning.steps.changes import delete_files, delete_object
 from provisioning.steps.context import Context, Step
 from provisioning.steps.departing import other_claimant
 from provisioning.steps.kubelets.k3s import K3sKubelet
@@ -32,12 +34,9 @@ class K3sReset(leave.KubeadmReset):
         own = [path for path in (*OURS, paths.K3S_NODE_PASSWORD) if ctx.facts.has(path)]
         return ["/run/k3s", paths.KUBELET_FOLDER, *own, K3sKubelet(ctx.facts).folder]
 
-    def diff(self, ctx: Context) -> str:
-        return (
-            "systemctl disable --now k3s-agent\n"
-            + "".join(f"Stop the pod {pod}\n" for pod in self.pods(ctx))
-            + "".join(f"Delete {path}\n" for path in self._doomed(ctx))
-        )
+    def foresee(self, ctx: Context) -> list[Change]:
+        reset = Change("reset-host", "k3s-agent", says="systemctl disable --now {target}", destructive=True)
+        return [reset, *self.pods(ctx), *delete_files(self._doomed(ctx))]
 
     def command(self, ctx: Context) -> Script:
         return script("k3s-reset", paths="\n".join(self._doomed(ctx)))
@@ -59,7 +58,7 @@ class DeletePassword(Step):
     def check(self, ctx: Context) -> Verdict:
         if self.is_in_use(ctx) or not ctx.kube.get(self._path(ctx)):
             return Done()
-        return Needed(f"Delete the Secret kube-system/{self._path(ctx).rpartition('/')[2]}\n")
+        return Needed([delete_object("Secret", f"kube-system/{self._path(ctx).rpartition('/')[2]}")])
 
     def apply(self, ctx: Context) -> None:
         if secret := ctx.kube.get(self._path(ctx)):

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from nodes.models import Layout, Mode, Node
+from provisioning.engine.changes import Change
 from provisioning.engine.masking import without_settings_secrets
 from provisioning.engine.step import Done, Needed, Verdict
 from provisioning.errors import Failure
@@ -125,7 +126,12 @@ class MovesControlPlane(Step):
         wanted = self.upgrade.etcd_version
         members = health.read(ctx.etcd).statuses.values() if wanted else ()
         moves = set(self.upgrade.api_servers(ctx).values()) != {self.upgrade.version}
-        return Needed("") if moves or any(one.version != wanted for one in members) else Done()
+        return Needed() if moves or any(one.version != wanted for one in members) else Done()
+
+
+def _lost_edits(node: str, diff: str) -> Change:
+    says, shown = "On {target}, kubeadm takes back these edits:\n{note}", without_settings_secrets(diff)
+    return Change("overwrite-manifests", node, diff, says=says, note=shown, destructive=True, incidental=True)
 
 
 class Outlook(Step):
@@ -146,9 +152,7 @@ class Outlook(Step):
             if node["metadata"]["name"] not in upgraded
             and numbers(kubelet := node_info(node, "kubeletVersion")) < numbers(version)
         ] or [f"Every Node goes to {version}.\n"]
-        lines += [
-            f"On {name}, kubeadm takes back these edits:\n{diff}" for name, diff in edits.items() if diff
-        ]
+
         if edits and ctx.run.scope["layout"] == Layout.STACKED:
             lines.append("kubeadm writes etcd.yaml anew too, and cannot say how that differs.\n")
         groups = {
@@ -161,11 +165,10 @@ class Outlook(Step):
             f"The manifests of {', '.join(names)} {how}. " for how, names in groups.items() if names
         )
         return Done(
-            warning and f"{warning}Put edits that are to last there, or into `patches`.", "".join(lines)
+            warning and f"{warning}Put edits that are to last there, or into `patches`.",
+            "".join(lines),
+            [_lost_edits(name, diff) for name, diff in edits.items() if diff],
         )
-
-    def keeps_to(self, planned: tuple[str, str], now: tuple[str, str]) -> bool:
-        return set(EDIT.findall(now[1])) <= set(EDIT.findall(planned[1]))
 
     def _edits(self, ctx: Context) -> Iterator[tuple[str, str | None]]:
         """None where kubeadm cannot tell."""
@@ -174,4 +177,4 @@ class Outlook(Step):
                 if (current := api_server.version_on(ctx.facts)) != self.upgrade.version:
                     result = ctx.shell.run(script("kubeadm-diff", version=current))
                     diff = "".join(EDIT.findall(result.output.decode(errors="replace")))
-                    yield node.name, None if result.status else without_settings_secrets(diff)
+                    yield node.name, None if result.status else diff

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 
+from provisioning.engine.changes import Change
 from provisioning.engine.step import Done, Needed, Verdict, Wait
 from provisioning.errors import Failure
 from provisioning.remote import paths
@@ -80,7 +81,8 @@ class RestartMember(Once):
         wanted = numbers(self.version)
         if now.is_healthy(member) and numbers(now.statuses[member.member_id].version) >= wanted:
             return Done()
-        return Needed(f"Restart etcd-member as {self.version}, and wait until it is healthy.\n")
+        says = "Restart {target} as {new}, and wait until it is healthy."
+        return Needed([Change("upgrade-etcd", "etcd-member", new=self.version, says=says)])
 
     def apply(self, ctx: Context) -> None:
         if not self.is_marked(ctx):

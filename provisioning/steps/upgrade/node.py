@@ -6,10 +6,12 @@ from dataclasses import dataclass
 
 import yaml
 
+from provisioning.engine.changes import Change
 from provisioning.engine.step import Done, Needed, Verdict, Wait
 from provisioning.errors import Failure
 from provisioning.remote import paths
 from provisioning.steps import api_server, baseline, disruption, membership, stored_configuration, virtual_ip
+from provisioning.steps.changes import systemctl, write_file
 from provisioning.steps.context import Context
 from provisioning.steps.departing import departing_node
 from provisioning.steps.hub_setup import Setup
@@ -107,13 +109,18 @@ class KubeadmUpgrade(Once):
     def check(self, ctx: Context) -> Verdict:
         if self.is_marked(ctx) or not (ctx.step.changed or self._is_behind(ctx)):
             return Done()
-        lines = [f"kubeadm upgrade {f'apply {self.version}' if self.is_first else 'node'}:\n"]
+        command = f"kubeadm upgrade {f'apply {self.version}' if self.is_first else 'node'}"
+        changes = [Change("kubeadm-upgrade", command, says="{target}:", destructive=True)]
         if self.is_control_plane:
-            lines.append(f"Write the manifests in {paths.MANIFESTS} anew, and restart each part\n")
-            lines.append("Renew the control plane's certificates\n")
-        lines.append(f"Write {paths.KUBELET_CONFIG} anew, from the cluster's kubelet-config\n")
+            changes += [
+                write_file(paths.MANIFESTS, "Write the manifests in {target} anew, and restart each part"),
+                Change("renew-certificates", says="Renew the control plane's certificates"),
+            ]
+        changes.append(
+            write_file(paths.KUBELET_CONFIG, "Write {target} anew, from the cluster's kubelet-config")
+        )
         lost = "" if ctx.step.changed or self.patches else ", ".join(_own_settings(ctx))
-        return Needed("".join(lines), lost and f"{ctx.node} loses its own kubelet settings: {lost}.")
+        return Needed(changes, lost and f"{ctx.node} loses its own kubelet settings: {lost}.")
 
     def apply(self, ctx: Context) -> None:
         ctx.remember(flags=ctx.facts.files.get(paths.KUBELET_FLAGS, ""))
@@ -154,7 +161,9 @@ class KeepRedirect(Files):
 
     def check(self, ctx: Context) -> Verdict:
         if ctx.will_change(KubeadmUpgrade.name) and membership.is_redirected(ctx.facts):
-            return Needed(f"Put the redirect back, if kubeadm rewrites {paths.KUBELET_FLAGS}.\n")
+            return Needed(
+                [write_file(paths.KUBELET_FLAGS, "Put the redirect back, if kubeadm rewrites {target}.")]
+            )
         return super().check(ctx)
 
 
@@ -165,7 +174,7 @@ class RestartKubelet(Once):
     def check(self, ctx: Context) -> Verdict:
         causes = (KubeadmUpgrade.name, "upgrade-kubelet")
         is_due = ctx.will_change(*causes) or any(map(ctx.has_changed, causes))
-        return Needed("systemctl restart kubelet\n") if is_due and not self.is_marked(ctx) else Done()
+        return Needed([systemctl("restart", "kubelet")]) if is_due and not self.is_marked(ctx) else Done()
 
     def apply(self, ctx: Context) -> None:
         self.run_and_mark(ctx, membership.kubelet_of(ctx.facts).restart)

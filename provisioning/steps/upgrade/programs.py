@@ -5,11 +5,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from provisioning.engine.changes import Change
 from provisioning.engine.step import Done, Needed, Verdict
 from provisioning.remote import artifacts, paths, sections
+from provisioning.steps.changes import edit_file
 from provisioning.steps.context import Context, Step
 from provisioning.steps.host import packages
-from provisioning.steps.kinds import file_diff, send_programs, write_files
+from provisioning.steps.kinds import send_programs, write_files
 from provisioning.steps.scripts import script
 from provisioning.steps.versions import minor, numbers
 
@@ -68,14 +70,18 @@ class UpgradePrograms(Step):
             or (one.name == "kubeadm" and one.version != self.version)
         ]
         self.switched = switched(self.repositories, self.version) if self.packaged else {}
-        lines = [file_diff(path, self.repositories[path], text) for path, text in self.switched.items()]
+        changes = [edit_file(path, self.repositories[path], text) for path, text in self.switched.items()]
         for one in self.behind:
             if one.package:
                 how = f"the package {one.package}, with {packages.manager(ctx.facts)}"
             else:
                 how = f"SHA-256 {self._fetch(ctx, one).name}"
-            lines.append(f"Replace {one.path} {one.version} with {self.version}: {how}\n")
-        return Needed("".join(lines)) if self.behind else Done()
+            new, says = (
+                {"version": self.version, "from": how},
+                "Replace {target} {old} with {new[version]}: {new[from]}",
+            )
+            changes.append(Change("replace-program", one.path, one.version, new, says=says))
+        return Needed(changes) if self.behind else Done()
 
     @property
     def packaged(self) -> list[str]:

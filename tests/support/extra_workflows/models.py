@@ -2,7 +2,7 @@
 
 import os
 
-from provisioning.engine.step import Done, Needed
+from provisioning.engine.step import Done
 from provisioning.remote import artifacts
 from provisioning.remote.shell import PREAMBLE, Script
 from provisioning.steps.context import Step
@@ -27,7 +27,7 @@ class RunScript(Step):
 
     def check(self, ctx):
         missing = ctx.shell.run(Script("look", f"test -e {self.params.done_when}")).status
-        return Needed("Run the script.") if missing else Done()
+        return self.as_titled() if missing else Done()
 
     def apply(self, ctx):
         script = Script("script", PREAMBLE + self.params.script)
