@@ -73,6 +73,8 @@ def log_line(folder: Path) -> Iterator[Figure]:
         host = (yard := Yard(site.api(), lab)).host(kubernetes=None)
         page = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=QUIET).new_page()
         page.goto(site.command("sign-in-link", "admin").stdout.strip())
+        with page.expect_navigation():
+            page.get_by_role("button", name="Sign in").click()
         script = "sleep 5; for _ in $(seq 40); do date +'printed %s%3N'; sleep 0.7; done; touch /run/printed"
         run_id = yard.api.start("shell", host.name, params={"script": script, "done_when": "/run/printed"})
         page.goto(f"{site.url}/runs/{run_id}/")

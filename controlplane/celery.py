@@ -1,12 +1,24 @@
 """The Celery app. Messages hold only a run's id, so losing or repeating one does no harm."""
 
+from urllib.parse import parse_qsl, urlencode, urlsplit
+
 from celery import Celery
 from django.conf import settings
+
+
+def _verified(url: str) -> str:
+    """Left to itself, Celery takes any certificate. Options in the URL replace all of `broker_use_ssl`."""
+    parts = urlsplit(url)
+    if parts.scheme != "rediss":
+        return url
+    options = {"ssl_cert_reqs": "required", "ssl_check_hostname": "true"} | dict(parse_qsl(parts.query))
+    return parts._replace(query=urlencode(options)).geturl()
+
 
 app = Celery("nodeyard", include=["provisioning.tasks"])
 app.set_default()  # pool threads look the app up; without this they take tasks and never run them
 app.conf.update(
-    broker_url=settings.NODEYARD_REDIS_URL or "memory://localhost",
+    broker_url=_verified(settings.NODEYARD_REDIS_URL) or "memory://localhost",
     broker_transport_options=(
         {"socket_connect_timeout": 1, "socket_timeout": 5}
         if settings.NODEYARD_REDIS_URL

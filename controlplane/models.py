@@ -3,5 +3,6 @@
 from controlplane.accounts.models import ApiToken, SignInLink, User
 from controlplane.audit.models import AuditEvent
 from controlplane.encryption import KeyCheck
+from controlplane.pages.once import SpentForm
 
-__all__ = ["ApiToken", "AuditEvent", "KeyCheck", "SignInLink", "User"]
+__all__ = ["ApiToken", "AuditEvent", "KeyCheck", "SignInLink", "SpentForm", "User"]

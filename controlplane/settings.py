@@ -40,6 +40,7 @@ NODEYARD_OIDC_CLIENT_ID = _text("OIDC_CLIENT_ID")
 NODEYARD_OIDC_CLIENT_SECRET = _text("OIDC_CLIENT_SECRET")
 NODEYARD_OIDC_SCOPES = _text("OIDC_SCOPES", "openid profile email")
 NODEYARD_OIDC_GROUPS_CLAIM = _text("OIDC_GROUPS_CLAIM", "groups")
+NODEYARD_OIDC_HOURS = float(_text("OIDC_HOURS", "12"))
 NODEYARD_OIDC_ROLES = group_roles.parse(_text("OIDC_ROLES", "{}"))
 
 SECRET_KEY = _text("SECRET_KEY") or read_or_create(NODEYARD_HOME / "secret.key", secrets.token_urlsafe(50))

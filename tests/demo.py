@@ -12,7 +12,7 @@ from tests.support.yard import Yard
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 GUIDE = """
-Nodeyard is running with a real cluster named lab. Sign in, once, within an hour:
+Nodeyard is running with a real cluster named lab. Open this within an hour, and press Sign in:
 
     {link}
 

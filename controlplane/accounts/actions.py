@@ -7,6 +7,7 @@ from django.db.models import QuerySet
 from django.urls import reverse
 from django.utils import timezone
 
+from controlplane.accounts import names
 from controlplane.accounts.actor import Actor, authorize, read_only_token
 from controlplane.accounts.models import ApiToken, Role, SignInLink, User, digest
 from controlplane.audit.events import record
@@ -27,12 +28,22 @@ def find_user(name: str) -> User:
 @transaction.atomic
 def add_user(name: str, role: Role, *, actor: Actor) -> User:
     authorize(actor, Role.ADMIN)
+    User.objects.select_for_update(no_key=True).first()  # or `bob` and `Bob` could be added at once
+    if objection := names.objection_to(name):
+        raise Refusal(objection, "Choose another name.", field="username")
     user = User(username=name, role=role)
     user.set_unusable_password()
     validate(user)
     user.save()
     record(actor, "user.create", user, after={"role": role})
     return user
+
+
+def sign_out_everywhere(user: User) -> None:
+    """End their browsers' sign-ins and unused links. The caller has a transaction and has been authorized."""
+    user.set_unusable_password()  # a new random one; each session holds a hash of the one that it began with
+    user.save(update_fields=["password"])
+    SignInLink.objects.filter(user=user).delete()
 
 
 @transaction.atomic
@@ -76,22 +87,44 @@ def issue_sign_in_link(user: User, *, actor: Actor) -> str:
     authorize(actor, Role.ADMIN)
     if user.oidc_subject and not actor.is_system:
         raise Conflict(f"{user} signs in through the identity provider.", "They need no link.")
+    if user.has_lapsed:
+        raise _lapsed(user)
     secret = secrets.token_urlsafe(32)
     SignInLink.objects.create(user=user, digest=digest(secret), expires_at=timezone.now() + LINK_LIFETIME)
     record(actor, "user.sign-in-link", user)
     return reverse("sign-in-link", args=[secret])
 
 
-@transaction.atomic
-def spend_sign_in_link(secret: str, *, actor_for: Callable[[User], Actor]) -> User:
+def find_sign_in_link(secret: str) -> SignInLink:
     usable = SignInLink.objects.filter(
         digest=digest(secret), expires_at__gt=timezone.now(), user__is_active=True
     )
     link = usable.select_related("user").first()
-    if link is None or not usable.delete()[0]:
-        raise Refusal(
-            "This sign-in link has been used or has expired.",
-            "Make a new one on the server with `nodeyard sign-in-link USER`.",
-        )
+    if link is None:
+        raise _used_or_expired()
+    if link.user.has_lapsed:
+        raise _lapsed(link.user)
+    return link
+
+
+@transaction.atomic
+def spend_sign_in_link(secret: str, *, actor_for: Callable[[User], Actor]) -> User:
+    link = find_sign_in_link(secret)
+    if not link.delete()[0]:  # another request spent it a moment ago
+        raise _used_or_expired()
     record(actor_for(link.user), "user.sign-in", link.user)
     return link.user
+
+
+def _used_or_expired() -> Refusal:
+    return Refusal(
+        "This sign-in link has been used or has expired.",
+        "Make a new one on the server with `nodeyard sign-in-link USER`.",
+    )
+
+
+def _lapsed(user: User) -> Refusal:
+    return Conflict(
+        f"The identity provider has not vouched for {user} lately, so a link cannot sign them in.",
+        "Sign in through the provider. If it is down, add a local user with `nodeyard add-user`.",
+    )

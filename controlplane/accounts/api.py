@@ -9,7 +9,10 @@ from controlplane.api.pagination import NewestFirst
 
 class ApiTokenSerializer(serializers.ModelSerializer[ApiToken]):
     user = serializers.CharField(source="user.username")
-    state = serializers.ChoiceField(["active", "expired", "revoked"])
+    state = serializers.ChoiceField(
+        ["active", "suspended", "expired", "revoked"],
+        help_text="Suspended while its user is switched off, or must sign in at the identity provider again.",
+    )
 
     class Meta:
         model = ApiToken

@@ -1,6 +1,8 @@
 import hashlib
+from datetime import datetime, timedelta
 from functools import cached_property
 
+from django.conf import settings
 from django.contrib.auth.models import AbstractUser
 from django.db import models
 from django.utils import timezone
@@ -20,10 +22,23 @@ def includes(held: str, wanted: Role) -> bool:
 
 
 class User(AbstractUser):
-    role = models.CharField(max_length=16, choices=Role, default=Role.VIEWER, help_text="In every cluster.")
+    role = models.CharField(max_length=16, choices=Role, default=Role.NONE, help_text="In every cluster.")
     oidc_subject = models.CharField(
         max_length=800, null=True, blank=True, unique=True, editable=False, help_text="With its issuer."
     )
+    vouched_at = models.DateTimeField(
+        null=True, blank=True, editable=False, help_text="When the identity provider last signed them in."
+    )
+
+    @property
+    def vouched_until(self) -> datetime | None:
+        return self.vouched_at and self.vouched_at + timedelta(hours=settings.NODEYARD_OIDC_HOURS)
+
+    @property
+    def has_lapsed(self) -> bool:
+        """The identity provider has not vouched for them lately, so they may have left."""
+        until = self.vouched_until
+        return bool(self.oidc_subject) and (until is None or until <= timezone.now())
 
     def has_role(self, role: Role) -> bool:
         """Globally."""
@@ -68,7 +83,11 @@ class ApiToken(UserSecret):
 
     @property
     def state(self) -> str:
-        return "revoked" if self.revoked_at else "expired" if self.expires_at <= timezone.now() else "active"
+        if self.revoked_at:
+            return "revoked"
+        if self.expires_at <= timezone.now():
+            return "expired"
+        return "active" if self.user.is_active and not self.user.has_lapsed else "suspended"
 
 
 class SignInLink(UserSecret):

@@ -1,5 +1,4 @@
 from collections.abc import Callable
-from datetime import timedelta
 from functools import partial
 
 from django import forms
@@ -8,10 +7,9 @@ from django.contrib import auth, messages
 from django.contrib.auth.decorators import login_not_required
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
-from django.utils import timezone
 from django.utils.http import url_has_allowed_host_and_scheme
 from django.views.decorators.cache import never_cache
-from django.views.decorators.http import require_GET, require_POST, require_safe
+from django.views.decorators.http import require_http_methods, require_POST, require_safe
 from django_htmx.http import HttpResponseClientRefresh
 
 from controlplane.accounts import actions
@@ -23,8 +21,7 @@ from controlplane.errors import Refusal, TooMany
 from controlplane.installation import public_url
 from controlplane.pages.forms import PageForm, render_form
 from controlplane.pages.lists import page_of
-
-OIDC_SESSION = timedelta(hours=12)  # roles follow the groups only at a sign-in
+from controlplane.pages.once import once
 
 
 class TokenForm(PageForm):
@@ -38,17 +35,21 @@ def render_sign_in(request: HttpRequest, refusal: Refusal | None = None) -> Http
     return render(request, "accounts/sign_in.html", context, status=refusal.status if refusal else 200)
 
 
+def _refuse_sign_in(request: HttpRequest, way: str, refusal: Refusal) -> HttpResponse:
+    if not isinstance(refusal, TooMany):  # or the wait would never end, and the audit would fill
+        refusals.note_sign_in(request, way, refusal.cause)
+    return render_sign_in(request, refusal)
+
+
 def attempt_sign_in(request: HttpRequest, way: str, find_user: Callable[[], User]) -> HttpResponse:
     try:
         refusals.throttle_sign_in(request)
         user = find_user()
     except Refusal as refusal:
-        if not isinstance(refusal, TooMany):  # or the wait would never end, and the audit would fill
-            refusals.note_sign_in(request, way, refusal.cause)
-        return render_sign_in(request, refusal)
+        return _refuse_sign_in(request, way, refusal)
     wanted = request.session.pop("next", "")
     auth.login(request, user)
-    request.session.set_expiry(timezone.now() + OIDC_SESSION if user.oidc_subject else None)
+    request.session.set_expiry(user.vouched_until)
     return redirect(
         wanted if wanted[:1] == "/" and url_has_allowed_host_and_scheme(wanted, None) else "overview"
     )
@@ -66,10 +67,18 @@ def sign_in(request: HttpRequest) -> HttpResponse:
 
 @login_not_required
 @never_cache
-@require_GET  # not HEAD, with which a link preview would spend the link
+@require_http_methods(["GET", "HEAD", "POST"])
 def sign_in_with_link(request: HttpRequest, secret: str) -> HttpResponse:
-    spend = partial(actions.spend_sign_in_link, secret, actor_for=partial(Actor.of, request))
-    return attempt_sign_in(request, "link", spend)
+    """Only the page's button spends the link, because chats and mail scanners open every link they see."""
+    if request.method == "POST":
+        spend = partial(actions.spend_sign_in_link, secret, actor_for=partial(Actor.of, request))
+        return attempt_sign_in(request, "link", spend)
+    try:
+        refusals.throttle_sign_in(request)
+        link = actions.find_sign_in_link(secret)
+    except Refusal as refusal:
+        return _refuse_sign_in(request, "link", refusal)
+    return render(request, "accounts/confirm_link.html", {"person": link.user})
 
 
 @require_POST
@@ -85,7 +94,7 @@ def tokens(request: HttpRequest) -> HttpResponse:
     actor, form, secret = Actor.of(request), TokenForm(request), ""
     assert actor.user
     if form.is_valid():
-        with form.showing_refusal():
+        with form.showing_refusal(), once(request, "a token"):
             secret = actions.issue_token(actor.user, actor=actor, **form.cleaned_data)
     page = page_of(request, actions.tokens_of(actor.user))
     return render_form(request, "accounts/tokens.html", form, secret=secret, page=page, url=public_url())

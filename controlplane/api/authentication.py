@@ -20,6 +20,11 @@ class BearerToken(TokenAuthentication):
             raise AuthenticationFailed("This token is unknown or has expired.")
         if token.revoked_at:
             raise AuthenticationFailed(f"This token, {token}, has been revoked.")
+        if token.user.has_lapsed:
+            raise AuthenticationFailed(
+                f"This token is suspended, because the identity provider has not vouched for {token.user} "
+                "lately. It works again when they have signed in to Nodeyard in a browser."
+            )
         if token.used_at is None or now - token.used_at > timedelta(hours=1):
             tokens.update(used_at=now)
         return token.user, token

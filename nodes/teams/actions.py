@@ -25,7 +25,7 @@ def grants_of(user: User) -> dict[str, str]:
 def add_user(name: str, fields: Mapping[str, Any], *, actor: Actor) -> User:
     one_writer()
     try:
-        user = accounts.add_user(name, fields.get("role", Role.VIEWER), actor=actor)
+        user = accounts.add_user(name, fields.get("role", Role.NONE), actor=actor)
     except Refusal as refusal:
         refusal.field = refusal.field.removeprefix("user")
         raise
@@ -58,6 +58,8 @@ def write(user: User, fields: Mapping[str, Any], *, actor: Actor) -> User:
     user.role, user.is_active = after.get("role", user.role), after.get("is_active", user.is_active)
     validate(user)
     user.save(update_fields=["role", "is_active"])
+    if "is_active" in after:  # when switched on too, for a user whom an earlier release switched off
+        accounts.sign_out_everywhere(user)
     if "grants" in after:
         _replace_grants(user, after["grants"])
     record(actor, "user.update", user, before={name: before[name] for name in after}, after=after)

@@ -28,7 +28,7 @@ class GrantsField(serializers.DictField):
 class UserSerializer(Strict):
     name = serializers.CharField(source="username", max_length=150)
     role = serializers.ChoiceField(
-        Role.values, required=False, help_text="In every cluster; viewer by default."
+        Role.values, required=False, help_text="In every cluster; none by default."
     )
     grants = GrantsField(
         child=serializers.ChoiceField(GRANTABLE), required=False, help_text="More roles, by cluster."

@@ -7,8 +7,10 @@ from typing import Any
 
 from django.conf import settings
 from django.db import transaction
+from django.utils import timezone
 
-from controlplane.accounts.actions import add_user
+from controlplane.accounts import names
+from controlplane.accounts.actions import add_user, sign_out_everywhere
 from controlplane.accounts.actor import Actor
 from controlplane.accounts.models import Role, User, digest
 from controlplane.audit.events import record
@@ -29,7 +31,12 @@ def sign_in(claims: Mapping[str, Any], *, stranger: Actor) -> User:
             user = add_user(_free_name(claims, subject), Role.NONE, actor=provider)
             User.objects.filter(pk=user.pk).update(oidc_subject=subject)
             user.oidc_subject = subject
-        user = user and actions.write(user, roles, actor=provider)
+        if user:
+            user = actions.write(user, roles, actor=provider)
+            user.vouched_at = timezone.now() if has_some else None
+            user.save(update_fields=["vouched_at"])
+            if not has_some:
+                sign_out_everywhere(user)
     if user is None or not has_some:
         cause = f"None of the groups of {_name_in(claims)} has a role here."
         raise Forbidden(cause, "Ask an admin which group to join.")
@@ -56,4 +63,4 @@ def _name_in(claims: Mapping[str, Any]) -> str:
 def _free_name(claims: Mapping[str, Any], subject: str) -> str:
     """A name is the person's to choose at many providers, so it never leads to an existing user."""
     name = _name_in(claims)
-    return f"{name}-{digest(subject)[:6]}" if User.objects.filter(username__iexact=name).exists() else name
+    return f"{name}-{digest(subject)[:6]}" if names.objection_to(name) else name

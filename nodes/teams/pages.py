@@ -16,6 +16,7 @@ from controlplane.pages.errors import needs, telling_refusal
 from controlplane.pages.fields import PairsField
 from controlplane.pages.forms import PageForm, render_form
 from controlplane.pages.lists import page_of
+from controlplane.pages.once import once
 from nodes.teams import actions
 from nodes.teams.api import USERS
 
@@ -24,14 +25,17 @@ class UserForm(PageForm):
     name = forms.CharField(max_length=150)
     role = forms.ChoiceField(
         choices=Role.choices,
-        initial=Role.VIEWER,
+        initial=Role.NONE,
         help_text="In every cluster. Viewers read, operators start runs, admins change the inventory.",
     )
     grants = PairsField(
         label="Roles in clusters", required=False, example="prod=operator", help_text="They add to that role."
     )
     is_active = forms.BooleanField(
-        label="Active", required=False, initial=True, help_text="If not, their tokens stop working too."
+        label="Active",
+        required=False,
+        initial=True,
+        help_text="Switching a user off signs their browsers out and suspends their tokens.",
     )
 
     def __init__(self, request: HttpRequest, user: User | None) -> None:
@@ -71,7 +75,7 @@ def edit(request: HttpRequest, name: str = "") -> HttpResponse:
 @needs(Role.ADMIN)
 def sign_in_link(request: HttpRequest, name: str) -> HttpResponse:
     person = get_object_or_404(User, username=name)
-    with telling_refusal(request):
+    with telling_refusal(request), once(request, "a sign-in link"):
         link = public_url(request.get_host()) + issue_sign_in_link(person, actor=Actor.of(request))
         return render(request, "accounts/link.html", {"person": person, "link": link})
-    return redirect("user:list")
+    return redirect("user:edit", name)

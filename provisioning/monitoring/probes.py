@@ -20,6 +20,8 @@ from provisioning.engine.upkeep import live_workers
 FRESH_SECONDS = 1
 SILENT = "does not answer in time"
 PHRASES = {
+    "not valid for": "shows a certificate for another name",
+    "certificate verify failed": "shows a certificate that has expired or is not from a trusted CA",
     "connection refused": "refuses connections",
     "password": "refuses the user or the password",
     "authentication": "refuses the user or the password",

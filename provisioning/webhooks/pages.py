@@ -15,6 +15,7 @@ from controlplane.pages.errors import needs, telling_refusal
 from controlplane.pages.fields import JsonField
 from controlplane.pages.forms import PageForm, render_form
 from controlplane.pages.lists import listing, page_of
+from controlplane.pages.once import once
 from nodes import validators
 from nodes.pages.forms import ItemForm
 from nodes.pages.kinds import ByName, Kind
@@ -135,8 +136,9 @@ def subscription(request: HttpRequest, name: str) -> HttpResponse:
 def rotate(request: HttpRequest, kind: Kind, name: str) -> HttpResponse:
     item, form = kind.find(name, request.user), RotationForm(request)
     if form.is_valid():
-        actions.rotate(item, overlap_seconds=form.cleaned_data["hours"] * HOUR, actor=Actor.of(request))
-        return _shown_once(request, kind, item)
+        with form.showing_refusal(), once(request, "a new secret"):
+            actions.rotate(item, overlap_seconds=form.cleaned_data["hours"] * HOUR, actor=Actor.of(request))
+            return _shown_once(request, kind, item)
     return render_form(request, "webhooks/ask.html", form, kind=kind, item=item, what="Make a new secret")
 
 
@@ -144,7 +146,7 @@ def rotate(request: HttpRequest, kind: Kind, name: str) -> HttpResponse:
 def token(request: HttpRequest, name: str) -> HttpResponse:
     item, form = TRIGGER.find(name, request.user), TokenForm(request)
     if form.is_valid():
-        with form.showing_refusal():
+        with form.showing_refusal(), once(request, "a URL"):
             given = dict(form.cleaned_data)
             url = actions.issue_token(
                 item, seconds=given.pop("hours") * HOUR, actor=Actor.of(request), **given

@@ -50,6 +50,6 @@ def inventory(db):
 def visitor(live_server, admin, chromium):
     """An admin in Chromium, on a server without a worker: the test plays the worker's part."""
     visitor = Visitor(chromium, live_server.url)
-    visitor.go(issue_sign_in_link(admin, actor=samples.SHELL))
+    visitor.sign_in(issue_sign_in_link(admin, actor=samples.SHELL))
     yield visitor
     assert visitor.complaints == []

@@ -9,9 +9,13 @@ from tests.browser.samples import SHELL
 
 def test_a_link_signs_in_once(admin):
     link, first, second = issue_sign_in_link(admin, actor=SHELL), Client(), Client()
-    assert second.head(link).status_code == 405
-    assert "alice" in first.get(link, follow=True).text
-    assert "has been used or has expired" in second.get(link).text
+    for preview in (second.head(link), second.get(link), second.get(link)):
+        assert (preview.status_code, "no-store" in preview["Cache-Control"]) == (200, True)
+    assert second.get("/").status_code == 302
+    assert Client(enforce_csrf_checks=True).post(link).status_code == 403
+    assert "Overview" in first.post(link, follow=True).text
+    for late in (second.get(link), second.post(link)):
+        assert "has been used or has expired" in late.text
     assert second.get("/").status_code == 302
     event = AuditEvent.objects.get(action="user.sign-in")
     assert (event.actor, event.source) == ("alice", "127.0.0.1")

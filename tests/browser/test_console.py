@@ -247,11 +247,10 @@ def test_an_admin_adds_someone_who_then_sees_one_cluster(visitor, inventory):
     visitor.follow("Users")
     visitor.follow("Add a user")
     visitor.fill({"Name": "olga", "Roles in clusters": "prod=operator"})
-    visitor.field("Role").select_option("none")
     visitor.press("Save")
     visitor.follow("olga")
     visitor.press("Make a sign-in link")
-    visitor.go(re.search("/sign-in/.*", visitor.page.locator("#link").inner_text())[0])
+    visitor.sign_in(re.search("/sign-in/.*", visitor.page.locator("#link").inner_text())[0])
 
     visitor.follow("Nodes")
     assert names(visitor) == ["web2"]

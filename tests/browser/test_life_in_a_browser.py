@@ -68,7 +68,7 @@ def test_join_convert_revert_reset_and_join_again(installation, lab, cluster, ho
     installation.serve()
     visitor = Visitor(chromium, installation.url)
     page, tokens = visitor.page, witness.tokens(cluster)
-    visitor.go(re.search(r"/sign-in/\S+", installation.output)[0])
+    visitor.sign_in(re.search(r"/sign-in/\S+", installation.output)[0])
     adopt(visitor, lab, cluster)
 
     visitor.follow("Overview")

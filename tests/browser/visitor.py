@@ -33,6 +33,10 @@ class Visitor:
         assert response.ok, f"{path}: {response.status}"
         self.seen.append(self.page.content())
 
+    def sign_in(self, link):
+        self.go(link)
+        self.press("Sign in")
+
     def follow(self, name):
         self._leave_by(self.page.get_by_role("link", name=name, exact=True))
 

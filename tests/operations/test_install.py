@@ -39,7 +39,8 @@ def wheel(tmp_path_factory):
 
 def assert_pages_have_their_styles(url, link):
     with requests.Session() as browser:
-        page = browser.get(link).text
+        browser.get(link)
+        page = browser.post(link, {"csrfmiddlewaretoken": browser.cookies["csrftoken"]}).text
         assert "Join your first node" in page
         files = re.findall(r'(?:href|src)="(/static/[^"]+)"', page)
         assert {Path(one).suffix for one in files} >= {".css", ".js"}

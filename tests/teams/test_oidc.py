@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+from contextlib import contextmanager
 from types import SimpleNamespace
 
 import pytest
@@ -19,6 +20,7 @@ from tests.support.installation import Installation, free_port
 from tests.teams import provider
 
 PEOPLE = {"pat": ["everyone", "platform"], "sam": ["shops"], "guest": ["everyone"], "admin": ["shops"]}
+PEOPLE |= {"Nodeyard": ["shops"], "lee": ["platform"]}
 ROLES = {"platform": "admin", "shops": "viewer@shops, operator@shops, admin@unknown"}
 
 
@@ -31,10 +33,16 @@ def answers(url):
 
 @pytest.fixture(scope="module")
 def site(tmp_path_factory):
-    folder, port = tmp_path_factory.mktemp("oidc"), free_port()
+    with site_with_provider(tmp_path_factory.mktemp("oidc")) as site:
+        yield site
+
+
+@contextmanager
+def site_with_provider(folder, **settings):
+    port = free_port()
     people, issuer = folder / "people.json", f"http://127.0.0.1:{port}/o"
     people.write_text(json.dumps(PEOPLE))
-    client = {"OIDC_CLIENT_ID": provider.CLIENT_ID, "OIDC_CLIENT_SECRET": provider.CLIENT_SECRET}
+    client = {"OIDC_CLIENT_ID": provider.CLIENT_ID, "OIDC_CLIENT_SECRET": provider.CLIENT_SECRET} | settings
     with Installation(folder, OIDC_ISSUER=issuer, OIDC_ROLES=json.dumps(ROLES), **client) as installation:
         command = [sys.executable, provider.__file__, folder, str(port), f"{installation.url}/oidc/callback/"]
         installation.processes.append(subprocess.Popen(command, env={"PATH": os.environ["PATH"]}))
@@ -42,7 +50,7 @@ def site(tmp_path_factory):
         wait_until(lambda: answers(f"{issuer}/.well-known/openid-configuration"), "the provider")
         api = installation.api()
         api.add("clusters", name="shops"), api.add("clusters", name="core")
-        yield SimpleNamespace(url=installation.url, api=api, people=people)
+        yield SimpleNamespace(url=installation.url, api=api, people=people, installation=installation)
 
 
 def until_the_callback(site, name, browser):
@@ -56,8 +64,8 @@ def until_the_callback(site, name, browser):
     return browser.send(answer.next, allow_redirects=False).headers["Location"]
 
 
-def sign_in(site, name):
-    browser = requests.Session()
+def sign_in(site, name, browser=None):
+    browser = browser or requests.Session()
     return browser.get(until_the_callback(site, name, browser))
 
 
@@ -92,6 +100,41 @@ def test_someone_without_a_role_gets_no_user_and_a_namesake_gets_their_own(site)
     site.api.expect(404, "GET", "users/guest/")
     assert "admin-" in sign_in(site, "admin").text
     assert site.api.get("users/admin/")["from_oidc"] is False
+    assert "Nodeyard-" in sign_in(site, "Nodeyard").text
+
+
+def is_signed_in(site, browser):
+    return browser.get(f"{site.url}/tokens/", allow_redirects=False).status_code == 200
+
+
+def test_someone_whom_the_provider_no_longer_gives_a_role_loses_tokens_and_browsers_at_once(site):
+    sign_in(site, "lee", browser := requests.Session())
+    lee = site.installation.api("lee")
+    assert (lee.get("me/")["role"], is_signed_in(site, browser)) == ("admin", True)
+    site.people.write_text(json.dumps(PEOPLE | {"lee": []}))
+    assert sign_in(site, "lee").status_code == 403
+    site.people.write_text(json.dumps(PEOPLE))
+    lee.expect(401, "GET", "me/")
+    assert not is_signed_in(site, browser)
+
+
+@pytest.mark.slow
+def test_tokens_and_browsers_last_only_while_the_provider_has_lately_vouched(tmp_path):
+    with site_with_provider(tmp_path, OIDC_HOURS=10 / 3600) as site:
+        sign_in(site, "pat")
+        pat = site.installation.api("pat")
+        sign_in(site, "pat", browser := requests.Session())
+        assert (pat.get("me/")["role"], is_signed_in(site, browser)) == ("admin", True)
+
+        wait_until(lambda: pat.request("GET", "me/").status_code == 401, "the token to be suspended")
+        assert "has not vouched for pat" in pat.expect(401, "GET", "nodes/")["detail"]
+        assert not is_signed_in(site, browser)
+        states = {token["user"]: token["state"] for token in site.api.get("tokens/")["results"]}
+        assert states == {"admin": "active", "pat": "suspended"}
+        assert "has not vouched" in site.installation.command("sign-in-link", "pat", check=False).stderr
+
+        sign_in(site, "pat")
+        assert pat.get("me/")["role"] == "admin"
 
 
 def test_a_callback_works_only_once_and_only_in_the_browser_that_began(site):

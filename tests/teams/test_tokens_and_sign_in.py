@@ -56,14 +56,14 @@ def test_sign_in_is_throttled_for_one_address_and_for_a_while(db, monkeypatch):
     link = issue_sign_in_link(olga, actor=SHELL)
     statuses = [guesser.get(f"/sign-in/guess-{n}/").status_code for n in range(refusals.PER_SOURCE + 1)]
     assert statuses == [400] * refusals.PER_SOURCE + [429]
-    assert guesser.get(link).status_code == 429
-    assert Client(REMOTE_ADDR="192.0.2.2").get(link).status_code == 302
+    assert (guesser.get(link).status_code, guesser.post(link).status_code) == (429, 429)
+    assert Client(REMOTE_ADDR="192.0.2.2").post(link).status_code == 302
     refused = AuditEvent.objects.filter(action="user.sign-in-refused", source="192.0.2.1")
     assert (refused.count(), "guess" in str(list(refused.values()))) == (refusals.PER_SOURCE, False)
 
     later = timezone.now() + refusals.WINDOW + timedelta(seconds=1)
     monkeypatch.setattr(timezone, "now", lambda: later)
-    assert guesser.get(issue_sign_in_link(olga, actor=SHELL)).status_code == 302
+    assert guesser.post(issue_sign_in_link(olga, actor=SHELL)).status_code == 302
 
 
 def test_the_audit_exports_as_json_lines_from_a_point_on(fleet, monkeypatch):
@@ -84,8 +84,9 @@ def test_the_audit_exports_as_json_lines_from_a_point_on(fleet, monkeypatch):
 
 def test_using_a_session_from_the_identity_provider_does_not_lengthen_it(db, monkeypatch):
     client, olga = Client(), user("olga", "viewer")
-    User.objects.update(oidc_subject="an issuer's subject")
-    client.get(issue_sign_in_link(olga, actor=SHELL))
+    User.objects.update(oidc_subject="an issuer's subject", vouched_at=timezone.now())
+    olga.refresh_from_db()
+    client.post(issue_sign_in_link(olga, actor=SHELL))
     later = timezone.now() + timedelta(hours=11)
     monkeypatch.setattr(timezone, "now", lambda: later)
     assert 0 < client.session.get_expiry_age() <= 3600

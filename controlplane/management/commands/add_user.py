@@ -13,8 +13,13 @@ class Command(NodeyardCommand):
 
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("name")
-        parser.add_argument("--role", choices=Role.values, default=Role.OPERATOR.value)
+        parser.add_argument(
+            "--role", choices=Role.values, default=Role.NONE.value, help="in every cluster (%(default)s)"
+        )
 
     def handle(self, *, name: str, role: str, **_: Any) -> str:
         add_user(name, Role(role), actor=Actor.command_line())
-        return f"Added {name} as {role}. `nodeyard sign-in-link {name}` prints a link for them."
+        link = f"`nodeyard sign-in-link {name}` prints a link for them."
+        if role == Role.NONE:
+            return f"Added {name} with no role. An admin can give them roles on the page Users. {link}"
+        return f"Added {name} as {role}. {link}"
