@@ -13,6 +13,7 @@ from controlplane.accounts.models import ApiToken, Role, SignInLink, User, diges
 from controlplane.audit.events import record
 from controlplane.errors import Conflict, Refusal
 from controlplane.validation import validate
+from controlplane.writing import one_writer
 
 LINK_LIFETIME = timedelta(hours=1)
 TOKEN_DAYS = 365
@@ -28,7 +29,7 @@ def find_user(name: str) -> User:
 @transaction.atomic
 def add_user(name: str, role: Role, *, actor: Actor) -> User:
     authorize(actor, Role.ADMIN)
-    User.objects.select_for_update(no_key=True).first()  # or `bob` and `Bob` could be added at once
+    one_writer()  # or `bob` and `Bob` could be added at once
     if objection := names.objection_to(name):
         raise Refusal(objection, "Choose another name.", field="username")
     user = User(username=name, role=role)

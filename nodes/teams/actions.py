@@ -11,7 +11,7 @@ from controlplane.accounts.models import Role, User
 from controlplane.audit.events import record
 from controlplane.errors import Conflict, Refusal
 from controlplane.validation import validate
-from controlplane.writing import begin_change, one_writer
+from controlplane.writing import begin_change
 from nodes.models import Cluster
 from nodes.teams.models import GRANTABLE, Grant
 
@@ -23,7 +23,6 @@ def grants_of(user: User) -> dict[str, str]:
 
 @transaction.atomic
 def add_user(name: str, fields: Mapping[str, Any], *, actor: Actor) -> User:
-    one_writer()
     try:
         user = accounts.add_user(name, fields.get("role", Role.NONE), actor=actor)
     except Refusal as refusal:

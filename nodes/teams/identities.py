@@ -15,6 +15,7 @@ from controlplane.accounts.actor import Actor
 from controlplane.accounts.models import Role, User, digest
 from controlplane.audit.events import record
 from controlplane.errors import Forbidden
+from controlplane.writing import one_writer
 from nodes.models import Cluster
 from nodes.teams import actions
 
@@ -26,6 +27,7 @@ def sign_in(claims: Mapping[str, Any], *, stranger: Actor) -> User:
     roles = roles_for(claims.get(settings.NODEYARD_OIDC_GROUPS_CLAIM))
     has_some = roles["role"] != Role.NONE or roles["grants"]
     with transaction.atomic():
+        one_writer()
         user = User.objects.filter(oidc_subject=subject).first()
         if user is None and has_some:
             user = add_user(_free_name(claims, subject), Role.NONE, actor=provider)
