@@ -5,7 +5,7 @@ import re
 from cryptography import x509
 from django.core.exceptions import ValidationError
 
-from nodes.validators import DNS_NAME, MAX_ENTRIES
+from nodes.validators import DNS_NAME, MAX_ENTRIES, validate_ports
 
 HOST = rf"(?:{DNS_NAME}|\[[0-9a-f:]+\])(?::\d{{1,5}})?"
 MAX_PEM = 64 * 1024
@@ -18,6 +18,7 @@ def _matches(pattern: str, value: object) -> bool:
 def validate_proxy(value: str) -> None:
     if not _matches(rf"(?i)https?://{HOST}/?", value):  # not repeated: it may hold a password
         raise ValidationError("Write it as http://proxy.example:3128, and give a login in proxy_login.")
+    validate_ports(value)
 
 
 def validate_proxy_login(value: str) -> None:
@@ -33,6 +34,7 @@ def validate_no_proxy(entries: object) -> None:
             raise ValidationError(
                 f"{entry!r:.80} is not a name, a .domain, an address or a network: give one in each entry."
             )
+        validate_ports(entry)
 
 
 def validate_registry_mirrors(mirrors: object) -> None:
@@ -50,6 +52,7 @@ def validate_registry_mirrors(mirrors: object) -> None:
                 f"The mirror of {registry} is not a plain URL: write it as https://mirror.example or "
                 "https://mirror.example/v2/project, without a login, and with commas between several."
             )
+        validate_ports(f"{registry},{urls}")
 
 
 def validate_certificates(pem: str) -> None:
@@ -69,3 +72,4 @@ def validate_image_repository(value: str) -> None:
         raise ValidationError(
             f"{value!r:.80} is not an image without a tag: write it as docker.io/openyurt/yurthub."
         )
+    validate_ports(value)

@@ -7,9 +7,11 @@ from django.db import models
 
 from nodes import validators
 
+LONGEST_NAME = 320
+
 
 class Named(models.Model):
-    name = models.CharField(max_length=320, unique=True, validators=[validators.validate_name])
+    name = models.CharField(max_length=LONGEST_NAME, unique=True, validators=[validators.validate_name])
     created_at = models.DateTimeField(auto_now_add=True)
 
     class Meta:
@@ -27,11 +29,12 @@ class Named(models.Model):
 
 
 def free_name(name: str, prefix: str, taken: Collection[str]) -> str:
-    candidates = (name if n == 0 else f"{prefix[:60]}-{name}" + (f"-{n}" if n > 1 else "") for n in count())
+    prefixed = f"{prefix[:60]}-{name}"[: LONGEST_NAME - 6]  # with room for a number
+    candidates = (name if n == 0 else prefixed + (f"-{n}" if n > 1 else "") for n in count())
     return next(candidate for candidate in candidates if candidate not in taken)
 
 
 def unused_name(model: type[Named], name: str, prefix: str) -> str:
     names = model._default_manager.values_list("name", flat=True)
     is_taken = names.filter(name=name).exists()  # by the index, unlike the search for its namesakes
-    return free_name(name, prefix, set(names.filter(name__contains=name))) if is_taken else name
+    return free_name(name, prefix, set(names.filter(name__contains=name[:200]))) if is_taken else name

@@ -92,7 +92,24 @@ def validate_address(value: str) -> None:
 
 
 def validate_version(value: str) -> None:
-    _require(r"v\d+\.\d+\.\d+(-[a-z0-9.]+)?", value, "a version", "write it as v1.7.0", longest=32)
+    _require(r"v\d+\.\d+\.\d+(-[a-z0-9.]+)?", with_v(value), "a version", "write it as v1.7.0", longest=32)
+
+
+def with_v(version: str) -> str:
+    """A version may be written as 1.33.4, and is stored as v1.33.4."""
+    return f"v{version}" if re.match(r"\d+\.\d+\.\d", version) else version
+
+
+def validate_ports(addresses: str) -> None:
+    """The port of each host:port or URL in a list with commas. A bare IPv6 address or range has none."""
+    for address in addresses.split(","):
+        found = re.match(r"(?:\w+://)?(?:\[[^]]*\]|[^:/\[]*):([0-9]+)(?:/|$)", address)
+        if found and not (len(found[1]) <= 5 and 1 <= int(found[1]) <= 65535):
+            raise ValidationError(f"{found[1]:.20} is not a port: give a number from 1 to 65535.")
+
+
+def default_kubernetes_name(name: str) -> str:
+    return name.lower().replace("_", "-").strip(".-")
 
 
 def validate_schedule(value: str) -> None:
@@ -190,7 +207,9 @@ def validate_namespace(value: str) -> None:
 def validate_public_url(value: str) -> None:
     """For one that is written into a template, where anyone may read it and nothing can be escaped."""
     rule = "write it as http://192.0.2.1:7080/path, without a login, a query, spaces or quotes"
-    _require(r"https?://[A-Za-z0-9.:\[\]-]+(/[A-Za-z0-9._~%+=,:/-]*)?", value, "a plain URL", rule, 500)
+    host = r"([A-Za-z0-9.-]+|\[[A-Fa-f0-9:.]+\])"
+    _require(rf"https?://{host}(:[0-9]+)?(/[A-Za-z0-9._~%+=,:/-]*)?", value, "a plain URL", rule, 500)
+    validate_ports(value.partition(",")[0])
 
 
 def validate_disks(disks: object) -> None:

@@ -1,3 +1,4 @@
+import math
 import re
 from collections.abc import Mapping
 from typing import IO, Any
@@ -22,7 +23,7 @@ class LimitedJSONParser(JSONParser):
             raise _too_deep() from None
         if not isinstance(document, dict):
             raise Refusal("The request's body is not a JSON object.", 'Send {"field": value, ...}.')
-        _inspect(document, 1)
+        check_document(document)
         return document
 
 
@@ -30,11 +31,14 @@ def _too_deep() -> Refusal:
     return Refusal(f"The request's body is nested more than {MAX_DEPTH} levels deep.", "Flatten it.")
 
 
-def _inspect(value: object, depth: int) -> None:
+def check_document(value: object, depth: int = 1) -> None:
+    """Refuse what is nested too deeply, or cannot be stored."""
     if depth > MAX_DEPTH:
         raise _too_deep()
     if isinstance(value, str) and UNSTORABLE.search(value):
         raise Refusal("The request holds a NUL character or half of a surrogate pair.", "Remove it.")
+    if isinstance(value, float) and not math.isfinite(value):  # Python reads 1e999 as infinity
+        raise Refusal("The request holds a number that is too large.", "Give a smaller number.")
     if isinstance(value, dict | list):
         for item in [*value, *value.values()] if isinstance(value, dict) else value:
-            _inspect(item, depth + 1)
+            check_document(item, depth + 1)

@@ -12,6 +12,12 @@ PROBLEM = {
         "status": {"type": "integer"},
         "field": {"type": "string", "nullable": True},
         "run": {"type": "integer", "description": "The run that is in the way, if one is."},
+        "errors": {
+            "type": "array",
+            "items": {"type": "object", "properties": {"field": TEXT, "detail": TEXT}},
+            "description": "The first 20 invalid values of a body.",
+        },
+        "error_count": {"type": "integer", "description": "How many invalid values the body has."},
     },
     "required": ["type", "title", "status", "detail", "field", "remedy"],
 }

@@ -2,6 +2,7 @@ from collections.abc import Mapping
 
 from django.db import models
 
+from controlplane import storable
 from controlplane.accounts.actor import Actor
 from controlplane.audit.models import AuditEvent
 from controlplane.encryption import EncryptedTextField
@@ -38,7 +39,8 @@ def record_on(actor: Actor, action: str, kind: str, label: str, details: Mapping
 
 
 def _by(actor: Actor, **fields: object) -> AuditEvent:
-    return AuditEvent(actor=actor.name, source=actor.source, request_id=actor.request_id, **fields)
+    fields |= {"actor": actor.name, "source": actor.source, "request_id": actor.request_id}
+    return AuditEvent(**storable.fitted(AuditEvent, fields))
 
 
 def auditable(instance: models.Model, fields: Mapping[str, object]) -> dict[str, object]:

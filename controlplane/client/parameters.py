@@ -1,10 +1,10 @@
 """A workflow's parameters as options, from the JSON Schema that the server gives."""
 
-import json
 from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError, BooleanOptionalAction, Namespace
 from pathlib import Path
 from typing import Any
 
+from controlplane import documents
 from controlplane.client.connection import Answer, read_file
 
 PREFIX = "params."
@@ -50,7 +50,7 @@ def _options(declared: Answer) -> Answer:
             return {"action": "append", "metavar": "ITEM"}
         case "object" if isinstance(of_entries, dict) and of_entries.get("type") == "string":
             return {"action": "append", "type": pair, "metavar": "KEY=VALUE"}
-    return {"type": document, "metavar": "JSON"}
+    return {"type": document, "metavar": "YAML"}
 
 
 def pair(text: str) -> tuple[str, str]:
@@ -62,9 +62,9 @@ def pair(text: str) -> tuple[str, str]:
 
 def document(text: str) -> Any:
     try:
-        return json.loads(text)
+        return documents.parse(text)
     except ValueError as error:
-        raise ArgumentTypeError(f"this is not JSON: {error}") from None
+        raise ArgumentTypeError(str(error)) from None
 
 
 def _text_of_file(path: str) -> str:

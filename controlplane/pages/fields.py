@@ -1,10 +1,16 @@
 """Form fields for lists, mappings and secrets."""
 
+import json
 from datetime import UTC, datetime
 from typing import Any
 
 from django import forms
 from django.core.exceptions import ValidationError
+from django.core.validators import ProhibitNullCharactersValidator
+
+from controlplane import documents
+from controlplane.api.parsing import check_document
+from controlplane.errors import Refusal
 
 
 class CodeArea(forms.Textarea):
@@ -55,6 +61,7 @@ class LinesField(forms.Field):
         return "\n".join(value) if isinstance(value, list) else value
 
     def to_python(self, value: Any) -> Any:
+        ProhibitNullCharactersValidator()(value)
         return [line.strip() for line in (value or "").splitlines() if line.strip()]
 
     def has_changed(self, initial: Any, data: Any) -> bool:
@@ -102,12 +109,33 @@ def _joined(value: object) -> str:
     return ",".join(value) if isinstance(value, list) else str(value)
 
 
-class JsonField(forms.JSONField):
-    def __init__(self, *, example: str = "JSON", **options: Any) -> None:
+class JsonField(forms.Field):
+    """A JSON value, typed as YAML or JSON, within the same limits as the API's bodies."""
+
+    def __init__(self, *, example: str = "YAML or JSON", **options: Any) -> None:
         super().__init__(widget=CodeArea(placeholder=example), **options)
 
     def prepare_value(self, value: Any) -> Any:
-        return "" if value in (None, {}) else super().prepare_value(value)
+        if isinstance(value, str):  # as it was typed
+            return value
+        return "" if value in (None, {}) else json.dumps(value, ensure_ascii=False)
+
+    def to_python(self, value: Any) -> Any:
+        try:
+            document = documents.parse(value or "")
+            check_document(document)
+        except (ValueError, Refusal) as error:
+            raise ValidationError(str(error)) from None
+        return document
+
+    def has_changed(self, initial: Any, data: Any) -> bool:
+        try:  # as text, since True == 1
+            before, after = (
+                json.dumps(one or None, sort_keys=True) for one in (initial, self.to_python(data))
+            )
+        except ValidationError:
+            return True
+        return before != after
 
 
 class MomentField(forms.DateTimeField):

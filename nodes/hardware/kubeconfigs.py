@@ -76,10 +76,10 @@ def _current(text: str) -> list[dict[str, Any]]:
 
 def _server(cluster: dict[str, Any]) -> str:
     server = _text(cluster, "server").rstrip("/")
-    found = re.fullmatch(r"https://(?:\[([\w:]+)\]|([\w.-]+))(?::([0-9]{1,5}))?(/[\w./-]*)?", server)
+    found = re.fullmatch(r"https://(?:\[([\w:]+)\]|([\w.-]+))(?::[0-9]+)?(/[\w./-]*)?", server)
     try:
         validators.validate_public_url(server)
-        validators.validate_address(found[1] or found[2] if found and int(found[3] or 0) < 2**16 else "")
+        validators.validate_address(found[1] or found[2] if found else "")
         validators.validate_address(_text(cluster, "tls-server-name") or "localhost")
     except ValidationError:
         raise _refusal("The kubeconfig's server is not usable.", "Write it as https://host:6443.") from None

@@ -1,5 +1,7 @@
 """Clusters, whose settings are their nodes' defaults."""
 
+from collections.abc import Collection
+
 from django.core.exceptions import ValidationError
 from django.core.validators import MaxValueValidator, MinValueValidator
 from django.db import models
@@ -37,6 +39,9 @@ def _version(of: str, default: str, help_text: str = "") -> "models.CharField[st
         validators=[validators.validate_version],
         help_text=help_text,
     )
+
+
+VERSION_FIELDS = ("yurthub_version", "containerd_version", "runc_version", "cni_plugins_version")
 
 
 class Cluster(Named):
@@ -150,6 +155,11 @@ class Cluster(Named):
         editable=False,
         help_text="OpenYurt's NodePools, each with its `name`, `mode` and `host_network`.",
     )
+
+    def clean_fields(self, exclude: Collection[str] | None = None) -> None:
+        for name in VERSION_FIELDS:
+            setattr(self, name, validators.with_v(getattr(self, name)))
+        super().clean_fields(exclude)
 
     def clean(self) -> None:
         if self.is_k3s and self.snapshot_schedule:

@@ -39,7 +39,7 @@ class Target:
         try:
             parts = urlsplit(url)
             host, port = parts.hostname or "", parts.port
-            is_plain = re.fullmatch(r"https?://[!-~]+", url) and parts.username is None
+            is_plain = re.fullmatch(r"https?://[!-~]+", url) and parts.username is None and port != 0
         except ValueError:
             is_plain = False
         if not (is_plain and re.fullmatch(r"[\w:-]{1,63}(\.[\w-]{1,63}){0,10}\.?", host)):

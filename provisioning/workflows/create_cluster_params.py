@@ -6,13 +6,16 @@ from collections.abc import Iterator
 from typing import Annotated, Any, Literal
 
 from django.core.exceptions import ValidationError
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
+from controlplane import documents
+from controlplane.api.parsing import check_document
 from controlplane.errors import Refusal
 from nodes import validators
 from provisioning.steps.control_plane.configuration import COMPONENTS
 from provisioning.steps.etcd import install, programs
 from provisioning.steps.manifests import parse_manifests
+from provisioning.steps.stored_configuration import extra_arguments
 from provisioning.steps.versions import numbers
 from provisioning.workflows.base import Params, checked_by
 
@@ -22,7 +25,7 @@ SET_BY = {
     "etcd": "layout and etcd_args",
     "controlPlaneEndpoint": "endpoint or virtual_ip",
     "kubernetesVersion": "version",
-    **dict.fromkeys(("apiVersion", "kind", "certificatesDir"), "Nodeyard"),
+    "certificatesDir": "Nodeyard",
 }
 SET_IN_ETCD = dict.fromkeys(
     (
@@ -68,6 +71,25 @@ def _ranges(text: str) -> str:
     return ",".join(map(str, found))
 
 
+def _configuration(kind: str) -> BeforeValidator:
+    """An object, or its text as YAML. A whole document can be pasted: its own header is dropped."""
+
+    def read(given: Any) -> Any:
+        if isinstance(given, str):
+            given = documents.parse(given) or {}
+            try:
+                check_document(given)
+            except Refusal as refusal:
+                raise ValueError(str(refusal)) from None
+        if not isinstance(given, dict):
+            raise ValueError(f"Give the fields of a {kind}, as a YAML mapping or a JSON object.")
+        if given.get("kind", kind) != kind:
+            raise ValueError(f"This document's kind is {given['kind']!r:.80}: give a {kind}.")
+        return {key: value for key, value in given.items() if key not in ("apiVersion", "kind")}
+
+    return BeforeValidator(read, json_schema_input_type=dict[str, Any] | str)
+
+
 def _overrides(given: dict[str, Any]) -> dict[str, Any]:
     if len(json.dumps(given, allow_nan=False)) > MAX_OVERRIDES:
         raise ValueError(f"Overrides can have up to {MAX_OVERRIDES} characters.")
@@ -81,13 +103,18 @@ def _overrides(given: dict[str, Any]) -> dict[str, Any]:
         )
         if not (is_list or isinstance(arguments, dict)):
             raise ValueError(f'Write {name} as {{"extraArgs": {{"name": "value"}}}}.')
+        for flag, value in extra_arguments(given[name]).items():
+            if not isinstance(value, str):  # kubeadm would refuse it only once the hosts are set up
+                raise ValueError(
+                    f"The value of {flag:.80} in {name}.extraArgs must be text: put it in quotes."
+                )
     return given
 
 
 Address = Annotated[str, AfterValidator(_one_address)]
 Ranges = Annotated[str, AfterValidator(_ranges)]
 Overrides = Annotated[dict[str, Any], AfterValidator(_overrides)]
-Version = Annotated[str, checked_by(validators.validate_version)]
+Version = Annotated[str, checked_by(validators.validate_version), AfterValidator(validators.with_v)]
 Word = Annotated[str, Field(pattern=r"^[\w./-]{1,100}$")]
 
 
@@ -124,7 +151,7 @@ class CreateParams(Params):
     manifests: Annotated[str, checked_by(parse_manifests)] = Field(
         "", description="Your pod network, without Secrets.", json_schema_extra={"format": "yaml"}
     )
-    image_repository: str = Field(
+    image_repository: Annotated[str, checked_by(validators.validate_ports)] = Field(
         "", pattern=r"^[A-Za-z0-9._:/-]{0,255}$", description="By default kubeadm's."
     )
     cloud_provider: str = Field(
@@ -138,8 +165,12 @@ class CreateParams(Params):
     etcd_args: Annotated[
         dict[str, str], checked_by(lambda given: validators.validate_arguments(given, SET_IN_ETCD))
     ] = Field({}, title="etcd args", description="More flags for every member.")
-    cluster_config: Overrides = Field({}, description="Merged into kubeadm's ClusterConfiguration.")
-    kubelet_config: Overrides = Field({}, description="The KubeletConfiguration of every node.")
+    cluster_config: Annotated[Overrides, _configuration("ClusterConfiguration")] = Field(
+        {}, description="Merged into kubeadm's ClusterConfiguration. YAML or JSON."
+    )
+    kubelet_config: Annotated[Overrides, _configuration("KubeletConfiguration")] = Field(
+        {}, description="The KubeletConfiguration of every node. YAML or JSON."
+    )
     skip_phases: list[Word] = Field(
         [], max_length=20, description="Of `kubeadm init`, such as addon/kube-proxy."
     )

@@ -24,7 +24,7 @@ RULES = {
     ),
     "version": (
         ["v1.7.0", "v1.8.0-rc.1"],
-        ["1.7.0", "v1.7", "v1.7.0/../x", "v\N{ARABIC-INDIC DIGIT ONE}.7.0"],
+        ["1.7", "vv1.7.0", "v1.7", "v1.7.0/../x", "v\N{ARABIC-INDIC DIGIT ONE}.7.0"],
     ),
     "argument_value": (
         ["", "memory.available<5%,a=b", "aws:///eu-west-1a/i-0abc"],

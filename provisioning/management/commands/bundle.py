@@ -8,6 +8,7 @@ from django.conf import settings
 from django.core.management.base import BaseCommand, CommandError, CommandParser
 
 from nodes.models import Cluster, HubForm
+from nodes.validators import with_v
 from provisioning.bundles.packing import Order, pack
 from provisioning.errors import Failure
 from provisioning.remote.artifacts import sha256_of
@@ -19,6 +20,7 @@ RELEASE = r"v\d+\.\d+\.\d+"
 
 def _like(pattern: str, example: str) -> Callable[[str], str]:
     def check(text: str) -> str:
+        text = with_v(text)
         if not re.fullmatch(pattern, text, re.ASCII):
             raise ArgumentTypeError(f"write it as {example}")
         return text
