@@ -12,8 +12,10 @@ from controlplane.audit.events import auditable, record
 from controlplane.errors import Conflict, Forbidden, Refusal, some_of
 from controlplane.validation import validate
 from controlplane.writing import begin_change
-from nodes import credential_limits, kubeconfig, ssh_keys
+from nodes import credential_limits, kubeconfig, ssh_keys, validators
+from nodes.hardware.occupancy import is_live
 from nodes.models import Cluster, Credential, Named, Node, SshEndpoint
+from nodes.models.clusters import VERSION_FIELDS
 from nodes.signals import about_to_change
 
 Item = TypeVar("Item", bound=Named)
@@ -36,6 +38,8 @@ def update(item: Item, fields: dict[str, Any], *, actor: Actor) -> Item:
         clusters = fields.pop("clusters", None)
         if isinstance(item, Node):
             _keep_identity(item, fields)
+        if isinstance(item, Credential):
+            credential_limits.require_networks_for_first_password(item, fields)
         is_rerouted = _differs(item, fields, (*ROUTE, "cluster"))
         write(item, fields, actor=actor)
         if isinstance(item, Node):
@@ -102,7 +106,7 @@ def accept_host_key(endpoint: SshEndpoint, fingerprint: str, *, actor: Actor) ->
     authorize(actor, Role.ADMIN, *_if_a_node(endpoint))
     if not endpoint.offered_host_key:
         raise Conflict(f"{endpoint} has shown no new host key.", "Run `probe` to see its key.")
-    if fingerprint.strip() != endpoint.offered_host_key_fingerprint:
+    if endpoint.offered_host_key_fingerprint not in ssh_keys.read_fingerprints(fingerprint):
         raise Refusal(
             f"{endpoint} showed another key: {endpoint.offered_host_key_fingerprint}.",
             "Compare it with `ssh-keygen -lf /etc/ssh/ssh_host_ed25519_key.pub` on the host's console.",
@@ -134,6 +138,8 @@ def write(item: Item, fields: dict[str, Any], *, actor: Actor, verb: str = "") -
     if isinstance(item, Node):
         _refuse_taken_kubernetes_name(item)
     validate(item)
+    if isinstance(item, Node) and changes.keys() & set(ROUTE) and not _may_allow_hosts(actor, verb):
+        credential_limits.require_allowed_for_password(item)
     try:
         with transaction.atomic():
             item.save(update_fields=None if is_new else list(changes))
@@ -142,6 +148,14 @@ def write(item: Item, fields: dict[str, Any], *, actor: Actor, verb: str = "") -
     action = f"{item._meta.model_name}.{verb or ('create' if is_new else 'update')}"
     record(actor, action, item, before=auditable(item, before), after=auditable(item, changes))
     return item
+
+
+def _may_allow_hosts(actor: Actor, verb: str) -> bool:
+    """Only a global admin may. Triggers and stacks are theirs, but a Node object can claim any address."""
+    if actor.is_system and verb != "adopt":
+        return True
+    user = actor.user or User.objects.filter(username=actor.name).first()  # a run has only its user's name
+    return bool(user and user.has_role(Role.ADMIN))
 
 
 def _if_a_node(item: Named) -> list[Node]:
@@ -167,9 +181,19 @@ def _as_stored(item: Named, given: dict[str, Any]) -> dict[str, Any]:
         fields["host_key"] = ssh_keys.read_host_key(fields["host_key"])
     if isinstance(item, SshEndpoint) and fields.get("host_key", item.host_key) != item.host_key:
         fields["offered_host_key"] = ""
-    if isinstance(item, Node) and not fields.get("kubernetes_name", item.kubernetes_name):
-        fields["kubernetes_name"] = fields.get("name", item.name).lower()
+    if isinstance(item, Node) and _takes_default_kubernetes_name(item, fields):
+        fields["kubernetes_name"] = validators.default_kubernetes_name(fields.get("name", item.name))
+    if isinstance(item, Cluster):
+        fields |= {name: validators.with_v(fields[name]) for name in VERSION_FIELDS if name in fields}
     return fields
+
+
+def _takes_default_kubernetes_name(node: Node, fields: dict[str, Any]) -> bool:
+    """A default one follows a rename, unless the node may be in a cluster under it."""
+    if "kubernetes_name" in fields or not node.kubernetes_name:
+        return not fields.get("kubernetes_name")
+    is_default = node.kubernetes_name == validators.default_kubernetes_name(node.name)
+    return is_default and _differs(node, fields, ["name"]) and not is_live(node)
 
 
 def _refuse_taken_kubernetes_name(node: Node) -> None:

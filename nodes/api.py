@@ -95,7 +95,9 @@ class ClusterSerializer(Strict, serializers.ModelSerializer[Cluster]):
 
 
 class AcceptHostKeySerializer(Strict):
-    fingerprint = serializers.CharField(help_text="Of the new key, as `ssh-keygen -l` prints it.")
+    fingerprint = serializers.CharField(
+        help_text="Of the new key: `SHA256:...`, or the whole line of `ssh-keygen -l`."
+    )
 
 
 class InventoryViewSet(viewsets.ModelViewSet[Any]):

@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import re
 from itertools import pairwise
 
 from cryptography.exceptions import UnsupportedAlgorithm
@@ -86,6 +87,18 @@ def read_host_key(text: str) -> str:
         "Paste the line in the host's /etc/ssh/ssh_host_ed25519_key.pub, or leave it empty to pin the first.",
         field="host_key",
     )
+
+
+def read_fingerprints(text: str) -> list[str]:
+    """From a fingerprint alone, or from whole lines as `ssh-keygen -l` prints them."""
+    found = re.findall(r"(?:^|\s)(?:SHA256:)?([A-Za-z0-9+/]{43})=?(?=\s|$)", text)
+    if not found:
+        raise Refusal(
+            "This is not the SHA256 fingerprint of a key.",
+            "Paste what `ssh-keygen -lf /etc/ssh/ssh_host_ed25519_key.pub` prints on the host's console.",
+            field="fingerprint",
+        )
+    return [f"SHA256:{digest}" for digest in found]
 
 
 def fingerprint(public_line: str) -> str:

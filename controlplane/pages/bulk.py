@@ -20,6 +20,7 @@ class Deed:
     about: str
     do: Callable[[Any], object]
     is_dangerous: bool = False
+    warning: str = ""  # a template that is rendered for each `item`
 
 
 def on_each(request: HttpRequest, rows: QuerySet[Any], deed: Deed, form: PageForm, back: str) -> HttpResponse:

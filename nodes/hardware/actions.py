@@ -12,7 +12,7 @@ from controlplane.audit.events import record
 from controlplane.errors import Conflict, Refusal
 from controlplane.writing import begin_change, one_writer
 from nodes import actions
-from nodes.hardware import addresses, kubeconfigs
+from nodes.hardware import addresses, kubeconfigs, live_edits
 from nodes.hardware.models import Hardware, Origin, Pushable, Stack, Template, TinkerbellWorkflow
 from nodes.hardware.occupancy import Occupancy
 from nodes.signals import about_to_change
@@ -56,7 +56,8 @@ def _write_stack(stack: Stack, fields: dict[str, Any], actor: Actor) -> None:
     if kubeconfig or not stack.pk:
         fields["server"], its_namespace, fields["access"] = kubeconfigs.read(kubeconfig)
     fields["namespace"] = fields.get("namespace") or stack.namespace or its_namespace or "tinkerbell"
-    if stack.pk and fields["namespace"] != stack.namespace and stack.hardware_set.exists():
+    is_moved = stack.pk and fields["namespace"] != stack.namespace
+    if is_moved and any(hardware.was_in_stack for hardware in stack.hardware_set.all()):
         cause = f"{stack} has hardware in the namespace {stack.namespace}."
         raise Conflict(cause, "Add another stack for the other namespace.", field="namespace")
     others = Stack.objects.exclude(pk=stack.pk or 0)
@@ -68,6 +69,8 @@ def _write_stack(stack: Stack, fields: dict[str, Any], actor: Actor) -> None:
             actions.write(former, {"is_default": False}, actor=actor)
     elif not others.filter(is_default=True).exists():
         fields["is_default"] = True
+    if stack.pk and place != {"server": stack.server, "namespace": stack.namespace}:
+        Stack.objects.filter(pk=stack.pk).update(synced_at=None, problem="")  # they were about the old place
     actions.write(stack, fields, actor=actor)
     sync_soon(stack.pk)
 
@@ -99,6 +102,9 @@ def _write_hardware(hardware: Hardware, fields: dict[str, Any], actor: Actor) ->
         fields["hostname"] = fields.get("upstream_name", hardware.upstream_name)
     if fields.get("bmc_address") == "":
         fields |= {"bmc_username": "", "bmc_password": ""}
+    confirm = fields.pop("confirm", "")
+    if hardware.pk:
+        live_edits.require_confirmation(hardware, fields, confirm)
     actions.write(hardware, fields, actor=actor)
     if duplicates := hardware.duplicates():
         raise Conflict(duplicates[0], "Give each machine addresses of its own.", field="interfaces")
@@ -175,8 +181,8 @@ def _delete_stack(stack: Stack, actor: Actor) -> None:
 
 
 @transaction.atomic
-def reveal(item: Template | TinkerbellWorkflow, *, actor: Actor) -> str:
+def reveal(item: Template | TinkerbellWorkflow, *, actor: Actor, verb: str = "download") -> str:
     """Its text, which may hold other people's secrets."""
     authorize(actor, Role.ADMIN)
-    record(actor, f"{item._meta.model_name}.download", item)
+    record(actor, f"{item._meta.model_name}.{verb}", item)
     return item.data if isinstance(item, Template) else item.rendered

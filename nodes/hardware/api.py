@@ -43,6 +43,9 @@ class EntrySerializer(JudgedByItsAction):
 class HardwareSerializer(EntrySerializer):
     node = serializers.CharField(source="node.name", read_only=True, allow_null=True)
     state = serializers.CharField(read_only=True)
+    confirm = serializers.CharField(
+        required=False, write_only=True, help_text="Its name, for an edit that changes a live DHCP record."
+    )
 
     class Meta:
         model = Hardware

@@ -203,6 +203,10 @@ class Hardware(Pushable):
         return next((one for one in self.interfaces if one.get("ip")), {})
 
     @property
+    def was_in_stack(self) -> bool:
+        return bool(self.uid or self.pushed_edition or self.is_mirrored)
+
+    @property
     def has_bmc(self) -> bool:
         return bool(self.bmc_machine or self.bmc_address)
 

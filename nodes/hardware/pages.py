@@ -4,6 +4,7 @@ from functools import partial
 from typing import Any
 
 import django_filters as filters
+from django import forms
 from django.contrib import messages
 from django.db.models import Count, F, Q, QuerySet
 from django.http import HttpRequest, HttpResponse
@@ -18,7 +19,7 @@ from controlplane.pages.errors import needs
 from controlplane.pages.fields import DocumentField, RecordsField, SecretField
 from controlplane.pages.lists import listing
 from controlplane.pages.spreadsheets import Columns
-from nodes.hardware import actions, lookup
+from nodes.hardware import actions, live_edits, lookup
 from nodes.hardware.api import HARDWARE, TEMPLATES, WORKFLOWS
 from nodes.hardware.models import Hardware, Stack, Template, TinkerbellWorkflow
 from nodes.pages.forms import ItemForm
@@ -58,6 +59,19 @@ class HardwareForm(EntryForm):
         self.replace("interfaces", RecordsField, example=example)
         if getattr(self.item, "bmc_address", ""):
             self.fields["bmc_password"].help_text = "One is stored. Leave this empty to keep it."
+        if self.item.pk:
+            self._ask_for_confirmation()
+
+    def _ask_for_confirmation(self) -> None:
+        assert isinstance(self.item, Hardware)
+        reason = live_edits.why_live(self.item)
+        if reason or self.is_bound:  # the edit itself may give it the address of a live node
+            self.fields["confirm"] = forms.CharField(
+                label=f"Type {self.item} to confirm a change to its DHCP record",
+                help_text=f"{reason} Needed to change a live machine's interfaces, hostname or firmware.",
+                required=False,
+                widget=forms.TextInput({"autocomplete": "off"}),
+            )
 
 
 class TemplateForm(EntryForm):
@@ -67,7 +81,8 @@ class TemplateForm(EntryForm):
     def adjust(self) -> None:
         super().adjust()
         self.replace("data", DocumentField, placeholder="YAML")
-        self.initial["data"] = getattr(self.item, "data", "")
+        if isinstance(self.item, Template) and self.item.pk and not self.is_bound:
+            self.initial["data"] = actions.reveal(self.item, actor=Actor.of(self.request), verb="view")
         self.fields["data"].widget.attrs["rows"] = 24
 
 

@@ -35,7 +35,11 @@ def label(request: HttpRequest, kind: Kind) -> HttpResponse:
 @needs(Role.ADMIN, per_cluster=True)
 def delete(request: HttpRequest, kind: Kind) -> HttpResponse:
     deed = Deed(
-        "Delete", kind.on_delete, lambda item: kind.writes.delete(item, actor=Actor.of(request)), True
+        "Delete",
+        kind.on_delete,
+        lambda item: kind.writes.delete(item, actor=Actor.of(request)),
+        is_dangerous=True,
+        warning="inventory/delete_warning.html",
     )
     return _on_ticked(request, kind, deed, PageForm(request))
 

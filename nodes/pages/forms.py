@@ -152,6 +152,7 @@ class NodeForm(ItemForm):
 class HostKeyForm(PageForm):
     fingerprint = forms.CharField(
         label="Fingerprint of the new key",
-        help_text="As `ssh-keygen -lf /etc/ssh/ssh_host_ed25519_key.pub` prints it on the host's console.",
+        help_text="Run `ssh-keygen -lf /etc/ssh/ssh_host_ed25519_key.pub` on the host's console, and paste "
+        "the line that it prints.",
         widget=forms.TextInput({"placeholder": "SHA256:…", "autocomplete": "off"}),
     )

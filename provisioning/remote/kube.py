@@ -62,6 +62,13 @@ class Kube:
         listed = (self.get(api_path(api_version)) or {}).get("resources") or []
         return {resource["kind"]: resource for resource in listed if "/" not in resource["name"]}
 
+    def lacks_namespace(self, namespace_path: str, path: str, sample: Object) -> bool:
+        """Without the right to read namespaces, a dry run of creating `sample` at `path` tells."""
+        status, answer = self._send("GET", namespace_path, None)
+        if status == 403:
+            status, answer = self._send("POST", f"{path}?dryRun=All", sample)
+        return status == 404 and (answer.get("details") or {}).get("kind") == "namespaces"
+
     def ask(self, path: str, review: Object) -> Object:
         """Post a review, which stores nothing."""
         return self._request("POST", path, review)

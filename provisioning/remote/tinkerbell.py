@@ -61,6 +61,18 @@ class Tinkerbell:
             cause = f"The API server of the stack {self.name} does not serve {HARDWARE.api_version}."
             raise Failure(cause, "Install Tinkerbell there, or give the stack another kubeconfig.")
 
+    def require_namespace(self) -> None:
+        """An API server lists a namespace that does not exist as an empty one."""
+        sample = {"apiVersion": TEMPLATE.api_version, "kind": TEMPLATE.name, "metadata": {"name": "nodeyard"}}
+        path = f"{self._prefix}/api/v1/namespaces/{self.namespace}"
+        with self._asking():
+            is_missing = self._kube.lacks_namespace(path, self._path(TEMPLATE), sample)
+        if is_missing:
+            raise Failure(
+                f"The API server of the stack {self.name} has no namespace {self.namespace}.",
+                "Edit the stack and correct its namespace, or create that namespace.",
+            )
+
     def get(self, kind: Kind, name: str) -> Object | None:
         with self._asking():
             return self._kube.get(self._path(kind, name))
@@ -93,5 +105,5 @@ class Tinkerbell:
         try:
             yield
         except Failure as error:
-            remedy = "Check that API server, and the stack's kubeconfig and its rights."
+            remedy = "Check that API server, the stack's namespace, and its kubeconfig's rights there."
             raise type(error)(f"Stack {self.name}: {error.cause}", remedy) from None

@@ -8,6 +8,7 @@ from functools import partial
 from django.db.models import QuerySet
 from django.db.models.functions import Now
 
+from controlplane import storable
 from controlplane.accounts.actor import Actor
 from nodes.hardware.models import Stack
 from provisioning.engine import lifecycle
@@ -50,7 +51,7 @@ def sync(stack_id: int) -> None:
         _push_and_mirror(row.get(), Hold(row))
         row.update(problem="", synced_at=Now())
     except Failure as problem:
-        row.update(problem=str(problem).replace("\0", ""))
+        row.update(problem=storable.cleaned(str(problem)))
         row.filter(sync_due_at__isnull=False).update(sync_due_at=after(RETRY_SECONDS))
     except Exception as error:
         row.update(problem=f"Nodeyard itself failed: {type(error).__name__}. Report the worker's traceback.")
@@ -80,6 +81,8 @@ def _push_and_mirror(stack: Stack, hold: Hold) -> None:
         listing = _listing(tinkerbell, hold)
         if push.entries(listing):
             listing = _listing(tinkerbell, hold)
+        if not any(listing.values()):
+            tinkerbell.require_namespace()
         mirror.take(listing)
 
 

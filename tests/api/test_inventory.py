@@ -26,7 +26,8 @@ def test_an_item_is_added_read_renamed_and_deleted_by_name(api, kind, name):
     assert added in api.get(f"{kind}/")["results"]
     assert api.refused(400, "POST", f"{kind}/", BODIES[kind] | {"name": name})["field"] == "name"
 
-    assert api.change(kind, name, name="other") == added | {"name": "other"}
+    renamed = {field: "other" for field in ("name", "kubernetes_name") if field in added}
+    assert api.change(kind, name, name="other") == added | renamed
     api.refused(404, "GET", f"{kind}/{name}/")
     api.expect(204, "DELETE", f"{kind}/other/")
     assert "other" not in api.names(f"{kind}/")

@@ -215,3 +215,25 @@ def test_tinkerbells_own_examples_are_read(api, east):
     (found,) = api.get("hardware/?mac=3CEC.EF4C.4F54")["results"]
     assert (found["hostname"], found["disks"], found["uefi"]) == ("sm01", ["/dev/nvme0n1"], True)
     assert api.get("tinkerbell-workflows/wf1/")["hardware_name"] == "sm01"
+
+
+@pytest.mark.parametrize("rights", ["its namespace", "Tinkerbell's objects everywhere", "all"])
+def test_a_mistyped_namespace_is_a_problem_and_can_be_corrected(api, stack, cluster, rights):
+    if rights == "Tinkerbell's objects everywhere":
+        name, kinds = stack.namespace, "hardware,templates,workflows,machines.bmc.tinkerbell.org"
+        cluster.kubectl("create", "clusterrole", name, "--verb=get,list,create", f"--resource={kinds}")
+        account = f"--serviceaccount={name}:nodeyard"
+        cluster.kubectl("create", "clusterrolebinding", name, f"--clusterrole={name}", account)
+    kubeconfig = stack.admin_kubeconfig if rights == "all" else stack.kubeconfig
+    api.add("stacks", name="east", kubeconfig=kubeconfig, namespace=stack.namespace)
+    assert sync() == []  # an empty namespace is no problem
+
+    assert api.change("stacks", "east", namespace="tnik")["synced_at"] is None
+    api.add("hardware", name="m2", interfaces=ENTRY["interfaces"])
+    (problem,) = sync()
+    assert ('in the namespace "tnik"' if rights == "its namespace" else "has no namespace tnik") in problem
+    assert api.get("stacks/east/")["synced_at"] is None
+
+    api.change("stacks", "east", namespace=stack.namespace)
+    assert sync() == []
+    assert (stack.names("hardware"), stack.names("templates")) == (["m2"], [])

@@ -1,0 +1,42 @@
+"""An edit that rewrites a machine's DHCP record can take a live node off the network at its next lease."""
+
+from copy import copy
+from typing import Any
+
+from controlplane.errors import Conflict
+from nodes.hardware.models import Hardware
+from nodes.hardware.occupancy import Occupancy
+
+IN_DHCP_RECORD = ("interfaces", "hostname", "architecture", "uefi")
+
+
+def why_live(hardware: Hardware) -> str:
+    """Empty if nothing depends on its record. One that never reached its stack has no record."""
+    if not hardware.was_in_stack:
+        return ""
+    if danger := Occupancy().danger(hardware):
+        return danger
+    if hardware.taken_by:
+        return f"{hardware} is in use by {hardware.taken_by}."
+    return f"{hardware} has been installed, and may be running." if hardware.installed_at else ""
+
+
+def require_confirmation(hardware: Hardware, fields: dict[str, Any], confirm: str) -> None:
+    changed = [name for name in IN_DHCP_RECORD if fields.get(name, (now := getattr(hardware, name))) != now]
+    if not changed or confirm == hardware.name:
+        return
+    if reason := why_live(hardware) or _why_address_is_taken(hardware, fields["interfaces"]):
+        raise Conflict(
+            f"{reason} Changing its {' and '.join(changed)} rewrites its DHCP record, "
+            "which can take a running machine off the network.",
+            f"To go ahead, edit the machine and give its name, {hardware}, in `confirm`.",
+            field="confirm",
+        )
+
+
+def _why_address_is_taken(hardware: Hardware, interfaces: list[Any]) -> str:
+    """DHCP would give a live node's address to a second machine."""
+    edited, known = copy(hardware), {one.get("ip") for one in hardware.interfaces}
+    edited.interfaces = [one for one in interfaces if one.get("ip") not in known]
+    danger = Occupancy().danger(edited)
+    return danger and f"After this edit, {danger}"
