@@ -72,6 +72,8 @@ def manage() -> None:
     from django.core.exceptions import ImproperlyConfigured
     from django.core.management import execute_from_command_line
 
+    from controlplane import disk
+
     program, *arguments = sys.argv
     if arguments and arguments[0] in COMMANDS:
         arguments[0] = arguments[0].replace("-", "_")  # Django finds a command by its module's name
@@ -79,3 +81,7 @@ def manage() -> None:
         execute_from_command_line([program, *arguments])
     except ImproperlyConfigured as error:
         sys.exit(str(error))
+    except Exception as error:
+        if problem := disk.behind(error):
+            sys.exit(str(problem))
+        raise

@@ -13,8 +13,9 @@ from django.core.management import call_command
 from django.db import Error as DatabaseError
 from django.db import OperationalError, connection
 from django.db.migrations.executor import MigrationExecutor
+from django.urls import reverse
 
-from controlplane import encryption
+from controlplane import disk, encryption
 from controlplane.accounts.actions import add_user
 from controlplane.accounts.actor import Actor
 from controlplane.accounts.models import Role, User
@@ -37,6 +38,11 @@ def prepare() -> None:
             KeyCheck.objects.create(proof="nodeyard")
         if not User.objects.exists():
             add_user("admin", Role.ADMIN, actor=Actor.command_line())
+
+
+def load_views() -> None:
+    """The first `reverse()` imports every view, which can outlast PostgreSQL's limit on idle transactions."""
+    reverse("overview")
 
 
 def require_existing() -> None:
@@ -71,6 +77,8 @@ def using_database() -> Iterator[None]:
     try:
         yield
     except OperationalError as error:
+        if problem := disk.behind(error):
+            raise ImproperlyConfigured(str(problem)) from None
         remedy = (
             f"Check that {settings.NODEYARD_HOME} can be written and has free space."
             if connection.vendor == "sqlite"
@@ -108,7 +116,20 @@ def _sqlite_file() -> Path:
 def _migrate() -> None:
     executor = MigrationExecutor(connection)
     if executor.migration_plan(executor.loader.graph.leaf_nodes()):
-        call_command("migrate", verbosity=0, interactive=False)
+        with _without_idle_limit():
+            call_command("migrate", verbosity=0, interactive=False)
+
+
+@contextmanager
+def _without_idle_limit() -> Iterator[None]:
+    """The limit is meant for frozen workers. A migration computes between its statements."""
+    if connection.vendor != "postgresql":
+        yield
+        return
+    with connection.cursor() as cursor:
+        cursor.execute("SET idle_in_transaction_session_timeout = 0")
+        yield
+        cursor.execute("RESET idle_in_transaction_session_timeout")
 
 
 def _key_proofs() -> list[str]:

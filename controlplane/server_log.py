@@ -1,15 +1,27 @@
 """The server's own log: one line per event on standard error, with the run or request it belongs to."""
 
 import re
+import sys
 from typing import Any
 
 import structlog
-from structlog.typing import Processor
+from structlog.typing import EventDict, Processor
+
+from controlplane import disk
 
 
 def _hide_tokens(_logger: object, _level: str, line: Any) -> str:
     """Django logs the path of a request that fails, and some paths are secrets."""
     return re.sub(r"\bnyh_[\w-]{43}|(?<=/sign-in/)[\w-]{20,}", "[hidden]", line)
+
+
+def _name_the_disk(_logger: object, _level: str, event: EventDict) -> EventDict:
+    """A full disk is no fault in the code, so one sentence takes the traceback's place."""
+    raised = sys.exc_info() if event.get("exc_info") is True else event.get("exc_info")
+    if problem := disk.behind(raised[1] if isinstance(raised, tuple) else raised):
+        del event["exc_info"]
+        event["error"] = str(problem)
+    return event
 
 
 def configuration(log_format: str) -> dict[str, Any]:
@@ -33,7 +45,12 @@ def configuration(log_format: str) -> dict[str, Any]:
     formatter = {
         "()": structlog.stdlib.ProcessorFormatter,
         "foreign_pre_chain": context,
-        "processors": [structlog.stdlib.ProcessorFormatter.remove_processors_meta, *render, _hide_tokens],
+        "processors": [
+            structlog.stdlib.ProcessorFormatter.remove_processors_meta,
+            _name_the_disk,
+            *render,
+            _hide_tokens,
+        ],
     }
     levels = {
         "controlplane": "INFO",

@@ -9,9 +9,12 @@ from celery.worker import state
 from django.conf import settings
 
 from controlplane.celery import app
+from controlplane.installation import load_views
 
 HANDOVER_SECONDS = 25
 
+# Set when this process has a worker.
+started = threading.Event()
 # Set when this process should hand its runs over and end.
 stopping = threading.Event()
 
@@ -27,6 +30,8 @@ def on_stop_signal(then: Callable[[], None] = lambda: None) -> None:
 
 @contextmanager
 def running_worker() -> Iterator[threading.Thread]:
+    load_views()  # notifications link to pages
+    started.set()
     worker = app.WorkController(
         pool="threads",
         concurrency=settings.NODEYARD_WORKER_THREADS,

@@ -1,5 +1,6 @@
 """What goes wrong outside a form: a page for people, a problem document for scripts."""
 
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import wraps
@@ -9,6 +10,7 @@ from django.contrib import messages
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.template.loader import render_to_string
 
+from controlplane import disk
 from controlplane.accounts.actor import Actor, admit, authorize
 from controlplane.accounts.models import Role
 from controlplane.api.problems import problem
@@ -65,12 +67,14 @@ def not_found(request: HttpRequest, exception: Exception) -> HttpResponse:
 
 
 def server_error(request: HttpRequest) -> HttpResponse:
+    if full := disk.behind(sys.exception()):
+        return _answer(request, 503, "Cannot write to the disk", full.cause, full.remedy)
     remedy = f"Look for request {request.META.get('nodeyard.request_id', '')} in the server's log."
     return _answer(request, 500, "Server error", "Nodeyard failed while answering.", remedy)
 
 
 def _is_api(request: HttpRequest) -> bool:
-    return request.path_info.startswith("/api/")
+    return request.path_info.startswith(("/api/", "/hooks/", "/call/"))
 
 
 def _answer(request: HttpRequest, status: int, title: str, cause: str, remedy: str) -> HttpResponse:

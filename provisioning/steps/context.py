@@ -7,6 +7,7 @@ from django.db.models import F
 from django.utils import timezone
 from django.utils.functional import cached_property  # Python 3.11's has one lock for all runs
 
+from controlplane import disk
 from nodes.hardware.models import Hardware
 from nodes.models import Cluster, Node, NodeState
 from provisioning.bundles import actions as bundles
@@ -96,7 +97,12 @@ class Context(context.Context):
         self.lease.before_wait()
         folder = settings.NODEYARD_HOME / "artifacts"
         cache = Cache(folder, settings.NODEYARD_MIRROR_URL)
-        return bundles.shelf().file(artifact) or cache.fetch(artifact)
+        try:
+            return bundles.shelf().file(artifact) or cache.fetch(artifact)
+        except OSError as error:
+            if problem := disk.behind(error, folder):
+                raise Failure(problem.cause, f"{problem.remedy} Then resume.") from None
+            raise
 
     def store_observations(self) -> None:
         for node_id, ready in self._ready.items():

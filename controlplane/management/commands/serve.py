@@ -11,7 +11,7 @@ from waitress.server import create_server
 from controlplane.accounts.actions import issue_sign_in_link
 from controlplane.accounts.actor import Actor
 from controlplane.accounts.models import User
-from controlplane.installation import DEFAULT_BIND, public_url
+from controlplane.installation import DEFAULT_BIND, load_views, public_url
 from controlplane.management.base import NodeyardCommand
 from controlplane.worker import on_stop_signal, running_worker
 
@@ -27,6 +27,7 @@ class Command(NodeyardCommand):
         )
 
     def handle(self, *, bind: str, no_worker: bool, sign_in_link: bool, **_: Any) -> None:
+        load_views()
         server = _listen(bind)
         self.stdout.write(f"Nodeyard is listening on http://{bind}")
         admin = User.objects.filter(username="admin", is_active=True).first()

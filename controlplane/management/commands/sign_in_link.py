@@ -4,7 +4,7 @@ from django.core.management.base import CommandParser
 
 from controlplane.accounts.actions import find_user, issue_sign_in_link
 from controlplane.accounts.actor import Actor
-from controlplane.installation import public_url
+from controlplane.installation import load_views, public_url
 from controlplane.management.base import NodeyardCommand
 
 
@@ -15,4 +15,5 @@ class Command(NodeyardCommand):
         parser.add_argument("user")
 
     def handle(self, *, user: str, **_: Any) -> str:
+        load_views()
         return public_url() + issue_sign_in_link(find_user(user), actor=Actor.command_line())
