@@ -15,7 +15,7 @@ from django.db import OperationalError, connection
 from django.db.migrations.executor import MigrationExecutor
 from django.urls import reverse
 
-from controlplane import disk, encryption
+from controlplane import disk, encryption, served_address
 from controlplane.accounts.actions import add_user
 from controlplane.accounts.actor import Actor
 from controlplane.accounts.models import Role, User
@@ -63,8 +63,8 @@ def keys_in_use() -> list[str]:
     return [first, *(key for key in others if any(encryption.opens(proof, [key]) for proof in proofs))]
 
 
-def public_url(bind: str = DEFAULT_BIND) -> str:
-    return settings.NODEYARD_URL or f"http://{bind}"
+def public_url() -> str:
+    return settings.NODEYARD_URL or served_address.recall() or f"http://{DEFAULT_BIND}"
 
 
 def record(actor: Actor, action: str, **details: object) -> None:

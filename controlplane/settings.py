@@ -1,5 +1,6 @@
 """Every setting comes from a NODEYARD_* variable, or from the file that NODEYARD_*_FILE names."""
 
+import re
 import secrets
 from pathlib import Path
 from typing import Any
@@ -19,28 +20,53 @@ def _text(name: str, default: str = "") -> str:
     return str(env.str(f"NODEYARD_{name}", default="")).strip() or default
 
 
+def _whole_number(name: str, default: int, least: int = 0) -> int:
+    text = _text(name, str(default))
+    if not (re.fullmatch("[0-9]{1,9}", text) and int(text) >= least):
+        raise ImproperlyConfigured(
+            f"NODEYARD_{name} is {text!r:.40}. Set it to a whole number from {least} up."
+        )
+    return int(text)
+
+
+def _positive_number(name: str, default: int) -> float:
+    text = _text(name, str(default))
+    if not (re.fullmatch(r"[0-9]{1,9}(\.[0-9]+)?", text) and float(text) > 0):
+        raise ImproperlyConfigured(f"NODEYARD_{name} is {text!r:.40}. Set it to a number above 0.")
+    return float(text)
+
+
+def _switch(name: str) -> bool:
+    text = _text(name, "false").lower()
+    if text not in ("true", "yes", "on", "1", "false", "no", "off", "0"):
+        raise ImproperlyConfigured(f"NODEYARD_{name} is {text!r:.40}. Set it to true or false.")
+    return text in ("true", "yes", "on", "1")
+
+
 NODEYARD_HOME = Path(_text("HOME", str(default_home()))).expanduser().absolute()
 NODEYARD_URL = _text("URL").rstrip("/")
+if NODEYARD_URL and not re.match(r"https?://[^\s/]", NODEYARD_URL):
+    raise ImproperlyConfigured("NODEYARD_URL is not a URL. Write it as https://nodeyard.example.com.")
 NODEYARD_DATABASE_URL = _text("DATABASE_URL")
 NODEYARD_REDIS_URL = _text("REDIS_URL")
 NODEYARD_ENCRYPTION_KEYS = _text("ENCRYPTION_KEYS")
 NODEYARD_MIRROR_URL = _text("MIRROR_URL").rstrip("/")
 NODEYARD_TRUSTED_PROXY = _text("TRUSTED_PROXY")
-NODEYARD_WORKER_THREADS = int(_text("WORKER_THREADS", "32"))
-NODEYARD_LEASE_SECONDS = float(_text("LEASE_SECONDS", "15"))
-NODEYARD_LOG_DAYS = int(_text("LOG_DAYS", "90"))
+NODEYARD_WORKER_THREADS = _whole_number("WORKER_THREADS", 32, least=1)
+NODEYARD_LEASE_SECONDS = _positive_number("LEASE_SECONDS", 15)
+NODEYARD_LOG_DAYS = _whole_number("LOG_DAYS", 90)
 NODEYARD_SNAPSHOT_URL = _text("SNAPSHOT_URL")
 NODEYARD_S3_ENDPOINT_URL = _text("S3_ENDPOINT_URL")
 NODEYARD_S3_ACCESS_KEY = _text("S3_ACCESS_KEY")
 NODEYARD_S3_SECRET_KEY = _text("S3_SECRET_KEY")
 NODEYARD_S3_REGION = _text("S3_REGION", "us-east-1")
-NODEYARD_TOKEN_RATE = int(_text("TOKEN_RATE", "6000"))
+NODEYARD_TOKEN_RATE = _whole_number("TOKEN_RATE", 6000)
 NODEYARD_OIDC_ISSUER = _text("OIDC_ISSUER")
 NODEYARD_OIDC_CLIENT_ID = _text("OIDC_CLIENT_ID")
 NODEYARD_OIDC_CLIENT_SECRET = _text("OIDC_CLIENT_SECRET")
 NODEYARD_OIDC_SCOPES = _text("OIDC_SCOPES", "openid profile email")
 NODEYARD_OIDC_GROUPS_CLAIM = _text("OIDC_GROUPS_CLAIM", "groups")
-NODEYARD_OIDC_HOURS = float(_text("OIDC_HOURS", "12"))
+NODEYARD_OIDC_HOURS = _positive_number("OIDC_HOURS", 12)
 NODEYARD_OIDC_ROLES = group_roles.parse(_text("OIDC_ROLES", "{}"))
 
 SECRET_KEY = _text("SECRET_KEY") or read_or_create(NODEYARD_HOME / "secret.key", secrets.token_urlsafe(50))
@@ -50,7 +76,7 @@ ALLOWED_HOSTS = _text("ALLOWED_HOSTS", "*").split(",")
 _public = urlsplit(NODEYARD_URL)
 CSRF_TRUSTED_ORIGINS = [f"{_public.scheme}://{_public.netloc}"] if NODEYARD_URL else []
 SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = _public.scheme == "https"
-if _text("HTTPS_ONLY", "false").lower() not in ("false", "no", "0"):
+if _switch("HTTPS_ONLY"):
     if not (SESSION_COOKIE_SECURE and NODEYARD_TRUSTED_PROXY):  # or redirects would never end
         raise ImproperlyConfigured(
             "NODEYARD_HTTPS_ONLY needs an https NODEYARD_URL, and the TLS proxy in NODEYARD_TRUSTED_PROXY."
@@ -65,7 +91,7 @@ DATABASES: dict[str, dict[str, Any]]
 if NODEYARD_DATABASE_URL:
     DATABASES = {"default": env.db_url_config(NODEYARD_DATABASE_URL) | {"CONN_HEALTH_CHECKS": True}}
     DATABASES["default"]["OPTIONS"] = {
-        "pool": {"min_size": 2, "max_size": int(_text("DATABASE_CONNECTIONS", "16")), "timeout": 5},
+        "pool": {"min_size": 2, "max_size": _whole_number("DATABASE_CONNECTIONS", 16, least=2), "timeout": 5},
         "connect_timeout": 5,
         # A worker frozen inside a transaction must not keep its run's row from the next worker.
         "options": "-c idle_in_transaction_session_timeout=10s",
@@ -166,6 +192,7 @@ SPECTACULAR_SETTINGS = {
     "POSTPROCESSING_HOOKS": [
         "provisioning.api.schema.add_workflow_parameters",
         "provisioning.api.schema.mark_secrets_as_optional",
+        "provisioning.webhooks.schema.add_hooks",
         "controlplane.api.schema.add_problems",
     ],
 }

@@ -41,7 +41,7 @@ def _reference() -> dict[str, Any]:
     topics = defaultdict(list)
     for path, operations in schema["paths"].items():
         for method, operation in operations.items():
-            topics[path.split("/")[3]].append(
+            topics[path.split("/")[3] if path.startswith("/api/") else "hooks"].append(
                 {"method": method.upper(), "path": path, **_described(operation)}
             )
     objects = {name: _fields(one) for name, one in sorted(schema["components"]["schemas"].items())}
@@ -49,7 +49,7 @@ def _reference() -> dict[str, Any]:
 
 
 def _described(operation: Schema) -> dict[str, Any]:
-    status, answer = min(operation["responses"].items())
+    status, answer = next(iter(operation["responses"].items()))
     return {
         "about": operation.get("description", ""),
         "parameters": [

@@ -15,7 +15,13 @@ from controlplane.private_file import replacing
 from provisioning.backup import archive, schema, tables
 
 # A session's key would sign in whoever reads the file, and a spent link must not work again.
-LEFT_OUT = {"sessions.session", "controlplane.signinlink", "controlplane.spentform", "provisioning.worker"}
+LEFT_OUT = {
+    "sessions.session",
+    "controlplane.signinlink",
+    "controlplane.spentform",
+    "provisioning.worker",
+    "controlplane.servedaddress",
+}
 
 
 def back_up(path: Path, *, actor: Actor) -> archive.Header:

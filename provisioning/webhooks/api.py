@@ -22,7 +22,7 @@ TRIGGERS = Trigger.objects.select_related("cluster", "credential", "via").defer(
 SUBSCRIPTIONS = Subscription.objects.select_related("cluster").defer(
     *HIDDEN, "url", "cluster__admin_certificate"
 )
-DELIVERIES = Delivery.objects.select_related("trigger").defer(
+DELIVERIES = Delivery.objects.select_related("trigger", "run").defer(
     "body", *(f"trigger__{name}" for name in HIDDEN)
 )
 
@@ -88,6 +88,7 @@ class TokenSerializer(Strict):
 
 class DeliverySerializer(serializers.ModelSerializer[Delivery]):
     trigger = serializers.CharField(source="trigger.name", allow_null=True)
+    plan = serializers.BooleanField(source="became_a_plan", help_text="Its run is only a plan.")
 
     class Meta:
         model = Delivery
@@ -158,7 +159,10 @@ class DeliveryViewSet(viewsets.ReadOnlyModelViewSet[Delivery]):
     @extend_schema(request=None, responses={201: DeliverySerializer})
     @action(detail=True, methods=["post"])
     def replay(self, request: Request, pk: str) -> Response:
-        """Judge a verified delivery again, as a new one. It may start another run."""
+        """Judge a verified delivery again, as a new one. It may start another run.
+
+        For a destructive workflow that run is a plan, which is then started with `from_plan`.
+        """
         delivery = receiving.replay(self.get_object(), actor=Actor.of(request))
         return Response(self.get_serializer(delivery).data, status=201)
 

@@ -27,7 +27,8 @@ class Call:
     body: bytes
     headers: Mapping[str, str] = field(default_factory=dict)  # by their lower-case names
     secret: str = ""  # from its URL
-    address: str = ""  # from its URL, and never where it came from
+    address: str = ""  # from its URL
+    source: str = ""  # where it came from
 
     @property
     def digest(self) -> str:
@@ -41,6 +42,8 @@ class Machine:
     mac: str = ""
     host_key: str = ""
     is_deleted: bool = False
+    is_active: bool = False  # NetBox has it in service
+    called_from: str = ""  # only if the machine itself called, and named its host key
 
 
 def verify(kind: str, call: Call, secrets: Sequence[str]) -> None:
@@ -109,7 +112,8 @@ def _phone_home(call: Call) -> Machine:
             "The call names no host key.", "Set phone_home's `post` to all.", field="pub_key_ed25519"
         )
     mac = addresses.mac(posted.get("instance_id"))
-    return Machine(posted.get("hostname", ""), call.address, mac, ssh_keys.read_host_key(key))
+    host_key = ssh_keys.read_host_key(key)
+    return Machine(posted.get("hostname", ""), call.address, mac, host_key, called_from=call.source)
 
 
 def _netbox(document: dict[str, Any]) -> Machine:
@@ -125,6 +129,7 @@ def _netbox(document: dict[str, Any]) -> Machine:
         address=next(filter(None, primaries), "").partition("/")[0],
         host_key=host_key and ssh_keys.read_host_key(host_key),
         is_deleted=document.get("event") in ("deleted", "object_deleted"),
+        is_active=dig(device, "status", "value") == "active",
     )
 
 

@@ -104,6 +104,10 @@ class Delivery(models.Model):
         return f"delivery {self.pk}"
 
     @property
+    def became_a_plan(self) -> bool:
+        return bool(self.run and self.run.plan)
+
+    @property
     def can_be_replayed(self) -> bool:
         return self.trigger_id is not None and self.verdict not in (Verdict.UNVERIFIED, Verdict.REPEAT)
 

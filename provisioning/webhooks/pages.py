@@ -20,7 +20,7 @@ from nodes import validators
 from nodes.pages.forms import ItemForm
 from nodes.pages.kinds import ByName, Kind
 from nodes.pages.views import render_item
-from provisioning.webhooks import actions, receiving
+from provisioning.webhooks import actions, receiving, snippets
 from provisioning.webhooks.api import DELIVERIES, SUBSCRIPTIONS, TRIGGERS
 from provisioning.webhooks.models import Delivery, Trigger, Verdict
 
@@ -88,9 +88,9 @@ def _shown_once(request: HttpRequest, kind: Kind, item: Any, url: str = "") -> H
     """Its new secret, or else a URL for one call."""
     secret = "" if url else item.secret
     url = url or (actions.url_of(item, secret) if isinstance(item, Trigger) else "")
-    response = render(
-        request, "webhooks/secret.html", {"kind": kind, "item": item, "secret": secret, "url": url}
-    )
+    snippet = snippets.for_trigger(item, url, secret, is_single_use=not secret) if url else None
+    context = {"kind": kind, "item": item, "secret": secret, "url": url, "snippet": snippet}
+    response = render(request, "webhooks/secret.html", context)
     add_never_cache_headers(response)
     return response
 
@@ -123,13 +123,15 @@ SUBSCRIPTION = Kind(
 def trigger(request: HttpRequest, name: str) -> HttpResponse:
     item = TRIGGER.find(name, request.user)
     page = page_of(request, DELIVERIES.filter(trigger=item).order_by("-id"))
-    return render_item(request, TRIGGER, item, url=actions.url_of(item), page=page)
+    url = actions.url_of(item)
+    return render_item(request, TRIGGER, item, url=url, snippet=snippets.for_trigger(item, url), page=page)
 
 
 @require_safe
 def subscription(request: HttpRequest, name: str) -> HttpResponse:
     item = SUBSCRIPTION.find(name, request.user)
-    return render_item(request, SUBSCRIPTION, item, page=page_of(request, item.notifications.order_by("-id")))
+    page = page_of(request, item.notifications.order_by("-id"))
+    return render_item(request, SUBSCRIPTION, item, page=page, is_sending=any(one.due_at for one in page))
 
 
 @needs(Role.ADMIN)

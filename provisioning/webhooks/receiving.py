@@ -91,13 +91,13 @@ def _too_many() -> TooMany:
 
 
 def replay(original: Delivery, *, actor: Actor) -> Delivery:
-    """Judge a verified delivery again, as its trigger is now. It may start another run."""
+    """Judge a verified delivery again, as its trigger is now. What is destructive is only planned."""
     authorize(actor, Role.ADMIN)
     if not (original.can_be_replayed and original.body):
         raise Conflict(
             "Only a first call that an existing trigger verified can be replayed.", "Have it sent again."
         )
-    call = Call(base64.b64decode(original.body), address=original.address)
+    call = Call(base64.b64decode(original.body), address=original.address, source=_first_source(original))
     same = {name: getattr(original, name) for name in ("trigger", "token", "format", "key")}
     delivery = _delivery(call, actor, original=original, replayed_by=actor.name, **same)
     with transaction.atomic():
@@ -109,6 +109,13 @@ def replay(original: Delivery, *, actor: Actor) -> Delivery:
     if refusal:
         raise refusal
     return delivery
+
+
+def _first_source(delivery: Delivery) -> str:
+    """A replay's own source is the admin's address, not the machine's."""
+    while delivery.replayed_by and delivery.original:
+        delivery = delivery.original
+    return "" if delivery.replayed_by else delivery.source
 
 
 def _delivery(call: Call, caller: Actor, **fields: object) -> Delivery:
@@ -169,10 +176,12 @@ def _act(delivery: Delivery, call: Call, actor: Actor) -> None:
         delivery.verdict, delivery.status, delivery.detail = Verdict.IGNORED, 200, reason
         return
     else:
-        run = triggering.start(trigger, machine, actor)
+        run, why_planned = triggering.start(trigger, machine, actor, is_replay=bool(delivery.replayed_by))
         if token and token.name not in ("", run.subject):  # which takes the run back
             raise Forbidden(f"This token is for {token.name}, not for {run.subject}.", "Ask for another.")
         delivery.run, delivery.subject = run, run.subject
+        if why_planned:
+            delivery.detail = f"Plan {run.pk} was made instead of a run, for a person to start. {why_planned}"
     delivery.verdict, delivery.status = Verdict.ACCEPTED, 202
 
 

@@ -20,6 +20,7 @@ from provisioning.workflows import WORKFLOWS
 
 ENTER_NODES = ("join", "probe")  # the others work only on what the inventory has
 ARRIVALS = (*ENTER_NODES, "provision")
+DEPARTURES = ("reset", "deprovision")
 
 
 def why_ignored(trigger: Trigger, machine: Machine) -> str:
@@ -29,8 +30,8 @@ def why_ignored(trigger: Trigger, machine: Machine) -> str:
     return "The device has no primary IP." if trigger.format == Format.NETBOX and not machine.address else ""
 
 
-def start(trigger: Trigger, machine: Machine, actor: Actor) -> Run:
-    """Call it in a transaction."""
+def start(trigger: Trigger, machine: Machine, actor: Actor, *, is_replay: bool) -> tuple[Run, str]:
+    """The run, and why it is only a plan, if it is. Call it in a transaction."""
     cluster = trigger.cluster.name if trigger.cluster else ""
     if WORKFLOWS[trigger.workflow].takes == "hardware":
         params = trigger.params | (
@@ -50,10 +51,22 @@ def start(trigger: Trigger, machine: Machine, actor: Actor) -> Run:
             nodes=[_node(trigger, machine, actor).name],
             awaits_host=trigger.workflow in ENTER_NODES,
         )
-    try:
-        return actions.start(request, actor=actor)
-    except NeedsApproval:  # a caller cannot wait for a person, so its plan does
-        return actions.start(replace(request, plan=True), actor=actor)
+    if not (why_planned := _why_only_planned(trigger, machine, is_replay=is_replay)):
+        try:
+            return actions.start(request, actor=actor), ""
+        except NeedsApproval as refusal:  # a caller cannot wait for a person, so its plan does
+            why_planned = refusal.cause
+    return actions.start(replace(request, plan=True), actor=actor), why_planned
+
+
+def _why_only_planned(trigger: Trigger, machine: Machine, *, is_replay: bool) -> str:
+    workflow = WORKFLOWS[trigger.workflow]
+    if is_replay and workflow.destroys(workflow.parse(trigger.params)):
+        return f"A replay never starts {workflow.name} by itself, because it is destructive."
+    # NetBox sends an event for any edit of a device, even of its comment.
+    if trigger.workflow in DEPARTURES and machine.is_active and not machine.is_deleted:
+        return "NetBox still lists the device as active."
+    return ""
 
 
 def allowed_address(trigger: Trigger, text: str) -> str:
@@ -75,8 +88,9 @@ def _node(trigger: Trigger, machine: Machine, actor: Actor) -> Node:
     if not machine.name or not machine.name.isprintable():
         raise Refusal("The call gives no usable name.", SHAPE, field="name")
     node = Node.objects.select_for_update(no_key=True).filter(name=machine.name).first()
-    address = allowed_address(
-        trigger, machine.address or (node.address if node else _address_of(machine.mac))
+    named = machine.address or (node.address if node else _address_of(machine.mac))
+    address = (
+        allowed_address(trigger, named) if named or not machine.called_from else _source(trigger, machine)
     )
     route = {"address": address, "port": trigger.port, "via": trigger.via, "credential": trigger.credential}
     if node is None:
@@ -97,6 +111,19 @@ def _node(trigger: Trigger, machine: Machine, actor: Actor) -> Node:
             cause, "If it was reinstalled, reset it with host_gone, then replay this.", field="host_key"
         )
     return inventory.update(node, {"host_key": machine.host_key}, actor=actor)
+
+
+def _source(trigger: Trigger, machine: Machine) -> str:
+    """Should it be a gateway's, that host shows another key than the call named, and is sent no login."""
+    try:
+        return allowed_address(trigger, machine.called_from)
+    except Refusal:
+        raise Refusal(
+            f"The call names no address, and came from {machine.called_from}, "
+            "which is in none of the trigger's networks.",
+            "Add ?address=IP to the URL.",
+            field="address",
+        ) from None
 
 
 def _address_of(mac: str) -> str:

@@ -12,7 +12,7 @@ from controlplane.api.problems import problem
 from controlplane.errors import Refusal, TooLarge, TooMany
 from provisioning.webhooks import receiving
 from provisioning.webhooks.formats import Call
-from provisioning.webhooks.models import Trigger, Verdict
+from provisioning.webhooks.models import Delivery, Trigger, Verdict
 
 
 @csrf_exempt
@@ -34,11 +34,27 @@ def receive(request: HttpRequest, name: str = "", secret: str = "") -> HttpRespo
         if isinstance(refusal, TooMany):
             response["Retry-After"] = str(receiving.FAILURE_SECONDS)
         return response
+    return JsonResponse(_answer(delivery), status=delivery.status)
+
+
+def _answer(delivery: Delivery) -> dict[str, object]:
     first = delivery.original_id if delivery.verdict == Verdict.REPEAT else delivery.pk
-    answer = {"delivery": first, "name": delivery.subject, "run": delivery.run_id}
-    return JsonResponse(
-        answer | ({"ignored": delivery.detail} if delivery.detail else {}), status=delivery.status
-    )
+    answer = {
+        "delivery": first,
+        "verdict": delivery.verdict,
+        "name": delivery.subject,
+        "run": delivery.run_id,
+        "plan": delivery.became_a_plan,
+    }
+    if delivery.verdict == Verdict.IGNORED:
+        return answer | {"detail": f"Nothing was started. {delivery.detail}", "ignored": delivery.detail}
+    if delivery.verdict == Verdict.REPEAT:
+        detail = f"This call repeats delivery {first}, so nothing new was started."
+    elif delivery.token and delivery.token.run_id:
+        detail = f"Run {delivery.run_id} goes on."
+    else:
+        detail = delivery.detail or f"Run {delivery.run_id} was started."
+    return answer | {"detail": detail}
 
 
 def _call(request: HttpRequest, name: str, secret: str, caller: Actor) -> Call:
@@ -51,7 +67,7 @@ def _call(request: HttpRequest, name: str, secret: str, caller: Actor) -> Call:
         raise receiving.turned_away(refusal, caller, Trigger.objects.filter(name=name).first()) from None
     headers = {key.lower(): value for key, value in request.headers.items()}
     address = "".join(filter(str.isprintable, request.GET.get("address", "")))[:64]
-    return Call(body, headers, secret, address)
+    return Call(body, headers, secret, address, caller.source)
 
 
 # With or without the last slash, because cloud-init does not survive a redirect.

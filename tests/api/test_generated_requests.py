@@ -42,8 +42,8 @@ def test_no_request_breaks_the_server_or_the_schema(site, examples):
     ids = {"runs": site.ids["run"], "deliveries": site.ids["delivery"], "tokens": site.ids["token"]}
 
     def attempt(case, *, on_what_exists):
-        kind = case.path.split("/")[3]
-        if on_what_exists and case.path_parameters:
+        if on_what_exists and case.path_parameters and case.path.startswith("/api/"):
+            kind = case.path.split("/")[3]
             case.path_parameters = {
                 key: (NAMES if key == "name" else ids)[kind] for key in case.path_parameters
             }

@@ -8,8 +8,10 @@ from contextlib import suppress
 import pytest
 from django.utils import timezone
 
+from nodes.models import Cluster, Node
 from provisioning.engine.models import Run
 from provisioning.remote import outbound
+from provisioning.tasks import work_on_run
 from provisioning.webhooks import upkeep
 from provisioning.webhooks.models import Notification, Subscription
 from tests.api.client import end
@@ -52,6 +54,49 @@ def test_runs_are_announced_once_and_signed(fleet, target):
     for path in ("subscriptions/", "notifications/", "audit/"):
         fleet.get(path)
     assert "a-secret-path" not in "".join(fleet.answers)
+
+
+@pytest.mark.parametrize(
+    ("state", "event"), [("succeeded", "run.finished"), ("cancelled", "run.failed"), ("failed", "run.failed")]
+)
+def test_each_cluster_hears_of_its_own_part_of_a_failed_batch(api, state, event):
+    for cluster, names in {"east": ["east-1", "east-2"], "west": ["west-1"], "north": []}.items():
+        made = Cluster.objects.create(name=cluster, endpoint="127.0.0.1:1", version="v1.33.4")
+        api.add("subscriptions", name=cluster, url="https://hooks.invalid/", cluster=cluster)
+        for name in names:
+            api.add_node(name)
+        Node.objects.filter(name__in=names).update(cluster=made, state="plain")
+    api.add("subscriptions", name="all", url="https://hooks.invalid/")
+    batch = api.start("reset", "east-1", "east-2", "west-1")
+    runs = {run.subject: run.pk for run in Run.objects.filter(parent=batch)}
+    Run.objects.filter(subject="east-2").update(
+        problems=[{"step": "", "cause": "It broke.", "remedy": "Fix it."}]
+    )
+    for name, ending in {"east-1": "succeeded", "east-2": "failed", "west-1": state}.items():
+        end(runs[name], ending)
+    work_on_run(batch)
+
+    assert sorted(Notification.objects.values_list("subscription__name", flat=True)) == [
+        "all",
+        "east",
+        "west",
+    ]
+    everything, east, west = Notification.objects.order_by("subscription__name")
+    assert (everything.event, everything.data["subject"]) == ("run.failed", "3 nodes")
+    assert (east.event, east.summary) == (
+        "run.failed",
+        f"Run {batch}, reset 2 nodes: failed. Failed: east-2.",
+    )
+    assert east.data["nodes"][0] == {
+        "name": "east-2",
+        "run": runs["east-2"],
+        "state": "failed",
+        "error": "It broke. Fix it.",
+    }
+    assert east.data["url"].endswith(f"/runs/{runs['east-2']}/")
+    assert (west.event, west.data["cluster"], west.data["subject"]) == (event, "west", "west-1")
+    assert "west" not in f"{east.summary}{east.data}"
+    assert "east" not in f"{west.summary}{west.data}"
 
 
 def test_slack_gets_text_that_mentions_nobody(fleet, target):

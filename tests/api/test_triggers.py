@@ -12,8 +12,10 @@ from urllib.parse import urlencode, urlsplit
 import pytest
 from django.db import connection
 from django.test import Client
+from django.urls import reverse
 from django.utils import timezone
 
+from controlplane.accounts.models import User
 from nodes.models import Cluster, Node
 from provisioning.engine.models import Run
 from provisioning.webhooks.models import CallToken, Delivery, Trigger
@@ -27,7 +29,7 @@ COMPRESSED_POINT = (
         b"".join(len(part).to_bytes(4) + part for part in (b"ecdsa-sha2-nistp256", b"nistp256", b"\2" * 33))
     ).decode()
 )
-SOURCE = "127.5.0.77"  # inside the triggers' networks, and never a node's address
+SOURCE = "127.5.0.77"  # inside the triggers' networks
 
 
 class Caller:
@@ -75,12 +77,16 @@ class Caller:
         return self.post(body, {"webhook-id": id, "webhook-timestamp": stamp, "webhook-signature": signature})
 
 
+def outcome(answer):
+    return {name: answer.json()[name] for name in ("delivery", "name", "run", "plan")}
+
+
 def verdicts(api):
     return [one["verdict"] for one in api.get("deliveries/")["results"]][::-1]
 
 
 @pytest.mark.parametrize("kind", FORMATS)
-def test_a_call_starts_one_run_and_its_repeat_gets_the_same_answer(fleet, kind):
+def test_a_call_starts_one_run_and_its_repeat_says_that_it_is_one(fleet, kind):
     caller = Caller(fleet, kind, params={"mode": "edge"})
     first = caller.send(params={"mode": "plain"}, workflow="reset", cluster="west")
     assert first.status_code == 202, first.text
@@ -91,7 +97,10 @@ def test_a_call_starts_one_run_and_its_repeat_gets_the_same_answer(fleet, kind):
 
     end(run["id"])
     again = caller.send(params={"mode": "plain"}, workflow="reset", cluster="west")
-    assert (again.status_code, again.json(), Run.objects.count()) == (202, first.json(), 1)
+    assert (again.status_code, outcome(again), Run.objects.count()) == (202, outcome(first), 1)
+    assert (first.json()["verdict"], again.json()["verdict"]) == ("accepted", "repeat")
+    assert f"repeats delivery {first.json()['delivery']}" in again.json()["detail"]
+    assert first.json()["plan"] is False
     assert verdicts(fleet) == ["accepted", "repeat"]
     fleet.answers.clear()
     for path in ("triggers/", f"triggers/{kind}/", "audit/", "deliveries/"):
@@ -110,7 +119,8 @@ def test_a_caller_cannot_aim_the_credential(fleet, kind):
         "127.5.0.1%eth0": 400,
     }.items():
         assert caller.send(address=address).status_code == status, address
-    assert caller.send(address="").status_code == (200 if kind == "netbox" else 400)
+    if kind != "cloud-init":
+        assert caller.send(address="").status_code == (200 if kind == "netbox" else 400)
     assert caller.send(name="a").status_code == 409  # it is at another address
     for name in ("", "a b", "$(reboot)", "x" * 400, "nul\0"):
         assert caller.send(name=name).status_code == 400, name
@@ -163,16 +173,109 @@ def test_the_same_body_is_a_new_call_after_a_day_but_never_from_netbox(fleet):
     assert callers[1].send(event="deleted").json()["ignored"] == "It tells of a deletion."
 
 
+def test_cloud_init_needs_no_address_when_it_calls_from_the_triggers_networks(fleet):
+    caller, body = Caller(fleet, "cloud-init"), urlencode({"hostname": "new", "pub_key_ed25519": KEY})
+    outside = caller.post(body, source="127.6.0.1")
+    assert (outside.status_code, outside.json()["remedy"]) == (400, "Add ?address=IP to the URL.")
+    assert caller.post(body).status_code == 202
+    assert (fleet.get("nodes/new/")["address"], fleet.get("nodes/new/")["host_key"]) == (SOURCE, KEY)
+
+
+def test_a_replay_keeps_the_address_that_the_machine_called_from(fleet):
+    caller = Caller(fleet, "cloud-init", networks=["127.7.0.0/24"])
+    assert caller.send(address="").status_code == 400
+    fleet.refused(400, "POST", f"deliveries/{Delivery.objects.get().pk}/replay/")
+    fleet.change("triggers", "cloud-init", networks=["0.0.0.0/0"])  # which has the admin's address too
+    fleet.expect(201, "POST", f"deliveries/{Delivery.objects.latest('pk').pk}/replay/")
+    assert fleet.get("nodes/new/")["address"] == SOURCE
+
+
+def live_node(api):
+    api.add_node("new", address="127.5.0.9", host_key=KEY)
+    Node.objects.filter(name="new").update(cluster=Cluster.objects.get(), state="plain")
+
+
+def test_the_replay_of_a_reset_is_only_a_plan(fleet):
+    live_node(fleet)
+    first = Caller(fleet, "json", workflow="reset").send().json()
+    end(first["run"])
+    replayed = fleet.expect(201, "POST", f"deliveries/{first['delivery']}/replay/")
+    assert (replayed["plan"], fleet.get(f"runs/{replayed['run']}/")["plan"]) == (True, True)
+    assert "because it is destructive" in replayed["detail"]
+    assert Run.objects.filter(plan=False).count() == 1
+
+
+@pytest.mark.parametrize(("action", "is_plan"), [("on", False), ("off", True)])
+def test_a_replay_goes_by_what_the_parameters_make_destructive(racks, action, is_plan):
+    caller = Caller(racks, "json", workflow="power", params={"action": action})
+    first = caller.send(address="", mac="52:54:00:ab:00:01").json()
+    assert first.get("verdict") == "accepted", first
+    end(first["run"])
+    assert racks.expect(201, "POST", f"deliveries/{first['delivery']}/replay/")["plan"] is is_plan
+
+
+def test_a_call_that_needs_an_approval_says_that_it_became_a_plan(fleet):
+    live_node(fleet)
+    Cluster.objects.update(requires_approval=True)
+    caller = Caller(fleet, "json", workflow="reset")
+    first, again = caller.send().json(), caller.send().json()
+    assert (first["verdict"], first["plan"], again["verdict"], again["plan"]) == (
+        "accepted",
+        True,
+        "repeat",
+        True,
+    )
+    assert "east requires a second person" in first["detail"]
+
+
+@pytest.mark.parametrize(
+    ("event", "status", "is_plan"),
+    [("updated", "active", True), ("updated", "decommissioning", False), ("deleted", "active", False)],
+)
+def test_an_edit_of_an_active_device_in_netbox_resets_nothing(fleet, event, status, is_plan):
+    live_node(fleet)
+    device = {"name": "new", "primary_ip": {"address": "127.5.0.9/24"}, "status": {"value": status}}
+    answer = Caller(fleet, "netbox", workflow="reset").send(event=event, data=device).json()
+    assert (answer["plan"], Run.objects.get().plan) == (is_plan, is_plan)
+
+
+@pytest.mark.parametrize("value", ["1e999", "-1e999", "NaN", "Infinity", r'"\u0000"'])
+def test_what_cannot_be_stored_gets_a_short_400(fleet, client, value):
+    caller, params = Caller(fleet, "json"), f'{{"kubelet_args": {{"a": {value}}}, "timeout": {value}}}'
+    fields = {"name": "t", "format": "json", "workflow": "join", "cluster": "east", "credential": "ops"}
+    whole = json.dumps(fields | {"networks": ["127.5.0.0/24"], "params": "P"}).replace('"P"', params)
+    for answer in (
+        fleet.request("POST", "triggers/", whole.encode()),
+        fleet.request("PATCH", "triggers/json/", f'{{"params": {params}}}'.encode()),
+        caller.send(body=f'{{"name": "new", "address": "127.5.0.9", "more": {value}}}'.encode()),
+    ):
+        assert (answer.status_code, len(answer.content) < 400) == (400, True), answer.text
+
+    client.force_login(User.objects.get())
+    trigger = Trigger.objects.get()
+    form = fields | {"cluster": trigger.cluster_id, "credential": trigger.credential_id, "port": 22}
+    page = client.post(reverse("trigger:add"), form | {"networks": "127.5.0.0/24", "params": params})
+    assert (page.status_code, list(page.context["form"].errors)) == (400, ["params"])
+    assert (Trigger.objects.get().params, Run.objects.count()) == ({}, 0)
+
+
+def test_the_schema_describes_a_call_and_its_answer(fleet):
+    schema = fleet.get("schema/")
+    assert {"/hooks/{name}/", "/hooks/{name}/{secret}/", "/call/{secret}/"} <= schema["paths"].keys()
+    described = schema["components"]["schemas"]["HookAnswer"]["properties"]
+    assert Caller(fleet, "netbox").send(event="deleted").json().keys() == described.keys()
+
+
 def test_a_single_use_url(fleet):
     caller = Caller(fleet, "cloud-init")
     fleet.refused(403, "POST", "triggers/cloud-init/tokens/", {"address": "127.6.0.1"})
     path = urlsplit(fleet.add("triggers/cloud-init/tokens", name="bound", address="127.5.0.3")["url"]).path
     body = urlencode({"hostname": "chosen", "pub_key_ed25519": KEY})
     first, again = caller.post(body, path=path), caller.post(body, path=path.rstrip("/"))
-    assert (first.status_code, first.json()) == (again.status_code, again.json())
+    assert (first.status_code, outcome(first)) == (again.status_code, outcome(again))
     assert fleet.get("nodes/bound/")["address"] == "127.5.0.3"
     assert [caller.post(f"{body}&fqdn={n}", path=path).status_code for n in range(21)] == [409] * 20 + [429]
-    assert caller.post(body, path=path).json() == first.json()
+    assert outcome(caller.post(body, path=path)) == outcome(first)
     CallToken.objects.update(expires_at=timezone.now())
     assert (caller.post(body, path=path).status_code, Run.objects.count()) == (401, 1)
 
@@ -220,7 +323,7 @@ def test_the_same_call_from_many_at_once_starts_one_run(fleet):
 
     def send(_):
         try:
-            return caller.send().json()
+            return outcome(caller.send())
         finally:
             connection.close()
 

@@ -1,9 +1,9 @@
-"""A machine announces itself with one line of curl, and a subscriber hears how that went."""
-
-import shlex
+"""A machine announces itself with its trigger's snippet, and a subscriber hears how that went."""
 
 import pytest
 
+from provisioning.webhooks import snippets
+from provisioning.webhooks.models import Format, Trigger
 from tests.faults.site import Site
 from tests.lab import wait_until
 from tests.support import witness
@@ -11,10 +11,40 @@ from tests.support.api import step
 from tests.support.receiver import Receiver
 from tests.support.yard import Yard
 
-CURL = r"""KEY=$(cat /etc/ssh/ssh_host_ed25519_key.pub)
-curl -fsS "$URL" -H "Authorization: Bearer $SECRET" \
-  -d "{\"name\": \"$(hostname)\", \"address\": \"$ADDRESS\", \"host_key\": \"$KEY\"}"
-"""
+NO_CLOUD = "/var/lib/cloud/seed/nocloud"
+
+
+def shown_snippet(trigger):
+    """What the trigger's page shows. tests/browser/test_webhook_pages.py runs it from the page itself."""
+    row = Trigger(format=trigger["format"], workflow=trigger["workflow"], networks=trigger["networks"])
+    return snippets.for_trigger(row, trigger["url"], trigger["secret"]).text
+
+
+@pytest.mark.slow
+def test_each_formats_snippet_enters_the_machine_that_runs_it(tmp_path, lab):
+    with Site(tmp_path, address=lab.gateway) as site:
+        site.start()
+        with Yard(api := site.api(), lab) as yard:
+            host = yard.boot(kubernetes=None)
+            bound = {"workflow": "probe", "credential": "lab", "networks": [f"{lab.gateway[:-3]}0/24"]}
+            for kind in Format.values:
+                snippet = shown_snippet(api.add("triggers", name=kind, format=kind, **bound))
+                if kind == Format.CLOUD_INIT:
+                    host.sh(f"mkdir -p {NO_CLOUD}")
+                    host.write(f"{NO_CLOUD}/user-data", snippet)
+                    host.write(f"{NO_CLOUD}/meta-data", f"instance-id: one\nlocal-hostname: {host.name}\n")
+                    host.write("/etc/cloud/cloud.cfg.d/99-seed.cfg", "datasource_list: [NoCloud]\n")
+                    snippet = (
+                        "cloud-init init; systemctl restart ssh; cloud-init modules --mode final || true"
+                    )
+                host.sh(snippet)
+                (delivery,) = api.get(f"deliveries/?trigger__name={kind}")["results"]
+                assert (delivery["verdict"], delivery["subject"]) == ("accepted", host.name), delivery
+                api.finish(delivery["run"])
+                node = api.get(f"nodes/{host.name}/")
+                assert node["address"] == host.address
+                assert host.read("/etc/ssh/ssh_host_ed25519_key.pub").decode().startswith(node["host_key"])
+                api.expect(204, "DELETE", f"nodes/{host.name}/")
 
 
 @pytest.mark.slow
@@ -31,10 +61,7 @@ def test_a_call_before_sshd_is_up_ends_in_a_join(tmp_path, lab, cluster):
                 "networks": [f"{lab.gateway[:-3]}0/24"],
             }
             trigger, host = api.add("triggers", name="racks", format="json", **bound), yard.boot()
-            values = {"SECRET": trigger["secret"], "URL": trigger["url"], "ADDRESS": host.address}
-            host.sh(
-                "systemctl stop ssh\n" + "".join(f"{k}={shlex.quote(v)}\n" for k, v in values.items()) + CURL
-            )
+            host.sh("systemctl stop ssh\n" + shown_snippet(trigger))
 
             (delivery,) = api.get("deliveries/")["results"]
             api.until(delivery["run"], lambda run: step(run, "host-answers")["state"] == "waiting")

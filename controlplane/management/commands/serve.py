@@ -8,6 +8,7 @@ from django.core.wsgi import get_wsgi_application
 from django.db import connection
 from waitress.server import create_server
 
+from controlplane import served_address
 from controlplane.accounts.actions import issue_sign_in_link
 from controlplane.accounts.actor import Actor
 from controlplane.accounts.models import User
@@ -29,16 +30,23 @@ class Command(NodeyardCommand):
     def handle(self, *, bind: str, no_worker: bool, sign_in_link: bool, **_: Any) -> None:
         load_views()
         server = _listen(bind)
+        served_address.remember(settings.NODEYARD_URL or _url_of(server))
         self.stdout.write(f"Nodeyard is listening on http://{bind}")
         admin = User.objects.filter(username="admin", is_active=True).first()
         if admin and (sign_in_link or admin.last_login is None):
             path = issue_sign_in_link(admin, actor=Actor.command_line())
-            self.stdout.write(f"Sign in as admin, once, within an hour: {public_url(bind)}{path}")
+            self.stdout.write(f"Sign in as admin, once, within an hour: {public_url()}{path}")
         self.stdout.flush()
         connection.close()
         on_stop_signal(sys.exit)  # waitress ends on SystemExit
         with nullcontext() if no_worker else running_worker():
             server.run()
+
+
+def _url_of(server: Any) -> str:
+    # A name with several addresses gives a server with several sockets.
+    sockets = getattr(server, "effective_listen", None) or [(server.effective_host, server.effective_port)]
+    return served_address.url_of_socket(*sockets[0])
 
 
 def _listen(bind: str) -> Any:
