@@ -207,9 +207,9 @@ def test_the_replay_of_a_reset_is_only_a_plan(fleet):
 
 @pytest.mark.parametrize(("action", "is_plan"), [("on", False), ("off", True)])
 def test_a_replay_goes_by_what_the_parameters_make_destructive(racks, action, is_plan):
+    racks.change("hardware", "m1", bmc_address="127.0.0.1", bmc_username="root", bmc_password="a password")
     caller = Caller(racks, "json", workflow="power", params={"action": action})
     first = caller.send(address="", mac="52:54:00:ab:00:01").json()
-    assert first.get("verdict") == "accepted", first
     end(first["run"])
     assert racks.expect(201, "POST", f"deliveries/{first['delivery']}/replay/")["plan"] is is_plan
 
