@@ -63,8 +63,11 @@ def keys_in_use() -> list[str]:
     return [first, *(key for key in others if any(encryption.opens(proof, [key]) for proof in proofs))]
 
 
-def public_url() -> str:
-    return settings.NODEYARD_URL or served_address.recall() or f"http://{DEFAULT_BIND}"
+def public_url(host: str = "") -> str:
+    """`host` is the name that a browser has used, for a link that goes back to the same browser."""
+    if settings.NODEYARD_URL:
+        return settings.NODEYARD_URL
+    return f"http://{host}" if host else served_address.recall() or f"http://{DEFAULT_BIND}"
 
 
 def record(actor: Actor, action: str, **details: object) -> None:

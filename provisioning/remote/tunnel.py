@@ -32,10 +32,10 @@ class _InterruptibleSocket(ssl.SSLSocket):
     def do_handshake(self, *arguments: Any) -> None:
         self._poll(super().do_handshake, *arguments)
 
-    def read(self, *arguments: Any) -> bytes:  # type: ignore[override]
+    def read(self, *arguments: Any) -> bytes:
         return self._poll(super().read, *arguments)
 
-    def send(self, *arguments: Any) -> int:  # type: ignore[override]
+    def send(self, *arguments: Any) -> int:
         return self._poll(super().send, *arguments)
 
     def _poll(self, call: Callable[..., T], *arguments: Any) -> T:

@@ -34,7 +34,7 @@ def _ending(state: str) -> Event:
 
 
 def _announce_each_clusters_part(batch: Run) -> None:
-    parts = defaultdict(list)
+    parts: dict[int | None, list[Run]] = defaultdict(list)
     for child in batch.children.annotate(home=Coalesce("cluster", "node__cluster")).order_by("id"):
         parts[child.home].append(child)
     for cluster_id, children in parts.items():
