@@ -13,6 +13,7 @@ from controlplane.errors import Conflict, Refusal
 from controlplane.validation import validate
 from controlplane.writing import begin_change
 from nodes.models import Cluster
+from nodes.teams.kubeconfigs import revoke_unentitled
 from nodes.teams.models import GRANTABLE, Grant
 
 
@@ -61,6 +62,7 @@ def write(user: User, fields: Mapping[str, Any], *, actor: Actor) -> User:
         accounts.sign_out_everywhere(user)
     if "grants" in after:
         _replace_grants(user, after["grants"])
+    revoke_unentitled(user.kubeconfigs.all())
     record(actor, "user.update", user, before={name: before[name] for name in after}, after=after)
     return User.objects.get(pk=user.pk)
 

@@ -18,3 +18,21 @@ class Grant(models.Model):
 
     def __str__(self) -> str:
         return f"{self.role}@{self.cluster}"
+
+
+class Kubeconfig(models.Model):
+    """One that a user has downloaded. Its token is not stored, and the row is deleted once it has expired."""
+
+    cluster = models.ForeignKey("nodes.Cluster", models.CASCADE, related_name="+")
+    user = models.ForeignKey(settings.AUTH_USER_MODEL, models.SET_NULL, null=True, related_name="kubeconfigs")
+    username = models.CharField(max_length=150)
+    account = models.CharField(max_length=63, help_text="The name of its ServiceAccount.")
+    expires_at = models.DateTimeField()
+    revoked_at = models.DateTimeField(null=True, help_text="When its user lost the right to it.")
+    withdrawn_at = models.DateTimeField(null=True, help_text="When its account was deleted from the cluster.")
+    due_at = models.DateTimeField(help_text="When a worker is next to delete its account.")
+    failures = models.PositiveIntegerField(default=0, help_text="Attempts in a row that have failed.")
+    problem = models.TextField(blank=True, help_text="Why the last attempt failed.")
+
+    def __str__(self) -> str:
+        return self.account

@@ -2,8 +2,10 @@
 
 from django import forms
 from django.contrib import messages
+from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
+from django.utils import timezone
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_POST, require_safe
 
@@ -17,8 +19,10 @@ from controlplane.pages.fields import PairsField
 from controlplane.pages.forms import PageForm, render_form
 from controlplane.pages.lists import page_of
 from controlplane.pages.once import once
+from nodes.models import cluster_secrets
 from nodes.teams import actions
 from nodes.teams.api import USERS
+from nodes.teams.models import Kubeconfig
 
 
 class UserForm(PageForm):
@@ -35,7 +39,7 @@ class UserForm(PageForm):
         label="Active",
         required=False,
         initial=True,
-        help_text="Switching a user off signs their browsers out and suspends their tokens.",
+        help_text="If not, they are signed out, and their tokens and kubeconfigs stop working.",
     )
 
     def __init__(self, request: HttpRequest, user: User | None) -> None:
@@ -65,9 +69,19 @@ def edit(request: HttpRequest, name: str = "") -> HttpResponse:
             else:
                 saved = actions.add_user(fields["name"], fields, actor=actor)
             messages.success(request, f"Saved the user {saved}.")
+            if _kubeconfigs_of(saved).exclude(revoked_at=None).filter(withdrawn_at=None).exists():
+                messages.warning(
+                    request,
+                    f"Their kubeconfigs are being withdrawn. The page of {saved} shows when that is done.",
+                )
             return redirect("user:list" if saved.pk != request.user.pk else "overview")
-    history = history_of(person) if person else None
-    return render_form(request, "accounts/user.html", form, person=person, history=history)
+    about = {"history": history_of(person), "kubeconfigs": _kubeconfigs_of(person)} if person else {}
+    return render_form(request, "accounts/user.html", form, person=person, **about)
+
+
+def _kubeconfigs_of(person: User) -> QuerySet[Kubeconfig]:
+    unexpired = person.kubeconfigs.filter(expires_at__gt=timezone.now())
+    return unexpired.select_related("cluster").defer(*cluster_secrets("cluster__")).order_by("-id")
 
 
 @require_POST

@@ -1,6 +1,6 @@
 """Reaching a cluster's API server and etcd through SSH, so that no other port has to be open."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from datetime import timedelta
 from urllib.parse import urlsplit
@@ -25,6 +25,7 @@ ADMIN_KUBECONFIGS: dict[str, str] = {
 RENEW_BEFORE = timedelta(days=30)
 
 Address = tuple[str, int]
+Forwarder = Callable[[Node], Callable[[str, int], Stream]]
 
 
 def split_endpoint(endpoint: str) -> Address:
@@ -32,14 +33,22 @@ def split_endpoint(endpoint: str) -> Address:
     return parts.hostname or "", parts.port or 443
 
 
+def api_addresses(endpoint: str) -> list[Address]:
+    return [LOCAL_API_SERVER, split_endpoint(endpoint)]
+
+
 def dial_through(ctx: Context, nodes: Sequence[Node], addresses: Sequence[Address]) -> Dial:
+    return dial_with(ctx.hosts.forwarder, nodes, addresses)
+
+
+def dial_with(forwarder: Forwarder, nodes: Sequence[Node], addresses: Sequence[Address]) -> Dial:
     """Try each address from each node. Where sshd forbids forwarding, try the last one directly."""
 
     def dial() -> Stream:
         problems: list[Exception] = []
         for node in nodes:
             try:
-                forward = ctx.hosts.forwarder(node)
+                forward = forwarder(node)
             except Failure as problem:
                 problems.append(problem)
                 continue
@@ -67,31 +76,43 @@ def _no_way(address: Address, problems: list[Exception]) -> Failure:
 
 
 def open_kube(ctx: Context, through: Sequence[Node], endpoint: str, ca: str, certificate: str) -> Kube:
-    dial = dial_through(ctx, through, [LOCAL_API_SERVER, split_endpoint(endpoint)])
+    dial = dial_through(ctx, through, api_addresses(endpoint))
     return Kube(dial, client_tls(ca, certificate), before_write=ctx.lease.renew)
 
 
-def control_planes_of(ctx: Context, cluster: Cluster) -> list[Node]:
-    """Those that are likeliest to answer come first, and those that this run is about come last."""
-    own = {ctx.run.node_id, *(host["id"] for host in ctx.run.scope.get("nodes", []))}
+def joined_control_planes(cluster: Cluster) -> list[Node]:
+    """Those that are likeliest to answer come first."""
     nodes = cluster.nodes.filter(role=NodeRole.CONTROL_PLANE, state__in=JOINED)
     return sorted(
         nodes.select_related("credential", "via"),
-        key=lambda node: (node.pk in own, node.ready is False, not node.host_key, node.pk),
+        key=lambda node: (node.ready is False, not node.host_key, node.pk),
     )
 
 
-def connect(ctx: Context, cluster: Cluster) -> Kube:
-    control_planes = control_planes_of(ctx, cluster)
-    _renew_admin_certificate(ctx, cluster, control_planes)
-    if not control_planes and not cluster.direct_api:
+def control_planes_of(ctx: Context, cluster: Cluster) -> list[Node]:
+    """Those that this run is about come last."""
+    own = {ctx.run.node_id, *(host["id"] for host in ctx.run.scope.get("nodes", []))}
+    return sorted(joined_control_planes(cluster), key=lambda node: node.pk in own)
+
+
+def route_to(cluster: Cluster, control_planes: list[Node], attempt: int) -> list[Node]:
+    """The hosts through which to try the API server, in order; none if it is reached directly."""
+    if cluster.direct_api:
+        return []
+    if not control_planes:
         raise Failure(
             f"No control-plane node of {cluster} is in the inventory.",
             "Add one and run `adopt`, or switch on the cluster's direct_api.",
         )
     # One that accepts connections may still be unwell, so each retry begins with the next.
-    first = ctx.step.retries % (len(control_planes) or 1)
-    through = [] if cluster.direct_api else control_planes[first:] + control_planes[:first]
+    first = attempt % len(control_planes)
+    return control_planes[first:] + control_planes[:first]
+
+
+def connect(ctx: Context, cluster: Cluster) -> Kube:
+    control_planes = control_planes_of(ctx, cluster)
+    _renew_admin_certificate(ctx, cluster, control_planes)
+    through = route_to(cluster, control_planes, ctx.step.retries)
     return open_kube(ctx, through, cluster.endpoint, cluster.ca_certificate, cluster.admin_certificate)
 
 

@@ -23,6 +23,10 @@ def browser_of(name):
 
 def test_a_new_user_has_no_role(api):
     assert api.add("users", name="sam")["role"] == "none"
+    assert ["You have no role" in browser_of(name).get("/").text for name in ("sam", "alice")] == [
+        True,
+        False,
+    ]
     assert '<option value="none" selected>' in browser_of("alice").get("/users/-/add/").text
     assert AddUser().create_parser("nodeyard", "add-user").parse_args(["kim"]).role == "none"
 

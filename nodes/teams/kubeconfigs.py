@@ -1,0 +1,23 @@
+"""Which of the kubeconfigs that users have downloaded must stop working. The workers then withdraw them."""
+
+from django.db.models import QuerySet
+from django.utils import timezone
+
+from controlplane.accounts.models import Role, User
+from nodes.teams.models import Kubeconfig
+
+
+def may_hold_one(user: User | None, cluster_id: int) -> bool:
+    if user is None or user.has_lapsed:
+        return False
+    return user.has_role(Role.ADMIN) or cluster_id in user.clusters_with(Role.ADMIN)
+
+
+def revoke_unentitled(kubeconfigs: QuerySet[Kubeconfig]) -> None:
+    """For good: a user who gets the role back downloads a new one."""
+    now = timezone.now()
+    live = kubeconfigs.filter(revoked_at=None, expires_at__gt=now)
+    held = list(live.values_list("pk", "user", "cluster"))
+    users = User.objects.in_bulk({user for _, user, _ in held if user})
+    if lost := [pk for pk, user, cluster in held if not may_hold_one(users.get(user), cluster)]:
+        live.filter(pk__in=lost).update(revoked_at=now, due_at=now)

@@ -1,0 +1,33 @@
+"""Reaching a cluster's API server outside a run, by the same routes as a run."""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager
+
+from django.db import transaction
+
+from controlplane.accounts.actor import Actor
+from nodes.models import Cluster, Node
+from provisioning.engine.lease import release_database
+from provisioning.engine.ssh_targets import Targets
+from provisioning.remote.kube import Kube
+from provisioning.remote.ssh import Connection
+from provisioning.remote.tunnel import Stream, client_tls
+from provisioning.steps import cluster_access
+
+
+@contextmanager
+def connected(cluster: Cluster, actor: Actor, *, attempt: int = 0) -> Iterator[Kube]:
+    """A host key that is seen for the first time is pinned in the actor's name."""
+    targets = Targets(actor, transaction.atomic)
+    through = cluster_access.route_to(cluster, cluster_access.joined_control_planes(cluster), attempt)
+    with ExitStack() as connections:
+
+        def forwarder(node: Node) -> Callable[[str, int], Stream]:
+            target = targets.of(node, cluster.pk)
+            release_database()
+            return connections.enter_context(closing(Connection(target))).forward
+
+        dial = cluster_access.dial_with(forwarder, through, cluster_access.api_addresses(cluster.endpoint))
+        tls = client_tls(cluster.ca_certificate, cluster.admin_certificate)
+        with closing(Kube(dial, tls, before_write=release_database)) as kube:
+            yield kube

@@ -1,0 +1,73 @@
+"""Issuing a kubeconfig in a user's own name."""
+
+import re
+import secrets
+from datetime import timedelta
+
+from django.db import transaction
+from django.utils import timezone
+
+from controlplane.accounts.actor import Actor, authorize
+from controlplane.accounts.models import Role, User
+from controlplane.audit.events import record
+from controlplane.errors import Conflict, Forbidden, Refusal
+from controlplane.writing import begin_change
+from nodes.models import Cluster
+from nodes.teams.kubeconfigs import may_hold_one
+from nodes.teams.models import Kubeconfig
+from provisioning.errors import Failure
+from provisioning.kubeconfigs import document, service_accounts
+from provisioning.kubeconfigs.access import connected
+
+LIFETIME = timedelta(hours=8)
+
+
+class ClusterTrouble(Refusal):
+    status = 502
+
+
+def issue(cluster: Cluster, *, actor: Actor) -> str:
+    """Return the file's text. Call it outside a transaction: it waits for the cluster."""
+    authorize(actor, Role.ADMIN, cluster)
+    assert actor.user
+    if not (cluster.endpoint and cluster.ca_certificate and cluster.admin_certificate):
+        raise Conflict(f"{cluster} has no kubeconfig yet.", "Run `create-cluster` or `adopt` first.")
+    try:
+        with connected(cluster, actor) as kube:
+            service_accounts.create_namespace(kube)
+            issued = _enter(
+                cluster, actor.user
+            )  # first, so that no crash leaves an account that nobody knows
+            service_accounts.create(kube, issued.account, issued.username, issued.expires_at)
+            token = service_accounts.request_token(kube, issued.account, int(LIFETIME.total_seconds()))
+    except Failure as problem:
+        raise ClusterTrouble(
+            f"The cluster {cluster} did not issue a kubeconfig. {problem.cause}",
+            "Run `check` on the cluster, mend what it reports, and download the kubeconfig again.",
+        ) from None
+    _hand_over(issued, actor)
+    return document.text_of(cluster, issued.account, token)
+
+
+@transaction.atomic
+def _enter(cluster: Cluster, user: User) -> Kubeconfig:
+    begin_change(cluster)
+    name = "-".join(re.findall("[a-z0-9]+", user.username.lower()))[:50] or "user"
+    expires_at = timezone.now() + LIFETIME
+    return Kubeconfig.objects.create(
+        cluster=cluster,
+        user=user,
+        username=user.username,
+        account=f"{name}-{secrets.token_hex(4)}",  # never reused, so that none that was withdrawn revives
+        expires_at=expires_at,
+        due_at=expires_at,
+    )
+
+
+@transaction.atomic
+def _hand_over(issued: Kubeconfig, actor: Actor) -> None:
+    begin_change(issued)
+    if issued.revoked_at or not may_hold_one(issued.user, issued.cluster_id):
+        raise Forbidden(f"{actor.name} has just lost the admin role for {issued.cluster}.", "Ask an admin.")
+    about = {"service_account": issued.account, "expires_at": issued.expires_at}
+    record(actor, "cluster.download-kubeconfig", issued.cluster, after=about)
