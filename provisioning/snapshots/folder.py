@@ -1,6 +1,5 @@
 """Snapshots in a folder."""
 
-import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,6 +9,7 @@ from pathlib import Path
 from django.core.files import File
 from django.core.files.storage import FileSystemStorage
 
+from controlplane import disk
 from controlplane.private_file import replacing
 from provisioning.errors import Failure, Transient
 from provisioning.snapshots.storage import SnapshotStorage
@@ -37,14 +37,16 @@ class Folder(FileSystemStorage, SnapshotStorage):
         nearest = next(one for one in (self.folder, *self.folder.parents) if one.is_symlink() or one.exists())
         if not nearest.is_dir():
             raise self._unusable(f"{nearest} is not a folder")
-        if not os.access(nearest, os.W_OK | os.X_OK):
-            raise self._unusable(f"{nearest} cannot be written")
+        if problem := disk.problem_at(self.folder):
+            raise Failure(problem.cause, REMEDY)
 
     @contextmanager
     def explaining(self) -> Iterator[None]:
         try:
             yield
         except OSError as error:
+            if problem := disk.behind(error, self.folder):
+                raise Failure(problem.cause, REMEDY) from None
             kind = Transient if error.errno in PASSING else Failure
             raise self._unusable(error.strerror or str(error), kind) from None
 

@@ -42,14 +42,20 @@ def test_a_file_in_the_folders_place_is_a_problem(folder):
         written()
 
 
-@pytest.mark.parametrize(("number", "kind"), [(errno.ENOSPC, Failure), (errno.ESTALE, Transient)])
-def test_a_failing_disk_is_explained_and_the_earlier_file_stays(folder, monkeypatch, number, kind):
+@pytest.mark.parametrize(
+    ("number", "kind", "said"),
+    [
+        (errno.ENOSPC, Failure, "snapshots: the disk mounted at /.* is full"),
+        (errno.ESTALE, Transient, "Stale file"),
+    ],
+)
+def test_a_failing_disk_is_explained_and_the_earlier_file_stays(folder, monkeypatch, number, kind, said):
     def fail(_):
         raise OSError(number, os.strerror(number))
 
     earlier = written()
     monkeypatch.setattr(os, "fsync", fail)
-    with pytest.raises(Failure, match=os.strerror(number)) as raised:
+    with pytest.raises(Failure, match=said) as raised:
         written()
     assert (raised.type, list(folder.iterdir()), content(earlier)) == (
         kind,
