@@ -6,7 +6,7 @@ from argparse import ArgumentParser
 from collections.abc import Callable
 from functools import partial
 
-from controlplane.client import inventory, output, runs
+from controlplane.client import imports, inventory, output, runs
 from controlplane.client.connection import NoAnswer, Refused
 
 REFUSED, NO_ANSWER, CLOSED_PIPE = 2, 4, 141
@@ -19,7 +19,7 @@ HANDLERS: dict[str, Handler] = {
     "watch": runs.watch,
     "logs": runs.logs,
     **{verb: partial(runs.steer, verb) for verb in ("approve", "cancel", "pause", "resume", "rollback")},
-    "import": inventory.import_file,
+    "import": imports.import_file,
     "export": inventory.export,
 }
 

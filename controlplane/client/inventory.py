@@ -1,14 +1,12 @@
-"""Listing, showing, importing and exporting."""
+"""Listing, showing and exporting."""
 
 import sys
 from argparse import ArgumentParser
-from collections import Counter
 from itertools import islice
-from pathlib import Path
 from urllib.parse import quote
 
 from controlplane.client import output
-from controlplane.client.connection import Answer, Connection, Refused, read_file
+from controlplane.client.connection import Answer, Connection, Refused
 from controlplane.client.parameters import pair
 from controlplane.client.progress import Progress
 
@@ -35,8 +33,6 @@ COLUMNS = {
 }
 ENDLESS = ("runs", "audit", "deliveries")
 EXPORTS = {"inventory": "exports/inventory/", "ansible": "exports/ansible/", "audit": "audit/export/"}
-PARTS = ("clusters", "credentials", "jump_hosts", "nodes", "hardware", "templates")
-LARGEST_IMPORT = 20 * 1024 * 1024
 
 
 def _kind(word: str) -> str:
@@ -92,48 +88,6 @@ def show(parser: ArgumentParser, words: list[str]) -> int:
     else:
         output.properties(item)
     return 0
-
-
-def import_file(parser: ArgumentParser, words: list[str]) -> int:
-    parser.add_argument("file", type=Path, metavar="FILE", help="or - for standard input")
-    parser.add_argument("--plan", action="store_true", help="only show what would change")
-    parser.add_argument("--cluster", help="that its nodes are meant for")
-    parser.add_argument("--credential", help="for hosts whose password the file does not give")
-    parser.add_argument("--stack", help="for hardware and templates")
-    parser.add_argument("--json", action="store_true")
-    arguments, most = parser.parse_args(words), LARGEST_IMPORT + 1  # enough for the server to refuse it
-    data = sys.stdin.buffer.read(most) if str(arguments.file) == "-" else read_file(arguments.file, most)
-    form = {name: getattr(arguments, name) for name in ("plan", "cluster", "credential", "stack")}
-    try:
-        report = Connection().post("imports/", files={"file": ("inventory", data)}, data=form)
-    except Refused as refusal:
-        if "problems" not in refusal.problem:
-            raise
-        report = refusal.problem
-    has_errors = any(not one["is_warning"] for one in report["problems"])
-    if arguments.json:
-        output.as_json(report)
-    else:
-        _tell_import(report, is_plan=arguments.plan, has_errors=has_errors)
-    return int(has_errors)
-
-
-def _tell_import(report: Answer, *, is_plan: bool, has_errors: bool) -> None:
-    rows = [one | {"kind": part.replace("_", " ")} for part in PARTS for one in report.get(part, [])]
-    if shown := [one for one in rows if one["action"] != "keep"]:
-        columns = ("action", "kind", "name", "address", "roles", "via", "mac", "ip", "changes")
-        output.table([name for name in columns if any(one.get(name) for one in shown)], shown)
-    for one in report["problems"]:
-        where = f" on line {one['line']}" if one["line"] else ""
-        output.say(
-            f"{'Warning' if one['is_warning'] else 'Error'}{where}: {one['cause']} {one['remedy']}",
-            aside=True,
-        )
-    counts = Counter(one["action"] for one in rows)
-    summary = f"{counts['create']} new, {counts['update']} changed, {counts['keep']} as before."
-    output.say(
-        "Nothing was imported." if has_errors else f"{'Would import' if is_plan else 'Imported'}: {summary}"
-    )
 
 
 def export(parser: ArgumentParser, words: list[str]) -> int:

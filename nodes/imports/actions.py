@@ -3,6 +3,7 @@
 import hashlib
 from typing import Any
 
+from django.core.exceptions import ObjectDoesNotExist
 from django.db import IntegrityError, transaction
 
 from controlplane.accounts.actor import Actor, authorize
@@ -10,35 +11,41 @@ from controlplane.accounts.models import Role
 from controlplane.audit.events import auditable, event, record_on
 from controlplane.audit.models import AuditEvent
 from controlplane.errors import Conflict
+from controlplane.installation import one_at_a_time
 from nodes import actions
 from nodes.hardware import actions as hardware_actions
 from nodes.hardware.addresses import values_of
 from nodes.hardware.models import Address, Hardware, StackObject
 from nodes.imports import formats
 from nodes.imports.changes import Change
+from nodes.imports.mapping import Mapping
 from nodes.imports.planning import Options, Plan
 from nodes.models import JumpHost
 
 AT_ONCE = 2000  # rows, so that PostgreSQL never finds the transaction idle
 
 
-def preview(data: bytes, options: Options, *, actor: Actor) -> Plan:
+def preview(data: bytes, options: Options, mapping: Mapping, *, actor: Actor) -> Plan:
     authorize(actor, Role.ADMIN)
-    return Plan(formats.read(data), options)
+    return Plan(formats.read(data, mapping), options)
 
 
-def apply(data: bytes, options: Options, *, actor: Actor, digest: str = "") -> Plan:
+def apply(data: bytes, options: Options, mapping: Mapping, *, actor: Actor, digest: str = "") -> Plan:
     """Nothing is written if the plan has errors. With the `digest` of a preview, it must be that one."""
-    plan = preview(data, options, actor=actor)
-    if plan.reading.has_errors:
-        return plan
-    if digest and digest != plan.digest:
-        raise _changed_meanwhile()
-    if plan.changed:
-        try:
-            _write(plan, hashlib.sha256(data).hexdigest(), actor)
-        except IntegrityError:
-            raise _changed_meanwhile() from None
+    authorize(actor, Role.ADMIN)
+    reading = formats.read(data, mapping)
+    # Each import plans on what the last one wrote. A large plan takes too long to be inside the transaction.
+    with one_at_a_time("import"):
+        plan = Plan(reading, options)
+        if reading.has_errors:
+            return plan
+        if digest and digest != plan.digest:
+            raise _changed_meanwhile()
+        if plan.changed:
+            try:
+                _write(plan, hashlib.sha256(data).hexdigest(), actor)
+            except (IntegrityError, ObjectDoesNotExist):
+                raise _changed_meanwhile() from None
     return plan
 
 
@@ -57,10 +64,19 @@ def _write(plan: Plan, sha256: str, actor: Actor) -> None:
         for start in range(0, len(new), size):
             _create(new[start : start + size], actor)
         for change in (one for one in changes if one.action == "update"):
-            writes: Any = hardware_actions if isinstance(change.item, StackObject) else actions
-            writes.update(change.item, change.fields, actor=actor)
+            _update(change, actor)
         for credential, clusters in plan.limits if kind == "credentials" else ():
             actions.limit_to_clusters(credential, clusters, actor=actor)
+
+
+def _update(change: Change[Any], actor: Actor) -> None:
+    """Labels were merged with those that the plan saw, so an edit since then would be lost."""
+    item = change.item
+    current = type(item).objects.select_for_update(no_key=True).get(pk=item.pk)
+    if any(getattr(current, name) != old for name, old in change.before.items() if name != "clusters"):
+        raise _changed_meanwhile()
+    writes: Any = hardware_actions if isinstance(item, StackObject) else actions
+    writes.update(item, change.fields, actor=actor)
 
 
 def _create(changes: list[Change[Any]], actor: Actor) -> None:

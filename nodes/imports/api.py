@@ -1,21 +1,25 @@
+import io
 from typing import Any
 
 from django.http import HttpResponse
 from drf_spectacular.utils import extend_schema
 from rest_framework import serializers, views
+from rest_framework.exceptions import ParseError
 from rest_framework.parsers import MultiPartParser
 from rest_framework.request import Request
 from rest_framework.response import Response
 
 from controlplane.accounts.actor import Actor
+from controlplane.api.parsing import LimitedJSONParser
 from controlplane.api.renderers import AnyMediaType
 from controlplane.api.serializers import Strict, validated
 from controlplane.downloads import YAML, attachment
 from controlplane.errors import Refusal
 from nodes import validators
-from nodes.imports import actions, exports, formats, report
+from nodes.imports import actions, exports, limits, report
+from nodes.imports.mapping import CHOICES, MAX_ANSWERS, SHEET, Mapping
 from nodes.imports.planning import Options
-from nodes.imports.reading import ROLES
+from nodes.imports.roles import ROLES
 
 FORM_AROUND_THE_FILE = 64 * 1024
 
@@ -25,6 +29,13 @@ def _name(help_text: str) -> serializers.CharField:
     return serializers.CharField(required=False, max_length=320, validators=rules, help_text=help_text)
 
 
+class MappingSerializer(Strict):
+    groups = serializers.DictField(required=False)
+    columns = serializers.DictField(required=False)
+    roles = serializers.DictField(required=False)
+    sheet = serializers.CharField(required=False, max_length=200, trim_whitespace=False)
+
+
 class ImportSerializer(Strict):
     file = serializers.FileField(allow_empty_file=True, help_text="Up to 20 MiB. Its format is recognised.")
     plan = serializers.BooleanField(default=False, help_text="Only say what would change.")
@@ -32,6 +43,35 @@ class ImportSerializer(Strict):
     credential = _name("For hosts whose password the file does not give.")
     stack = _name("For hardware and templates; by default the default one.")
     digest = serializers.CharField(required=False, help_text="Of a plan: refuse unless it still holds.")
+    mapping = serializers.CharField(
+        required=False,
+        max_length=FORM_AROUND_THE_FILE,
+        help_text='Answers to `questions`, as JSON: {"groups": {GROUP: ROLE}, "columns": {HEADING: FIELD}, '
+        '"roles": {WORD: ROLE}, "sheet": NAME}. Each key is optional.',
+    )
+
+    def validate_mapping(self, text: str) -> Mapping:
+        try:
+            document = LimitedJSONParser().parse(io.BytesIO(text.encode()))
+        except (ParseError, Refusal):
+            example = '{"groups": {"primary": "control-plane"}}'
+            raise serializers.ValidationError(f"Give a JSON object, such as {example}.") from None
+        for kind, choices in CHOICES.items():
+            _require_choices(kind, document.get(kind), choices)
+        given = MappingSerializer(data=document)
+        given.is_valid(raise_exception=True)
+        return Mapping(**given.validated_data)
+
+
+def _require_choices(kind: str, answers: object, choices: tuple[str, ...]) -> None:
+    if not isinstance(answers, dict):
+        return
+    if len(answers) > MAX_ANSWERS:
+        raise serializers.ValidationError(f"Give up to {MAX_ANSWERS} {kind}.")
+    for name, answer in answers.items():
+        if answer not in choices:
+            cause = f"{answer!r:.80} is no choice for the {kind.removesuffix('s')} {name!r:.80}."
+            raise serializers.ValidationError(f"{cause} Use one of: {', '.join(choices)}.")
 
 
 class ImportProblemSerializer(serializers.Serializer[Any]):
@@ -39,13 +79,29 @@ class ImportProblemSerializer(serializers.Serializer[Any]):
     cause = serializers.CharField()
     remedy = serializers.CharField()
     is_warning = serializers.BooleanField(help_text="Any other problem stops the whole import.")
+    is_question = serializers.BooleanField(help_text="It stands for an open entry of `questions`.")
+
+
+class ImportQuestionSerializer(serializers.Serializer[Any]):
+    kind = serializers.CharField(help_text=f"Its key in `mapping`: {', '.join((*CHOICES, SHEET))}.")
+    name = serializers.CharField(allow_blank=True, help_text="The group, the heading or the word.")
+    text = serializers.CharField()
+    line = serializers.IntegerField(allow_null=True)
+    choices = serializers.ListField(child=serializers.CharField())
+    answer = serializers.CharField(allow_null=True, help_text="How it is read. Null stops the import.")
+    suggestion = serializers.CharField(allow_null=True)
+    examples = serializers.ListField(child=serializers.CharField())
 
 
 class ImportedSerializer(serializers.Serializer[Any]):
     name = serializers.CharField(allow_blank=True)
     action = serializers.ChoiceField(["create", "update", "keep", "skip"])
     line = serializers.IntegerField(allow_null=True)
-    changes = serializers.DictField(help_text="Of an update.")
+    values = serializers.DictField(help_text="All that a new item gets.")
+    before = serializers.DictField(help_text="The old values of an update.")
+    changes = serializers.DictField(help_text="The new values of an update.")
+    refused = serializers.DictField(help_text="The file's values that are not taken. A warning says why.")
+    reason = serializers.CharField(allow_null=True, help_text="Why it is skipped.")
 
 
 class ImportedHostSerializer(ImportedSerializer):
@@ -68,9 +124,11 @@ class ImportedHardwareSerializer(ImportedSerializer):
 
 class ImportReportSerializer(serializers.Serializer[Any]):
     format = serializers.CharField(allow_null=True)
+    encoding = serializers.CharField(allow_null=True)
     changed = serializers.BooleanField()
     digest = serializers.CharField()
     problems = ImportProblemSerializer(many=True)
+    questions = ImportQuestionSerializer(many=True)
     nodes = ImportedNodeSerializer(many=True)
     hardware = ImportedHardwareSerializer(many=True)
     jump_hosts = ImportedHostSerializer(many=True)
@@ -85,16 +143,21 @@ class Import(views.APIView):
     @extend_schema(request=ImportSerializer, responses=ImportReportSerializer)
     def post(self, request: Request) -> Response:
         """Bring in an inventory, all or nothing. A plan answers 200 even if it has `problems`."""
-        formats.require_size(int(request.META.get("CONTENT_LENGTH") or 0) - FORM_AROUND_THE_FILE)
+        limits.require_size(int(request.META.get("CONTENT_LENGTH") or 0) - FORM_AROUND_THE_FILE)
         body, actor = validated(ImportSerializer, request), Actor.of(request)
         data, is_plan, digest = body.pop("file").read(), body.pop("plan"), body.pop("digest", "")
+        mapping = body.pop("mapping", None) or Mapping()
         if is_plan:
-            return Response(report.of(actions.preview(data, Options(**body), actor=actor)))
-        plan = actions.apply(data, Options(**body), actor=actor, digest=digest)
-        answer = report.of(plan)
-        if error := next((one for one in plan.reading.problems if not one.is_warning), None):
+            return Response(report.of(actions.preview(data, Options(**body), mapping, actor=actor)))
+        answer = report.of(actions.apply(data, Options(**body), mapping, actor=actor, digest=digest))
+        if error := next((one for one in answer["problems"] if not one["is_warning"]), None):
+            where = f"Line {error['line']}: " if error["line"] else ""
             raise Refusal(
-                f"Nothing was imported. {error}", error.remedy, field="file", problems=answer["problems"]
+                f"Nothing was imported. {where}{error['cause']}",
+                error["remedy"],
+                field="mapping" if error["is_question"] else "file",
+                problems=answer["problems"],
+                questions=answer["questions"],
             )
         return Response(answer)
 

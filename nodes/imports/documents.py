@@ -1,6 +1,7 @@
 """YAML and JSON within limits. Every scalar stays the text that was written, so a MAC is never a number."""
 
 import json
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -8,22 +9,29 @@ from typing import Any
 import yaml
 
 from controlplane.api.parsing import UNSTORABLE
-from nodes.imports.reading import Unreadable, too_large
+from nodes.imports.limits import ValueCounter, too_large
+from nodes.imports.reading import Unreadable
 
 MAX_DEPTH = 50
-MAX_FROM_ALIASES = 2_000_000  # values, once each alias is written out
+JSON_STRING = r""""(?:[^"\\]++|\\.)*+"?"""
+# A value with its key, if it has one, up to the next comma or opening bracket outside a string.
+JSON_VALUE = re.compile(rf"""(?:\s*+({JSON_STRING})\s*+:)?(?:{JSON_STRING}|[^",\[{{]++)*+([,\[{{]?)""")
 NULLS = ("", "~", "null", "Null", "NULL")
 PARSER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 
 
 class Map(dict[str, Any]):
-    """With the line of each key, if it was YAML."""
+    """With the line of each key, if it was YAML. It has slots, since a file may hold very many."""
 
-    line: int | None = None
-    lines: dict[str, int] = {}
+    __slots__ = ("line", "lines")
+
+    def __init__(self, *items: Any, **named: Any) -> None:
+        super().__init__(*items, **named)
+        self.line: int | None = None
+        self.lines: dict[str, int] | None = None  # of the keys that are not on the map's own line
 
     def line_of(self, key: str) -> int | None:
-        return self.lines.get(key, self.line)
+        return self.lines.get(key, self.line) if self.lines else self.line
 
 
 class Encrypted(str):
@@ -65,21 +73,39 @@ def text_at(parent: Map, key: str) -> str:
 
 
 def from_json(text: str) -> Any:
+    counter = ValueCounter("those that are not imported")
+    for found in JSON_VALUE.finditer(text):
+        counter.add(collections=found[2] in ("[", "{"))
+        if found[1]:
+            counter.add_key(found[1])
     try:
-        document = json.loads(text, parse_int=str, parse_float=str, parse_constant=str)
+        document = json.loads(
+            text, parse_int=str, parse_float=str, parse_constant=str, object_pairs_hook=_json_map
+        )
     except RecursionError:
         _too_deep()
     return _as_text(document, 1)
 
 
+def _json_map(pairs: list[tuple[str, Any]]) -> Map:
+    found = Map(pairs)
+    for key, value in pairs if len(found) < len(pairs) else ():
+        if found[key] != value:
+            raise Unreadable(None, f"The key {key!r:.80} is in one object twice.", "Keep one of them.")
+    return found
+
+
 def _as_text(value: Any, depth: int) -> Any:
+    """Maps and lists are changed in place, since a copy would double the memory."""
     if depth > MAX_DEPTH:
         _too_deep()
     if isinstance(value, dict):
-        return Map({_as_text(key, depth): _as_text(inner, depth + 1) for key, inner in value.items()})
-    if isinstance(value, list):
-        return [_as_text(inner, depth + 1) for inner in value]
-    if isinstance(value, str) and UNSTORABLE.search(value):
+        for key, inner in value.items():
+            value[_as_text(key, depth)] = _as_text(inner, depth + 1)
+    elif isinstance(value, list):
+        for index, inner in enumerate(value):
+            value[index] = _as_text(inner, depth + 1)
+    elif isinstance(value, str) and UNSTORABLE.search(value):
         raise Unreadable(None, "The file holds a NUL character or half of a surrogate pair.", "Remove it.")
     return json.dumps(value) if isinstance(value, bool) else value
 
@@ -101,7 +127,7 @@ def from_yaml(text: str) -> list[Any]:
         raise Unreadable(None, "The file holds a control character.", "Save it as plain text.") from None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class _Anchored:
     value: Any
     size: int
@@ -113,7 +139,7 @@ class _Builder:
 
     def __init__(self, events: Iterator[Any]) -> None:
         self.events, self.anchors = events, dict[str, _Anchored]()
-        self.size = self.from_aliases = self.deepest = 0
+        self.counter, self.deepest = ValueCounter("all that its aliases stand for"), 0
 
     def documents(self) -> list[Any]:
         return [self._value(event, 1) for event in self.events if isinstance(event, yaml.NodeEvent)]
@@ -121,8 +147,8 @@ class _Builder:
     def _value(self, event: Any, depth: int) -> Any:
         if isinstance(event, yaml.AliasEvent):
             return self._alias(event, depth)
-        size_before, deepest_before, self.deepest = self.size, self.deepest, depth
-        self.size += 1
+        size_before, deepest_before, self.deepest = self.counter.values, self.deepest, depth
+        self.counter.add(collections=bool(event.anchor) or not isinstance(event, yaml.ScalarEvent))
         if depth > MAX_DEPTH:
             _too_deep()
         if isinstance(event, yaml.ScalarEvent):
@@ -132,20 +158,25 @@ class _Builder:
         else:
             value = self._map(event, depth)
         if event.anchor:
-            self.anchors[event.anchor] = _Anchored(value, self.size - size_before, self.deepest - depth)
+            size = self.counter.values - size_before
+            self.anchors[event.anchor] = _Anchored(value, size, self.deepest - depth)
         self.deepest = max(self.deepest, deepest_before)
         return value
+
+    def _key(self, event: Any, depth: int) -> Any:
+        """A plain key does not count as a value."""
+        if isinstance(event, yaml.ScalarEvent) and not (event.anchor or event.tag):
+            return (key := _scalar(event)) and self.counter.add_key(key)
+        return self._value(event, depth)
 
     def _alias(self, event: Any, depth: int) -> Any:
         if (anchored := self.anchors.get(event.anchor)) is None:
             cause = "An alias, which begins with *, has no finished anchor before it."
             raise Unreadable(event.start_mark.line + 1, cause, "Define it first, or put the value in quotes.")
-        self.size, self.from_aliases = self.size + anchored.size, self.from_aliases + anchored.size
+        self.counter.add(anchored.size)
         self.deepest = max(self.deepest, depth + anchored.height)
         if self.deepest > MAX_DEPTH:
             _too_deep()
-        if self.from_aliases > MAX_FROM_ALIASES:
-            too_large(f"The file's aliases stand for more than {MAX_FROM_ALIASES:,} values.", "Use fewer.")
         return anchored.value
 
     def _until(self, end: type) -> Iterator[Any]:
@@ -154,9 +185,9 @@ class _Builder:
 
     def _map(self, start: Any, depth: int) -> Map:
         found, merged = Map(), []
-        found.line, found.lines = start.start_mark.line + 1, {}
+        found.line, lines = start.start_mark.line + 1, dict[str, int]()
         for event in self._until(yaml.MappingEndEvent):
-            line, key = event.start_mark.line + 1, self._value(event, depth + 1)
+            line, key = event.start_mark.line + 1, self._key(event, depth + 1)
             value = self._value(next(self.events), depth + 1)
             if key == "<<":
                 merged += [
@@ -167,11 +198,11 @@ class _Builder:
                     line, "A key is not plain text.", "Put a value that begins with {{ in quotes."
                 )
             elif key in found and found[key] != value:
-                raise Unreadable(
-                    line, f"{key!r:.80} is also on line {found.lines[key]}.", "Keep one of them."
-                )
+                raise Unreadable(line, f"{key!r:.80} is also on line {lines[key]}.", "Keep one of them.")
             else:
-                found[key], found.lines[key] = value, line
+                found[key], lines[key] = value, line
+        if any(line != found.line for line in lines.values()):
+            found.lines = lines
         for other in merged:
             found.update({key: value for key, value in other.items() if key not in found})
         return found

@@ -51,6 +51,13 @@ class KnownNodes:
         ]
         return next(iter(candidates), None)
 
+    def find_by_name(self, host: Described) -> Node | None:
+        """For a host without an address, which may be named as its cluster names it."""
+        namesakes = [
+            one for one in self._by_kubernetes_name.get(host.kubernetes_name, []) if _may_be(one, host)
+        ]
+        return self.find(host) or (namesakes[0] if len(namesakes) == 1 else None)
+
 
 def _ips(node: Node) -> set[str]:
     return {node.address, *node.node_ip.split(","), *node.facts.get("addresses", [])} - {""}

@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from nodes import ssh_keys
-from nodes.imports.changes import Change, Registry, added_to, on_its_line
+from nodes.imports.changes import Guard, Registry, skipped
 from nodes.imports.formats import own
 from nodes.imports.node_matching import Described, KnownNodes
 from nodes.imports.reading import Entry, Reading, Unreadable
-from nodes.imports.routes import Routes
-from nodes.models import Cluster, Node, NodeRole, cluster_secrets
+from nodes.imports.roles import main_role
+from nodes.imports.routes import Routes, with_host_key_read
+from nodes.models import Cluster, Node, cluster_secrets
 
 IDENTITY = ("cluster", "kubernetes_name", "role")
 
@@ -30,43 +30,82 @@ class NodePlanner:
     def add(self, entry: Entry) -> None:
         if self.reading.format == own.FORMAT:
             self._add_exported(entry)
-        elif not entry.fields["address"]:
-            self.reading.warn(entry.line, f"{entry.name:.80} is not reached over SSH.", "It is left out.")
-            self.nodes.changes.append(Change(Node(name=entry.name), entry, action="skip"))
+        elif entry.skip_reason:
+            self._skip(entry, entry.skip_reason)
         else:
             self._add_foreign(entry)
 
+    def _skip(self, entry: Entry, reason: str) -> None:
+        self.nodes.changes.append(skipped(Node(name=entry.name), entry, reason))
+
     def _add_exported(self, entry: Entry) -> None:
         if node := self.nodes.by_name.get(entry.name):
-            self._put(node, _merged(node, entry.fields), entry)
+            self._put(node, entry.fields, entry)
         else:
             needed = {"name": entry.name, "kubernetes_name": _kubernetes_name(entry.name), "credential": ""}
             self._put(Node(), needed | entry.fields, entry)
 
     def _add_foreign(self, entry: Entry) -> None:
-        fields: dict[str, Any] = entry.fields | ({"cluster": self.cluster} if self.cluster else {})
-        if via := self.routes.jump_host_for(entry):
-            fields["via"] = via.name
-        if entry.roles:
-            is_worker = "worker" in entry.roles and NodeRole.CONTROL_PLANE not in entry.roles
-            fields["role"] = NodeRole.WORKER.value if is_worker else entry.roles[0]
+        fields = self._fields_of(entry)
         texts = {name: fields.get(name, "") for name in ("cluster", "address", "via", "node_ip")}
         kubernetes_name = fields.get("kubernetes_name") or _kubernetes_name(entry.name)
         host = Described(entry.name, kubernetes_name, port=fields.get("port", 22), **texts)
+        node = self._find(host, entry)
+        if node is None and entry.lacks_role:
+            self._skip(entry, "Its role is empty, while other rows give one.")
+            return
         first = self._places.setdefault((host.address, host.port, host.via), entry)
         if first is not entry:
             cause = f"{entry.name:.80} has the address of {first.name:.80}."
             raise Unreadable(entry.line, cause, "Keep one of them.")
-        node = self._known.find(host)
         has_login = entry.login.password or self.routes.chosen
         if "credential" not in fields and (node is None or has_login):
             fields["credential"] = self.routes.credential_for(entry.login, entry).name
-        if node:
-            self._put(node, _merged(node, fields), entry)
-        else:
-            self._put(
-                Node(), fields | {"name": self._name(host, entry), "kubernetes_name": kubernetes_name}, entry
-            )
+        if node is None:
+            node = Node()
+            if not (entry.has_address or self.reading.format.startswith("ansible")):  # where that is the rule
+                cause = "A new node whose row has no address gets its name as its address."
+                self.reading.warn(entry.line, cause, "Give an address unless that name resolves in DNS.")
+            fields |= {"name": self._name(host, entry), "kubernetes_name": kubernetes_name}
+        elif not entry.has_address:
+            del fields["address"]
+        if "kubelet_args" in fields:
+            fields["kubelet_args"] = node.kubelet_args | fields["kubelet_args"]
+        self._put(node, fields, entry)
+        credential = self.nodes.changes[-1].fields.get("credential") or self._credentials[node.credential_id]
+        self.routes.warn_of_unused_login(entry.login, entry, credential)
+
+    def _fields_of(self, entry: Entry) -> dict[str, Any]:
+        fields = dict(entry.fields)
+        if self.cluster:
+            if (named := fields.get("cluster", self.cluster)) != self.cluster:
+                cause = (
+                    f"The file's cluster {named!r:.80} is ignored, since the import is for {self.cluster}."
+                )
+                self.reading.warn(entry.line, cause, "Leave out the option `cluster` to use the file's.")
+            fields["cluster"] = self.cluster
+        if via := self.routes.jump_host_for(entry):
+            fields["via"] = via.name
+        if entry.roles:
+            fields["role"] = main_role(entry.roles)
+        return fields
+
+    def _find(self, host: Described, entry: Entry) -> Node | None:
+        """Where the file gives no address, the name is all that it knows a node by."""
+        namesake = self.nodes.by_name.get(host.name)
+        if namesake is None or namesake.pk is None:
+            return self._known.find(host) if entry.has_address else self._known.find_by_name(host)
+        is_elsewhere = bool(host.cluster and namesake.cluster and str(namesake.cluster) != host.cluster)
+        if entry.has_address:
+            gives_route = bool(host.via) or "port" in entry.fields
+            is_same = namesake.address == host.address and not (is_elsewhere or gives_route)
+            return self._known.find(host) or (namesake if is_same else None)
+        if not is_elsewhere:
+            return namesake
+        if found := self._known.find_by_name(host):
+            return found
+        cause = f"The inventory has {namesake} in {namesake.cluster}, and the file has it in {host.cluster}."
+        raise Unreadable(entry.line, cause, "Give its address, which tells whether it is the same machine.")
 
     def _name(self, host: Described, entry: Entry) -> str:
         other = self.nodes.by_name.get(host.name)
@@ -77,33 +116,23 @@ class NodePlanner:
             raise Unreadable(entry.line, f"The inventory has {other} at {other.address}.", remedy)
         return self.nodes.free_name(f"{host.cluster[:60]}-{host.name}")
 
-    def _put(self, node: Node, given: dict[str, Any], entry: Entry) -> None:
-        fields = dict(given)
-        for name in IDENTITY if node.is_member else ():
-            if name in fields and fields.pop(name) != str(getattr(node, name)):
-                cause = f"{node} is a member of {node.cluster}, and keeps its {name.replace('_', ' ')}."
-                self.reading.warn(entry.line, cause, "The cluster's word counts.")
-        fields |= self._referred_to(fields, entry)
-        with on_its_line(entry):
-            if fields.get("host_key"):
-                fields["host_key"] = ssh_keys.read_host_key(fields["host_key"])
-        self.nodes.put(node, fields, entry)
+    def _put(self, node: Node, fields: dict[str, Any], entry: Entry) -> None:
+        guard = Guard(node, with_host_key_read(fields, entry), entry, self.reading)
+        guard.keep_working_route()
+        for name in (*IDENTITY, *["node_ip"] * bool(node.node_ip)) if node.is_member else ():
+            why = f"it is a member of {node.cluster}"
+            guard.keep(name, getattr(node, name), why, f"Run `reset` on {node} first, or correct the file.")
+        guard.fields |= self.routes.referred_to(guard.fields, entry)
+        if "cluster" in guard.fields:
+            guard.fields["cluster"] = self._cluster_named(guard.fields["cluster"], entry)
+        self.nodes.put_guarded(guard, entry)
         self._check_whole(node, self.nodes.changes[-1].fields, entry)
 
-    def _referred_to(self, fields: dict[str, Any], entry: Entry) -> dict[str, Any]:
-        found: dict[str, Any] = {}
-        if "credential" in fields:
-            found["credential"] = self.routes.credentials.find(fields["credential"], entry.line)
-        if "via" in fields:
-            found["via"] = self.routes.jump_hosts.find(fields["via"], entry.line) if fields["via"] else None
-        if name := fields.get("cluster"):
-            new = Entry(name, entry.line)
-            found["cluster"] = self.clusters.find(
-                name, entry.line, lambda: self.clusters.put_by_name(new, {})
-            )
-        elif "cluster" in fields:
-            found["cluster"] = None
-        return found
+    def _cluster_named(self, name: str, entry: Entry) -> Cluster | None:
+        if not name:
+            return None
+        known = self.clusters.by_name.get(name)
+        return known or self.clusters.put(Cluster(), {"name": name}, Entry(name, entry.line))
 
     def _check_whole(self, node: Node, changes: dict[str, Any], entry: Entry) -> None:
         if not changes.keys() & {"credential", "address", "cluster", "kubernetes_name"}:
@@ -120,8 +149,3 @@ class NodePlanner:
 
 def _kubernetes_name(name: str) -> str:
     return name.lower().replace("_", "-").strip(".-")
-
-
-def _merged(node: Node, fields: dict[str, Any]) -> dict[str, Any]:
-    kept = {"node_ip"} if node.is_member and node.node_ip else set()
-    return added_to(node, {name: value for name, value in fields.items() if name not in kept})

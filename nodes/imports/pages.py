@@ -18,9 +18,10 @@ from controlplane.pages.errors import needs
 from controlplane.pages.forms import PageForm
 from nodes import validators
 from nodes.hardware.models import Stack
-from nodes.imports import actions, exports, formats, report
+from nodes.imports import actions, exports, mapping_form, report
+from nodes.imports.limits import MAX_BYTES, require_size
+from nodes.imports.mapping import Mapping
 from nodes.imports.planning import Options, Plan
-from nodes.imports.reading import MAX_BYTES
 from nodes.models import Credential, Named
 
 SHOWN = 200
@@ -58,28 +59,52 @@ def page(request: HttpRequest) -> HttpResponse:
         with form.showing_refusal():
             plan = _carry_out(request, dict(form.cleaned_data))
     if plan and request.POST.get("digest") and not plan.reading.has_errors:
-        messages.success(
-            request, f"Imported: {plan.counts['create']} added, {plan.counts['update']} changed."
-        )
+        summary = "Imported: {0[create]} added, {0[update]} changed, {0[skip]} skipped."
+        messages.success(request, summary.format(plan.counts))
         where = reverse(
             "hardware:list" if plan.changes["hardware"] and not plan.changes["nodes"] else "node:list"
         )
         return HttpResponseClientRedirect(where) if "HX-Request" in request.headers else redirect(where)
-    shown = report.of(plan, SHOWN) if plan else {}
-    kinds = (
-        [(kind.replace("_", " "), shown[kind], len(all_)) for kind, all_ in plan.changes.items()]
-        if plan
-        else []
-    )
-    return render(request, "imports/page.html", {"form": form, "plan": plan, "report": shown, "kinds": kinds})
+    return render(request, "imports/page.html", {"form": form, **(_preview(plan) if plan else {})})
 
 
 def _carry_out(request: HttpRequest, given: dict[str, Any]) -> Plan:
     file, actor = given.pop("file"), Actor.of(request)
-    formats.require_size(file.size)
+    require_size(file.size)
+    mapping = mapping_form.mapping_of(request.POST)
     if digest := request.POST.get("digest"):
-        return actions.apply(file.read(), Options(**given), actor=actor, digest=digest)
-    return actions.preview(file.read(), Options(**given), actor=actor)
+        return actions.apply(file.read(), Options(**given), mapping, actor=actor, digest=digest)
+    return actions.preview(file.read(), Options(**given), mapping, actor=actor)
+
+
+def _preview(plan: Plan) -> dict[str, Any]:
+    shown, questions = report.of(plan, SHOWN), plan.reading.questions
+    open_questions = sum(one.is_open for one in questions)
+    has_mapping = plan.reading.mapping != Mapping()
+    return {
+        "plan": plan,
+        "report": shown,
+        "refused": sum(bool(one.refused) for changes in plan.changes.values() for one in changes),
+        "open_questions": open_questions,
+        "sections": mapping_form.sections(questions, plan.reading.mapping),
+        "is_mapping_open": open_questions or has_mapping or plan.counts["skip"],
+        "kinds": [
+            (kind.replace("_", " "), [row | {"details": _details(row)} for row in shown[kind]], len(changes))
+            for kind, changes in plan.changes.items()
+        ],
+    }
+
+
+def _details(row: dict[str, Any]) -> list[tuple[str, Any, Any]]:
+    """Each field with its old and new value. Of labels, only those that differ."""
+    details = [(name, None, value) for name, value in row["values"].items()]
+    for name, new in row["changes"].items():
+        old = row["before"][name]
+        if isinstance(old, dict) and isinstance(new, dict):
+            differing = {key for key in old | new if old.get(key) != new.get(key)}
+            old, new = ({key: one[key] for key in one if key in differing} for one in (old, new))
+        details.append((name, old, new))
+    return [(name.replace("_", " "), old, new) for name, old, new in details]
 
 
 @require_safe

@@ -9,13 +9,13 @@ from typing import Any
 
 from controlplane.accounts.models import digest
 from controlplane.audit.events import auditable
-from nodes import ssh_keys
-from nodes.imports.changes import Change, Registry, on_its_line
+from nodes.imports.changes import Change, Guard, Registry
+from nodes.imports.formats import own
 from nodes.imports.node_planning import NodePlanner
 from nodes.imports.reading import Entry, Reading
-from nodes.imports.routes import Routes
+from nodes.imports.routes import Routes, with_host_key_read
 from nodes.imports.stack_planning import StackPlanner
-from nodes.models import Cluster, Credential
+from nodes.models import Cluster, Credential, JumpHost, Named
 
 
 @dataclass(frozen=True)
@@ -34,6 +34,7 @@ class Plan:
         self.limits: list[tuple[Credential, list[Cluster]]] = []  # of new credentials
         nodes = NodePlanner(reading, self._routes, self._clusters, options.cluster)
         stack = StackPlanner(reading, options.stack)
+        self._warn_of_unused(options)
         with reading:
             if options.credential:
                 self._routes.chosen = self._routes.credentials.find(options.credential, None)
@@ -57,40 +58,47 @@ class Plan:
             with self.reading:
                 add(entry)
 
-    def _without_loosening(self, entry: Entry, guards: dict[str, Any]) -> dict[str, Any]:
-        """The entry's fields but for the `guards` that are set: an old export must not lift them."""
-        for name, value in guards.items():
-            if value and entry.fields.get(name, value) != value:
-                cause = f"{entry.name:.80} keeps its {name}, which the file has otherwise."
-                self.reading.warn(entry.line, cause, "Change that on its page.")
-        return {name: value for name, value in entry.fields.items() if not guards.get(name)}
+    def _guard(self, item: Named, entry: Entry, protections: dict[str, Any]) -> Guard:
+        """An old export must not lift the `protections` that are set."""
+        guard = Guard(item, {"name": entry.name} | entry.fields, entry, self.reading)
+        for name, value in protections.items():
+            if value:
+                guard.keep(name, value, "an import never loosens a protection", "Change it on its page.")
+        return guard
 
     def _add_cluster(self, entry: Entry) -> None:
-        known = self._clusters.by_name.get(entry.name) or Cluster()
-        fields = self._without_loosening(entry, {"requires_approval": known.requires_approval})
-        self._clusters.put_by_name(entry, fields)
+        cluster = self._clusters.by_name.get(entry.name) or Cluster()
+        guard = self._guard(cluster, entry, {"requires_approval": cluster.requires_approval})
+        self._clusters.put_guarded(guard, entry)
 
     def _add_credential(self, entry: Entry) -> None:
         known = self._routes.credentials
         credential = known.by_name.get(entry.name) or Credential()
         clusters = sorted(map(str, credential.clusters.all())) if credential.pk else []
-        fields = self._without_loosening(entry, {"clusters": clusters, "networks": credential.networks})
-        wanted = [self._clusters.find(name, entry.line) for name in fields.pop("clusters", [])]
-        self._routes.add_credential(credential, {"name": entry.name} | fields, entry)
+        guard = self._guard(credential, entry, {"clusters": clusters, "networks": credential.networks})
+        wanted = [self._clusters.find(name, entry.line) for name in guard.fields.pop("clusters", [])]
+        self._routes.add_credential(credential, guard.fields, entry)
+        change = known.changes[-1]
+        change.refused = guard.refused
         if credential.pk and wanted:
-            change = known.changes[-1]
-            change.action, change.fields["clusters"] = "update", wanted
+            change.action, change.fields["clusters"], change.before["clusters"] = "update", wanted, []
         elif wanted:
             self.limits.append((credential, wanted))
 
     def _add_jump_host(self, entry: Entry) -> None:
-        fields, routes = dict(entry.fields), self._routes
-        fields["credential"] = routes.credentials.find(fields.get("credential"), entry.line)
-        fields["via"] = routes.jump_hosts.find(fields["via"], entry.line) if fields.get("via") else None
-        with on_its_line(entry):
-            if fields.get("host_key"):
-                fields["host_key"] = ssh_keys.read_host_key(fields["host_key"])
-        routes.jump_hosts.put_by_name(entry, fields)
+        routes = self._routes
+        jump_host = routes.jump_hosts.by_name.get(entry.name) or JumpHost()
+        needed = {"name": entry.name} | ({} if jump_host.pk else {"credential": ""})
+        guard = Guard(jump_host, with_host_key_read(needed | entry.fields, entry), entry, self.reading)
+        guard.keep_working_route()
+        guard.fields |= routes.referred_to(guard.fields, entry)
+        routes.jump_hosts.put_guarded(guard, entry)
+
+    def _warn_of_unused(self, options: Options) -> None:
+        if self.reading.format == own.FORMAT:
+            for name in (name for name in ("cluster", "credential") if getattr(options, name)):
+                cause = f"The option `{name}` is not used, since an export gives each node's own {name}."
+                self.reading.warn(None, cause, "Change it in the file.")
 
     @cached_property
     def counts(self) -> Counter[str]:
@@ -102,9 +110,15 @@ class Plan:
 
     @cached_property
     def digest(self) -> str:
-        """Of what would be written, without the secrets."""
+        """Of what would be written and what it would replace, without the secrets."""
         changes = [
-            [kind, one.item.name, one.action, auditable(one.item, one.fields)]
+            [
+                kind,
+                one.item.name,
+                one.action,
+                auditable(one.item, one.before),
+                auditable(one.item, one.fields),
+            ]
             for kind, changes in self.changes.items()
             for one in changes
         ]

@@ -7,29 +7,67 @@ from controlplane.audit.events import auditable
 from nodes.hardware.models import Hardware
 from nodes.imports.changes import Change
 from nodes.imports.planning import Plan
+from nodes.imports.reading import Problem
 from nodes.models import SshEndpoint
+
+DEFAULTS_SHOWN = ("port", "role", "mode")
 
 
 def of(plan: Plan, most: int | None = None) -> dict[str, Any]:
-    """With `most`, only so many of each kind, those that change first."""
-    problems = sorted(plan.reading.problems, key=lambda one: (one.is_warning, one.line or 0))
-    report = {
-        "format": plan.reading.format or None,
-        "changed": plan.changed and not plan.reading.has_errors,
+    """With `most`, only so many of each kind and action."""
+    reading = plan.reading
+    unanswered = [
+        asdict(Problem(one.line, one.text, one.how_to_answer)) | {"is_question": True}
+        for one in reading.questions
+        if one.is_open
+    ]
+    report: dict[str, Any] = {
+        "format": reading.format or None,
+        "encoding": reading.encoding or None,
+        "changed": plan.changed and not reading.has_errors,
         "digest": plan.digest,
-        "problems": list(map(asdict, problems)),
+        "problems": unanswered + [asdict(one) | {"is_question": False} for one in reading.problems],
+        "questions": [asdict(one) | {"text": one.text} for one in reading.questions],
     }
+    limits = {credential.name: list(map(str, clusters)) for credential, clusters in plan.limits}
     for kind, changes in plan.changes.items():
-        shown = sorted(changes, key=lambda one: one.action == "keep")[:most] if most else changes
-        report[kind] = [_row(change, kind) for change in shown]
+        report[kind] = [_row(change, kind) for change in (_first(changes, most) if most else changes)]
+        for row in report[kind] if kind == "credentials" else ():
+            row["values"] |= {"clusters": limits[row["name"]]} if row["name"] in limits else {}
     return report
+
+
+def _first(changes: list[Change[Any]], most: int) -> list[Change[Any]]:
+    """What is easiest to overlook comes first, and many new hosts crowd none of it out."""
+    groups: dict[str, list[Change[Any]]] = {
+        key: [] for key in ("refused", "update", "skip", "create", "keep")
+    }
+    for change in changes:
+        groups["refused" if change.refused else change.action].append(change)
+    return [change for group in groups.values() for change in group[:most]]
+
+
+def _values_of_new(change: Change[Any]) -> dict[str, Any]:
+    item = change.item
+    defaults = {name: getattr(item, name) for name in DEFAULTS_SHOWN if hasattr(item, name)}
+    values = auditable(item, change.fields | defaults)
+    return {
+        name: value for name, value in values.items() if name != "name" and value not in ("", None, [], {})
+    }
 
 
 def _row(change: Change[Any], kind: str) -> dict[str, Any]:
     item, given = change.item, change.fields
-    row = {"name": item.name, "action": change.action, "line": change.entry.line, "changes": {}}
-    if change.action == "update":
-        row["changes"] = auditable(item, given)
+    row = {
+        "name": item.name,
+        "action": change.action,
+        "line": change.entry.line,
+        "values": _values_of_new(change) if change.action == "create" else {},
+        "before": auditable(item, change.before),
+        "changes": auditable(item, given) if change.action == "update" else {},
+        "refused": change.refused,
+        "reason": change.skip_reason or None,
+    }
 
     def value(name: str) -> Any:
         return given[name] if name in given else getattr(item, name)
@@ -40,7 +78,8 @@ def _row(change: Change[Any], kind: str) -> dict[str, Any]:
         row["credential"] = credential and credential.name
     if kind == "nodes":
         cluster = value("cluster")
-        row |= {"roles": list(change.entry.roles or [value("role")]), "cluster": cluster and cluster.name}
+        roles = change.entry.roles or (() if change.action == "skip" else (value("role"),))
+        row |= {"roles": list(roles), "cluster": cluster and cluster.name}
     if isinstance(item, Hardware):
         interface: dict[str, str] = next(iter(value("interfaces")), {})
         row |= {"mac": interface.get("mac"), "ip": interface.get("ip"), "bmc": value("bmc_address") or None}

@@ -5,7 +5,7 @@ from collections import defaultdict
 from dataclasses import asdict, replace
 from typing import Any
 
-from nodes import credential_limits
+from nodes import credential_limits, ssh_keys
 from nodes.imports.changes import Registry, on_its_line
 from nodes.imports.reading import Entry, Hop, Login, Reading, Unreadable
 from nodes.models import Cluster, Credential, JumpHost
@@ -44,11 +44,7 @@ class Routes:
         if len(fitting) > 1 and not self.chosen:
             cause = f"{entry.name:.80} could use the credential {fitting[0]} or {fitting[1]}."
             raise Unreadable(entry.line, cause, "Choose one for the import.")
-        known = self.chosen or next(iter(fitting), None)
-        if known and login.sudo_password not in ("", known.sudo_password):
-            cause = f"The file's sudo password is not that of the credential {known}, which is used as it is."
-            self.reading.warn(entry.line, cause, "Set it on that credential's page.")
-        return known
+        return self.chosen or next(iter(fitting), None)
 
     def _username(self, login: Login) -> str:
         return login.username or (self.chosen.username if self.chosen else "root")
@@ -58,6 +54,9 @@ class Routes:
             raise Unreadable(entry.line, f"{entry.name:.80} has a password, but no user.", "Give its user.")
         if any(character in login.password + login.sudo_password for character in "\r\n"):
             raise Unreadable(entry.line, "A password cannot hold a line break.", "Close its quote.")
+        if self.reading.encoding == "cp1252" and not (login.password + login.sudo_password).isascii():
+            cause = "A password has characters beyond ASCII, and the file was read as Windows-1252."
+            self.reading.warn(entry.line, cause, "If it has another encoding, save it as UTF-8.")
         username = self._username(login)
         name = self.credentials.free_name(f"{_as_name(username)}-imported")
         fields = asdict(login) | {"name": name, "username": username}
@@ -69,6 +68,28 @@ class Routes:
             cause = f"The new credential {credential} has no key or password, and none is read from a path."
             self.reading.warn(entry.line, cause, "Give it one on its page before the first run.")
         return credential
+
+    def referred_to(self, fields: dict[str, Any], entry: Entry) -> dict[str, Any]:
+        """The credential and the jump host that the fields give by name."""
+        found: dict[str, Any] = {}
+        if "credential" in fields:
+            found["credential"] = self.credentials.find(fields["credential"], entry.line)
+        if "via" in fields:
+            found["via"] = self.jump_hosts.find(fields["via"], entry.line) if fields["via"] else None
+        return found
+
+    def warn_of_unused_login(self, login: Login, entry: Entry, credential: Credential) -> None:
+        """Where a host has a credential that was not made from the file's login."""
+        unused = [
+            name.replace("_", " ")
+            for name in ("username", "password", "sudo_password")
+            if getattr(login, name) not in ("", getattr(credential, name))
+        ]
+        if unused:
+            cause = (
+                f"The credential {credential} is used as it is, without the file's {' and '.join(unused)}."
+            )
+            self.reading.warn(entry.line, cause, "Change that credential, or choose another for the import.")
 
     def jump_host_for(self, entry: Entry) -> JumpHost | None:
         via = None
@@ -84,6 +105,7 @@ class Routes:
         name = self.jump_hosts.free_name(_as_name(hop.name or hop.address))
         fields = {"address": hop.address, "port": hop.port, "via": via}
         fields |= {"name": name, "credential": (credential := self.credential_for(login, entry))}
+        self.warn_of_unused_login(login, entry, credential)
         self.require_limits(credential, hop.address, None, entry)
         return self.jump_hosts.put(JumpHost(), fields, replace(entry, name=name))
 
@@ -94,6 +116,11 @@ class Routes:
             credential_limits.require_address(credential, address)
             if credential.pk and cluster:
                 credential_limits.require_cluster(credential, cluster.pk or -1)
+
+
+def with_host_key_read(fields: dict[str, Any], entry: Entry) -> dict[str, Any]:
+    with on_its_line(entry):
+        return fields | ({"host_key": ssh_keys.read_host_key(key)} if (key := fields.get("host_key")) else {})
 
 
 def _as_name(text: str) -> str:

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 from nodes.hardware import addresses
 from nodes.hardware.actions import LONGEST_NAME
 from nodes.hardware.models import Address, Hardware, Origin, Stack, Template
-from nodes.imports.changes import Change, Registry, added_to, on_its_line
+from nodes.imports.changes import Registry, added_to, on_its_line, skipped
 from nodes.imports.formats import own
 from nodes.imports.reading import Entry, Reading, Unreadable
 
@@ -56,7 +56,9 @@ class StackPlanner:
         name, upstream_name = fields.pop("stack", "") or self._stack, fields.pop("upstream_name", "")
         upstream_name = upstream_name or entry.name.lower()
         if not name:
-            registry.changes.append(Change(registry.model(name=entry.name, **fields), entry, action="skip"))
+            registry.changes.append(
+                skipped(registry.model(name=entry.name, **fields), entry, "There is no stack.")
+            )
             if not self.reading.has_errors:
                 self.reading.fail(None, "There is no Tinkerbell stack to put these into.", "Add one first.")
             return None
@@ -65,7 +67,7 @@ class StackPlanner:
         assert isinstance(item, registry.model)
         if item.pk and item.is_mirrored:
             self.reading.warn(entry.line, f"{item} is mirrored from {stack}.", "It is left as it is there.")
-            registry.changes.append(Change(item, entry, action="skip"))
+            registry.changes.append(skipped(item, entry, f"It is mirrored from {stack}."))
             return None
         if not item.pk:
             fields = self._of_new(registry, item, entry, stack, upstream_name) | fields
@@ -90,7 +92,9 @@ def _with_the_rest(machine: Hardware, fields: dict[str, Any]) -> dict[str, Any]:
     taken, disks = set(addresses.values_of(fields["interfaces"])), fields.get("disks", [])
     others = [one for one in machine.interfaces if not taken.intersection(addresses.values_of([one]))]
     more_disks = [one for one in machine.disks if one not in disks]
-    return {"interfaces": [*fields["interfaces"], *others], "disks": [*disks, *more_disks]}
+    by_mac = {one["mac"]: one for one in machine.interfaces}
+    given = [by_mac.get(one["mac"], {}) | one for one in fields["interfaces"]]
+    return {"interfaces": [*given, *others], "disks": [*disks, *more_disks]}
 
 
 def _key(address: str, stack_id: int) -> tuple[str, int]:

@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from controlplane.accounts.models import Role, User
-from nodes.imports.reading import MAX_BYTES
+from nodes.imports.limits import MAX_BYTES
 from tests.browser import samples
 
 

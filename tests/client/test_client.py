@@ -2,6 +2,8 @@
 
 import json
 import os
+import re
+import shlex
 import signal
 import subprocess
 import sys
@@ -26,9 +28,8 @@ class Shell:
     def start(self, line, **more):
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
         interruptible = ["env", "--default-signal=INT"]  # a background job would pass on that it ignores it
-        return subprocess.Popen(
-            [*interruptible, *NODEYARD, *line.split()], env=self.environment | more, **pipes
-        )
+        words = line.split() if isinstance(line, str) else line
+        return subprocess.Popen([*interruptible, *NODEYARD, *words], env=self.environment | more, **pipes)
 
     def __call__(self, line, status=0, **more):
         return ended(self.start(line, **more), status)
@@ -123,6 +124,26 @@ def test_import_and_export(nodeyard, tmp_path):
     good.write_text(nodeyard("export"))
     assert json.loads(nodeyard(f"import {good} --json"))["changed"] is False
     assert json.loads(nodeyard("export audit").splitlines()[-1])["target"] == "new"
+
+
+def test_an_import_says_which_option_answers_its_question(nodeyard, tmp_path):
+    (file := tmp_path / "hosts").write_text("Server Name,Management IP,Role\nnew,192.0.2.7,Kubernetes\n")
+
+    def asked(options=""):
+        _, errors = nodeyard.start(shlex.split(f"import {file} {options}")).communicate(timeout=60)
+        return " ".join(re.findall(r"Pass (.*)\. The choices", errors))
+
+    options = asked()
+    assert options == "--column 'Server Name=name' --column 'Management IP=address'"
+    assert asked(options) == "--role Kubernetes=CHOICE"
+    said = nodeyard(shlex.split(f"import {file} {options} --role Kubernetes=control-plane"))
+    assert "role: control-plane" in said
+    assert Node.objects.get(address="192.0.2.7").role == "control-plane"
+
+    file.write_text("[edge]\nnew ansible_port=23\n[nfs]\nfiler\n")
+    said = nodeyard(f"import {file} --group edge=worker --plan")
+    assert "port: 22 -> 23; role: control-plane -> worker" in said
+    assert "0 new, 1 changed, 0 as before, 1 skipped." in said
 
 
 def test_real_ansible_reads_the_dynamic_inventory_and_what_it_prints_imports(nodeyard, tmp_path):

@@ -1,12 +1,18 @@
 """All or nothing, passwords, and merging with what `adopt` finds."""
 
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+
 import pytest
 from django.db import connection, transaction
+from django.db.models import QuerySet
 from django.test.utils import CaptureQueriesContext
 
 from nodes import actions
 from nodes.adoption import FoundNode, match_nodes, node_changes
-from nodes.imports.reading import MAX_BYTES
+from nodes.imports import actions as import_actions
+from nodes.imports.limits import MAX_BYTES
 from nodes.models import Cluster, Credential, JumpHost, Node
 from provisioning.engine.models import Run
 from tests.browser.samples import SHELL
@@ -37,6 +43,42 @@ def test_what_was_previewed_is_what_is_imported(api):
     digest = upload(api, "x ansible_host=192.0.2.1", plan=True)["digest"]
     upload(api, "x ansible_host=192.0.2.2", 409, digest=digest)
     assert upload(api, "x ansible_host=192.0.2.1", digest=digest)["changed"]
+
+
+@pytest.mark.django_db(transaction=True)
+def test_imports_at_once_merge(api, monkeypatch):
+    """Each names the same machines differently, and would write what it planned before the others wrote."""
+    write, count = import_actions._write, 4
+    started, planned = threading.Barrier(count), threading.Barrier(count)
+
+    def write_once_all_have_planned(*arguments):
+        with suppress(threading.BrokenBarrierError):
+            planned.wait(timeout=1)
+        write(*arguments)
+
+    def send(number):
+        rows = (f"host{number}-{n},192.0.2.{n},by{number}=yes,new,deploy,hush" for n in range(1, 21))
+        started.wait()
+        try:
+            return upload(api, "\n".join(["name,address,labels,cluster,user,password", *rows]))
+        finally:
+            connection.close()
+
+    monkeypatch.setattr(import_actions, "_write", write_once_all_have_planned)
+    with ThreadPoolExecutor(count) as pool:
+        reports = list(pool.map(send, range(count)))
+    assert sorted(one["nodes"][0]["action"] for one in reports) == ["create", "update", "update", "update"]
+    assert [one.labels for one in Node.objects.all()] == [{f"by{n}": "yes" for n in range(count)}] * 20
+    assert (Cluster.objects.count(), Credential.objects.count()) == (1, 2)
+
+
+@pytest.mark.parametrize("meanwhile", [lambda nodes: nodes.update(labels={"b": "2"}), QuerySet.delete])
+def test_an_edit_between_the_plan_and_its_writing_is_not_overwritten(api, monkeypatch, meanwhile):
+    api.add_node("a")
+    write = import_actions._write
+    monkeypatch.setattr(import_actions, "_write", lambda *all_: (meanwhile(Node.objects.all()), write(*all_)))
+    assert "has changed" in upload(api, "name,labels\na,a=1", 409)["detail"]
+    assert not Node.objects.filter(labels__has_key="a").exists()
 
 
 def test_passwords_become_encrypted_credentials(api):

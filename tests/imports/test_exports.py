@@ -53,7 +53,8 @@ def test_an_older_export_takes_no_protection_away_and_a_newer_one_brings_it(flee
     fleet.change("clusters", "east", requires_approval=True)
     fleet.change("credentials", "ops", clusters=["east"], networks=["127.0.0.0/8"])
     newer, report = exported(fleet), upload(fleet, older)
-    assert (report["changed"], len(report["problems"]), exported(fleet)) == (False, 3, newer)
+    assert (report["changed"], len(report["problems"]), exported(fleet)) == (False, 4, newer)
+    assert report["nodes"][0]["refused"] == {"address": "127.0.0.1"}
 
     fleet.change("credentials", "ops", clusters=[])
     assert upload(fleet, newer)["credentials"][0]["changes"] == {"clusters": ["east"]}
@@ -96,7 +97,9 @@ def test_text_that_a_spreadsheet_would_change_is_marked(text):
 
 def test_a_list_as_csv_imports_back(fleet):
     Node.objects.all().delete()
-    fleet.add_node("007", address="192.0.2.1", labels={"rack": "1", "row": ""}, taints=["a=b:NoSchedule"])
+    fleet.add_node(
+        "007", address="192.0.2.1", mode="edge", labels={"rack": "1", "row": ""}, taints=["a=b:NoSchedule"]
+    )
     fleet.add_node("sep-2", address="2001:db8::2", port=2222, cluster="east", role="etcd")
     client = Client()
     client.force_login(User.objects.get())

@@ -1,16 +1,18 @@
 """What files mean, and what is said of those that are ambiguous."""
 
+import json
+
 import pytest
 
 from controlplane.errors import TooLarge
-from nodes.imports.reading import MAX_BYTES, Hop, Login
+from nodes.imports.limits import MAX_BYTES
+from nodes.imports.reading import Hop, Login
 from tests.imports.helpers import meaning, read
 
 KUBESPRAY = """\
 [all]
 cp[01:02] ansible_port=2222
 w1 ansible_host=192.0.2.21 ip=10.0.0.21 ansible_password='two words #1' node_labels='{"rack": "a1"}'
-[2001:db8::7]:2200
 bastion ansible_host=192.0.2.1 ansible_user=gate
 
 [kube-master]
@@ -19,6 +21,7 @@ cp[01:02]
 kube-master
 [kube-node]  # and a comment
 w1
+[2001:db8::7]:2200
 [k8s-cluster:children]
 kube-master
 kube-node
@@ -37,7 +40,7 @@ def test_a_kubespray_inventory():
         ("cp01", {"address": "cp01", "port": 2222}, ("control-plane", "etcd"), Login("ops"), gate),
         ("cp02", {"address": "cp02", "port": 2222}, ("control-plane", "etcd"), Login("ops"), gate),
         ("w1", worker, ("worker",), Login("worker", "two words #1"), gate),
-        ("2001-db8--7", {"address": "2001:db8::7", "port": 2200}, (), Login(), gate),
+        ("2001-db8--7", {"address": "2001:db8::7", "port": 2200}, ("worker",), Login("worker"), gate),
     ]
 
 
@@ -104,7 +107,7 @@ all:
 """
     reading = read(text)
     assert (reading.nodes[0].login, reading.nodes[0].fields["port"], witness.exists()) == (Login(), 23, False)
-    assert [one.is_warning for one in reading.problems] == [True, True]
+    assert [one.is_warning for one in reading.problems] == [True, True, True]
 
 
 @pytest.mark.parametrize(
@@ -112,7 +115,7 @@ all:
     [
         ("a\nb ansible_host={{other}}", 2, "is a template"),
         ("[a]\nb ansible_password=two words", 2, "not a variable"),
-        ("[a]\nb ansible_port=ssh", 2, "not a port"),
+        ("[workers]\nb ansible_port=ssh", 2, "not a port"),
         ("[a]\nb ANSIBLE_HOST=c", 2, "would pass over"),
         ("[vars]\nansible_password=words", 2, "where a host should"),
         ("all:\n  vars:\n    ansible_password: *words", 3, "no finished anchor"),
@@ -127,19 +130,23 @@ all:
         ("[a:children]\nb\n[b:children]\na", 1, "its own children"),
         ("a ansible_ssh_common_args='-o ProxyCommand=\"rm -rf /\"'", 1, "not arguments of ssh"),
         ("a ansible_ssh_common_args='-o ProxyCommand=\"nc %h\"'", 1, "not a plain jump host"),
-        ("a,192.0.2.1\nb,192.0.2.2", 1, "not a host"),
+        ("a,192.0.2.1\nb,192.0.2.2", None, "no header"),
         ("all:\n  hosts:\n    a: {ip: 1}\n    a: {ip: 2}", 4, "also on line 3"),
         ("all:\n  hosts:\n\ta:", 3, "not YAML"),
         ("all:\n  a:\n  b:", 2, "has 'a'"),
         ("all: &self\n  children: *self", 2, "no finished anchor"),
         ("plugin: amazon.aws.aws_ec2", 1, "none is ever run"),
         ('{"all": {"hosts": ["a",\n\n', 3, "not JSON"),
-        ("name,ip,address\na,1,2", 1, "both mean the address"),
         ("name,address,labels\n\na,192.0.2.1,x=1,y=2", 3, "4 cells"),
-        ("name,role\na,boss", 2, "not a role"),
+        ('{"all": {"hosts": {"a": {"ip": 1}, "a": {"ip": 2}}}}', None, "twice"),
+        ('// hosts\n{"all":{"hosts":["a","b"]}}', 1, "not JSON"),
+        ("```csv\nname,address\na,192.0.2.1\n```", None, "Markdown"),
+        ("a kubelet_max_pods=many", 1, "not a whole number"),
+        ("a ansible_ssh_common_args='-J " + ",".join("abcdefghijk") + "'", 1, "more than 10 jump hosts"),
         (f"{HARDWARE}a,1.23456E+11", 2, "A spreadsheet has made"),
         (f"{HARDWARE}a,1122334455", 2, "A spreadsheet has made"),
-        (b"PK\x03\x04\x14\x00\x00\x00", None, "not text"),
+        (b"PK\x03\x04\x14\x00\x00\x00", None, "no .xlsx workbook"),
+        (b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1" + bytes(504), None, "not text"),
         (b"", None, "no hosts"),
     ],
 )
@@ -149,6 +156,23 @@ def test_what_is_ambiguous_gets_its_line_and_cause(text, line, said):
     assert (reading.has_errors, said in first.cause, bool(first.remedy)) == (True, True, True), first
     assert first.line == line or (said == "its own children" and first.line == 2)
     assert "words" not in first.cause
+
+
+@pytest.mark.parametrize("password", ["ößüä€", "баб密", "§±😀", "{[(#$%&)]}"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32"])
+def test_a_password_is_never_taken_for_another_encoding(password, encoding):
+    for title in ("", "# Übersicht - Köln\n", "####################\n", "# 主机列表\n"):
+        assert meaning(f"{title}name,password\na,{password}\n".encode(encoding))[0][3].password == password
+
+
+def test_a_table_from_excel_for_windows():
+    reading = read("Name;Passwort;Größe\r\na;für€;1\r\n".encode("cp1252"), columns={"Passwort": "password"})
+    assert (reading.encoding, reading.nodes[0].login.password) == ("cp1252", "für€")
+
+
+def test_problems_beyond_those_listed_are_counted():
+    problems = read("name,port\n" + "a,ssh\n" * 60).problems
+    assert (len(problems), problems[-1].cause) == (51, "10 more errors are not listed.")
 
 
 def laughs(levels):
@@ -168,6 +192,15 @@ def laughs(levels):
         (lambda: '{"a": ' * 100_000, "50 levels"),
         (lambda: "a0: &a0 x\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}]\n" for n in range(60)), "50 levels"),
         (lambda: laughs(12), "aliases"),
+        (lambda: "all: [" + "{}," * 1_400_000 + "]", "400,000 maps and lists"),
+        (lambda: '{"all": [' + "{}," * 6_900_000 + "{}]}", "400,000 maps and lists"),
+        (lambda: '{"all": [' + '"a",' * 1_500_000 + "1]}", "1,500,000 values"),
+        (lambda: ("a node_taints=[" + "{}," * 4000 + "]\n") * 101, "400,000 maps and lists"),
+        (lambda: json.dumps(dict.fromkeys(range(200_001))), "200,000 different keys"),
+        (lambda: "".join(f"k{n}:\n" for n in range(200_001)), "200,000 different keys"),
+        (lambda: "name,address\n" + "," * 1_500_000, "1,500,000 values"),
+        (lambda: "\n" * 1_500_001 + "a", "1,500,000 values"),
+        (lambda: f"a[1:2000]\n[all:vars]\nnode_labels={dict.fromkeys(range(1000), 1)}", "label of each host"),
     ],
 )
 def test_limits(text, said):

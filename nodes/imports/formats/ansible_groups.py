@@ -7,7 +7,9 @@ from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
 from nodes.imports.formats import host_patterns
-from nodes.imports.reading import ROLE_WORDS, Unreadable, count_hosts, too_large, word
+from nodes.imports.formats.ansible_roles import UNGROUPED, GroupRoles
+from nodes.imports.limits import count_hosts, too_large
+from nodes.imports.reading import Reading, Unreadable
 
 MAX_GROUPS = 50_000
 MAX_MEMBERSHIPS = 1_000_000
@@ -24,18 +26,23 @@ SPELLINGS = {
     "ip": ("ip",),
     "labels": ("node_labels",),
     "taints": ("node_taints",),
+    "mode": ("nodeyard_mode",),
+    "pool": ("nodeyard_pool",),
+    "max_pods": ("kubelet_max_pods",),
     "priority": ("ansible_group_priority",),
 }
 READ = {spelling for spellings in SPELLINGS.values() for spelling in spellings}
-BASTION = "bastion"
+WHAT_IS_READ = f"Nodeyard reads: {', '.join(spellings[0] for spellings in SPELLINGS.values())}."
 
 Variables = dict[str, tuple[Any, int | None]]  # each with its line
 Rank = tuple[int, int, str]  # a group's depth, priority and name
 
 
-def is_read(name: str, line: int | None) -> bool:
+def is_read(name: str, line: int | None, reading: Reading) -> bool:
     if name not in READ and name.lower() in READ and "_" in name:
         raise Unreadable(line, f"Ansible would pass over {name}.", "Write it in lower case, or delete it.")
+    if name not in READ:
+        reading.ignore("variables", name, line, WHAT_IS_READ)
     return name in READ
 
 
@@ -58,9 +65,12 @@ class Inherited:
     depth: int = 0
     roles: set[str] = field(default_factory=set)
     variables: dict[str, tuple[Rank, tuple[Any, int | None]]] = field(default_factory=dict)
+    hints: dict[str, str] = field(default_factory=dict)  # for each role, a group that sounds like it
 
     def take(self, other: "Inherited") -> None:
         self.depth, self.roles = max(self.depth, other.depth), self.roles | other.roles
+        for role, group in other.hints.items():
+            self.hints[role] = min(group, self.hints.get(role, group))
         for name, ranked in other.variables.items():
             if name not in self.variables or self.variables[name][0] < ranked[0]:
                 self.variables[name] = ranked
@@ -68,7 +78,7 @@ class Inherited:
 
 class Inventory:
     def __init__(self) -> None:
-        self.groups: dict[str, Group] = defaultdict(Group, all=Group())
+        self.groups: dict[str, Group] = defaultdict(Group, all=Group(), ungrouped=Group(parents={"all"}))
         self.hosts: dict[str, Host] = {}
         self._memberships = 0
 
@@ -93,39 +103,41 @@ class Inventory:
             self.hosts[name].variables |= variables
         count_hosts(len(self.hosts))
 
-    def resolved(self) -> Iterator[tuple[str, Host, set[str], Variables]]:
+    def resolved(self, group_roles: GroupRoles) -> Iterator[tuple[str, Host, set[str], Variables]]:
         """Each host with its roles, and its variables by what they mean."""
-        inherited = self._inherited()
+        inherited = self._inherited(group_roles)
         for name, host in self.hosts.items():
             merged = Inherited()
-            for group in host.groups:
+            groups = host.groups - {"all"} or {UNGROUPED}
+            for group in groups:
                 merged.take(inherited[group])
             given = {key: ranked[1] for key, ranked in merged.variables.items()} | host.variables
             meant = {
                 meaning: given[one] for meaning, ones in SPELLINGS.items() for one in ones if one in given
             }
+            group_roles.note_host(name, groups, merged.roles, merged.hints)
             yield name, host, merged.roles, meant
 
-    def _inherited(self) -> dict[str, Inherited]:
+    def _inherited(self, group_roles: GroupRoles) -> dict[str, Inherited]:
         parents = {name: group.parents for name, group in self.groups.items()}
         found: dict[str, Inherited] = {}
         try:
             for name in TopologicalSorter(parents).static_order():
-                found[name] = self._of_group(name, found)
+                found[name] = self._of_group(name, found, group_roles)
         except CycleError as error:
             circle = error.args[1]
             cause = f"The group {circle[0]!r:.80} is among its own children."
             raise Unreadable(self.groups[circle[0]].line, cause, "Take it out there.") from None
         return found
 
-    def _of_group(self, name: str, found: Mapping[str, Inherited]) -> Inherited:
+    def _of_group(self, name: str, found: Mapping[str, Inherited], group_roles: GroupRoles) -> Inherited:
         group, merged = self.groups[name], Inherited()
         for parent in group.parents:
             merged.take(found[parent])
         priority = str(group.variables.get("ansible_group_priority", ("1", None))[0])
         is_number = priority.removeprefix("-").isdecimal() and len(priority) < 10
         rank = (merged.depth + 1, int(priority) if is_number else 1, name)
-        role = BASTION if name == BASTION else ROLE_WORDS.get(word(name))
+        role, hint = group_roles.meanings.get(name), group_roles.hint_of(name)
         own = {key: (rank, value) for key, value in group.variables.items()}
-        merged.take(Inherited(rank[0], {role} if role else set(), own))
+        merged.take(Inherited(rank[0], {role} if role else set(), own, {hint: name} if hint else {}))
         return merged

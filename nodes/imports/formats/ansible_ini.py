@@ -8,6 +8,7 @@ from contextlib import suppress
 from typing import Any
 
 from nodes.imports.formats.ansible_groups import Inventory, Variables, is_read
+from nodes.imports.limits import ValueCounter
 from nodes.imports.reading import Reading, Unreadable
 
 SECTION = re.compile(r"\[([^\s:\[\]]+)(?::([a-z]+))?\]\s*(?:[#;].*)?")
@@ -16,6 +17,8 @@ MAX_LINE = 16 * 1024
 
 def parse(text: str, reading: Reading) -> Inventory:
     inventory, group, part = Inventory(), "all", "hosts"
+    counter = ValueCounter("each line, variable and entry of a list or map")
+    counter.add(sum(map(text.count, "\n=,")), collections=sum(map(text.count, "[{(")))
     for number, line in enumerate(map(str.strip, text.split("\n")), 1):
         if not line or line[0] in "#;":
             continue
@@ -29,9 +32,9 @@ def parse(text: str, reading: Reading) -> Inventory:
                     raise Unreadable(number, f"A group has no section {part!r:.40}.", "Use vars or children.")
             elif part == "hosts":
                 pattern, *words = _words(line, number)
-                inventory.add_hosts(pattern, group, _variables(words, number), number)
+                inventory.add_hosts(pattern, group, _variables(words, number, reading), number)
             elif part == "vars":
-                inventory.groups[group].variables |= _variables([_without_comment(line)], number)
+                inventory.groups[group].variables |= _variables([_without_comment(line)], number, reading)
             elif part == "children":
                 inventory.group(_child(line, number), number, parent=group)
     return inventory
@@ -65,7 +68,7 @@ def _child(line: str, number: int) -> str:
     return child
 
 
-def _variables(words: list[str], number: int) -> Variables:
+def _variables(words: list[str], number: int, reading: Reading) -> Variables:
     """No message shows a word, which may be half of a password."""
     found: Variables = {}
     for name, equals, value in (one.partition("=") for one in words):
@@ -74,7 +77,7 @@ def _variables(words: list[str], number: int) -> Variables:
                 "Write key=value, with a value that has spaces in quotes. Begin a comment or a title with #."
             )
             raise Unreadable(number, "Something here is not a variable.", remedy)
-        if is_read(name.strip(), number):
+        if is_read(name.strip(), number, reading):
             found[name.strip()] = _value(value.strip()), number
     return found
 

@@ -17,26 +17,28 @@ def parse(document: Map, reading: Reading) -> Inventory:
     for name in document:
         with reading:
             if name != "_meta":
-                _group(inventory, name, document, "all")
+                _group(inventory, name, document, "all", reading)
     of_hosts = map_at(document, "_meta", "hostvars")
     for name in of_hosts:
-        inventory.add_hosts(name, "all", _variables(map_at(of_hosts, name)), None)
+        inventory.add_hosts(name, "all", _variables(map_at(of_hosts, name), reading), None)
     return inventory
 
 
-def _group(inventory: Inventory, name: str, among: Map, parent: str) -> None:
+def _group(inventory: Inventory, name: str, among: Map, parent: str, reading: Reading) -> None:
     line = among.line_of(name)
     is_only_hosts = isinstance(among[name], list)
     body = Map(hosts=among[name]) if is_only_hosts else as_map(among[name], line, f"The group {name!r:.80}")
     if strange := next((key for key in body if key not in PARTS), None):
         cause = f"The group {name!r:.80} has {strange!r:.80}."
         raise Unreadable(body.line_of(strange), cause, "Put it under hosts, vars or children.")
-    inventory.group(name, line, parent).variables |= _variables(map_at(body, "vars"))
+    inventory.group(name, line, parent).variables |= _variables(map_at(body, "vars"), reading)
     hosts, children = _members(body, "hosts"), _members(body, "children")
     for pattern in hosts:
-        inventory.add_hosts(pattern, name, _variables(map_at(hosts, pattern)), hosts.line_of(pattern))
+        inventory.add_hosts(
+            pattern, name, _variables(map_at(hosts, pattern), reading), hosts.line_of(pattern)
+        )
     for child in children:
-        _group(inventory, child, children, name)
+        _group(inventory, child, children, name, reading)
 
 
 def _members(body: Map, part: str) -> Map:
@@ -49,11 +51,11 @@ def _members(body: Map, part: str) -> Map:
     return members
 
 
-def _variables(given: Map) -> Variables:
+def _variables(given: Map, reading: Reading) -> Variables:
     return {
         name: (_plain(given[name]), given.line_of(name))
         for name in given
-        if is_read(name, given.line_of(name))
+        if is_read(name, given.line_of(name), reading)
     }
 
 

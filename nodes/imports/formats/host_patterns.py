@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from itertools import product
 from math import prod
 
-from nodes.imports.reading import Unreadable, count_hosts
+from nodes.imports.limits import count_hosts
+from nodes.imports.reading import Unreadable
 from nodes.validators import is_ip
 
 MAX_LENGTH = 320

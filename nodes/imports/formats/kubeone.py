@@ -6,6 +6,11 @@ from nodes.validators import format_taint
 
 KIND = "KubeOneCluster"
 PARTS = {"controlPlane": "control-plane", "staticWorkers": "worker"}
+OF_MANIFEST = ("apiVersion", "kind", "name", "dynamicWorkers", *PARTS)
+OF_HOSTS = (
+    *("hostname", "publicAddress", "privateAddress", "sshPort", "sshUsername"),
+    *("bastion", "bastionPort", "bastionUser", "labels", "taints"),
+)
 
 
 def read(document: Map, reading: Reading) -> None:
@@ -13,7 +18,13 @@ def read(document: Map, reading: Reading) -> None:
     for part, role in PARTS.items():
         for host in maps_at(map_at(document, part), "hosts"):
             with reading:
-                reading.nodes.append(_entry(host, role, text_at(document, "name")))
+                reading.add(reading.nodes, _entry(host, role, text_at(document, "name")))
+            for key in (key for key in host if key not in OF_HOSTS):
+                reading.ignore(
+                    "keys of hosts", key, host.line_of(key), f"Nodeyard reads: {', '.join(OF_HOSTS)}."
+                )
+    for key in (key for key in document if key not in OF_MANIFEST):
+        reading.ignore("keys", key, document.line_of(key), "`adopt` reads the settings from the cluster.")
     if not (reading.nodes or reading.has_errors):
         raise Unreadable(
             None, "The manifest has no hosts.", "Give what `kubeone config dump --tfjson` prints."
@@ -33,7 +44,7 @@ def _entry(host: Map, role: str, cluster: str) -> Entry:
     ]
     fields = {
         "address": address,
-        "port": _port(host, "sshPort"),
+        "port": text_at(host, "sshPort") and _port(host, "sshPort"),
         "node_ip": private,
         "cluster": cluster,
         "labels": {key: text_at(map_at(host, "labels"), key) for key in map_at(host, "labels")},

@@ -41,7 +41,7 @@ def read(document: Map, reading: Reading) -> None:
                 _require_known(item, ("name", *known))
                 fields = {name: _value(item, known[name]) for name in item if name != "name"}
                 roles = (fields["role"],) if "role" in fields else ()
-                getattr(reading, part).append(Entry(text_at(item, "name"), item.line, fields, roles))
+                reading.add(getattr(reading, part), Entry(text_at(item, "name"), item.line, fields, roles))
 
 
 def _require_known(item: Map, known: tuple[str, ...]) -> None:

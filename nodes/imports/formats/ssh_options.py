@@ -8,6 +8,7 @@ from nodes.imports.formats.host_patterns import split_port
 from nodes.imports.reading import Hop, Login, Unreadable, port_of
 
 SSH_OPTIONS = "46AaCfGgKkMNnqsTtVvXxYyB:b:c:D:E:e:F:I:i:J:L:l:m:O:o:P:p:Q:R:S:W:w:"
+MAX_HOPS = 10
 OF_JUMPS = {"-J", "proxyjump", "proxycommand"}
 REMEDY = "Write it as -J user@host:port, or as a ProxyCommand with ssh -W %h:%p."
 
@@ -15,7 +16,9 @@ REMEDY = "Write it as -J user@host:port, or as a ProxyCommand with ssh -W %h:%p.
 def hops_in(arguments: str, line: int | None) -> tuple[Hop, ...]:
     options, _ = _parse(arguments, line)
     if jump := options.get("-J") or options.get("proxyjump"):
-        return () if jump == "none" else tuple(hop_at(one, line) for one in jump.split(",")[:10])
+        if jump.count(",") >= MAX_HOPS:
+            raise Unreadable(line, f"The route has more than {MAX_HOPS} jump hosts.", "Shorten it.")
+        return () if jump == "none" else tuple(hop_at(one, line) for one in jump.split(","))
     if options.get("proxycommand", "none") == "none":
         return ()
     program, _, rest = options["proxycommand"].partition(" ")

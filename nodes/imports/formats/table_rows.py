@@ -1,26 +1,11 @@
 """What a row of a table means."""
 
+import ipaddress
 import re
 
-from nodes.imports.reading import ROLE_WORDS, ROLES, Entry, Login, Unreadable, port_of, word
-
-AS_WRITTEN = ("cluster", "credential", "via", "node_ip", "pool", "kubernetes_name", "host_key")
-OF_NODES = (
-    "name",
-    "address",
-    "port",
-    "role",
-    "user",
-    "password",
-    "sudo_password",
-    "labels",
-    "taints",
-    *AS_WRITTEN,
-)
-OF_HARDWARE = (
-    *("name", "mac", "address", "netmask", "gateway", "nameservers", "vlan_id", "labels", "disk"),
-    *("bmc_ip", "bmc_username", "bmc_password"),
-)
+from nodes.imports.columns import AS_WRITTEN
+from nodes.imports.reading import Entry, Login, Unreadable, port_of
+from nodes.validators import is_ip
 
 Row = dict[str, str]
 
@@ -28,16 +13,31 @@ Row = dict[str, str]
 def node(row: Row, line: int) -> Entry:
     if not (row["name"] or row["address"]):
         raise Unreadable(line, "The row has neither a name nor an address.", "Give one, or delete the row.")
+    address = without_prefix_length(row["address"])
     fields = {
-        "address": row["address"] or row["name"],
+        "address": address or row["name"],
+        "node_ip": without_prefix_length(row["node_ip"]),
+        "mode": row["mode"].lower(),
         "port": row["port"] and port_of(row["port"], line),
         "labels": _labels(row["labels"], line),
         "taints": _listed(row["taints"]),
         **{name: row[name] for name in AS_WRITTEN},
     }
     login = Login(row["user"], row["password"], row["sudo_password"])
-    name = row["name"] or row["address"].replace(":", "-").strip("-")
-    return Entry(name, line, {key: value for key, value in fields.items() if value}, _roles(row, line), login)
+    name = row["name"] or address.replace(":", "-").strip("-")
+    given = {key: value for key, value in fields.items() if value}
+    return Entry(name, line, given, login=login, has_address=bool(address) or is_ip(name))
+
+
+def without_prefix_length(text: str) -> str:
+    """NetBox writes an address as 192.0.2.7/24. A network's own address is no host's, and is left to fail."""
+    try:
+        interface = ipaddress.ip_interface(text) if "/" in text else None
+    except ValueError:
+        return text
+    if interface is None or (interface.ip == interface.network[0] and interface.network.num_addresses > 2):
+        return text
+    return text.partition("/")[0]
 
 
 def machine(row: Row, line: int) -> Entry:
@@ -45,8 +45,11 @@ def machine(row: Row, line: int) -> Entry:
         cause = f"A spreadsheet has made the number {row['mac']:.40} of this MAC, and may have lost digits."
         raise Unreadable(line, cause, "Write it with colons.")
     interface = {key: row[key] for key in ("mac", "netmask", "gateway", "vlan_id")}
+    address = without_prefix_length(row["address"])
+    if address != row["address"] and not row["netmask"]:
+        interface["netmask"] = str(ipaddress.ip_interface(row["address"]).netmask)
     fields = {
-        "interfaces": [interface | {"ip": row["address"], "name_servers": _listed(row["nameservers"])}],
+        "interfaces": [interface | {"ip": address, "name_servers": _listed(row["nameservers"])}],
         "labels": _labels(row["labels"], line),
         "disks": _listed(row["disk"]),
         "bmc_address": row["bmc_ip"],
@@ -66,10 +69,3 @@ def _labels(cell: str, line: int) -> dict[str, str]:
     if odd := next((key for key, equals, _ in pairs if not equals), None):
         raise Unreadable(line, f"{odd!r:.80} is not a label.", "Write key=value, with | between several.")
     return {key: value for key, _, value in pairs}
-
-
-def _roles(row: Row, line: int) -> tuple[str, ...]:
-    words = _listed(re.sub(r"(?i)control plane", "control-plane", row["role"]).replace("+", " "))
-    if odd := next((one for one in words if word(one) not in ROLE_WORDS), None):
-        raise Unreadable(line, f"{odd!r:.80} is not a role.", f"Use {', '.join(ROLES)}.")
-    return tuple(role for role in ROLES if role in {ROLE_WORDS[word(one)] for one in words})

@@ -7,6 +7,8 @@ from nodes.imports.documents import Map, list_at, map_at, maps_at, text_at
 from nodes.imports.reading import Entry, Reading, Unreadable, port_of
 
 OWNER_LABEL = "tinkerbell.org/owner"
+OF_SPEC = ("interfaces", "disks", "metadata", "bmcRef")
+TRUE = ("true", "yes", "on")  # Kubernetes reads YAML 1.1
 
 Objects = dict[tuple[str, str], Map]  # by kind and name
 
@@ -19,7 +21,7 @@ def read(documents: list[Map], reading: Reading) -> None:
         with reading:
             kind, line = text_at(one, "kind"), one.line
             if kind == "Hardware":
-                reading.hardware.append(Entry(_name(one), line, _hardware(one, objects, reading)))
+                reading.add(reading.hardware, Entry(_name(one), line, _hardware(one, objects, reading)))
             elif kind == "Template":
                 reading.templates.append(
                     Entry(_name(one), line, {"data": text_at(map_at(one, "spec"), "data")})
@@ -39,6 +41,8 @@ def _hardware(one: Map, objects: Objects, reading: Reading) -> dict[str, Any]:
         raise Unreadable(one.line, f"{_name(one):.80} has been claimed by someone.", remedy)
     if spec.get("userData") or map_at(spec, "metadata", "instance").get("userdata"):
         reading.warn(one.line, "User data is not imported.", "`provision` writes its own.")
+    for key in (key for key in spec if key not in (*OF_SPEC, "userData")):
+        reading.ignore("keys of a Hardware", key, spec.line_of(key), f"Nodeyard reads: {', '.join(OF_SPEC)}.")
     dhcp = [map_at(each, "dhcp") for each in maps_at(spec, "interfaces") if each.get("dhcp")]
     first = dhcp[0] if dhcp else Map()
     fields = {
@@ -47,7 +51,7 @@ def _hardware(one: Map, objects: Objects, reading: Reading) -> dict[str, Any]:
         "hostname": text_at(map_at(spec, "metadata", "instance"), "hostname") or text_at(first, "hostname"),
         "architecture": text_at(first, "arch"),
     }
-    always = {"interfaces": list(map(_interface, dhcp)), "uefi": text_at(first, "uefi").lower() == "true"}
+    always = {"interfaces": list(map(_interface, dhcp)), "uefi": text_at(first, "uefi").lower() in TRUE}
     return {key: value for key, value in fields.items() if value} | always | _bmc(spec, objects, reading)
 
 
@@ -75,7 +79,7 @@ def _bmc(spec: Map, objects: Objects, reading: Reading) -> dict[str, Any]:
     return {
         "bmc_address": text_at(connection, "host"),
         "bmc_port": port_of(text_at(connection, "port") or "623", connection.line),
-        "bmc_insecure_tls": text_at(connection, "insecureTLS").lower() == "true",
+        "bmc_insecure_tls": text_at(connection, "insecureTLS").lower() in TRUE,
         **{f"bmc_{key}": _secret(secret, key) for key in ("username", "password")},
     }
 

@@ -1,0 +1,56 @@
+"""What each group of an Ansible inventory says about its hosts' roles, and where the user has to say it."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+from nodes.imports import roles
+from nodes.imports.mapping import CHOICES, Question
+from nodes.imports.reading import Reading
+
+UNGROUPED = "ungrouped"  # where Ansible puts the hosts that have no other group
+
+
+class GroupRoles:
+    def __init__(self, names: Iterable[str], reading: Reading) -> None:
+        self._reading = reading
+        names = [name for name in names if name != "all" or name in reading.mapping.groups]
+        has_agents = any(roles.is_agent(name) or name == "k3s_cluster" for name in names)
+        # None for a group that neither its name nor the mapping explains.
+        self.meanings: dict[str, str | None] = {
+            name: reading.mapping.groups.get(name)
+            or (roles.BASTION if name == roles.BASTION else roles.role_of(name, has_agents=has_agents))
+            for name in names
+        }
+        self._examples: dict[str, list[str]] = defaultdict(list)
+        self._doubtful: set[str] = set()
+        self._without_role: set[str] = set()
+        self.gives_roles = False
+
+    def hint_of(self, group: str) -> str | None:
+        is_unknown = group in self.meanings and self.meanings[group] is None
+        return roles.hinted_role(group) if is_unknown else None
+
+    def note_host(self, name: str, groups: set[str], meant: set[str], hints: dict[str, str]) -> None:
+        """`hints` are its groups that sound like a role, by that role. Only those that matter are asked."""
+        role = roles.main_role(meant)
+        self.gives_roles |= role is not None
+        for group in groups:
+            if len(self._examples[group]) < 3:
+                self._examples[group].append(name[:80])
+        if meant & {roles.SKIP, roles.BASTION}:
+            return
+        self._doubtful.update(one for hint, one in hints.items() if roles.main_role({hint, *meant}) != role)
+        if role is None:
+            self._without_role |= groups - {UNGROUPED}
+
+    def ask(self, lines: dict[str, int | None]) -> None:
+        """Where no group is known to give a role, any of them may."""
+        for name, meaning in self.meanings.items():
+            if name == UNGROUPED and name not in self._examples:
+                continue
+            is_open = name in self._doubtful or (name in self._without_role and not self.gives_roles)
+            answer = meaning or (None if is_open else roles.NONE)
+            hint, examples = self.hint_of(name), tuple(self._examples.get(name, ()))
+            self._reading.ask(
+                Question("groups", name, lines[name], CHOICES["groups"], answer, hint, examples)
+            )
