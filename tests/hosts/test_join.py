@@ -45,7 +45,8 @@ def test_a_host_with_nothing_but_ssh_joins_while_the_api_port_is_closed(yard, cl
 
 @pytest.mark.slow
 def test_labels_taints_and_arguments_reach_the_node(yard, cluster):
-    host = yard.host({"labels": {"rack": "no"}, "kubelet_args": {"max-pods": "42"}})
+    host = yard.host({"name": "spare", "labels": {"rack": "no"}, "kubelet_args": {"max-pods": "42"}})
+    yard.api.change("nodes", "spare", name=host.name)  # its Node must get the new name
     params = {
         # A kubelet that is given the first of these exits.
         "labels": {"node-role.kubernetes.io/worker": "", "topology.kubernetes.io/zone": "1e3"},
