@@ -1,14 +1,13 @@
 import math
-import re
 from collections.abc import Mapping
 from typing import IO, Any
 
 from rest_framework.parsers import JSONParser
 
 from controlplane.errors import Refusal
+from controlplane.storable import UNSTORABLE
 
 MAX_DEPTH = 20
-UNSTORABLE = re.compile("[\0\ud800-\udfff]")  # PostgreSQL has no place for these in text
 
 
 class LimitedJSONParser(JSONParser):

@@ -3,7 +3,6 @@
 import json
 from collections.abc import Iterator
 from http import HTTPStatus
-from itertools import islice
 from typing import Any
 
 from django.conf import settings
@@ -36,16 +35,17 @@ def problem(status: int, cause: str, remedy: str = "", field: str = "", **detail
         "field": field or None,
         "remedy": remedy or REMEDIES.get(status, CORRECT_IT),
     }
-    whole = {name: _shortened(value) for name, value in (document | details).items()}
-    return JsonResponse(whole, status=status, content_type="application/problem+json")
+    return JsonResponse(
+        _shortened(document | details), status=status, content_type="application/problem+json"
+    )
 
 
 def _shortened(value: object) -> object:
     if isinstance(value, str):
         return value if len(value) <= MAX_TEXT else f"{value[: MAX_TEXT - 1]}…"
     if isinstance(value, dict):
-        return {_shortened(key): _shortened(inner) for key, inner in islice(value.items(), MAX_ERRORS)}
-    return [_shortened(inner) for inner in value[:MAX_ERRORS]] if isinstance(value, list) else value
+        return {key: _shortened(inner) for key, inner in value.items()}
+    return [_shortened(inner) for inner in value] if isinstance(value, list) else value
 
 
 def as_problem(error: Exception, context: dict[str, Any]) -> JsonResponse | None:
@@ -64,7 +64,11 @@ def _problem_for(error: Exception, context: dict[str, Any]) -> JsonResponse | No
     if isinstance(error, ValidationError):
         errors = [{"field": field, "detail": detail} for field, detail in _flatten(error.detail)]
         return problem(
-            400, errors[0]["detail"], field=errors[0]["field"], errors=errors, error_count=len(errors)
+            400,
+            errors[0]["detail"],
+            field=errors[0]["field"],
+            errors=errors[:MAX_ERRORS],
+            error_count=len(errors),
         )
     stock = exception_handler(error, context)
     if stock is None:

@@ -10,24 +10,12 @@ from controlplane.accounts.actor import Actor, authorize
 from controlplane.accounts.models import Role
 from controlplane.audit.events import record
 from controlplane.errors import Conflict, Refusal
-from controlplane.writing import begin_change, one_writer
+from controlplane.writing import begin_change
 from nodes import actions
 from nodes.hardware import addresses, kubeconfigs, live_edits
 from nodes.hardware.models import Hardware, Origin, Pushable, Stack, Template, TinkerbellWorkflow
 from nodes.hardware.occupancy import Occupancy
 from nodes.signals import about_to_change
-
-__all__ = [
-    "LONGEST_NAME",
-    "create",
-    "default_stack",
-    "delete",
-    "one_writer",
-    "reveal",
-    "sync",
-    "sync_soon",
-    "update",
-]
 
 Item = TypeVar("Item", Stack, Hardware, Template)
 LONGEST_NAME = 240  # so that its BMC's Secret can be named after it

@@ -12,6 +12,7 @@ from controlplane.audit.events import auditable, event, record_on
 from controlplane.audit.models import AuditEvent
 from controlplane.errors import Conflict
 from controlplane.installation import one_at_a_time
+from controlplane.writing import one_writer
 from nodes import actions
 from nodes.hardware import actions as hardware_actions
 from nodes.hardware.addresses import values_of
@@ -56,7 +57,7 @@ def _changed_meanwhile() -> Conflict:
 
 @transaction.atomic
 def _write(plan: Plan, sha256: str, actor: Actor) -> None:
-    hardware_actions.one_writer()
+    one_writer()
     record_on(actor, "inventory.import", "import", plan.reading.format, {"sha256": sha256, **plan.counts})
     for kind, changes in plan.changes.items():
         new = [change for change in changes if change.action == "create"]

@@ -8,8 +8,8 @@ from typing import Any, Generic, TypeVar
 
 from django.core.exceptions import ValidationError
 
-from controlplane.api.parsing import UNSTORABLE
 from controlplane.errors import Refusal
+from controlplane.storable import UNSTORABLE
 from nodes.imports.reading import Entry, Reading, Unreadable
 from nodes.models import Named
 from nodes.ssh_keys import fingerprint

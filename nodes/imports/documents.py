@@ -8,7 +8,7 @@ from typing import Any
 
 import yaml
 
-from controlplane.api.parsing import UNSTORABLE
+from controlplane.storable import UNSTORABLE
 from nodes.imports.limits import ValueCounter, too_large
 from nodes.imports.reading import Unreadable
 

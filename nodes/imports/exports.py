@@ -30,7 +30,7 @@ def as_yaml(user: User | None) -> str:
         rows = _without_secrets(visible(model._default_manager.order_by("name"), user))
         items: Iterable[Any] = rows.filter(origin=Origin.ENTERED) if part == "hardware" else rows
         if model is JumpHost:
-            items = sorted(items, key=lambda one: len(_route_to(one)))  # each after the one in front of it
+            items = sorted(items, key=lambda one: len(one.jump_hosts()))  # each after the one in front of it
         fields = own.fields_of(model)
         document[part] = [{"name": one.name, **{name: _plain(one, name) for name in fields}} for one in items]
     return yaml.dump(document, Dumper=DUMPER, sort_keys=False)
@@ -76,7 +76,7 @@ def _groups(node: Node, *, holds_etcd: bool) -> set[str]:
 
 
 def _variables(node: Node) -> dict[str, Any]:
-    hops = ",".join(map(_as_hop, _route_to(node)))
+    hops = ",".join(map(_as_hop, node.jump_hosts()))
     variables = {
         "ansible_host": node.address,
         "ansible_port": node.port,
@@ -88,10 +88,6 @@ def _variables(node: Node) -> dict[str, Any]:
         "nodeyard_state": node.state,
     }
     return {name: value for name, value in variables.items() if value}
-
-
-def _route_to(endpoint: Node | JumpHost) -> list[JumpHost]:
-    return [*_route_to(endpoint.via), endpoint.via] if endpoint.via else []
 
 
 def _as_hop(host: JumpHost) -> str:

@@ -9,6 +9,7 @@ from nodes.imports.reading import Entry, Reading, Unreadable
 from nodes.imports.roles import main_role
 from nodes.imports.routes import Routes, with_host_key_read
 from nodes.models import Cluster, Node, cluster_secrets
+from nodes.validators import default_kubernetes_name
 
 IDENTITY = ("cluster", "kubernetes_name", "role")
 
@@ -42,13 +43,17 @@ class NodePlanner:
         if node := self.nodes.by_name.get(entry.name):
             self._put(node, entry.fields, entry)
         else:
-            needed = {"name": entry.name, "kubernetes_name": _kubernetes_name(entry.name), "credential": ""}
+            needed = {
+                "name": entry.name,
+                "kubernetes_name": default_kubernetes_name(entry.name),
+                "credential": "",
+            }
             self._put(Node(), needed | entry.fields, entry)
 
     def _add_foreign(self, entry: Entry) -> None:
         fields = self._fields_of(entry)
         texts = {name: fields.get(name, "") for name in ("cluster", "address", "via", "node_ip")}
-        kubernetes_name = fields.get("kubernetes_name") or _kubernetes_name(entry.name)
+        kubernetes_name = fields.get("kubernetes_name") or default_kubernetes_name(entry.name)
         host = Described(entry.name, kubernetes_name, port=fields.get("port", 22), **texts)
         node = self._find(host, entry)
         if node is None and entry.lacks_role:
@@ -145,7 +150,3 @@ class NodePlanner:
         self.routes.require_limits(credential, address, cluster, entry)
         if cluster and (other := self._in_clusters.setdefault((cluster.name, name), node.name)) != node.name:
             raise Unreadable(entry.line, f"{other} is already {name} in {cluster}.", "Give it another name.")
-
-
-def _kubernetes_name(name: str) -> str:
-    return name.lower().replace("_", "-").strip(".-")

@@ -14,7 +14,8 @@ from django_htmx.http import HttpResponseClientRedirect
 from controlplane.accounts.actor import Actor
 from controlplane.accounts.models import Role
 from controlplane.downloads import attachment
-from controlplane.pages.errors import needs
+from controlplane.errors import Refusal
+from controlplane.pages.errors import needs, refused
 from controlplane.pages.forms import PageForm
 from nodes import validators
 from nodes.hardware.models import Stack
@@ -109,10 +110,16 @@ def _details(row: dict[str, Any]) -> list[tuple[str, Any, Any]]:
 
 @require_safe
 def export_inventory(request: HttpRequest) -> HttpResponse:
-    return attachment("inventory.yaml", exports.as_yaml(Actor.of(request).user))
+    try:
+        return attachment("inventory.yaml", exports.as_yaml(Actor.of(request).user))
+    except Refusal as refusal:
+        return refused(request, refusal, "No export")
 
 
 @require_safe
 def export_ansible(request: HttpRequest) -> HttpResponse:
-    text = json.dumps(exports.for_ansible(Actor.of(request).user), indent=2)
+    try:
+        text = json.dumps(exports.for_ansible(Actor.of(request).user), indent=2)
+    except Refusal as refusal:
+        return refused(request, refusal, "No export")
     return attachment("inventory.json", text, "application/json")

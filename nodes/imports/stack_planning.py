@@ -3,7 +3,7 @@
 import secrets
 from typing import Any, TypeVar
 
-from nodes.hardware import addresses
+from nodes.hardware import addresses, live_edits
 from nodes.hardware.actions import LONGEST_NAME
 from nodes.hardware.models import Address, Hardware, Origin, Stack, Template
 from nodes.imports.changes import Registry, added_to, on_its_line, skipped
@@ -73,6 +73,8 @@ class StackPlanner:
             fields = self._of_new(registry, item, entry, stack, upstream_name) | fields
         elif isinstance(item, Hardware):
             fields |= _with_the_rest(item, fields)
+            with on_its_line(entry):
+                live_edits.require_confirmation(item, fields, confirm="")
         return registry.put(item, added_to(item, fields), entry)
 
     def _of_new(

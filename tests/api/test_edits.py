@@ -7,6 +7,7 @@ import pytest
 from controlplane.accounts.models import User
 from nodes.hardware.models import Hardware
 from nodes.models import Cluster, Node
+from tests.imports.helpers import errors, upload
 
 
 @pytest.fixture
@@ -73,6 +74,13 @@ def test_the_page_asks_for_the_same_confirmation(live, browser):
     assert browser.post("/hardware/m1/edit/", sent).status_code == 409
     assert browser.post("/hardware/m1/edit/", sent | {"confirm": "m1"}).status_code == 302
     assert Hardware.objects.get(name="m1").boot_interface["ip"] == "127.5.0.9"
+
+
+def test_an_import_cannot_change_a_live_dhcp_record(live):
+    export = live.request("GET", "exports/inventory/").text
+    assert errors(upload(live, export)) == []
+    refusal = upload(live, export.replace("ip: 127.5.0.1\n", "ip: 127.5.0.9\n"), status=400)
+    assert "rewrites its DHCP record" in refusal["detail"]
 
 
 def test_bulk_delete_warns_as_the_single_page_does(live, browser):

@@ -10,11 +10,13 @@ from controlplane import documents
 from controlplane.accounts.models import User
 from controlplane.audit.models import AuditEvent
 from controlplane.client import parameters
+from nodes.imports.reading import MAX_PROBLEMS
 from nodes.models import Node
 from provisioning.engine.models import Run
 from provisioning.workflows import WORKFLOWS
 from tests.api import tinkerbell
 from tests.api.client import key_pair
+from tests.imports.helpers import upload
 
 CREATE = {"workflow": "create-cluster", "nodes": ["a"], "cluster": "new", "plan": True}
 KUBELET_YAML = """\
@@ -84,6 +86,10 @@ def test_an_error_is_short_however_much_is_wrong(fleet):
     fleet.refused(400, "POST", "runs/", probe | {"nodes": [[]] * 60_000})
     fleet.refused(400, "PATCH", "nodes/a/", {"role": long, "credential": long[:400_000]})
     assert max(map(len, fleet.answers)) < 10_000
+
+    hosts = "name,address,port\n" + "".join(f"n{n},127.1.0.1,{70_000 + n}\n" for n in range(2000))
+    problems = upload(fleet, hosts, status=400, credential="ops")["problems"]
+    assert sum(not one["is_warning"] for one in problems) == MAX_PROBLEMS + 1  # which counts the rest
 
 
 @pytest.mark.parametrize(
