@@ -177,6 +177,8 @@ def _as_stored(item: Named, given: dict[str, Any]) -> dict[str, Any]:
     if isinstance(item, Credential) and (certificate := fields.get("certificate", item.certificate)):
         public_key = fields.get("public_key", item.public_key)
         fields["certificate"] = ssh_keys.read_certificate(certificate, public_key)
+    if isinstance(item, Cluster) and fields.keys() & set(item.undecided_schedules):
+        fields["undecided_schedules"] = [name for name in item.undecided_schedules if name not in fields]
     if fields.get("host_key"):
         fields["host_key"] = ssh_keys.read_host_key(fields["host_key"])
     if isinstance(item, SshEndpoint) and fields.get("host_key", item.host_key) != item.host_key:

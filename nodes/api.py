@@ -66,22 +66,37 @@ class ApiServerSerializer(serializers.Serializer[Any]):
     node = serializers.CharField()
     endpoints = serializers.ListField(child=serializers.CharField(), help_text="Empty if its host is silent.")
     members = serializers.ListField(child=serializers.CharField(), help_text="The ids behind its endpoints.")
+    error = serializers.CharField(default="", help_text="Why its host could not be read.")
 
 
 class EtcdSerializer(serializers.ModelSerializer[EtcdCluster]):
     voters = serializers.IntegerField(source="quorum.voters", help_text="Members that are not learners.")
-    healthy = serializers.IntegerField(source="quorum.healthy", help_text="Voters that are healthy.")
+    healthy = serializers.SerializerMethodField(help_text="Healthy voters. Null while none can be read.")
+    unknown = serializers.IntegerField(source="quorum.unknown", help_text="Voters that could not be read.")
+    has_quorum = serializers.SerializerMethodField(help_text="Null if too few voters could be read.")
     quorum = serializers.IntegerField(source="quorum.needed", help_text="Healthy voters that it needs.")
-    failures_tolerated = serializers.IntegerField(source="quorum.failures_tolerated")
+    failures_tolerated = serializers.SerializerMethodField(help_text="At least. Null with `has_quorum`.")
     api_servers = ApiServerSerializer(many=True)
-    findings = serializers.ListField(child=serializers.CharField(), help_text="What needs a person.")
+    findings = serializers.SerializerMethodField(help_text="What needs attention.")
 
     class Meta:
         model = EtcdCluster
         fields = [
-            *("layout", "virtual_ip", "voters", "healthy", "quorum", "failures_tolerated"),
-            *("api_servers", "findings", "seen_at"),
+            *("layout", "virtual_ip", "voters", "healthy", "unknown", "quorum", "has_quorum"),
+            *("failures_tolerated", "api_servers", "findings", "seen_at", "health_at", "error"),
         ]
+
+    def get_healthy(self, etcd: EtcdCluster) -> int | None:
+        return None if etcd.quorum.is_unread else etcd.quorum.healthy
+
+    def get_has_quorum(self, etcd: EtcdCluster) -> bool | None:
+        return etcd.quorum.holds if etcd.quorum.is_known else None
+
+    def get_failures_tolerated(self, etcd: EtcdCluster) -> int | None:
+        return etcd.quorum.failures_tolerated if etcd.quorum.is_known else None
+
+    def get_findings(self, etcd: EtcdCluster) -> list[str]:
+        return [one["text"] for one in etcd.findings]
 
 
 class ClusterSerializer(Strict, serializers.ModelSerializer[Cluster]):

@@ -1,4 +1,4 @@
-"""etcd's arithmetic. Learners do not count."""
+"""etcd's arithmetic. Learners do not count, and a voter whose health is unknown counts for neither side."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,24 +8,54 @@ from dataclasses import dataclass
 class Quorum:
     voters: int
     healthy: int
+    unknown: int = 0
 
     @classmethod
-    def of(cls, health_of_voters: Sequence[bool]) -> "Quorum":
-        return cls(len(health_of_voters), sum(health_of_voters))
+    def of(cls, health_of_voters: Sequence[bool | None]) -> "Quorum":
+        return cls(len(health_of_voters), health_of_voters.count(True), health_of_voters.count(None))
 
     @property
     def needed(self) -> int:
         return self.voters // 2 + 1
 
     @property
+    def unhealthy(self) -> int:
+        return self.voters - self.healthy - self.unknown
+
+    @property
     def holds(self) -> bool:
+        """Known to hold. If this is false, the quorum is either lost or unknown."""
         return self.healthy >= self.needed
 
     @property
+    def is_lost(self) -> bool:
+        """Lost even if every voter that could not be read is healthy."""
+        return self.voters > 0 and self.healthy + self.unknown < self.needed
+
+    @property
+    def is_known(self) -> bool:
+        return self.holds or self.is_lost
+
+    @property
+    def is_unread(self) -> bool:
+        return self.unknown == self.voters
+
+    @property
     def failures_tolerated(self) -> int:
+        """At least this many."""
         return max(self.healthy - self.needed, 0)
 
+    @property
+    def counts(self) -> str:
+        unknown = f", {self.unknown} unknown" if self.unknown else ""
+        return f"{self.healthy} of {self.voters} voters healthy{unknown}, {self.needed} needed"
+
     def __str__(self) -> str:
-        spare = self.failures_tolerated
-        margin = f"can take {spare} failure{'' if spare == 1 else 's'}" if self.holds else "no quorum"
-        return f"{self.healthy} of {self.voters} voters healthy, {self.needed} needed: {margin}"
+        spare, at_least = self.failures_tolerated, "at least " if self.unknown else ""
+        if not self.holds:
+            margin = "no quorum" if self.is_lost else "quorum unknown"
+        elif self.unknown and not spare:
+            margin = "has a quorum"
+        else:
+            margin = f"can take {at_least}{spare} failure{'' if spare == 1 else 's'}"
+        return f"{self.counts}: {margin}"

@@ -16,6 +16,7 @@ class ProvisioningConfig(AppConfig):
         about_to_change.connect(_refuse_while_busy)
         lifecycle.ended.connect(announcements.run_ended)
         lifecycle.ended.connect(forgetting.after_run)
+        lifecycle.ended.connect(_make_up_for_schedule)
         post_save.connect(_follow_schedules, sender="nodes.Cluster")
 
 
@@ -23,6 +24,12 @@ def _follow_schedules(**arguments: Any) -> None:
     from provisioning.watch import schedules
 
     schedules.follow_settings(**arguments)
+
+
+def _make_up_for_schedule(**arguments: Any) -> None:
+    from provisioning.watch import schedules
+
+    schedules.make_up(**arguments)
 
 
 def _refuse_while_busy(instance: Any, **_: Any) -> None:

@@ -11,7 +11,7 @@ from controlplane.client.parameters import pair
 from controlplane.client.progress import Progress
 
 COLUMNS = {
-    "nodes": "name state ready cluster role pool address",
+    "nodes": "name state ready cluster role pool address ready_at seen_at",
     "clusters": "name distribution version endpoint",
     "hardware": "name state power node stack",
     "runs": "id workflow node cluster plan state requested_by created_at",
@@ -39,6 +39,11 @@ def _kind(word: str) -> str:
     return next((one for one in (word, f"{word}s", f"{word[:-1]}ies") if one in COLUMNS), word)
 
 
+def _with_unknowns(item: Answer) -> Answer:
+    """A dash would read as "not a Node"."""
+    return item | {"ready": "unknown"} if item.get("ready_error") else item
+
+
 def list_items(parser: ArgumentParser, words: list[str]) -> int:
     parser.add_argument("kind", type=_kind, choices=COLUMNS, metavar="KIND", help=", ".join(COLUMNS))
     parser.add_argument("filters", nargs="*", type=pair, metavar="FILTER=VALUE", help="such as state=edge")
@@ -53,7 +58,7 @@ def list_items(parser: ArgumentParser, words: list[str]) -> int:
     if arguments.json:
         output.as_json(items)
     else:
-        output.table(COLUMNS[arguments.kind].split(), items)
+        output.table(COLUMNS[arguments.kind].split(), map(_with_unknowns, items))
     return 0
 
 

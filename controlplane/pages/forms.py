@@ -18,11 +18,12 @@ from controlplane.pages.fields import SecretField
 class Fold:
     title: str
     fields: list[forms.BoundField]
+    linked: str = ""  # the field that the page's address points at
 
     @property
     def is_open(self) -> bool:
         """Neither an error nor a value that someone chose is hidden."""
-        return any(one.errors or _is_chosen(one) for one in self.fields)
+        return any(one.errors or _is_chosen(one) or one.name == self.linked for one in self.fields)
 
 
 def _is_chosen(bound: forms.BoundField) -> bool:
@@ -46,7 +47,11 @@ class PageForm(forms.Form):
     @property
     def folds(self) -> list[Fold]:
         shown = {one.name: one for one in self.visible_fields()}
-        folds = (Fold(title, [shown[n] for n in names if n in shown]) for title, names in self.folded.items())
+        linked = self.request.GET.get("open", "")
+        folds = (
+            Fold(title, [shown[n] for n in names if n in shown], linked)
+            for title, names in self.folded.items()
+        )
         return [fold for fold in folds if fold.fields]
 
     @property

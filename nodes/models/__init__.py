@@ -1,9 +1,10 @@
 """The inventory. Editable fields are what was asked for; the others are what was last seen."""
 
 from nodes.hardware import models as hardware  # noqa: F401  (Django looks for models here)
-from nodes.models.clusters import Cluster, Distribution, Drain, cluster_secrets
+from nodes.models.clusters import STANDARD_SCHEDULES, Cluster, Distribution, Drain, cluster_secrets
 from nodes.models.etcd import OWN_ETCD_UNIT, EtcdCluster, EtcdMember, Layout
 from nodes.models.hosts import (
+    HAS_NODE,
     JOINED,
     Credential,
     CredentialCluster,
@@ -21,8 +22,10 @@ from nodes.named import Named
 from nodes.teams import models as teams  # noqa: F401
 
 __all__ = [
+    "HAS_NODE",
     "JOINED",
     "OWN_ETCD_UNIT",
+    "STANDARD_SCHEDULES",
     "Cluster",
     "Credential",
     "CredentialCluster",

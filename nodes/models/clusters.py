@@ -1,7 +1,8 @@
 """Clusters, whose settings are their nodes' defaults."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 
+from django.conf import settings
 from django.core.exceptions import ValidationError
 from django.core.validators import MaxValueValidator, MinValueValidator
 from django.db import models
@@ -9,7 +10,10 @@ from django.db.models import Q
 
 from controlplane.encryption import EncryptedTextField
 from nodes import host_settings, k3s_tokens, validators
+from nodes.models.observed import observed_at, observed_text
 from nodes.named import Named
+
+STANDARD_SCHEDULES = {"check_schedule": "0 * * * *", "snapshot_schedule": "30 2 * * *"}
 
 
 class Distribution(models.TextChoices):
@@ -25,9 +29,26 @@ class Drain(models.TextChoices):
     FORCE = "force"  # even against their budgets
 
 
-def _schedule(name: str, help_text: str) -> "models.CharField[str, str]":
+def _default_schedule(field: str, configured: str) -> str:
+    return "" if configured == "off" else configured or STANDARD_SCHEDULES[field]
+
+
+def default_check_schedule() -> str:
+    return _default_schedule("check_schedule", settings.NODEYARD_CHECK_SCHEDULE)
+
+
+def default_snapshot_schedule() -> str:
+    return _default_schedule("snapshot_schedule", settings.NODEYARD_SNAPSHOT_SCHEDULE)
+
+
+def _schedule(name: str, default: Callable[[], str], help_text: str) -> "models.CharField[str, str]":
     return models.CharField(
-        name, max_length=100, blank=True, validators=[validators.validate_schedule], help_text=help_text
+        name,
+        max_length=100,
+        blank=True,
+        default=default,
+        validators=[validators.validate_schedule],
+        help_text=help_text,
     )
 
 
@@ -118,14 +139,24 @@ class Cluster(Named):
     snapshots_kept = models.PositiveIntegerField(
         default=10,
         validators=[MinValueValidator(1), MaxValueValidator(1000)],
-        help_text="How many etcd snapshots that were asked for, and how many taken before changes.",
+        help_text="How many etcd snapshots of each kind: requested, scheduled, and taken before changes.",
     )
 
     check_schedule = _schedule(
-        "check schedule", "When `check` runs, as a cron line in UTC: `0 * * * *` is every hour."
+        "check schedule",
+        default_check_schedule,
+        "When `check` runs, as a cron line in UTC: `0 * * * *` is every hour. Empty turns it off.",
     )
     snapshot_schedule = _schedule(
-        "snapshot schedule", "When `etcd-snapshot` runs: `30 2 * * *` is every night."
+        "snapshot schedule",
+        default_snapshot_schedule,
+        "When `etcd-snapshot` runs: `30 2 * * *` is every night. Empty turns it off.",
+    )
+    undecided_schedules = models.JSONField(
+        default=list,
+        blank=True,
+        editable=False,
+        help_text="Schedules that have been empty since before there were defaults, and that nobody has set.",
     )
     drain_policies = models.JSONField(
         default=dict,
@@ -155,6 +186,9 @@ class Cluster(Named):
         editable=False,
         help_text="OpenYurt's NodePools, each with its `name`, `mode` and `host_network`.",
     )
+    pools_at = observed_at("When `pools` were last read.")
+    pools_error = observed_text("Why they could not be read since.")
+    checked_at = observed_at("When the cluster as a whole was last compared with what is desired.")
 
     def clean_fields(self, exclude: Collection[str] | None = None) -> None:
         for name in VERSION_FIELDS:

@@ -1,9 +1,12 @@
 """What was last seen of each cluster's etcd."""
 
+from datetime import datetime
+
 from django.db import models
 
 from nodes.models.clusters import Cluster
 from nodes.models.hosts import Node
+from nodes.models.observed import observed_at, observed_text
 from nodes.quorum import Quorum
 
 OWN_ETCD_UNIT = "etcd-member.service"
@@ -27,15 +30,23 @@ class EtcdCluster(models.Model):
         default=list,
         help_text="Each with its `node`, its etcd `endpoints`, and the ids of the `members` behind them.",
     )
-    findings = models.JSONField(default=list, help_text="What needs a person, each with its remedy.")
-    seen_at = models.DateTimeField(null=True)
+    findings = models.JSONField(default=list, help_text="Each with its `text`, `source` and `seen_at`.")
+    seen_at = observed_at("When its members and API servers were last read.")
+    health_at = observed_at("When its health was last asked for.")
+    error = observed_text("Why it could not be read at that time.")
 
     def __str__(self) -> str:
         return f"etcd of {self.cluster}"
 
     @property
     def quorum(self) -> Quorum:
-        return Quorum.of([bool(one.healthy) for one in self.cluster.etcd_members.all() if not one.is_learner])
+        return Quorum.of([one.healthy for one in self.cluster.etcd_members.all() if not one.is_learner])
+
+    @property
+    def dated_findings(self) -> list[tuple[str, datetime | None]]:
+        return [
+            (one["text"], one["seen_at"] and datetime.fromisoformat(one["seen_at"])) for one in self.findings
+        ]
 
 
 class EtcdMember(models.Model):
@@ -51,7 +62,9 @@ class EtcdMember(models.Model):
 
     version = models.CharField(max_length=32, blank=True)
     is_leader = models.BooleanField(default=False)
-    healthy = models.BooleanField(null=True)
+    healthy = models.BooleanField(null=True, help_text="Null while it cannot be read.")
+    error = observed_text("Why it is not healthy, or could not be read.")
+    seen_at = observed_at("When it last gave its version, size, alarms and certificate.")
     size = models.BigIntegerField(null=True, help_text="Of its database, in bytes.")
     alarms = models.JSONField(default=list)
     certificate_expires_at = models.DateTimeField(null=True)

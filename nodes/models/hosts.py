@@ -11,6 +11,7 @@ from controlplane.encryption import EncryptedTextField
 from controlplane.errors import Conflict
 from nodes import validators
 from nodes.models.clusters import Cluster
+from nodes.models.observed import observed_at, observed_text
 from nodes.named import Named
 from nodes.ssh_keys import fingerprint
 
@@ -168,6 +169,7 @@ class NodeState(models.TextChoices):
 
 
 JOINED = (NodeState.PLAIN, NodeState.EDGE, NodeState.CLOUD)
+HAS_NODE = Q(ready__isnull=False) | ~Q(ready_error="")  # its cluster had its Node when it last answered
 
 
 class Node(SshEndpoint):
@@ -227,12 +229,18 @@ class Node(SshEndpoint):
     )
 
     state = models.CharField(max_length=8, choices=NodeState, default=NodeState.UNKNOWN, editable=False)
-    ready = models.BooleanField(null=True, blank=True, editable=False)
-    facts = models.JSONField(default=dict, blank=True, editable=False)
-    seen_at = models.DateTimeField(null=True, blank=True, editable=False)
-    not_seen_since = models.DateTimeField(
-        null=True, blank=True, editable=False, help_text="Set while a `check` has found it silent."
+    seen_at = observed_at("When `state` was last seen.")
+    ready = models.BooleanField(
+        null=True, blank=True, editable=False, help_text="Null if it is unknown, or if there is no Node."
     )
+    ready_at = observed_at("When its readiness was last asked for.")
+    ready_message = observed_text("Why it is not Ready.")
+    ready_error = observed_text("Why its readiness could not be read.")
+    facts = models.JSONField(default=dict, blank=True, editable=False)
+    facts_at = observed_at("When `facts` were last read from the host.")
+    facts_error = observed_text("Why the host could not be read since.")
+    not_seen_since = observed_at("Set while the host cannot be read.")
+    checked_at = observed_at("When it was last compared in full with what is desired.")
 
     class Meta:
         indexes = [models.Index(fields=["cluster", "role", "ready", "state"], name="nodes_to_count")]
@@ -246,8 +254,12 @@ class Node(SshEndpoint):
 
     @property
     def is_member(self) -> bool:
-        """Whether it was last seen as a Node of its cluster, rather than only meant to be one."""
-        return self.cluster_id is not None and self.state in JOINED and self.ready is not None
+        """Whether it was last seen as a Node of its cluster, rather than only meant to be one.
+
+        A member whose readiness cannot be read stays a member: only such a node has a `ready_error`.
+        """
+        has_node = self.ready is not None or bool(self.ready_error)
+        return self.cluster_id is not None and self.state in JOINED and has_node
 
     @staticmethod
     def of_clusters(ids: list[int]) -> Q:

@@ -14,6 +14,7 @@ from nodes.models import Cluster
 from provisioning.engine.lease import claimable
 from provisioning.engine.models import UNFINISHED, Attempt, Run, RunState
 from provisioning.engine.upkeep import live_workers
+from provisioning.monitoring import observations
 from provisioning.watch.models import Certificate, Schedule
 from provisioning.workflows import WORKFLOWS
 
@@ -29,7 +30,9 @@ class DatabaseCollector(Collector):
         yield _step_times()
         yield from _queue()
         yield from _workers()
-        yield from (_certificates(), _drift(), _schedules())
+        yield from (_certificates(), *_drift(), _schedules())
+        yield from observations.nodes()
+        yield from observations.etcd()
 
 
 def _runs() -> Metric:
@@ -108,12 +111,22 @@ def _certificates() -> Metric:
     return metric
 
 
-def _drift() -> Metric:
-    metric = GaugeMetricFamily("nodeyard_drift", "Findings that have not been accepted.", labels=["cluster"])
+def _drift() -> Iterator[Metric]:
+    drift = GaugeMetricFamily(
+        "nodeyard_drift", "Findings that have not been accepted, as of the last check.", labels=["cluster"]
+    )
+    checked = GaugeMetricFamily(
+        "nodeyard_cluster_checked_timestamp_seconds",
+        "When the cluster as a whole was last checked; 0 if never.",
+        labels=["cluster"],
+    )
     found = Count("drift", filter=Q(drift__accepted=False))
-    for cluster, count in Cluster.objects.values_list("name").annotate(count=found).order_by("name"):
-        metric.add_metric([cluster], count)
-    return metric
+    for cluster, at, count in (
+        Cluster.objects.values_list("name", "checked_at").annotate(n=found).order_by("name")
+    ):
+        drift.add_metric([cluster], count)
+        checked.add_metric([cluster], observations.timestamp(at))
+    yield from (drift, checked)
 
 
 def _schedules() -> Metric:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from datetime import datetime
 
 from django.db.models import Count, F, Model, Prefetch, prefetch_related_objects
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
@@ -37,6 +38,8 @@ class Comparison:
     desired: object
     observed: object
     differs: bool = False
+    seen_at: datetime | None = None
+    note: str = ""
 
 
 @require_safe
@@ -179,13 +182,22 @@ def _comparisons(node: Node) -> list[Comparison]:
     version, kubelet = node.cluster.version if node.cluster else "", node.facts.get("kubelet", "")
     addresses = node.facts.get("addresses", [])
     lacks_ip = bool(node.node_ip and addresses) and not set(node.node_ip.split(",")) <= set(addresses)
-    node_ip = Comparison("Node IP", node.node_ip or "automatic", addresses, lacks_ip)
+    node_ip = Comparison("Node IP", node.node_ip or "automatic", addresses, lacks_ip, node.facts_at)
     if node.role == NodeRole.ETCD:  # in its cluster, but not meant to be a Node
         wanted, holds_one = node.cluster is not None, node.etcd_members.exists()
         return [Comparison("etcd member", wanted, holds_one, wanted != holds_one), node_ip]
     return [
-        Comparison("State", state, node.state, node.state not in (state, NodeState.UNKNOWN)),
-        Comparison("Ready", True if node.cluster else None, node.ready, node.ready is False),
-        Comparison("Version", version, kubelet, bool(version and kubelet) and version != kubelet),
+        Comparison("State", state, node.state, node.state not in (state, NodeState.UNKNOWN), node.seen_at),
+        Comparison(
+            "Ready",
+            True if node.cluster else None,
+            "unknown" if node.ready_error else node.ready,
+            node.ready is False,
+            node.ready_at,
+            node.ready_error or node.ready_message,
+        ),
+        Comparison(
+            "Version", version, kubelet, bool(version and kubelet) and version != kubelet, node.seen_at
+        ),
         node_ip,
     ]

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 from urllib.parse import urlencode
 
-from django.db.models import Count, Q
+from django.db.models import Count, Min, Q
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.urls import reverse
@@ -16,7 +16,7 @@ from controlplane.accounts.actor import Actor
 from controlplane.accounts.models import Role
 from nodes.models import JOINED, Cluster, Credential, Node, NodeRole, NodeState
 from provisioning.engine.models import UNFINISHED, Run, RunState
-from provisioning.pages.attention import matters_for
+from provisioning.pages.alerts import alerts_for
 from provisioning.pages.queries import listed_runs, without_routine
 
 SHOWN = 10
@@ -44,10 +44,12 @@ def overview(request: HttpRequest) -> HttpResponse:
         "counts": visible(Node.objects.all(), user).aggregate(
             nodes=Count("id"),
             is_ready=Count("id", filter=Q(ready=True)),
+            oldest_ready_at=Min("ready_at", filter=Q(ready=True)),
+            unknown=Count("id", filter=~Q(ready_error="")),
             edge=Count("id", filter=Q(state=NodeState.EDGE)),
         ),
         "clusters": visible(Cluster.objects.all(), user).count(),
-        "matters": matters_for(user),
+        "alerts": alerts_for(user),
         "running": runs.filter(state__in=UNFINISHED)[:SHOWN],
         "failed": failed[:SHOWN],
         "succeeded": without_routine(runs).filter(state=RunState.SUCCEEDED, plan=False)[:SHOWN],

@@ -6,7 +6,7 @@ from nodes.hardware.pages import MACHINE
 from nodes.pages.kinds import CLUSTER, NODE
 from nodes.pages.urls import routes
 from nodes.pages.views import download_kubeconfig
-from provisioning.pages import inventory, overview, runs, snapshots, starting
+from provisioning.pages import inventory, overview, runs, schedules, snapshots, starting
 from provisioning.webhooks import pages as hooks
 
 RUN = r"^runs/(?P<pk>[0-9]{1,18})/"
@@ -14,7 +14,13 @@ RUN = r"^runs/(?P<pk>[0-9]{1,18})/"
 urlpatterns = [
     path("", overview.overview, name="overview"),
     routes(NODE, inventory.node, inventory.nodes),
-    routes(CLUSTER, inventory.cluster, inventory.clusters, kubeconfig=download_kubeconfig),
+    routes(
+        CLUSTER,
+        inventory.cluster,
+        inventory.clusters,
+        kubeconfig=download_kubeconfig,
+        schedules=schedules.decide,
+    ),
     routes(MACHINE, inventory.machine, inventory.machines),
     routes(hooks.TRIGGER, hooks.trigger, rotate=partial(hooks.rotate, kind=hooks.TRIGGER), token=hooks.token),
     routes(

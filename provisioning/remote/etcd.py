@@ -13,6 +13,8 @@ from functools import partial
 from typing import Any
 from urllib.parse import urlsplit
 
+from prometheus_client.parser import text_string_to_metric_families
+
 from provisioning.errors import Transient
 from provisioning.remote.transfers import Transfer
 from provisioning.remote.tunnel import HTTP_ERRORS, REQUEST_SECONDS, Dial, Stream, https_pool
@@ -81,6 +83,13 @@ class Etcd:
                 certificate_expires_at=datetime.fromtimestamp(expiry, UTC),
             )
 
+    def connected_peers(self, endpoint: str) -> set[str]:
+        """The ids of the members to which this one has a working connection. Only its metrics say that."""
+        with self._call(endpoint, "/metrics", None, STATUS_SECONDS) as response:
+            families = {one.name: one for one in text_string_to_metric_families(response.data.decode())}
+            peers = families.get("etcd_network_active_peers")
+            return {one.labels["Remote"] for one in (peers.samples if peers else ()) if one.value > 0}
+
     def add_learner(self, endpoint: str, peer_url: str) -> None:
         self._write(endpoint, "cluster/member/add", {"peerURLs": [peer_url], "isLearner": True})
 
@@ -112,15 +121,14 @@ class Etcd:
 
     @contextmanager
     def _call(
-        self, endpoint: str, path: str, body: dict[str, Any], seconds: float = REQUEST_SECONDS
+        self, endpoint: str, path: str, body: dict[str, Any] | None, seconds: float = REQUEST_SECONDS
     ) -> Iterator[Any]:
         parts = urlsplit(endpoint)
+        method, target = ("GET", path) if body is None else ("POST", f"/v3/{path}")
         host, port = parts.hostname or "", parts.port or CLIENT_PORT
         try:
             with https_pool(partial(self._dial, host, port), host, self._tls) as pool:
-                response = pool.request(
-                    "POST", f"/v3/{path}", json=body, preload_content=False, timeout=seconds
-                )
+                response = pool.request(method, target, json=body, preload_content=False, timeout=seconds)
                 with response:
                     if response.status != 200:
                         said = _reason(response.read(2000).decode(errors="replace"))

@@ -9,6 +9,7 @@ from provisioning.engine.models import Run
 
 class Reason(models.TextChoices):
     REQUESTED = "requested"
+    SCHEDULED = "scheduled"
     BEFORE_CHANGE = "before-change"
 
 

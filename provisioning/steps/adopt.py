@@ -21,6 +21,7 @@ from provisioning.steps.context import Context, Step
 from provisioning.steps.discovery import Discovery, discover
 from provisioning.steps.etcd import recording, topology
 from provisioning.steps.etcd.access import LOOPBACK
+from provisioning.steps.observations import Readiness
 
 MEMBER_FIELDS = ("member_id", "name", "peer_urls", "client_urls", "is_learner")
 
@@ -171,12 +172,13 @@ def _observe(ctx: Context, found: Discovery) -> None:
     seen = {node.name: node for node in found.nodes}
     for node in cluster.nodes.exclude(pk__in=busy_nodes(ctx) - {ctx.node.pk}):
         if there := seen.get(node.kubernetes_name):
-            node.ready, node.seen_at = there.ready, now
+            Readiness(there.ready).store(node.pk)
+            node.seen_at = now
             if node.pk == ctx.node.pk:  # whose own facts say more
                 node.state = membership.state_of(ctx.facts)
             else:
                 node.state = there.desired["mode"]
                 node.facts |= {"machine_id": there.machine_id, "kubelet": there.kubelet}
         else:
-            node.ready = None
-        node.save(update_fields=["ready", "seen_at", "state", "facts"])
+            Readiness().store(node.pk)
+        node.save(update_fields=["seen_at", "state", "facts"])

@@ -1,9 +1,10 @@
 """The engine's context, with the run's cluster in it."""
 
+from datetime import datetime
 from pathlib import Path
 
 from django.conf import settings
-from django.db.models import F
+from django.db.models import F, Q
 from django.utils import timezone
 from django.utils.functional import cached_property  # Python 3.11's has one lock for all runs
 
@@ -17,10 +18,12 @@ from provisioning.errors import Failure
 from provisioning.remote.artifacts import Artifact, Cache
 from provisioning.remote.facts import Facts
 from provisioning.remote.kube import Kube, Object
+from provisioning.remote.shell import Shell
 from provisioning.remote.tinkerbell import Tinkerbell
 from provisioning.steps import baseline, cluster_access, membership
 from provisioning.steps.etcd import access as etcd_access
-from provisioning.steps.objects import is_ready, node_path
+from provisioning.steps.objects import node_path
+from provisioning.steps.observations import FailedLogin, Readiness
 from provisioning.steps.scripts import script
 from provisioning.tinkerbell import access as stack_access
 from provisioning.webhooks import announcements
@@ -33,7 +36,9 @@ class Context(context.Context):
         self._kube: Kube | None = None
         self._etcd: etcd_access.Access | None = None
         self._tinkerbell: Tinkerbell | None = None
-        self._ready: dict[int, bool | None] = {}
+        self.readiness: dict[int, Readiness] = {}
+        self._facts_at: dict[int, datetime] = {}
+        self._failed_logins: dict[int, FailedLogin] = {}
 
     @cached_property
     def cluster(self) -> Cluster:
@@ -73,6 +78,21 @@ class Context(context.Context):
         self.lease.before_wait()
         return self._tinkerbell
 
+    @property
+    def shell(self) -> Shell:
+        node = self.node
+        try:
+            shell = super().shell
+        except Failure as problem:
+            self._failed_logins[node.pk] = FailedLogin(self.masker.text(problem.cause))
+            raise
+        self._failed_logins.pop(node.pk, None)
+        return shell
+
+    def take_facts(self, output: bytes) -> None:
+        super().take_facts(output)
+        self._facts_at[self.node.pk] = timezone.now()
+
     def facts_of(self, node: Node) -> Facts:
         with self.visiting(node):
             return self.facts
@@ -89,8 +109,12 @@ class Context(context.Context):
     def node_object(self) -> Object | None:
         """The cluster's Node of this node's name, read afresh. It may be another machine's."""
         path = self.node_path
-        found = self.kube.get(path)
-        self._ready[self.node.pk] = is_ready(found) if found else None
+        try:
+            found = self.kube.get(path)
+        except Failure as problem:
+            self.readiness[self.node.pk] = Readiness(error=self.masker.text(problem.cause))
+            raise
+        self.readiness[self.node.pk] = Readiness.of(found)
         return found
 
     def fetch(self, artifact: Artifact) -> Path:
@@ -105,19 +129,28 @@ class Context(context.Context):
             raise
 
     def store_observations(self) -> None:
-        for node_id, ready in self._ready.items():
-            Node.objects.filter(pk=node_id).update(ready=ready)
-        for node_id, facts in self.seen.items():
+        for node_id in sorted({*self.readiness, *self.seen, *self._failed_logins}):
             if self.run.only_reads and locks.holder(Node(pk=node_id)):
                 continue  # that run knows better
-            state = membership.state_of(facts)
-            if not (self.run.changed or self.run.only_reads):
-                self._announce_drift(node_id, state)
-            seen = {"state": state, "facts": membership.summary(facts), "seen_at": timezone.now()}
-            unready = {"ready": None} if state == NodeState.BARE else {}
-            if Node.objects.filter(pk=node_id).update(**seen, **unready, not_seen_since=None):
-                changed = (row for row in self.rows.values() if row.changed and row.node_id == node_id)
-                baseline.follow(node_id, facts, changed)
+            if readiness := self.readiness.get(node_id):
+                readiness.store(node_id)
+            if facts := self.seen.get(node_id):
+                self._store_facts(node_id, facts)
+            if failed_login := self._failed_logins.get(node_id):
+                failed_login.store(node_id)
+
+    def _store_facts(self, node_id: int, facts: Facts) -> None:
+        state, at = membership.state_of(facts), self._facts_at[node_id]
+        if not (self.run.changed or self.run.only_reads):
+            self._announce_drift(node_id, state)
+        seen = {"state": state, "facts": membership.summary(facts), "seen_at": at, "facts_at": at}
+        # A check that read the host before another run changed it must not have the last word.
+        is_latest = Q(facts_at=None) | Q(facts_at__lte=at) if self.run.only_reads else Q()
+        if Node.objects.filter(is_latest, pk=node_id).update(**seen, not_seen_since=None, facts_error=""):
+            if state == NodeState.BARE:
+                Readiness().store(node_id)
+            changed = (row for row in self.rows.values() if row.changed and row.node_id == node_id)
+            baseline.follow(node_id, facts, changed)
 
     def _announce_drift(self, node_id: int, state: NodeState) -> None:
         """Once: only when it was last seen as it should be."""

@@ -88,6 +88,7 @@ def _of_k3s(ctx: Context, kube: Kube, admin: pki.Kubeconfig) -> tuple[str, dict[
     address = next(filter(ctx.facts.owns, servers), servers[0])
     return "k3s", {
         "distribution": Distribution.K3S.value,
+        "snapshot_schedule": "",  # its datastore is its own
         "version": ctx.facts.versions["k3s"],
         "endpoint": etcd.url(address, listed["ports"][0]["port"]).removeprefix("https://"),
         "ca_certificate": admin.ca,  # byte for byte, as its hash in a token needs it

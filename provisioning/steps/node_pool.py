@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
+from django.utils import timezone
+
 from nodes.models import Cluster
 from nodes.validators import POOL_LABEL
 from provisioning.engine.changes import Change
@@ -55,17 +57,25 @@ def no_crd(ctx: Context, version: str) -> Failure:
 
 def record(ctx: Context) -> list[Object]:
     """List them, and outside a plan write them into the inventory."""
+    row = Cluster.objects.filter(pk=ctx.cluster.pk)
+    try:
+        listed = ctx.kube.list(f"/apis/{served_version(ctx)}/nodepools")
+    except Failure as problem:
+        if not ctx.planning:
+            with ctx.lease.fenced():
+                row.update(pools_error=ctx.masker.text(problem.cause))
+        raise
     pools = [
         {
             "name": pool["metadata"]["name"],
             "mode": mode_of(pool),
             "host_network": bool(pool.get("spec", {}).get("hostNetwork")),
         }
-        for pool in ctx.kube.list(f"/apis/{served_version(ctx)}/nodepools")
+        for pool in listed
     ]
     if not ctx.planning:
         with ctx.lease.fenced():
-            Cluster.objects.filter(pk=ctx.cluster.pk).update(pools=pools)
+            row.update(pools=pools, pools_at=timezone.now(), pools_error="")
     return pools
 
 

@@ -17,13 +17,13 @@ class OfNode(serializers.ModelSerializer[Any]):
 class DriftSerializer(OfNode):
     class Meta:
         model = Drift
-        fields = ["cluster", "node", "aspect", "title", "diff", "accepted", "found_at", "run"]
+        fields = ["cluster", "node", "aspect", "title", "diff", "accepted", "found_at", "seen_at", "run"]
 
 
 class CertificateSerializer(OfNode):
     class Meta:
         model = Certificate
-        fields = ["cluster", "node", "name", "subject", "is_ca", "expires_at", "due_at"]
+        fields = ["cluster", "node", "name", "subject", "is_ca", "expires_at", "due_at", "seen_at"]
 
 
 class ScheduleSerializer(serializers.ModelSerializer[Schedule]):

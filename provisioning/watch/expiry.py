@@ -30,13 +30,18 @@ def record(cluster: Cluster, node: Node | None, found: Mapping[str, x509.Certifi
         rows.filter(pk__in=outdated).delete()
     new = [_row(cluster, node, key[1], one) for key, one in wanted.items() if key not in known]
     Certificate.objects.bulk_create(new, ignore_conflicts=True)
+    if node:
+        rows.update(seen_at=timezone.now())
+
+
+def renews_itself(path: str) -> bool:
+    return path.endswith("-current.pem")
 
 
 def _row(cluster: Cluster, node: Node | None, name: str, certificate: x509.Certificate) -> Certificate:
     end = certificate.not_valid_after_utc
     # A kubelet renews its own with a tenth of its life left at the latest, however short that is.
-    rotates = name.endswith("-current.pem")
-    notice = min(NOTICE, (end - certificate.not_valid_before_utc) / 10) if rotates else NOTICE
+    notice = min(NOTICE, (end - certificate.not_valid_before_utc) / 10) if renews_itself(name) else NOTICE
     return Certificate(
         cluster=cluster,
         node=node,

@@ -37,6 +37,7 @@ class Drift(OfCluster):
     steps = models.JSONField(default=list, help_text="The names of those that are needed.")
     accepted = models.BooleanField(default=False, help_text="It is not reported again until it changes.")
     found_at = models.DateTimeField()
+    seen_at = models.DateTimeField(null=True, help_text="When a check last confirmed it.")
     run = models.ForeignKey(Run, models.SET_NULL, null=True, related_name="+")
 
     class Meta:
@@ -72,9 +73,10 @@ class Certificate(OfCluster):
     is_ca = models.BooleanField()
     expires_at = models.DateTimeField()
     due_at = models.DateTimeField(
-        null=True, db_index=True, help_text="When it needs a person; empty if its expiry does no harm."
+        null=True, db_index=True, help_text="When it needs attention; empty if its expiry does no harm."
     )
     announced_at = models.DateTimeField(null=True)
+    seen_at = models.DateTimeField(null=True, help_text="When it was last read from its host.")
 
     class Meta:
         constraints = [
@@ -109,8 +111,12 @@ class Schedule(OfCluster):
         return f"the scheduled {self.workflow} of {self.cluster}"
 
     @property
+    def is_overdue(self) -> bool:
+        return timezone.now() - self.due_at > GRACE
+
+    @property
     def problem(self) -> str:
-        if timezone.now() - self.due_at > GRACE:
+        if self.is_overdue:
             return f"It was due at {self.due_at:%F %H:%M} UTC, and no worker has started it."
         if not self.missed and self.last_run and self.last_run.state == RunState.FAILED:
             return f"It failed. {self.last_run.error}"

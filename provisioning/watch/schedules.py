@@ -11,7 +11,7 @@ from controlplane.accounts.actor import Actor
 from controlplane.errors import Refusal
 from nodes.models import Cluster
 from provisioning import actions
-from provisioning.engine.models import Run
+from provisioning.engine.models import UNFINISHED, Run, RunState
 from provisioning.run_requests import RunRequest
 from provisioning.watch.models import GRACE, SCHEDULER, Schedule
 from provisioning.webhooks import announcements
@@ -25,10 +25,11 @@ def next_time(cron: str) -> datetime:
 
 
 def follow_settings(instance: Cluster, update_fields: frozenset[str] | None = None, **_: Any) -> None:
+    """A cluster's schedules run from when it is created or adopted."""
     for workflow, setting in SETTINGS.items():
-        if update_fields is not None and setting not in update_fields:
+        if update_fields is not None and not update_fields & {setting, "endpoint"}:
             continue
-        if not (cron := getattr(instance, setting)):
+        if not (cron := instance.endpoint and getattr(instance, setting)):
             instance.schedules.filter(workflow=workflow).delete()
         elif not instance.schedules.filter(workflow=workflow, cron=cron).exists():
             fresh = {"cron": cron, "due_at": next_time(cron), "missed": ""}
@@ -61,6 +62,17 @@ def keep(schedule: Schedule) -> None:
     row.update(last_run=run, missed=missed)
     if missed:
         announcements.schedule_missed(schedule, missed)
+
+
+def make_up(run: Run, **_: Any) -> None:
+    """A manual run on the whole cluster makes up for a time that failed or was missed."""
+    is_candidate = run.workflow in SETTINGS and run.state == RunState.SUCCEEDED
+    if not is_candidate or run.plan or run.parent_id or run.requested_by == SCHEDULER:
+        return
+    if any(one.node_id is None for one in run.members()):
+        schedule = Schedule.objects.filter(cluster=run.cluster_id, workflow=run.workflow)
+        schedule.update(missed="")
+        schedule.exclude(last_run__state__in=UNFINISHED).update(last_run=run)
 
 
 def forget_old_checks() -> None:

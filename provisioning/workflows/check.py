@@ -1,16 +1,17 @@
-from nodes.models import Cluster
+from nodes.models import Cluster, NodeRole
 from provisioning.engine.models import Run
 from provisioning.steps.certificates.reading import RecordCertificates
 from provisioning.steps.context import Step
 from provisioning.steps.drift.comparing import Compare
 from provisioning.steps.drift.reaching import Reach
 from provisioning.steps.etcd.recording import RecordEtcd
+from provisioning.steps.readiness import ExpectReady
 from provisioning.workflows.base import Params
 from provisioning.workflows.on_members import OnMembers, Part, Turns, part_of
 
 
 class Check(OnMembers[Params]):
-    """Record drift, with its diff, and when each certificate expires. Takes no lock and changes nothing."""
+    """Record drift, readiness, etcd's health and certificates' expiry. Takes no lock and changes nothing."""
 
     name = "check"
     params = Params
@@ -18,9 +19,11 @@ class Check(OnMembers[Params]):
     usual_rules = {"parallelism": 25}
 
     def for_cluster(self, params: Params, cluster: Cluster) -> Turns:
-        return [cluster, *super().for_cluster(params, cluster)]
+        """Also the nodes that are meant for it and have not joined yet."""
+        spare_etcd_hosts = cluster.nodes.filter(role=NodeRole.ETCD, etcd_members=None, drift=None)
+        return [cluster, *cluster.nodes.exclude(pk__in=spare_etcd_hosts).order_by("name")]
 
     def steps(self, params: Params, run: Run) -> list[Step]:
         if part_of(run) == Part.CLUSTER:
             return [RecordEtcd(), Compare()]
-        return [Reach(), RecordCertificates(), Compare()]
+        return [Reach(), RecordCertificates(), Compare(), ExpectReady()]

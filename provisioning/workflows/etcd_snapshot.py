@@ -3,6 +3,7 @@ from provisioning.snapshots.models import Reason
 from provisioning.steps.context import Step
 from provisioning.steps.etcd.recording import RecordEtcd
 from provisioning.steps.etcd.snapshots import PruneSnapshots, TakeSnapshot
+from provisioning.watch.models import SCHEDULER
 from provisioning.workflows.base import Params, Workflow
 
 
@@ -16,4 +17,7 @@ class EtcdSnapshot(Workflow[Params]):
     locks_cluster = True
 
     def steps(self, params: Params, run: Run) -> list[Step]:
-        return [RecordEtcd(required=True), TakeSnapshot(), PruneSnapshots(Reason.REQUESTED)]
+        # They are counted apart, so that a schedule never pushes out a snapshot that someone asked for.
+        take = TakeSnapshot()
+        take.reason = Reason.SCHEDULED if run.requested_by == SCHEDULER else Reason.REQUESTED
+        return [RecordEtcd(required=True), take, PruneSnapshots(take.reason)]

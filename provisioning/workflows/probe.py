@@ -1,15 +1,16 @@
 from provisioning.engine.models import Run
 from provisioning.steps import inventory
 from provisioning.steps.context import Step
+from provisioning.steps.readiness import ReadReadiness
 from provisioning.workflows.base import Params, Workflow
 
 
 class Probe(Workflow[Params]):
-    """Read a host's facts, and pin or check its host key. Changes nothing on the host."""
+    """Read a host's facts and its Node's readiness, and pin or check its host key. Changes nothing."""
 
     name = "probe"
     params = Params
     needs_cluster = uses_api = False
 
     def steps(self, params: Params, run: Run) -> list[Step]:
-        return [inventory.Probe()]
+        return [inventory.Probe(), ReadReadiness()]

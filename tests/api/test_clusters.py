@@ -11,7 +11,8 @@ from nodes.models import Cluster, EtcdCluster, Node
 from tests.api.client import LocalApi, key_pair
 from tests.unit.certificates import certificate, new_key
 
-SERVERS = [{"node": "a", "endpoints": ["https://192.0.2.9:2379"], "members": ["1"]}]
+SERVERS = [{"node": "a", "endpoints": ["https://192.0.2.9:2379"], "members": ["1"], "error": ""}]
+FINDINGS = [{"source": "layout", "text": "Look.", "seen_at": None}]
 CA, ADMIN, KEY = certificate("ca", new_key()), certificate("admin", new_key()), key_pair()[0]
 
 
@@ -19,7 +20,7 @@ def add_etcd(cluster, *health):
     for n, healthy in enumerate(health, 1):
         cluster.etcd_members.create(member_id=f"{n:x}", healthy=healthy, node=Node.objects.first())
     cluster.etcd_members.create(member_id="ff", healthy=True, is_learner=True)
-    EtcdCluster.objects.create(cluster=cluster, layout="external", api_servers=SERVERS, findings=["Look."])
+    EtcdCluster.objects.create(cluster=cluster, layout="external", api_servers=SERVERS, findings=FINDINGS)
 
 
 @pytest.fixture
@@ -43,21 +44,33 @@ def test_etcd_is_null_until_it_has_been_read(fleet):
 
 
 @pytest.mark.parametrize(
-    ("health", "healthy", "quorum", "tolerated"),
-    [([True], 1, 1, 0), ([True] * 3, 3, 2, 1), ([True, False, None], 1, 2, 0), ([True] * 4, 4, 3, 1)],
+    ("health", "healthy", "quorum", "has_quorum", "tolerated"),
+    [
+        ([True], 1, 1, True, 0),
+        ([True] * 3, 3, 2, True, 1),
+        ([True] * 4, 4, 3, True, 1),
+        ([True, True, None], 2, 2, True, 0),
+        ([True, False, None], 1, 2, None, None),
+        ([False, False, None], 0, 2, False, 0),
+        ([None] * 3, None, 2, None, None),
+    ],
 )
-def test_quorum_counts_voters_and_no_learner(fleet, health, healthy, quorum, tolerated):
+def test_quorum_counts_voters_and_no_learner(fleet, health, healthy, quorum, has_quorum, tolerated):
     add_etcd(Cluster.objects.get(), *health)
     assert fleet.get("clusters/east/")["etcd"] == {
         "layout": "external",
         "virtual_ip": "",
         "voters": len(health),
         "healthy": healthy,
+        "unknown": health.count(None),
         "quorum": quorum,
+        "has_quorum": has_quorum,
         "failures_tolerated": tolerated,
         "api_servers": SERVERS,
         "findings": ["Look."],
         "seen_at": None,
+        "health_at": None,
+        "error": "",
     }
 
 

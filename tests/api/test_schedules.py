@@ -11,7 +11,7 @@ from django.utils import timezone
 from controlplane.accounts.models import User
 from nodes.models import Cluster
 from provisioning.engine.models import Run
-from provisioning.pages.attention import matters_for
+from provisioning.pages.alerts import alerts_for
 from provisioning.remote import issuing
 from provisioning.watch import expiry, schedules
 from provisioning.watch.models import Certificate, Schedule
@@ -22,7 +22,7 @@ from tests.api.client import end
 @pytest.fixture
 def scheduled(prod):
     prod.add("subscriptions", name="chat", url="http://127.0.0.1:1/", allow_local=True)
-    prod.change("clusters", "prod", check_schedule="0 * * * *")
+    prod.change("clusters", "prod", check_schedule="0 * * * *", snapshot_schedule="")
     return prod
 
 
@@ -39,7 +39,7 @@ def heard():
 
 
 def on_overview(what="Schedule"):
-    return [one for one in matters_for(User.objects.get(username="alice")) if one.what == what]
+    return [one for one in alerts_for(User.objects.get(username="alice")) if one.topic == what]
 
 
 def test_a_schedule_follows_the_clusters_settings(scheduled):
@@ -123,7 +123,7 @@ def test_a_failed_one_shows_and_is_notified_until_one_succeeds(scheduled):
         let_it_come()
         schedules.start_due()
         end(started()[-1].pk, state)
-        assert [one.url for one in on_overview()] == [f"/runs/{started()[0].pk}/"] * expected
+        assert [one.page for one in on_overview()] == [f"/runs/{started()[0].pk}/"] * expected
         assert heard() == ["run.failed"]
 
 
@@ -153,7 +153,9 @@ def test_nodeyards_own_access_is_warned_of_daily_with_no_schedule(scheduled, mon
     hold_access(days=29)
     assert heard() == ["certificate.expiring"]
     assert "Nodeyard's access" in Notification.objects.get().summary
-    assert [one.url for one in on_overview("Certificate")] == ["/runs/new/?workflow=renew-certs&cluster=prod"]
+    assert [one.fix.url for one in on_overview("Certificate")] == [
+        "/runs/new/?workflow=renew-certs&cluster=prod"
+    ]
     Certificate.objects.update(announced_at=timezone.now() - timedelta(hours=25))
     expiry.warn()
     assert heard() == ["certificate.expiring"] * 2

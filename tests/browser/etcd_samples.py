@@ -50,7 +50,7 @@ def topology(inventory, layout, *, members=3, control_planes=3, virtual_ip="", p
         ids = [one.member_id for one in reached]
         servers.append({"node": plane.name, "endpoints": endpoints, "members": ids})
     EtcdCluster.objects.create(
-        cluster=cluster, layout=layout, virtual_ip=virtual_ip, api_servers=servers, seen_at=now
+        cluster=cluster, layout=layout, virtual_ip=virtual_ip, api_servers=servers, seen_at=now, health_at=now
     )
     return rows
 

@@ -28,6 +28,7 @@ class Site:
         batch.children.update(subject=HOSTILE, waiting_for=HOSTILE)
         facts = {"hostname": HOSTILE, "kubelet": HOSTILE, "addresses": [HOSTILE]}
         Node.objects.update(facts=facts, labels={"items": HOSTILE}, offered_host_key=samples.host_key())
+        Node.objects.update(ready_error=HOSTILE, ready_message=HOSTILE, facts_error=HOSTILE)
         self._add_etcd(Cluster.objects.get())
         self._add_what_checks_found(Cluster.objects.get(), failed)
         delivery = hardware_samples.fill(inventory)
@@ -51,6 +52,7 @@ class Site:
         self.forms += ["/triggers/racks/rotate/", "/triggers/racks/token/", "/subscriptions/chat/rotate/"]
         self.buttons = [f"/runs/{batch.pk}/{verb}/" for verb in ("cancel", "pause", "resume", "rollback")]
         self.buttons += ["/clusters/prod/kubeconfig/", "/stacks/dc/sync/", "/subscriptions/chat/test/"]
+        self.buttons += ["/clusters/prod/schedules/"]
         self.buttons += [
             "/templates/theirs/text/",
             "/tinkerbell-workflows/w1/text/",
@@ -82,7 +84,12 @@ class Site:
 
     def _add_etcd(self, cluster):
         lists = dict.fromkeys(("peer_urls", "client_urls", "alarms", "at_risk"), (HOSTILE, "https://["))
-        texts = {"name": HOSTILE, "version": HOSTILE[:32], "setup": {"unit": HOSTILE, "data_dir": HOSTILE}}
+        texts = {
+            "name": HOSTILE,
+            "error": HOSTILE,
+            "version": HOSTILE[:32],
+            "setup": {"unit": HOSTILE, "data_dir": HOSTILE},
+        }
         cluster.etcd_members.create(member_id="2f", healthy=True, node=Node.objects.get(name="web1"))
         EtcdMember.objects.update(**lists, **texts)
         servers = [{"node": HOSTILE, "endpoints": [HOSTILE], "members": ["1f", "2f", "gone"]}]
@@ -91,7 +98,8 @@ class Site:
             layout="external",
             virtual_ip=HOSTILE[:45],
             api_servers=servers,
-            findings=[HOSTILE],
+            findings=[{"source": "", "text": HOSTILE, "seen_at": None}],
+            error=HOSTILE,
         )
         etcd_samples.snapshot(cluster, "prod-1", etcd_version=HOSTILE[:32])
         Cluster.objects.update(ca_certificate="a CA")

@@ -86,7 +86,7 @@ def test_lines_join_each_api_server_to_the_members_that_it_talks_to(visitor, inv
     assert lines(visitor) == [("cp1", "virtual IP"), ("cp3", "virtual IP"), ("virtual IP", holder.member_id)]
     spoken = visitor.page.locator(".drawing desc")
     expect(spoken).to_contain_text("The API server on cp1 talks to etcd1 through 192.0.2.200.")
-    expect(spoken).to_contain_text("The API server on cp2 did not answer.")
+    expect(spoken).to_contain_text("The API server on cp2 could not be read.")
 
 
 def test_trouble_is_shown_in_words_and_long_names_keep_their_ends(visitor, inventory):
@@ -95,7 +95,7 @@ def test_trouble_is_shown_in_words_and_long_names_keep_their_ends(visitor, inven
     change(dead, healthy=False, at_risk=["/var/lib/etcd"], certificate_expires_at=timezone.now())
     change(full, alarms=["NOSPACE"], certificate_expires_at=timezone.now() + timedelta(days=9, hours=1))
     change(learner, is_learner=True, node=None)
-    EtcdCluster.objects.update(findings=["Run `etcd-health`."])
+    EtcdCluster.objects.update(findings=[{"source": "", "text": "Run `etcd-health`.", "seen_at": None}])
     page.set_viewport_size({"width": 375, "height": 700})
     visitor.go(PAGE)
     for member, drawn, listed in [
@@ -121,7 +121,7 @@ def test_trouble_is_shown_in_words_and_long_names_keep_their_ends(visitor, inven
 def test_members_are_drawn_before_their_health_is_known(signed_in, inventory):
     page = signed_in.get(PAGE).text
     assert 'data-member="1f"' in page
-    assert "not checked" in page
+    assert "unknown" in page
     assert "no quorum" not in page
     assert "workflow=etcd-health" in page
 

@@ -10,11 +10,11 @@ from playwright.sync_api import expect
 
 from controlplane.accounts.models import ApiToken
 from controlplane.audit.models import AuditEvent
-from nodes.models import Cluster, EtcdMember, Node
+from nodes.models import Cluster, Node
 from provisioning.api.serializers import RunRequestSerializer
 from provisioning.engine.models import UNFINISHED, Run
 from provisioning.workflows import WORKFLOWS
-from tests.browser import etcd_samples, hardware_samples, samples
+from tests.browser import hardware_samples, samples
 from tests.browser.site import ITEMS
 
 
@@ -134,28 +134,6 @@ def test_ticked_rows_are_changed_all_or_not_at_all(visitor, inventory):
     visitor.press("Check etcd")
     visitor.press("Check etcd")
     assert Run.objects.get(state="queued").workflow == "etcd-health"
-
-
-def test_the_overview_leads_to_the_fix_of_all_that_needs_a_person(signed_in, inventory):
-    etcd_samples.topology(inventory, "stacked")
-    assert signed_in.get("/").context["matters"] == []
-    EtcdMember.objects.filter(name="cp2").update(healthy=False)
-    EtcdMember.objects.filter(name="cp3").update(certificate_expires_at=timezone.now() + timedelta(days=9))
-    Node.objects.filter(name="web1").update(cluster=inventory.cluster, mode="edge", state="plain")
-    Node.objects.filter(name="web2").update(offered_host_key=samples.host_key())
-    Cluster.objects.update(requires_approval=True)
-    plan = samples.end(samples.start("reset", "web1", plan=True), changed=True)
-
-    matters = {one.what: one for one in signed_in.get("/").context["matters"]}
-    assert {what: one.url.partition("&params")[0] for what, one in matters.items()} == {
-        "Host key": "/nodes/web2/",
-        "etcd": "/clusters/prod/",
-        "Certificate": "/runs/new/?workflow=renew-certs&cluster=prod",
-        "Approval": f"/runs/{plan.pk}/",
-        "Drift": "/runs/new/?workflow=convert&nodes=web1",
-    }
-    assert "one failure from losing its quorum" in matters["etcd"].text
-    assert {signed_in.get(one.url).status_code for one in matters.values()} == {200}
 
 
 def test_an_import_is_previewed_and_then_applied(visitor, inventory):

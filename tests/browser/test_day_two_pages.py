@@ -46,8 +46,7 @@ def test_drift_and_certificates_lead_to_their_fixes(visitor, inventory):
     visitor.follow("Repair")
     visitor.press("Make the plan")
     visitor.go("/")
-    visitor.follow("See which: cp1")
-    visitor.follow("Renew")
+    visitor.follow("Renew: cp1")
     visitor.press("Make the plan")
     assert [run.title for run in Run.objects.order_by("id")] == ["plan repair web1", "plan renew-certs cp1"]
     visitor.go("/nodes/web2/")
@@ -58,11 +57,10 @@ def test_a_cluster_is_scheduled_checked_and_upgraded_from_its_page(visitor, inve
     as_a_check_left_it(inventory)
     page = visitor.page
     visitor.go("/clusters/prod/")
-    visitor.follow("Set when")
-    visitor.unfold("Schedules and draining")
-    visitor.fill({"Check schedule": "0 * * * *", "Drain policies": "shops=skip"})
+    visitor.follow("Edit schedules")
+    visitor.fill({"Check schedule": "5 * * * *", "Drain policies": "shops=skip"})
     visitor.press("Save")
-    expect(page.locator("#schedules")).to_contain_text("0 * * * *")
+    expect(page.locator("#schedules")).to_contain_text("5 * * * *")
 
     visitor.follow("Check")
     visitor.press("Start check")

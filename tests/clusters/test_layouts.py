@@ -186,7 +186,7 @@ def test_external_behind_a_load_balancer(plot):
     def lose_quorum():
         for host in alive:
             host.power_off()
-        assert "No member of etcd is healthy" in plot.refused("etcd-remove", member=alive[0].name)
+        assert "No etcd member is known to be healthy" in plot.refused("etcd-remove", member=alive[0].name)
 
     restore_brings_back_a_deleted_object(plot, planes, lose_quorum, without=[host.name for host in alive])
     assert_voters(spare)

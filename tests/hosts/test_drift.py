@@ -29,7 +29,8 @@ def check(api, host):
     run = api.run("check", host.name)
     assert disk(host) == before
     found = drift(api, host)
-    assert run["changed"] == bool(found)
+    is_not_ready = api.get(f"nodes/{host.name}/")["ready"] is False  # as it is after its kubelet restarts
+    assert run["changed"] == (bool(found) or is_not_ready)
     return found
 
 

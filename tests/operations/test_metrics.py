@@ -55,7 +55,7 @@ def test_step_times_leave_out_plans_and_what_has_not_ended():
 
 def test_neither_queries_nor_series_grow_with_runs(django_assert_num_queries):
     Run.objects.bulk_create(Run(workflow="probe") for _ in range(300))
-    with django_assert_num_queries(8):
+    with django_assert_num_queries(10):
         figures = scrape()
     assert figures["runs", "probe", "queued"] == 300
     assert figures["runs", "join", "failed"] == 0

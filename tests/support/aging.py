@@ -14,7 +14,7 @@ BLOCK = re.compile(rb"(?s)-----BEGIN CERTIFICATE-----.*?-----END CERTIFICATE----
 EMBEDDED = re.compile(rb"(?<=client-certificate-data: )\S+")
 
 
-def _aged(pem, ca_key, days):
+def aged(pem, ca_key, days):
     old, end = x509.load_pem_x509_certificate(pem), datetime.now(UTC) + timedelta(days=days)
     draft = x509.CertificateBuilder(
         old.issuer, old.subject, old.public_key(), x509.random_serial_number(), end - timedelta(days=365), end
@@ -30,10 +30,10 @@ def age(host, path, ca_key, days):
     text = host.read(path)
     if EMBEDDED.search(text):
         text = EMBEDDED.sub(
-            lambda found: base64.b64encode(_aged(base64.b64decode(found[0]), ca_key, days)), text
+            lambda found: base64.b64encode(aged(base64.b64decode(found[0]), ca_key, days)), text
         )
     else:
-        text = BLOCK.sub(lambda found: _aged(found[0], ca_key, days), text, count=1)
+        text = BLOCK.sub(lambda found: aged(found[0], ca_key, days), text, count=1)
     host.write(path, text, 0o600)
 
 

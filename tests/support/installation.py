@@ -38,6 +38,8 @@ class Installation:
         inherited = {name: value for name, value in os.environ.items() if not name.startswith("NODEYARD_")}
         # Without a mirror, a download goes to a closed port here rather than to the internet.
         settings = {"HOME": self.home, "URL": self.url, "MIRROR_URL": "http://127.0.0.1:1"} | settings
+        # A default schedule would start runs in the middle of whichever test is running on the hour.
+        settings = {"CHECK_SCHEDULE": "off", "SNAPSHOT_SCHEDULE": "off"} | settings
         module = "tests.support.server_settings" if test_workflows else "controlplane.settings"
         self.environment = inherited | {"DJANGO_SETTINGS_MODULE": module}
         self.environment |= {f"NODEYARD_{name}": str(value) for name, value in settings.items()}

@@ -32,7 +32,7 @@ POST   /runs/* /api/v1/runs/*                                                   
 POST   /api/v1/nodes/                                                                           admin@any
 *      /clusters/-/* /clusters/*/delete/                                                        admin
 DELETE /api/v1/clusters/*                                                                       admin
-*      */kubeconfig/ /nodes/*/*/ /clusters/*/edit/ /snapshots/*                                 admin@
+*      */kubeconfig/ /nodes/*/*/ /clusters/*/edit/ /clusters/*/schedules/ /snapshots/*          admin@
 WRITE  /api/v1/nodes/?* /api/v1/clusters/?* /api/v1/snapshots/?*                                admin@
 WRITE  *                                                                                        admin
 GET    */add/ */edit/ */delete/ */label/ */host-key/ */rotate/ */token/                         admin

@@ -12,15 +12,15 @@ STATUS = Status("", "0", "v3.5.16", 0, 1, [], datetime.now(UTC))
 
 
 def etcd(states):
-    """A letter for each member: healthy, dead, corrupt, without a leader, or a learner."""
+    """A letter for each member: healthy, dead, silent, corrupt, without a leader, or a learner."""
     members = [Member(str(n), f"m{n}", [f"https://h{n}:2380"], [], s == "l") for n, s in enumerate(states)]
     odd = {"c": {"alarms": ["CORRUPT"]}, "w": {"leader_id": ""}}
     statuses = {
         str(n): replace(STATUS, member_id=str(n), **odd.get(state, {}))
         for n, state in enumerate(states)
-        if state != "d"
+        if state not in "ds"
     }
-    return Health(members, statuses, {})
+    return Health(members, statuses, {}, down={str(n): "Stopped." for n, s in enumerate(states) if s == "d"})
 
 
 def causes(states, leaving=None, **change):
@@ -37,6 +37,9 @@ def causes(states, leaving=None, **change):
         ("hhhh", "4 of 4 voters healthy, 3 needed: can take 1 failure"),
         ("hhhhh", "5 of 5 voters healthy, 3 needed: can take 2 failures"),
         ("hcw", "1 of 3 voters healthy, 2 needed: no quorum"),
+        ("hss", "1 of 3 voters healthy, 2 unknown, 2 needed: quorum unknown"),
+        ("hhs", "2 of 3 voters healthy, 1 unknown, 2 needed: has a quorum"),
+        ("hhhhs", "4 of 5 voters healthy, 1 unknown, 3 needed: can take at least 1 failure"),
     ],
 )
 def test_how_many_failures_it_can_take(states, text):
@@ -48,7 +51,7 @@ def test_a_removal_is_allowed_exactly_if_a_healthy_majority_is_there_before_and_
         return 2 * states.count("h") > len(states.replace("l", ""))
 
     for size in range(1, 6):
-        for states, leaving in product(map("".join, product("hdl", repeat=size)), range(size)):
+        for states, leaving in product(map("".join, product("hdsl", repeat=size)), range(size)):
             is_safe = has_majority(states) and has_majority(states[:leaving] + states[leaving + 1 :])
             assert (causes(states, leaving) == "") == is_safe, (states, leaving)
 
@@ -57,6 +60,8 @@ def test_a_removal_is_allowed_exactly_if_a_healthy_majority_is_there_before_and_
     ("states", "change", "cause"),
     [
         ("hhd", {}, "a dead member must go before"),
+        ("hhs", {}, "m2 (2) is unknown"),
+        ("wss", {}, "Too few etcd members answer"),
         ("hhhl", {}, "already has a learner"),
         ("hdd", {"leaving": 1}, "has lost its quorum"),
         ("hhhdd", {"leaving": 3}, "m4 (4) is not healthy"),
@@ -65,6 +70,13 @@ def test_a_removal_is_allowed_exactly_if_a_healthy_majority_is_there_before_and_
 )
 def test_what_keeps_a_new_member_out(states, change, cause):
     assert cause in causes(states, joining=True, **change)
+
+
+def test_a_restore_is_suggested_only_if_the_quorum_is_lost_whatever_the_silent_members_say():
+    for states in ("".join(one) for size in range(1, 6) for one in product("hdsw", repeat=size)):
+        said = " ".join(map(str, Change(joining=True).refusals(etcd(states))))
+        is_lost = 2 * (states.count("h") + states.count("s")) <= len(states)
+        assert ("restore" in said, "has lost" in said) == (is_lost, is_lost), states
 
 
 def test_a_dead_member_and_the_only_one_can_be_replaced():

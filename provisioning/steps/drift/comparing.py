@@ -12,10 +12,11 @@ from provisioning.engine import text_records
 from provisioning.engine.changes import Change, render
 from provisioning.engine.step import Blocked, Done, Needed, Verdict, needs
 from provisioning.errors import Failure, Transient
+from provisioning.steps import membership
 from provisioning.steps.context import Context, Step
 from provisioning.steps.drift import aspects, kubelet
 from provisioning.steps.drift.aspects import Aspect, Desired
-from provisioning.steps.drift.reaching import is_passed_over, other_run
+from provisioning.steps.drift.reaching import awaits_join, is_passed_over, other_run
 from provisioning.watch.models import Drift
 from provisioning.webhooks import announcements
 
@@ -44,10 +45,15 @@ def find(ctx: Context) -> list[Finding]:
         if problems := _as_changes(kubelet.Register.name, kubelet.is_joined(ctx)):
             diff = ctx.masker.diff(render(problems))
             return [Finding(chosen[aspects.MEMBERSHIP], problems, diff, [kubelet.Register.name])]
-        if ctx.node_object() is None:
-            del chosen["labels"]
-            chosen.pop(aspects.WIRING, None)
-    return list(_ask(ctx, list(chosen.values())))
+        ctx.node_object()
+    return list(_ask(ctx, [one for name, one in chosen.items() if name not in _not_compared(ctx)]))
+
+
+def _not_compared(ctx: Context) -> tuple[str, ...]:
+    """Without its Node these cannot be judged, so what was found or accepted of them stays."""
+    readiness = ctx.readiness.get(ctx.run.node_id or 0)
+    has_no_node = readiness and readiness.ready is None and ctx.node.cluster_id
+    return ("labels", aspects.WIRING) if has_no_node else ()
 
 
 def _of_node(ctx: Context) -> dict[str, Aspect]:
@@ -114,17 +120,18 @@ def store(
     with ctx.lease.fenced():
         rows = [row for row in _rows(ctx) if not among or row.aspect in among]
         kept = {row.aspect: row for row in rows if any(_is_same(ctx, row, one) for one in findings)}
-        Drift.objects.filter(pk__in=[row.pk for row in rows if row.aspect not in kept]).delete()
+        stay = {*kept, *_not_compared(ctx)}
+        Drift.objects.filter(pk__in=[row.pk for row in rows if row.aspect not in stay]).delete()
         for one in findings:
             fields = {
                 "title": one.aspect.title,
                 "diff": one.diff,
                 "digest": ctx.digests.of(*one.changes),
                 "steps": one.steps,
+                "seen_at": timezone.now(),
             }
             if row := kept.get(one.aspect.name):
-                if any(getattr(row, name) != value for name, value in fields.items()):  # it was reworded
-                    Drift.objects.filter(pk=row.pk).update(**fields)
+                Drift.objects.filter(pk=row.pk).update(**fields)
                 continue
             _, is_new = Drift.objects.get_or_create(  # another check may be a moment ahead
                 cluster=ctx.cluster,
@@ -136,6 +143,9 @@ def store(
                 announcements.drift_found(ctx.run.node or ctx.cluster, f"{one.aspect.title}.", ctx.run)
         if accepted:
             _rows(ctx).update(accepted=True)
+        if not among:
+            subject = ctx.run.node or ctx.cluster
+            type(subject).objects.filter(pk=subject.pk).update(checked_at=timezone.now())
 
 
 class Compare(Step):
@@ -145,6 +155,11 @@ class Compare(Step):
     def check(self, ctx: Context) -> Verdict:
         if is_passed_over(ctx):
             return Done()
+        if ctx.run.node_id and awaits_join(ctx.node) and not membership.is_joined(ctx.facts):
+            # There is nothing to repair or accept, so it is not stored as drift.
+            says = "Not joined yet: {target} is meant for {new}. Run `join`."
+            change = Change("not-joined", ctx.node.name, new=ctx.cluster.name, says=says)
+            return Needed([change], str(change).strip())
         try:
             findings = find(ctx)
         except Transient as error:

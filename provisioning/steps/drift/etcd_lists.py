@@ -2,6 +2,7 @@
 
 from urllib.parse import urlsplit
 
+from provisioning.errors import Failure, Transient
 from provisioning.steps import static_pods, stored_configuration
 from provisioning.steps.context import Context, Step
 from provisioning.steps.etcd import endpoints, health
@@ -25,5 +26,11 @@ def _in_line(ctx: Context, listed: list[str]) -> list[str]:
     """A list that names no member is a virtual IP, a load balancer or the host's own, and is left alone."""
     if all(urlsplit(url).hostname in LOOPBACK for url in listed):
         return listed
-    members = sorted(url for member in health.read(ctx.etcd).voters for url in health.outside_urls(member))
+    try:
+        voters = health.read(ctx.etcd).voters
+    except Transient:
+        raise
+    except Failure as problem:  # a check takes a step's lasting failure for drift, but nothing has been seen
+        raise Transient(problem.cause, problem.remedy) from None
+    members = sorted(url for member in voters for url in health.outside_urls(member))
     return members if set(members) & set(listed) else listed

@@ -13,6 +13,7 @@ from provisioning.steps.changes import restart_kubelet
 from provisioning.steps.cluster_access import control_planes_of
 from provisioning.steps.context import Context, Step
 from provisioning.steps.departing import departing_node
+from provisioning.steps.drift.reaching import awaits_join
 from provisioning.steps.host import runtime
 from provisioning.steps.kinds import Contents, Files, Unit
 from provisioning.steps.kubelet_flags import ARGUMENTS, has_redirect, with_redirect
@@ -24,7 +25,9 @@ CRI_SOCKET = "kubeadm.alpha.kubernetes.io/cri-socket"
 
 
 def is_joined(ctx: Context) -> Iterator[Failure]:
-    if not membership.is_joined(ctx.facts):
+    if not membership.is_joined(ctx.facts) and awaits_join(ctx.node):
+        yield Failure(f"Not joined yet: {ctx.node} is meant for {ctx.cluster}.", "Run `join`.")
+    elif not membership.is_joined(ctx.facts):
         yield Failure(f"{ctx.node} is no longer joined to {ctx.cluster}.", "Run `reset`, then `join`.")
     yield from join_preflight.identity(ctx)
 

@@ -1,13 +1,12 @@
 """Which hosts a check passes over: those that a run is changing, and edge nodes that are away."""
 
-from django.db.models.functions import Coalesce, Now
-
-from nodes.models import Mode, Node
+from nodes.models import JOINED, Mode, Node, NodeRole
 from provisioning.engine import locks
 from provisioning.engine.models import Run
 from provisioning.engine.step import Blocked, Done, Verdict
 from provisioning.errors import Failure, Unreachable
 from provisioning.steps.context import Context, Step
+from provisioning.watch.models import Baseline
 
 
 def other_run(ctx: Context) -> Run | None:
@@ -20,6 +19,15 @@ def other_run(ctx: Context) -> Run | None:
         return locks.holder(ctx.node) or changed.filter(finished_at__gt=ctx.run.started_at).first()
     holder = locks.holder(ctx.cluster)
     return holder if holder and holder.steps.filter(changed=True).exclude(node=None).exists() else None
+
+
+def awaits_join(node: Node) -> bool:
+    """Whether it is meant for a cluster, and nothing says that it has been in it."""
+    if node.cluster_id is None or node.role == NodeRole.ETCD or node.state in JOINED:
+        return False
+    of_k3s = node.certificates.filter(name__endswith="/client-kubelet.crt")  # which has no baseline
+    traces = (Baseline.objects.filter(node=node), of_k3s, node.drift, node.etcd_members)
+    return not any(rows.exists() for rows in traces)
 
 
 def is_passed_over(ctx: Context) -> bool:
@@ -38,26 +46,21 @@ class Reach(Step):
         if run := other_run(ctx):
             return Done(f"{ctx.node} was not checked, because of {run}.")
         try:
-            ctx.hosts.shell(ctx.node)
+            _ = ctx.shell  # the context records why a host cannot be read
         except Unreachable as silence:
             return self._silent(ctx, silence)
         return Done()
 
     def _silent(self, ctx: Context, silence: Unreachable) -> Verdict:
         node = ctx.node
-        if not ctx.planning:
-            with ctx.lease.fenced():
-                Node.objects.filter(pk=node.pk).update(
-                    not_seen_since=Coalesce("not_seen_since", "seen_at", Now())
-                )
-        since = node.not_seen_since or node.seen_at
+        since = node.not_seen_since or node.facts_at or node.seen_at
         unseen = (
             f"{node} has not been seen since {since:%F %H:%M} UTC."
             if since
             else f"{node} has never been seen."
         )
-        return (
-            Done(unseen)
-            if node.mode == Mode.EDGE
-            else Blocked([Failure(f"{unseen} {silence.cause}", silence.remedy)])
-        )
+        if awaits_join(node):
+            return Done(f"Not joined yet: {unseen} {silence.cause}")
+        if node.mode == Mode.EDGE:
+            return Done(f"{unseen} It was not checked.")
+        return Blocked([Failure(f"{unseen} {silence.cause}", silence.remedy)])

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+from django.utils import timezone
+
 from nodes import actions
 from nodes.adoption import match_nodes, node_changes
 from nodes.models import Node
@@ -14,6 +16,7 @@ from provisioning.steps.cluster_access import control_planes_of
 from provisioning.steps.context import Context, Step
 from provisioning.steps.discovery import found_node
 from provisioning.steps.objects import addresses_of, full_name, is_control_plane, is_ready, node_path
+from provisioning.steps.observations import Readiness
 
 
 def _known(ctx: Context) -> set[str]:
@@ -50,7 +53,8 @@ def enter(ctx: Context) -> None:
         for there, change in zip(found, node_changes(ctx.cluster, planes[0], found, matches), strict=True):
             if there.name in strangers:
                 node = actions.write(change.item, change.fields, actor=ctx.run.actor, verb="adopt")
-                Node.objects.filter(pk=node.pk).update(state=there.desired["mode"], ready=there.ready)
+                Node.objects.filter(pk=node.pk).update(state=there.desired["mode"], seen_at=timezone.now())
+                Readiness.of(strangers[there.name]).store(node.pk)
 
 
 class DeleteStrangers(Step):

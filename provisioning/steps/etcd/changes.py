@@ -40,7 +40,9 @@ def own_member_host(ctx: Context) -> Node:
             if facts.has(paths.ETCD_CA_KEY) and pki.same_ca(facts.files.get(paths.ETCD_CA, ""), ctx.etcd.ca):
                 return host
     if silent or not now.quorum.healthy:
-        raise silent[0] if silent else Transient("No member of etcd is healthy.", "Run `etcd-restore`.")
+        raise (
+            silent[0] if silent else Transient("No etcd member is known to be healthy.", "Run `etcd-health`.")
+        )
     raise Failure(
         f"Nodeyard did not install the etcd of {ctx.cluster}, so it does not change its members.",
         "Use the installer that did, then run `adopt`.",

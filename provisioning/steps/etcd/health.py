@@ -3,7 +3,8 @@
 import time
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
 from nodes.quorum import Quorum
@@ -13,6 +14,7 @@ from provisioning.remote.etcd import Etcd, Member, Status
 from provisioning.steps.etcd.access import CONNECT_SECONDS, LOOPBACK, Access
 
 SILENT_SECONDS = 20  # a member that kept us waiting in vain is not asked again by every step
+NO_ANSWER_REMEDY = "Check on its hosts that etcd is running, and that the control planes can reach it."
 
 
 @dataclass(frozen=True)
@@ -20,6 +22,21 @@ class Health:
     members: list[Member]
     statuses: dict[str, Status]  # of those that answer, by id
     endpoints: dict[str, str]  # where they did
+    # By id, of those that do not answer. Silence alone may be the fault of the way to a member.
+    errors: dict[str, str] = field(default_factory=dict)
+    down: dict[str, str] = field(default_factory=dict)  # the evidence, where there is some
+
+    def health_of(self, member: Member) -> bool | None:
+        """None if it is unknown."""
+        is_known = member.member_id in self.statuses or member.member_id in self.down
+        return self.is_healthy(member) if is_known else None
+
+    def error_of(self, member: Member) -> str:
+        key = member.member_id
+        if status := self.statuses.get(key):
+            corrupt = "Its data is corrupt." if "CORRUPT" in status.alarms else ""
+            return corrupt or ("" if status.leader_id else "It has no leader.")
+        return self.down.get(key) or self.errors.get(key) or "It has no client URL yet."
 
     def is_healthy(self, member: Member) -> bool:
         status = self.statuses.get(member.member_id)
@@ -35,14 +52,14 @@ class Health:
 
     @property
     def quorum(self) -> Quorum:
-        return Quorum.of([self.is_healthy(member) for member in self.voters])
+        return Quorum.of([self.health_of(member) for member in self.voters])
 
     @property
     def spokesman(self) -> Member:
         """The one to ask and to tell: the leader, or else the voter that knows the most."""
         answering = [member for member in self.voters if member.member_id in self.statuses]
         if not answering:
-            raise Transient("No voting member of etcd answers.", "Start them, or restore a snapshot.")
+            raise Transient("No voting member of etcd answers.", NO_ANSWER_REMEDY)
         return max(answering, key=lambda one: (self.leads(one), self.statuses[one.member_id].revision))
 
     @property
@@ -72,21 +89,31 @@ def read(access: Access) -> Health:
     members = _listed(access.client, alive)
     if members is None:
         why = next((one.cause for one in answers.values() if isinstance(one, Transient)), "")
-        raise Transient(
-            f"No member of etcd answers {access.through}. {why}", "Start them, or restore a snapshot."
-        )
+        raise Transient(f"No member of etcd answers {access.through}. {why}", NO_ANSWER_REMEDY)
     own_urls = {member.member_id: outside_urls(member) for member in members}
     unasked = sorted({url for urls in own_urls.values() for url in urls} - answers.keys())
     access.endpoints.extend(unasked)
     answers |= _ask(access, unasked)
-    statuses, endpoints = {}, {}
+    statuses, endpoints, errors = {}, {}, {}
     for member_id, urls in own_urls.items():
         for url in urls:
             if isinstance(status := answers[url], Status) and status.member_id == member_id:
                 statuses[member_id], endpoints[member_id] = status, url
+            else:
+                errors[member_id] = getattr(status, "cause", f"Another member answers at {url}.")
     # The leader has applied every change that it has acknowledged; another member's list may lag.
     by_leader = {endpoints[key]: status for key, status in statuses.items() if status.leader_id == key}
-    return Health(_listed(access.client, by_leader) or members, statuses, endpoints)
+    down = _disconnected(access.client, by_leader, own_urls.keys() - statuses.keys())
+    return Health(_listed(access.client, by_leader) or members, statuses, endpoints, errors, down)
+
+
+def _disconnected(client: Etcd, leaders: Iterable[str], silent: set[str]) -> dict[str, str]:
+    """Only the leader's word counts: any other member may itself be the one that is cut off."""
+    for url in leaders if silent else ():
+        with suppress(Transient):
+            if connected := client.connected_peers(url):  # a leader has some, unless it does not report them
+                return dict.fromkeys(silent - connected, "The leader has no connection to it.")
+    return {}
 
 
 def _listed(client: Etcd, alive: dict[str, Status]) -> list[Member] | None:

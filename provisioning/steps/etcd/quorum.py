@@ -20,26 +20,31 @@ class Change:
     joins_first: bool = False
 
     def after(self, now: Health) -> Quorum:
-        staying = [now.is_healthy(member) for member in now.voters if member != self.leaving]
+        staying = [now.health_of(member) for member in now.voters if member != self.leaving]
         return Quorum.of(staying + [True] * self.joining)
 
     def while_away(self, now: Health) -> Quorum:
         """If the one that is `leaving` only stops, and keeps its vote."""
-        return Quorum.of([now.is_healthy(member) and member != self.leaving for member in now.voters])
+        return Quorum.of([member != self.leaving and now.health_of(member) for member in now.voters])
 
     def refusals(self, now: Health) -> Iterator[Failure]:
-        if not now.quorum.holds:
+        if now.quorum.is_lost:
             yield Failure(
                 f"etcd has lost its quorum ({now.quorum}).", "Bring its members back, or run `etcd-restore`."
             )
+            return
+        if not now.quorum.holds:
+            cause = f"Too few etcd members answer to tell whether there is a quorum ({now.quorum.counts})."
+            yield Failure(cause, health.NO_ANSWER_REMEDY)
             return
         lowest = (self if self.joins_first else Change(self.leaving)).after(now)
         if not lowest.voters:
             yield Failure(f"{self.leaving} is etcd's last member.", "Add another first.")
         elif not lowest.holds:
+            verb = "would" if lowest.is_lost else "might"
             yield Failure(
-                f"Without {self.leaving}, etcd would lose its quorum ({lowest}).",
-                "Mend or remove the unhealthy members first.",
+                f"Without {self.leaving}, etcd {verb} lose its quorum ({lowest}).",
+                "Bring the other members back to health first. `etcd-health` shows the state of each.",
             )
         for member in now.members if self.joining else ():
             if member in (self.leaving, self.own_learner):
@@ -49,6 +54,9 @@ class Change:
                     f"etcd already has a learner, {member} at {member.hosts[0]}, and takes one at a time.",
                     "Take it out with `etcd-remove`.",
                 )
+            elif now.health_of(member) is None:
+                cause = f"The health of the member {member} is unknown, so no new member can be added."
+                yield Failure(f"{cause} {now.error_of(member)}", health.NO_ANSWER_REMEDY)
             elif not now.is_healthy(member):
                 yield Failure(
                     f"The member {member} is not healthy, and a dead member must go before a new one comes.",

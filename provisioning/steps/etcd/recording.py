@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
+from typing import Any
 
 from django.utils import timezone
 
@@ -9,10 +10,10 @@ from controlplane import storable
 from controlplane.audit.events import record
 from nodes.models import Cluster, EtcdCluster, EtcdMember, Node
 from provisioning.engine.step import Done, Verdict
-from provisioning.errors import Failure, Transient
+from provisioning.errors import Failure
 from provisioning.remote.etcd import Member
 from provisioning.steps.context import Context, Step
-from provisioning.steps.etcd import health, topology
+from provisioning.steps.etcd import findings, health, topology
 from provisioning.steps.etcd.topology import Topology
 
 
@@ -36,16 +37,16 @@ class RecordEtcd(Step):
             ctx.forget_facts()
             found = topology.survey(ctx, health.read(ctx.etcd))
         except Failure as problem:
-            if isinstance(problem, Transient) and not ctx.planning:
-                with ctx.lease.fenced():
-                    ctx.cluster.etcd_members.update(healthy=None, is_leader=False)
+            if not ctx.planning:
+                _store_failure(ctx, problem)
             if self.required:
                 raise
             return Done(f"etcd was not read. {problem}")
+        noted = findings.of_topology(found)
         if not ctx.planning:
             with ctx.lease.fenced():
-                _store(ctx, found)
-        return Done(" ".join(found.findings()), "".join(_lines(found)))
+                _store(ctx, found, noted)
+        return Done(" ".join(findings.texts(noted)), "".join(_lines(found)))
 
 
 def _lines(found: Topology) -> Iterator[str]:
@@ -53,7 +54,7 @@ def _lines(found: Topology) -> Iterator[str]:
     yield f"etcd is {found.layout}. {now.quorum}.\n"
     for member in now.members:
         role = "leader" if now.leads(member) else "learner" if member.is_learner else "voter"
-        state = "healthy" if now.is_healthy(member) else "not healthy"
+        state = {True: "healthy", False: "not healthy", None: "health unknown"}[now.health_of(member)]
         yield f"{member} on {found.hosts.get(member.member_id, member.hosts[0])}: {role}, {state}\n"
 
 
@@ -77,15 +78,40 @@ def store_members(
         )
 
 
-def _store(ctx: Context, found: Topology) -> None:
-    cluster, now = ctx.cluster, found.health
+def _store_failure(ctx: Context, problem: Failure) -> None:
+    """Every member is unknown, unless its own host shows that it is down. All else stays as last read."""
+    cause, members = ctx.masker.text(problem.cause), list(ctx.cluster.etcd_members.select_related("node"))
+    down = {one: topology.stopped_on(ctx, one.node, one.client_urls) if one.node else "" for one in members}
+    unhealthy = [text for one, why in down.items() if why for text in findings.of_health(one, False, why)]
+    with ctx.lease.fenced():
+        for member, why in down.items():
+            row = ctx.cluster.etcd_members.filter(pk=member.pk)
+            row.update(healthy=False if why else None, error=why or cause, is_leader=False)
+        before = _stored_findings(ctx)
+        noted: findings.Findings = dict.fromkeys(one["source"] for one in before)
+        kept = findings.to_store(noted | {findings.HEALTH: unhealthy}, before)
+        EtcdCluster.objects.filter(cluster=ctx.cluster).update(
+            error=cause, health_at=timezone.now(), findings=kept
+        )
+
+
+def _stored_findings(ctx: Context) -> list[dict[str, Any]]:
+    return EtcdCluster.objects.filter(cluster=ctx.cluster).values_list("findings", flat=True).first() or []
+
+
+def _store(ctx: Context, found: Topology, noted: findings.Findings) -> None:
+    cluster, now, at = ctx.cluster, found.health, timezone.now()
     store_members(ctx, cluster, now.members, found.hosts)
     for member in now.members:
-        fields: dict[str, object] = {"healthy": now.is_healthy(member), "is_leader": now.leads(member)}
+        fields: dict[str, object] = {
+            "healthy": now.health_of(member),
+            "error": now.error_of(member),
+            "is_leader": now.leads(member),
+        }
         # What cannot be read now stays as it was: a restore needs it just when the member is down.
         if status := now.statuses.get(member.member_id):
             fields |= {name: getattr(status, name) for name in ("version", "size", "alarms")}
-            fields["certificate_expires_at"] = status.certificate_expires_at
+            fields |= {"certificate_expires_at": status.certificate_expires_at, "seen_at": at}
         if setup := found.setups.get(member.member_id):
             fields |= {"setup": asdict(setup), "at_risk": [] if found.layout == "stacked" else setup.at_risk}
         cluster.etcd_members.filter(member_id=member.member_id).update(**storable.fitted(EtcdMember, fields))
@@ -94,10 +120,12 @@ def _store(ctx: Context, found: Topology) -> None:
             "node": node.name,
             "endpoints": endpoints,
             "members": [member.member_id for url in endpoints for member in found.members_behind(node, url)],
+            "error": ctx.masker.text(found.silent_api_servers.get(node, "")),
         }
         for node, endpoints in found.api_servers.items()
     ]
-    seen = {"api_servers": api_servers, "findings": list(found.findings()), "seen_at": timezone.now()}
+    seen: dict[str, object] = {"api_servers": api_servers, "seen_at": at, "health_at": at, "error": ""}
+    seen["findings"] = findings.to_store(noted, _stored_findings(ctx))
     if found.setups:
         seen["virtual_ip"] = found.virtual_ips.get("etcd", "")
     seen = storable.fitted(EtcdCluster, seen)

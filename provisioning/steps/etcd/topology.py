@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 from urllib.parse import urlsplit
 
 from nodes.models import Layout, Node, NodeRole
 from provisioning.errors import Failure
-from provisioning.remote.etcd import Member
+from provisioning.remote.etcd import CLIENT_PORT, Member
 from provisioning.steps import static_pods, stored_configuration, virtual_ip
 from provisioning.steps.cluster_access import control_planes_of
 from provisioning.steps.context import Context
@@ -27,6 +27,7 @@ class Topology:
     virtual_ips: dict[str, str]  # by service
     holder: Node | None  # of etcd's
     stored: dict[str, Any] | None  # None if no API server answered
+    silent_api_servers: dict[Node, str] = field(default_factory=dict)  # why each host was not read
 
     @property
     def layout(self) -> Layout:
@@ -47,31 +48,6 @@ class Topology:
             for member in self.health.members
             if (own and self.hosts.get(member.member_id) == own) or endpoint in outside_urls(member)
         ]
-
-    def findings(self) -> Iterator[str]:
-        yield from (str(problem) for problem in self.disagreements())
-        member_urls = {url for member in self.health.voters for url in outside_urls(member)}
-        for node, endpoints in self.api_servers.items():
-            if member_urls & set(endpoints) and member_urls != set(endpoints):
-                yield (
-                    f"The API server on {node} uses {', '.join(endpoints)}, but etcd's members are "
-                    f"{', '.join(sorted(member_urls))}. Bring its --etcd-servers in line."
-                )
-        for member in self.health.members:
-            host, found = self.hosts.get(member.member_id), self.setups.get(member.member_id)
-            status = self.health.statuses.get(member.member_id)
-            if not self.health.is_healthy(member):
-                yield f"The etcd member {member} is not healthy. Mend it, or replace it."
-            if status and status.alarms:
-                alarms = ", ".join(status.alarms)
-                yield f"The etcd member {member} has raised {alarms}. Clear the cause, then disarm it."
-            if self.layout == Layout.STACKED and not (host and host.role == NodeRole.CONTROL_PLANE):
-                yield f"The etcd member {member} has no control plane. Take it out with `etcd-remove`."
-            elif self.layout != Layout.STACKED and found and found.at_risk:
-                yield (
-                    f"A plain `kubeadm reset` on {host} would delete {', '.join(found.at_risk)} of the etcd "
-                    f"member {member}. Reset that host only through Nodeyard."
-                )
 
     def disagreements(self) -> Iterator[Failure]:
         """kubeadm would act on these at the next join or upgrade."""
@@ -126,11 +102,12 @@ def survey(ctx: Context, health: Health) -> Topology:
     """Hosts that do not answer are passed over."""
     hosts, setups, virtual_ips, holder = hosts_of(ctx, health.members), {}, {}, None
     api_servers: dict[Node, list[str]] = {}
+    silent = {}
     for node in ctx.cluster.nodes.filter(role=NodeRole.CONTROL_PLANE).order_by("name"):
         try:
             facts = ctx.facts_of(node)
-        except Failure:
-            api_servers[node] = []
+        except Failure as problem:
+            api_servers[node], silent[node] = [], problem.cause
             continue
         if endpoints := static_pods.etcd_servers(static_pods.api_server(facts)):
             api_servers[node] = endpoints
@@ -148,7 +125,27 @@ def survey(ctx: Context, health: Health) -> Topology:
     if health.quorum.holds:  # or an API server would only keep us waiting
         with suppress(Failure):
             stored = stored_configuration.read(ctx.kube)
-    return Topology(health, hosts, setups, api_servers, virtual_ips, holder, stored)
+    unanswered = {
+        host: member
+        for member in health.members
+        if member.member_id not in health.statuses and (host := hosts.get(member.member_id))
+    }
+    down = {
+        one.member_id: why
+        for host, one in unanswered.items()
+        if (why := stopped_on(ctx, host, one.client_urls))
+    }
+    health = replace(health, down=health.down | down)
+    return Topology(health, hosts, setups, api_servers, virtual_ips, holder, stored, silent)
+
+
+def stopped_on(ctx: Context, host: Node, client_urls: Sequence[str]) -> str:
+    """What a member's own host shows of its being down. Empty if it listens there, or the host is silent."""
+    ports = {urlsplit(url).port or CLIENT_PORT for url in client_urls} or {CLIENT_PORT}
+    with suppress(Failure):
+        if not ports & ctx.facts_of(host).listening:
+            return f"Nothing listens on port {min(ports)} of {host}."
+    return ""
 
 
 def is_as_requested(ctx: Context) -> Iterator[Failure]:

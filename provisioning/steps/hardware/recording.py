@@ -13,8 +13,9 @@ from provisioning.engine.changes import Change
 from provisioning.engine.step import Done, Needed, Verdict
 from provisioning.errors import Failure
 from provisioning.steps.context import Context, Step
+from provisioning.steps.observations import Readiness
 
-UNSEEN: dict[str, Any] = {"state": NodeState.UNKNOWN, "ready": None, "facts": {}}
+UNSEEN: dict[str, Any] = {"state": NodeState.UNKNOWN, "facts": {}, "facts_at": None}
 
 
 def record_hardware(ctx: Context, verb: str, **fields: Any) -> None:
@@ -76,6 +77,7 @@ class EnterNode(Step):
         with ctx.lease.fenced():
             actions.write(node, fields, actor=ctx.run.actor)
             Node.objects.filter(pk=node.pk).update(**UNSEEN)
+            Readiness().store(node.pk)
             ctx.take_node(node)
             record_hardware(ctx, "link-node", node=node, made_node=hardware.made_node or not known)
             ctx.save(made=not known, host_key=node.host_key)

@@ -1,0 +1,56 @@
+"""Metrics of what was last read of nodes and etcd. Unknown is a state of its own, and each has its time."""
+
+from collections.abc import Iterator
+from datetime import datetime
+
+from django.db.models import Count, Min, Q
+from prometheus_client.core import GaugeMetricFamily, Metric
+
+from nodes.models import HAS_NODE, EtcdCluster, Node, cluster_secrets
+
+
+def timestamp(time: datetime | None) -> float:
+    return time.timestamp() if time else 0
+
+
+def _gauge(name: str, about: str, *labels: str) -> GaugeMetricFamily:
+    return GaugeMetricFamily(f"nodeyard_{name}", about, labels=["cluster", *labels])
+
+
+def nodes() -> Iterator[Metric]:
+    """By cluster, so that the series do not grow with the fleet."""
+    counts = _gauge("nodes", "Members, by readiness: true, false or unknown.", "ready")
+    oldest = _gauge(
+        "readiness_timestamp_seconds", "The oldest reading of a member's readiness; 0 if undated."
+    )
+    members = Node.objects.filter(HAS_NODE, cluster__isnull=False).values("cluster__name")
+    for row in members.annotate(
+        true=Count("id", filter=Q(ready=True)),
+        false=Count("id", filter=Q(ready=False)),
+        unknown=Count("id", filter=Q(ready=None)),
+        undated=Count("id", filter=Q(ready_at=None)),
+        oldest=Min("ready_at"),
+    ).order_by("cluster__name"):
+        for ready, count in (("true", row["true"]), ("false", row["false"]), ("unknown", row["unknown"])):
+            counts.add_metric([row["cluster__name"], ready], count)
+        oldest.add_metric([row["cluster__name"]], 0 if row["undated"] else timestamp(row["oldest"]))
+    yield from (counts, oldest)
+
+
+def etcd() -> Iterator[Metric]:
+    voters = _gauge("etcd_voters", "Voting members, by health: true, false or unknown.", "healthy")
+    has_quorum = _gauge("etcd_has_quorum", "1 or 0; absent while too few members can be read.")
+    asked = _gauge("etcd_health_timestamp_seconds", "When etcd's health was last asked for.")
+    rows = EtcdCluster.objects.select_related("cluster").defer(*cluster_secrets("cluster__"))
+    for one in rows.prefetch_related("cluster__etcd_members").order_by("cluster__name"):
+        name, quorum = one.cluster.name, one.quorum
+        for healthy, count in (
+            ("true", quorum.healthy),
+            ("false", quorum.unhealthy),
+            ("unknown", quorum.unknown),
+        ):
+            voters.add_metric([name, healthy], count)
+        if quorum.is_known:
+            has_quorum.add_metric([name], quorum.holds)
+        asked.add_metric([name], timestamp(one.health_at))
+    yield from (voters, has_quorum, asked)

@@ -1,0 +1,33 @@
+"""What the overview lists under "Needs attention"."""
+
+from dataclasses import replace
+from itertools import islice
+
+from controlplane.accounts.models import User
+from provisioning.pages.alerts import access, approvals, certificates, etcd, nodes, schedules
+from provisioning.pages.alerts.base import SHOWN, Alert
+
+SOURCES = (
+    access.host_keys,
+    etcd.health,
+    certificates.of_clusters,
+    certificates.on_hosts,
+    schedules.problems,
+    approvals.waiting_plans,
+    nodes.drift,
+    nodes.wrong_state,
+    nodes.not_ready,
+    nodes.unknown_readiness,
+    nodes.unreachable,
+    access.empty_credentials,
+    access.failed_syncs,
+    schedules.undecided,
+    etcd.redundancy,
+)
+
+
+def alerts_for(user: User) -> list[Alert]:
+    """The worst come first. An alert has its button only if this user can use it."""
+    found = [alert for source in SOURCES for alert in islice(source(user), SHOWN)]
+    shown = [one if one.fix and one.fix.is_open_to(user) else replace(one, fix=None) for one in found]
+    return sorted(shown, key=lambda alert: alert.tone != "bad")

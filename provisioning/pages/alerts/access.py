@@ -1,0 +1,36 @@
+"""Alerts about what keeps Nodeyard from a host or a stack."""
+
+from collections.abc import Iterator
+
+from django.urls import reverse
+
+from controlplane.accounts.access import visible
+from controlplane.accounts.models import Role, User
+from nodes.hardware.models import Stack
+from nodes.models import Credential, JumpHost, Node
+from provisioning.pages.alerts.base import SHOWN, Alert, Fix, Kind
+
+
+def host_keys(user: User) -> Iterator[Alert]:
+    for model, slug in ((Node, "node"), (JumpHost, "jump-host")):
+        for host in visible(model.objects.exclude(offered_host_key=""), user).only("name")[:SHOWN]:
+            page, form = (reverse(f"{slug}:{view}", args=[host.name]) for view in ("show", "host-key"))
+            fix = Fix("Check the key", form, Role.ADMIN, host if model is Node else None)
+            text = "showed a new host key, which was refused."
+            yield Alert(Kind.HOST_KEY, "bad", "Host key", host.name, page, text, fix)
+
+
+def empty_credentials(user: User) -> Iterator[Alert]:
+    for one in visible(Credential.objects.filter(public_key=""), user).order_by("name"):
+        if not one.password:
+            page, form = (reverse(f"credential:{view}", args=[one.name]) for view in ("show", "edit"))
+            text, fix = "has no key or password yet.", Fix("Add a key or password", form, Role.ADMIN)
+            yield Alert(Kind.EMPTY_CREDENTIAL, "warn", "Credential", one.name, page, text, fix)
+
+
+def failed_syncs(user: User) -> Iterator[Alert]:
+    for stack in visible(Stack.objects.exclude(problem=""), user).only("name", "problem")[:SHOWN]:
+        page, sync = (reverse(f"stack:{view}", args=[stack.name]) for view in ("show", "sync"))
+        text = f"could not be synced. {stack.problem[:300]}"
+        fix = Fix("Sync again", sync, Role.OPERATOR, posts=True)
+        yield Alert(Kind.FAILED_SYNC, "warn", "Stack", stack.name, page, text, fix)

@@ -1,0 +1,84 @@
+"""An alert, and the button that leads to its fix."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from enum import StrEnum, auto
+from urllib.parse import urlencode
+
+from django.db.models import Model
+from django.urls import reverse
+from django.utils import timezone
+
+from controlplane.accounts.access import has_role_on
+from controlplane.accounts.models import Role, User
+from nodes.models import Cluster, Node
+from provisioning.pages.offers import PARAM
+
+SHOWN = 10  # from each source
+CURRENT = timedelta(hours=1)  # an older observation is read again before anything destructive is suggested
+
+
+class Kind(StrEnum):
+    HOST_KEY = auto()
+    EMPTY_CREDENTIAL = auto()
+    FAILED_SYNC = auto()
+    ETCD_UNKNOWN = auto()
+    ETCD_MEMBER_DOWN = auto()
+    ETCD_QUORUM_LOST = auto()
+    ETCD_NOT_REDUNDANT = auto()
+    CA_EXPIRING = auto()
+    ADMIN_CERTIFICATE_EXPIRING = auto()
+    ETCD_CERTIFICATE_EXPIRING = auto()
+    HOST_CERTIFICATE_EXPIRING = auto()
+    SCHEDULE_FAILED = auto()
+    SCHEDULE_MISSED = auto()
+    SCHEDULE_OVERDUE = auto()
+    NOT_SCHEDULED = auto()
+    APPROVAL_NEEDED = auto()
+    APPROVAL_GIVEN = auto()
+    DRIFT = auto()
+    NOT_JOINED = auto()
+    WRONG_MODE = auto()
+    NOT_READY = auto()
+    READINESS_UNKNOWN = auto()
+    UNREACHABLE = auto()
+
+
+@dataclass(frozen=True)
+class Fix:
+    label: str
+    url: str
+    role: Role
+    on: Model | None = None  # without one, the role must be global
+    posts: bool = False  # the button acts at once, instead of opening a page
+
+    def is_open_to(self, user: User) -> bool:
+        return has_role_on(user, self.role, self.on) if self.on else user.has_role(self.role)
+
+
+@dataclass(frozen=True)
+class Alert:
+    kind: Kind
+    tone: str
+    topic: str
+    subject: str
+    page: str  # which anyone who sees the alert may open
+    text: str  # goes on from the subject
+    fix: Fix | None  # None where the remedy lies outside Nodeyard; the text then gives it
+    seen_at: datetime | None = None
+
+
+def page_of(item: Node | Cluster, section: str = "") -> str:
+    page = reverse("node:show" if isinstance(item, Node) else "cluster:show", args=[item.name])
+    return f"{page}#{section}" if section else page
+
+
+def start(label: str, workflow: str, item: Node | Cluster, **params: str) -> Fix:
+    """Leads to a workflow's form."""
+    query = {"workflow": workflow, "nodes" if isinstance(item, Node) else "cluster": item.name}
+    query |= {PARAM + name: value for name, value in params.items()}
+    return Fix(label, f"{reverse('run-new')}?{urlencode(query)}", Role.OPERATOR, item)
+
+
+def is_current(seen_at: datetime | None) -> bool:
+    return seen_at is not None and timezone.now() - seen_at < CURRENT

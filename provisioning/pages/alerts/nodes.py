@@ -1,0 +1,72 @@
+"""Alerts about nodes that are not as desired, or that could not be read."""
+
+from collections.abc import Iterator
+
+from django.db.models import Count, F, Max, Min, QuerySet
+from django.db.models.functions import Coalesce
+
+from controlplane.accounts.access import visible
+from controlplane.accounts.models import Role, User
+from nodes.models import Cluster, Mode, Node, NodeRole, NodeState
+from provisioning.pages.alerts.base import SHOWN, Alert, Fix, Kind, page_of, start
+from provisioning.watch.models import Drift
+
+
+def _idle(user: User) -> QuerySet[Node]:
+    """The nodes of working clusters that no run is at work on."""
+    nodes = Node.objects.filter(cluster__endpoint__gt="").exclude(runs__locks__isnull=False)
+    return visible(nodes, user).defer("facts", "labels").order_by("name")
+
+
+def drift(user: User) -> Iterator[Alert]:
+    found = visible(Drift.objects.filter(accepted=False), user)
+    grouped = found.values_list("cluster", "cluster__name", "node", "node__name")
+    counted = grouped.annotate(count=Count("id"), first=Min("title"), at=Min(Coalesce("seen_at", "found_at")))
+    counted = counted.order_by("cluster__name", "node__name")
+    for cluster_id, cluster, node_id, node, count, title, seen_at in counted[:SHOWN]:
+        item = Node(pk=node_id, name=node) if node_id else Cluster(pk=cluster_id, name=cluster)
+        page = page_of(item, "drift")
+        text = f"has drifted. {title}{f', and {count - 1} more' if count > 1 else ''}."
+        fix = Fix("Repair or accept", page, Role.OPERATOR, item)
+        yield Alert(Kind.DRIFT, "warn", "Drift", item.name, page, text, fix, seen_at)
+
+
+def wrong_state(user: User) -> Iterator[Alert]:
+    """As any run has seen it, where no check has recorded it as drift."""
+    nodes = _idle(user).exclude(role=NodeRole.ETCD).filter(drift=None).annotate(of=F("cluster__name"))
+    for node in nodes.exclude(state__in=[F("mode"), NodeState.UNKNOWN])[:SHOWN]:
+        if node.state == NodeState.BARE:
+            kind, topic, text = Kind.NOT_JOINED, "Not joined", f"is meant for {node.of}, but is not joined."
+            fix = start("Join", "join", node, mode=node.mode, role=node.role)
+        else:
+            kind, topic, text = Kind.WRONG_MODE, "Drift", f"should be {node.mode}, but is {node.state}."
+            convert = start("Convert", "convert", node, mode=node.mode)
+            fix = start("Revert", "revert", node) if node.mode == Mode.PLAIN else convert
+        yield Alert(kind, "warn", topic, node.name, page_of(node), text, fix, node.seen_at)
+
+
+def not_ready(user: User) -> Iterator[Alert]:
+    for node in _idle(user).filter(ready=False)[:SHOWN]:
+        text = f"is NotReady: {node.ready_message[:300]}" if node.ready_message else "is NotReady."
+        fix = start("Check again", "check", node)
+        yield Alert(Kind.NOT_READY, "warn", "Not ready", node.name, page_of(node), text, fix, node.ready_at)
+
+
+def unknown_readiness(user: User) -> Iterator[Alert]:
+    """One for each cluster, since the cause is the same for all of its nodes."""
+    grouped = _idle(user).exclude(ready_error="").values_list("cluster", "cluster__name")
+    counted = grouped.annotate(Count("id"), Min("ready_error"), Max("ready_at")).order_by("cluster__name")
+    for pk, name, count, error, seen_at in counted[:SHOWN]:
+        cluster = Cluster(pk=pk, name=name)
+        text = f"has {count} node{'s' * (count != 1)} whose readiness is unknown. {error[:300]}"
+        fix = start("Check again", "check", cluster)
+        yield Alert(Kind.READINESS_UNKNOWN, "warn", "Unknown", name, page_of(cluster), text, fix, seen_at)
+
+
+def unreachable(user: User) -> Iterator[Alert]:
+    """Edge nodes are expected to be away at times, and a new host key has its own alert."""
+    nodes = _idle(user).filter(not_seen_since__isnull=False, offered_host_key="").exclude(mode=Mode.EDGE)
+    for node in nodes[:SHOWN]:
+        text = f"has not been read since {node.not_seen_since:%F %H:%M} UTC. {node.facts_error[:300]}"
+        fix = start("Probe again", "probe", node)
+        yield Alert(Kind.UNREACHABLE, "warn", "Unreachable", node.name, page_of(node), text, fix)

@@ -1,0 +1,50 @@
+"""What a run has read of its nodes, kept with its time until the worker's turn ends."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from django.db.models import Q, Value
+from django.db.models.functions import Coalesce
+from django.utils import timezone
+
+from nodes.models import HAS_NODE, Node
+from provisioning.remote.facts import printable
+from provisioning.remote.kube import Object
+from provisioning.steps.objects import is_ready, ready_condition
+
+
+@dataclass(frozen=True)
+class Readiness:
+    """`ready` is None if the cluster has no such Node or, with an `error`, if the Node could not be read."""
+
+    ready: bool | None = None
+    message: str = ""
+    error: str = ""
+    at: datetime = field(default_factory=timezone.now)
+
+    @classmethod
+    def of(cls, node: Object | None) -> "Readiness":
+        if node is None:
+            return cls()
+        if is_ready(node):
+            return cls(ready=True)
+        condition = ready_condition(node)
+        message = condition.get("message") or condition.get("reason") or "The kubelet has posted no status."
+        return cls(ready=False, message=printable(message)[:1000])
+
+    def store(self, node_id: int) -> None:
+        row = Node.objects.filter(Q(ready_at=None) | Q(ready_at__lte=self.at), pk=node_id)
+        if self.error:
+            row = row.filter(HAS_NODE)  # a failed read makes no host a member
+        row.update(ready=self.ready, ready_message=self.message, ready_error=self.error, ready_at=self.at)
+
+
+@dataclass(frozen=True)
+class FailedLogin:
+    error: str
+    at: datetime = field(default_factory=timezone.now)
+
+    def store(self, node_id: int) -> None:
+        since = Coalesce("not_seen_since", "facts_at", "seen_at", Value(self.at))
+        row = Node.objects.filter(Q(facts_at=None) | Q(facts_at__lte=self.at), pk=node_id)
+        row.update(not_seen_since=since, facts_error=self.error)
