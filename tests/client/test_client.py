@@ -56,6 +56,11 @@ def test_it_starts_without_django():
     assert subprocess.run([sys.executable, "-c", script], cwd=CHECKOUT, check=False).returncode == 0
 
 
+def test_a_readiness_that_could_not_be_read_is_listed_as_unknown(nodeyard):
+    Node.objects.filter(name="web2").update(state="edge", ready_error="No answer.")
+    assert re.search(r"web2 +edge +unknown", nodeyard("list nodes"))
+
+
 def test_list_and_show(nodeyard):
     Node.objects.filter(name="web2").update(state="edge", cluster=Cluster.objects.get())
     assert [line.split()[:2] for line in nodeyard("list nodes").splitlines()] == [

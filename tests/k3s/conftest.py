@@ -13,7 +13,9 @@ from tests.support.yard import Yard
 def k3s_yard(lab, tmp_path_factory):
     with (
         Mirror() as mirror,
-        Installation(tmp_path_factory.mktemp("k3s"), MIRROR_URL=mirror.url) as installation,
+        Installation(
+            tmp_path_factory.mktemp("k3s"), MIRROR_URL=mirror.url, SNAPSHOT_SCHEDULE="0 0 29 2 *"
+        ) as installation,
     ):
         mirror.add_k3s(K3S_VERSION, K3S_STAND_IN.read_bytes())
         mirror.add_yurthub("v1.7.0", Path(os.environ.get("NODEYARD_TEST_YURTHUB", STAND_IN)))

@@ -38,7 +38,8 @@ def test_it_is_adopted_from_a_server_which_is_then_left_alone(yard):
     api, server = yard.api, yard.cluster.control_plane
     found = api.get("clusters/lab/")
     assert (found["distribution"], found["version"]) == ("k3s", K3S_VERSION)
-    assert found["endpoint"] == yard.cluster.endpoint
+    assert (found["endpoint"], found["snapshot_schedule"]) == (yard.cluster.endpoint, "")
+    assert api.run("probe", server.name)["warnings"] == []
     again = api.run("adopt", server.name)
     assert ("experimental" in again["warnings"][0], again["changed"]) == (True, False)
     for request in (

@@ -3,8 +3,10 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
+from nodes.models import EtcdMember, Node
 from provisioning.engine.models import Attempt, Run, RunStep, Worker
 from provisioning.monitoring import metrics
+from tests.browser import etcd_samples, samples
 
 pytestmark = pytest.mark.django_db
 
@@ -51,6 +53,23 @@ def test_step_times_leave_out_plans_and_what_has_not_ended():
     figures = scrape()
     assert figures["step_duration_seconds", "join", "kubeadm", "0.5"] == 2
     assert figures["step_duration_seconds", "join", "kubeadm", "1.0"] == 40
+
+
+def test_unknown_is_counted_apart_and_each_observation_has_its_time():
+    inventory, then = samples.inventory(), ago(3600)
+    etcd_samples.topology(inventory, "stacked")
+    Node.objects.update(ready_at=ago(0))
+    Node.objects.filter(name="cp2").update(ready=None, ready_error="No answer.", ready_at=then)
+    EtcdMember.objects.exclude(name="cp1").update(healthy=None)
+    figures = scrape()
+    states = ("true", "false", "unknown")
+    assert [figures["nodes", "prod", state] for state in states] == [2, 0, 1]
+    assert [figures["etcd_voters", "prod", state] for state in states] == [1, 0, 2]
+    assert ("etcd_has_quorum", "prod") not in figures
+    assert figures["readiness_timestamp_seconds", "prod"] == then.timestamp()
+    assert figures["cluster_checked_timestamp_seconds", "prod"] == 0
+    EtcdMember.objects.filter(healthy=None).update(healthy=False)
+    assert scrape()["etcd_has_quorum", "prod"] == 0
 
 
 def test_neither_queries_nor_series_grow_with_runs(django_assert_num_queries):

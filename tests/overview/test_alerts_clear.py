@@ -36,7 +36,7 @@ def clears(*kinds, marks=()):
 def yard_of(console, fixture):
     settings = fixture("settings")
     settings.NODEYARD_MIRROR_URL = fixture("mirror").url
-    settings.NODEYARD_CHECK_SCHEDULE = settings.NODEYARD_SNAPSHOT_SCHEDULE = "off"
+    settings.NODEYARD_CHECK_SCHEDULE = settings.NODEYARD_SNAPSHOT_SCHEDULE = "0 0 29 2 *"  # not during a test
     return Yard(console.api, fixture("lab"))
 
 
@@ -138,7 +138,8 @@ def after_an_outage(console, fixture):
 
     with yard_of(console, fixture) as yard:
         yard.adopt(cluster)
-        api.change("clusters", "lab", check_schedule="0 0 1 1 *", snapshot_schedule="")
+        assert Schedule.objects.count() == 2
+        api.change("clusters", "lab", snapshot_schedule="")
         for kind, button in (
             (Kind.READINESS_UNKNOWN, "Check again"),
             (Kind.ETCD_UNKNOWN, "Check health"),
@@ -237,6 +238,7 @@ def in_a_stacked_cluster(console, fixture):
             host.load_control_plane_images()
         api.add("clusters", name="prod")
         api.run("create-cluster", first.name, cluster="prod", params=LAB_SETTINGS)
+        assert Schedule.objects.count() == 2
         ca_key, etcd_key = (first.read(f"{aging.PKI}/{name}.key") for name in ("ca", "etcd/ca"))
 
         Cluster.objects.update(
