@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from itertools import pairwise
 
 from provisioning.remote.spool import CUT
 
@@ -32,11 +33,14 @@ MAX_DIFF = 64 * 1024
 SETTING = re.compile(
     r"""(?ix)
     (?: (?<![\w.-]) (?P<name>[\w.-]{1,200}+) ["']? [ \t]* [=:]
-      | (?<![\w.-]) --? (?P<flag>\w[\w.-]{0,200}+) [ \t]+ (?!--)
+      | (?<![\w.-]) --? (?P<flag>\w[\w.-]{0,200}+) (?: [ \t]++ | ["'],[ \t]*+ ) (?!["']?--)
       | \bbearer[ ] )
     """
 )
 VALUE = re.compile(r"""(?:[ \t]*(?:"[^"]*"|'[^']*')|.).*?(?= --|$)""")
+# In a manifest's list of arguments, or before a backslash, a flag's value is on the next line.
+LAST_FLAG = re.compile(r"""(?<![\w.-])--?(\w[\w.-]{0,200}+)["']?,?[ \t]*+\\?$""")
+ITEM = re.compile(r"^([ \t]*+(?:-[ \t]+)?)(.+)")
 SOUNDS_SECRET = re.compile(r"(?i)secret|passw|passphrase|token|key|credential|authorization|^value$")
 # `--key-file` is only a path, and `--authorization-mode` is what an operator most needs to see.
 ONLY_ABOUT_A_SECRET = re.compile(r"(?i)(?:file|dir|path|mode|ttl|timeout)$")
@@ -106,16 +110,36 @@ def _cut_lines(data: bytes) -> Iterator[Span]:
         yield max(data.rfind(b"\n", start, cut.start()) + 1, start), end if line_end < 0 else line_end
 
 
-def without_settings_secrets(diff: str) -> str:
-    """Lines that people added by hand may hold anything, so a value is hidden if its name sounds secret."""
-    return CHANGED_LINE.sub(lambda line: line[0][0] + hide_secret_settings(line[0][1:]), diff)
+def without_settings_secrets(diff: str, *files: str) -> str:
+    """Lines that people added by hand may hold anything, so a value is hidden if its name sounds secret.
+
+    The name may be on the line before, which only the whole `files` are sure to have.
+    """
+    changed = "\n".join(line[1:] for line in CHANGED_LINE.findall(diff))
+    values = {line for text in (changed, *files) for line in _lines_after_secret_flags(text)}
+
+    def hide(line: str) -> str:
+        return ITEM.sub(rf"\1{HIDDEN.decode()}", line) if line in values else hide_secret_settings(line)
+
+    return CHANGED_LINE.sub(lambda line: line[0][0] + hide(line[0][1:]), diff)
+
+
+def _lines_after_secret_flags(text: str) -> Iterator[str]:
+    for line, following in pairwise(text.splitlines()):
+        flag = LAST_FLAG.search(line)
+        if flag and _sounds_secret(flag[1]) and not ITEM.sub(r"\2", following).lstrip("\"'").startswith("--"):
+            yield following
+
+
+def _sounds_secret(name: str) -> bool:
+    return bool(SOUNDS_SECRET.search(name)) and not ONLY_ABOUT_A_SECRET.search(name)
 
 
 def hide_secret_settings(line: str) -> str:
     shown, position = "", 0
     for setting in SETTING.finditer(line):
         name = setting["name"] or setting["flag"]
-        is_secret = name is None or (SOUNDS_SECRET.search(name) and not ONLY_ABOUT_A_SECRET.search(name))
+        is_secret = name is None or _sounds_secret(name)
         value = VALUE.match(line, setting.end()) if is_secret and setting.start() >= position else None
         if value and not SWITCH.fullmatch(value[0]):
             shown += line[position : value.start()] + HIDDEN.decode()
