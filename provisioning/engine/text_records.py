@@ -1,7 +1,7 @@
 """Plans and accepted drift that were stored without digests, and so hold only a masked diff.
 
 No migration can work out their digests, since that takes the host. They are searched for a change's values
-instead, which does not depend on how either text is worded.
+instead, which does not depend on how either text is worded. A value that was hidden matches any value.
 """
 
 import re
@@ -10,22 +10,48 @@ from collections.abc import Iterator
 from provisioning.engine.changes import Change
 from provisioning.engine.masking import HIDDEN, MAX_DIFF
 
+# One file of a unified diff.
+FILE = re.compile(r"(?m)^--- (.+)\n\+\+\+ (.+)\n((?:(?!--- /.*\n\+\+\+ /)[-+@].*\n?)*)")
+HIDDEN_WITH_ITS_PLUS = re.compile(r"(?m)^\[hidden\]$")  # a line of base64, which has that sign too
+
 
 def mentions(diff: str, change: Change) -> bool:
     if len(diff) >= MAX_DIFF:  # it was cut, and the rest is not known
         return True
-    masked = [_as_pattern(line) for line in diff.splitlines() if HIDDEN.decode() in line]
-    shown = str(change)
-    return all(
-        re.search(rf"(?<!\w){re.escape(value)}(?!\w)", diff) or any(one.fullmatch(value) for one in masked)
-        for value in _lines_of([change.target, change.old, change.new])
-        if value and value in shown
-    )
+    if change.kind == "edit-file" and (change.old or change.new):
+        signed = HIDDEN_WITH_ITS_PLUS.sub(r"+\g<0>", diff)
+        return any(_is_same_edit(one, change) for one in FILE.finditer(signed))
+    shown = str(change).strip()
+    values = [one for one in _lines_of([change.target, change.old, change.new]) if one and one in shown]
+    if change.kind == "blocked":  # most have no values that a text shows, so only the same text will do
+        return shown in diff
+    # On one line, or "start etcd" would be found in "enable etcd" and "start kubelet".
+    places = [diff] if "\n" in shown else diff.splitlines()
+    return any(all(_has(place, value) for value in values) for place in places)
 
 
-def _as_pattern(line: str) -> re.Pattern[str]:
-    parts = line.lstrip("+-").strip().split(HIDDEN.decode())
-    return re.compile("-*" + ".*".join(map(re.escape, parts)))
+def _is_same_edit(stored: re.Match[str], change: Change) -> bool:
+    for sign, path, lines in (("-", stored[1], change.old), ("+", stored[2], change.new)):
+        was = [line[1:] for line in stored[3].splitlines() if line.startswith(sign)]
+        now = lines if isinstance(lines, list) else []
+        if path != ("/dev/null" if lines is None else change.target) or len(was) != len(now):
+            return False
+        if not all(map(_could_be, was, now)):
+            return False
+    return True
+
+
+def _has(text: str, value: str) -> bool:
+    if re.search(rf"(?<![\w./])(?<!\w-){re.escape(value)}(?![\w/-]|\.\w)", text):
+        return True
+    masked = (line.lstrip("+-").strip() for line in text.splitlines() if HIDDEN.decode() in line)
+    return any(_could_be(line, value.lstrip("-")) for line in masked)
+
+
+def _could_be(masked: str, line: str) -> bool:
+    """Hiding a value has always stopped at the next flag, so one that was added after it is a difference."""
+    parts = map(re.escape, masked.split(HIDDEN.decode()))
+    return bool(re.fullmatch("(?:(?! --).)*".join(parts), line))
 
 
 def _lines_of(value: object) -> Iterator[str]:
