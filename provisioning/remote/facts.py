@@ -19,7 +19,7 @@ FILES = (
     *("/proc/self/mountinfo", paths.IP_FORWARD, paths.MODULES, paths.SYSCTLS, paths.CONTAINERD_CONFIG),
     *(paths.CA_CERTIFICATE, paths.KUBELET_KUBECONFIG, paths.KUBELET_FLAGS, *paths.KUBELET_EXTRA_FLAGS),
     *(paths.KUBELET_UNIT, paths.KUBELET_DROP_IN, paths.HUB_UNIT, paths.HUB_DROP_IN, paths.HUB_KUBECONFIG),
-    *(paths.API_SERVER_MANIFEST, paths.HELD_API_SERVER_MANIFEST, paths.ROUTES),
+    *(*paths.CONTROL_PLANE_MANIFESTS, paths.ETCD_MANIFEST, paths.HELD_API_SERVER_MANIFEST, paths.ROUTES),
     *(paths.ETCD_SETTINGS, paths.ETCD_UNIT, paths.ETCD_CA, paths.ETCD_CERTIFICATE),
     *(*paths.virtual_ip_files("api"), *paths.virtual_ip_files("etcd")),
     *(*paths.HUB_MANIFESTS, paths.HUB_CA, paths.FSTAB, paths.KUBELET_SWAP_DROP_IN, paths.CONTAINERD_UNIT),
@@ -31,6 +31,7 @@ FILES = (
     *(
         paths.KUBELET_CONFIG,
         paths.KUBELET_INSTANCE_CONFIG,
+        paths.KUBESPRAY_KUBELET_CONFIG,
         f"{paths.KUBELET_UNIT}.d/*.conf",
         f"{paths.MARKS}/*",
     ),

@@ -9,6 +9,7 @@ API_SERVER_MANIFEST = f"{MANIFESTS}/kube-apiserver.yaml"
 CONTROL_PLANE_MANIFESTS = tuple(
     f"{MANIFESTS}/kube-{part}.yaml" for part in ("apiserver", "controller-manager", "scheduler")
 )
+ETCD_MANIFEST = f"{MANIFESTS}/etcd.yaml"
 HELD_MANIFESTS = "/etc/kubernetes/held-manifests"  # of static pods that a restore has stopped
 HELD_API_SERVER_MANIFEST = f"{HELD_MANIFESTS}/kube-apiserver.yaml"
 UNFINISHED = "/etc/kubernetes/.kubeadm-unfinished"  # kubelet.conf comes long before a control plane is whole
@@ -32,6 +33,7 @@ KUBELET_FOLDER = "/var/lib/kubelet"
 KUBELET_KUBECONFIG = "/etc/kubernetes/kubelet.conf"
 BOOTSTRAP_KUBECONFIG = "/etc/kubernetes/bootstrap-kubelet.conf"
 KUBELET_CONFIG = f"{KUBELET_FOLDER}/config.yaml"
+KUBESPRAY_KUBELET_CONFIG = "/etc/kubernetes/kubelet-config.yaml"
 KUBELET_FLAGS = f"{KUBELET_FOLDER}/kubeadm-flags.env"
 KUBELET_CERTIFICATE = f"{KUBELET_FOLDER}/pki/kubelet-client-current.pem"
 KUBELET_SELF_SIGNED = f"{KUBELET_FOLDER}/pki/kubelet.crt"

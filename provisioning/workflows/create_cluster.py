@@ -2,7 +2,7 @@ from collections.abc import Iterable
 from dataclasses import fields
 
 from controlplane.errors import Conflict, Refusal
-from nodes.models import Cluster, Layout, Node, NodeRole
+from nodes.models import Cluster, Layout, Mode, Node, NodeRole
 from provisioning.engine.models import Run, RunState
 from provisioning.engine.rollback import Rollback
 from provisioning.engine.step import each, on
@@ -20,6 +20,7 @@ from provisioning.steps.join_configuration import Registration
 from provisioning.steps.kinds import Inspection, Preflight, at, downloadable
 from provisioning.steps.manifests import parse_manifests
 from provisioning.steps.node_metadata import NodeMetadata
+from provisioning.steps.openyurt_settings import WarnIfStillPlain
 from provisioning.workflows import scopes
 from provisioning.workflows.base import Scope, Workflow, hosts, noted
 from provisioning.workflows.create_cluster_params import DEFAULT_VERSION, CreateParams, conflicts
@@ -81,7 +82,7 @@ class CreateCluster(Workflow[CreateParams]):
         ]
         return {
             "nodes": noted(dict.fromkeys([*nodes, *apart])),
-            "planes": noted(planes, *scopes.REGISTRATION),
+            "planes": noted(planes, *scopes.REGISTRATION, "mode"),
             "members": noted(members),
             "is_new": not cluster.endpoint,
         }
@@ -110,6 +111,7 @@ class CreateCluster(Workflow[CreateParams]):
             *_once(first, _network(params)),
             *_after_init(_complete_the_nodes(params, planes)),
             *_after_init([RecordEtcd(required=True)]),
+            *each([one for one in planes if one.mode != Mode.PLAIN], lambda: [WarnIfStillPlain()]),
         ]
 
     def rollback(self, run: Run) -> Rollback:

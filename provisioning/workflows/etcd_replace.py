@@ -1,23 +1,28 @@
+from dataclasses import asdict
+
 from pydantic import Field
 
 from controlplane.errors import Refusal
-from nodes.models import Cluster, Layout, Node, NodeRole
+from nodes.models import Cluster, Layout, Mode, Node, NodeRole
 from provisioning.engine.models import Run
 from provisioning.engine.step import on
-from provisioning.steps import host_setup, join_preflight
+from provisioning.steps import host_setup, join_preflight, openyurt
 from provisioning.steps.context import Step
 from provisioning.steps.control_plane import join, leave, preflight
+from provisioning.steps.distributions import KUBEADM
 from provisioning.steps.etcd import changes
 from provisioning.steps.etcd.members import RemoveMember
 from provisioning.steps.etcd.quorum import KeepsQuorum
 from provisioning.steps.etcd.recording import RecordEtcd
 from provisioning.steps.etcd.snapshots import PruneSnapshots, with_snapshot
+from provisioning.steps.hub_setup import Setup
 from provisioning.steps.inventory import RecordDeparture, RecordPeer
 from provisioning.steps.join_configuration import Registration
 from provisioning.steps.kinds import Preflight, answers, at
-from provisioning.workflows import scopes
+from provisioning.workflows import hub_params, scopes
 from provisioning.workflows.base import Params, Scope, Workflow, hosts, noted
 from provisioning.workflows.etcd_add import tell_api_servers
+from provisioning.workflows.join import JoinParams
 from provisioning.workflows.reset import confirm_name
 
 
@@ -53,6 +58,7 @@ class EtcdReplace(Workflow[ReplaceParams]):
             )
         else:
             confirm_name(params.host_gone, params.confirm, old)
+            scope |= _hub_of(new, cluster)
         same = bool(old and (old.address, old.port, old.via_id) == (new.address, new.port, new.via_id))
         both = noted([new, *([old] if old and old != new else [])], *scopes.REGISTRATION)
         return scope | {"nodes": both, "member": member.member_id, "on_same_host": same}
@@ -80,16 +86,35 @@ class EtcdReplace(Workflow[ReplaceParams]):
         registration = Registration(**{name: getattr(new, name) for name in scopes.REGISTRATION})
         options = {"stacked": True, "force": params.force, "host_gone": params.host_gone}
         address = run.scope["virtual_ip"]
+        setup = Setup(**run.scope["hub"]) if "hub" in run.scope else None
         if_dead = f"If it is dead, set host_gone, and confirm to {old}."
         return [
             Preflight(
                 at([old], *([] if params.host_gone else [answers(if_dead)]), *leave.inspections(**options)),
                 *join_preflight.inspections(registration),
                 *preflight.for_join(registration, stacked=True, address=address),
+                *(openyurt.inspections_for(setup, KUBEADM) if setup else []),
             ),
             KeepsQuorum(changes.change(new, changes.by_id(run.scope["member"]), on_same_host=True)),
             *on(old, [*leave.steps(**options), RecordDeparture(host_gone=params.host_gone)]),
-            RecordPeer(cluster=run.cluster_id, role=NodeRole.CONTROL_PLANE.value),
+            RecordPeer(
+                cluster=run.cluster_id,
+                role=NodeRole.CONTROL_PLANE.value,
+                **(hub_params.desired(setup) if setup else {}),
+            ),
             *host_setup.steps(control_plane=True),
             *join.steps(registration, stacked=True, address=address),
+            *(openyurt.steps_for(setup, KUBEADM) if setup else []),
         ]
+
+
+def _hub_of(successor: Node, cluster: Cluster | None) -> Scope:
+    """It joins in its own mode, as with `join`."""
+    if successor.mode == Mode.EDGE:
+        cause = f"{successor} has the mode edge, and a control-plane node cannot be an edge node."
+        raise Refusal(cause, "Change the node's mode to plain or cloud.", field="nodes")
+    if successor.mode == Mode.PLAIN:
+        return {}
+    given = JoinParams.model_validate({"mode": "cloud"})
+    params = hub_params.completed(given, successor, cluster, control_plane=True)
+    return {"hub": asdict(hub_params.setup_of(params, successor.node_ip))}

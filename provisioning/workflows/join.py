@@ -7,7 +7,14 @@ from controlplane.errors import Refusal
 from nodes import validators
 from nodes.models import Cluster, Mode, Node, NodeRole
 from provisioning.engine.models import Run
-from provisioning.steps import distributions, host_setup, join_preflight, openyurt
+from provisioning.steps import (
+    distributions,
+    host_setup,
+    join_preflight,
+    kubelet_settings,
+    openyurt,
+    openyurt_settings,
+)
 from provisioning.steps.context import Step
 from provisioning.steps.control_plane import join as control_plane
 from provisioning.steps.control_plane import preflight
@@ -25,8 +32,8 @@ FROM_NODE = set(scopes.REGISTRATION)
 
 class JoinParams(Params):
     role: Literal["worker", "control-plane"] = Field("worker", description="What it joins as.")
-    mode: Literal["plain", "edge", "cloud"] = Field(
-        "plain", description="Edge and cloud nodes are converted too."
+    mode: Literal["plain", "edge", "cloud"] | None = Field(
+        None, description="Edge and cloud nodes are converted too. By default the node's."
     )
     pool: Pool = ""
     labels: Annotated[dict[str, str], checked_by(validators.validate_labels)] = Field(
@@ -67,7 +74,9 @@ class Join(Workflow[JoinParams]):
             raise Refusal(f"{node} is a control-plane node.", remedy, field="nodes")
         is_control_plane = params.role == NodeRole.CONTROL_PLANE
         refuse_k3s_server(is_control_plane, cluster)
-        params = hub_params.completed(params, node, cluster, control_plane=is_control_plane)
+        if not _keeps_hub_of_others(params, node, cluster):
+            params = params.model_copy(update={"mode": params.mode or str(node.mode)})
+            params = hub_params.completed(params, node, cluster, control_plane=is_control_plane)
         defaults = {
             "labels": node.labels | params.labels,
             "kubelet_args": node.kubelet_args | params.kubelet_args,
@@ -89,16 +98,22 @@ class Join(Workflow[JoinParams]):
         distribution = distributions.of(run.cluster)
         inspections: list[Inspection] = []
         conversion: list[Step] = []
-        if params.mode != Mode.PLAIN:
+        if params.mode is None:
+            inspections = [openyurt_settings.are_in_effect]
+        elif params.mode == Mode.PLAIN:
+            desired["mode"], inspections = params.mode, [openyurt_settings.is_plain]
+        else:
             setup = hub_params.setup_of(params, params.node_ip)
             desired |= hub_params.desired(setup)
             inspections = openyurt.inspections_for(setup, distribution)
             conversion = openyurt.steps_for(setup, distribution)
+        inspections.append(kubelet_settings.are_in_effect_if_joined(registration))
         if params.role == NodeRole.WORKER:
             return [
                 Preflight(*distribution.join_inspections(registration), *inspections),
                 Record(**desired),
                 *distribution.join(registration),
+                kubelet_settings.Verify(registration),
                 *conversion,
             ]
         inspections = [*join_preflight.inspections(registration), *inspections]
@@ -109,7 +124,16 @@ class Join(Workflow[JoinParams]):
             RecordPeer(**desired),
             *host_setup.steps(control_plane=True, kubelet_args=registration.kubelet_args),
             *control_plane.steps(registration, stacked=stacked, address=address),
+            kubelet_settings.Verify(registration),
             *conversion,
             PruneSnapshots(),
             RecordEtcd(always=True),
         ]
+
+
+def _keeps_hub_of_others(params: JoinParams, node: Node, cluster: Cluster | None) -> bool:
+    """A default never replaces the YurtHub that another tool set up. The run's `mode` then stays None."""
+    is_asked_for = any(params.model_dump(include={"mode", *hub_params.NAMES}).values())
+    is_converted = node.state == node.mode or node.role == NodeRole.CONTROL_PLANE
+    is_its_member = node.is_member and node.cluster == cluster
+    return not is_asked_for and is_its_member and is_converted and openyurt_settings.is_wired_by_others(node)

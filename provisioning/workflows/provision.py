@@ -76,7 +76,10 @@ class Provision(OnHardware[ProvisionParams]):
         if node and resets and (node.role != NodeRole.WORKER or node.etcd_members.exists()):
             cause = f"{hardware} is {node}, a control plane or a host of etcd."
             raise Refusal(cause, "Take it out with `reset` or `etcd-remove` first.", field="hardware")
-        joining = JOIN.complete(part_of(params, JoinParams), node or Node(name=hardware.name), cluster)
+        known = node or Node(name=hardware.name)
+        joining = JOIN.complete(
+            part_of(params, JoinParams, mode=params.mode or str(known.mode)), known, cluster
+        )
         defaults = {
             "credential": _credential(params, hardware, cluster),
             "image_url": params.image_url or hardware.stack.image_url,
@@ -134,6 +137,7 @@ class Provision(OnHardware[ProvisionParams]):
 
 
 def _inspect(params: ProvisionParams, run: Run) -> Step[Any]:
+    assert params.mode
     confirmed, resets = run.scope["confirmed"], run.scope["resets"]
     return preflight.Inspect(
         preflight.is_available,

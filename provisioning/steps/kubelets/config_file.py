@@ -1,0 +1,69 @@
+"""A kubelet's flags as its KubeletConfiguration file spells them, and when two values mean the same."""
+
+import re
+from typing import Any
+
+import yaml
+
+# Every other flag has a field of the same name, apart from hyphens and capitals.
+FIELDS = {
+    "anonymous-auth": "authentication.anonymous.enabled",
+    "authentication-token-webhook": "authentication.webhook.enabled",
+    "authentication-token-webhook-cache-ttl": "authentication.webhook.cacheTTL",
+    "authorization-mode": "authorization.mode",
+    "authorization-webhook-cache-authorized-ttl": "authorization.webhook.cacheAuthorizedTTL",
+    "authorization-webhook-cache-unauthorized-ttl": "authorization.webhook.cacheUnauthorizedTTL",
+    "client-ca-file": "authentication.x509.clientCAFile",
+    "event-qps": "eventRecordQPS",
+    "image-gc-high-threshold": "imageGCHighThresholdPercent",
+    "image-gc-low-threshold": "imageGCLowThresholdPercent",
+    "log-flush-frequency": "logging.flushFrequency",
+    "logging-format": "logging.format",
+    "manifest-url": "staticPodURL",
+    "minimum-image-ttl-duration": "imageMinimumGCAge",
+    "pod-manifest-path": "staticPodPath",
+    "pod-max-pids": "podPidsLimit",
+    "registry-qps": "registryPullQPS",
+    "reserved-cpus": "reservedSystemCPUs",
+    "rotate-server-certificates": "serverTLSBootstrap",
+    "v": "logging.verbosity",
+}
+SECONDS = {"h": 3600, "m": 60, "s": 1, "ms": 0.001}
+DURATION_PART = r"(\d+(?:\.\d+)?)(h|ms|m|s)"
+
+
+def parse(text: str) -> Any:
+    try:
+        return yaml.safe_load(text)
+    except (yaml.YAMLError, ValueError, RecursionError):
+        return None
+
+
+def value_of(flag: str, document: Any) -> str | None:
+    """Written as the flag would have it. None if the file does not set it."""
+    for field in FIELDS.get(flag, flag.replace("-", "")).lower().split("."):
+        entries = document.items() if isinstance(document, dict) else ()
+        document = next((value for key, value in entries if str(key).lower() == field), None)
+    if isinstance(document, dict):
+        sign = "<" if flag in ("eviction-hard", "eviction-soft") else "="
+        return ",".join(f"{key}{sign}{_text(value)}" for key, value in document.items())
+    if isinstance(document, list):
+        return ",".join(map(_text, document))
+    return None if document is None else _text(document)
+
+
+def _text(value: object) -> str:
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def satisfies(flag: str, found: str, desired: str) -> bool:
+    found_parts, desired_parts = ({_meaning(part) for part in one.split(",")} for one in (found, desired))
+    if flag == "feature-gates":  # each gate is a setting of its own
+        return desired_parts <= found_parts
+    return found_parts == desired_parts or (not found and desired_parts == {"true"})  # a bare switch
+
+
+def _meaning(part: str) -> object:
+    if re.fullmatch(f"(?:{DURATION_PART})+", part):
+        return sum(float(number) * SECONDS[unit] for number, unit in re.findall(DURATION_PART, part))
+    return re.sub(r"(?i)(?:^|(?<==))(?:true|false)$", lambda switch: switch[0].lower(), part)
