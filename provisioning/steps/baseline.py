@@ -6,7 +6,7 @@ from typing import Any
 from provisioning.engine.models import RunStep
 from provisioning.remote import paths
 from provisioning.remote.facts import Facts
-from provisioning.steps import membership
+from provisioning.steps import manifest_baseline, membership
 from provisioning.steps.kubelet_flags import without_redirect
 from provisioning.watch.models import Baseline
 
@@ -41,7 +41,13 @@ def follow(node_id: int, facts: Facts, changed: Iterable[RunStep]) -> None:
     """As a turn of a run ends. A host's first sight counts as desired, as it does for `adopt`."""
     if not membership.has_finished_joining(facts) or membership.kubelet_of(facts).is_k3s:
         return
-    rows, before = list(changed), of(node_id)
+    rows = list(changed)
+    _follow_kubelet_files(node_id, facts, rows)
+    manifest_baseline.follow(node_id, facts, rows)
+
+
+def _follow_kubelet_files(node_id: int, facts: Facts, rows: list[RunStep]) -> None:
+    before = of(node_id)
     if before is None or any(row.name.partition(".")[0] in WRITE_THEM_ANEW for row in rows):
         take(node_id, facts.files)
         return

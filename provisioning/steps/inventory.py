@@ -46,14 +46,14 @@ class Record(Step):
         }
 
     def check(self, ctx: Context) -> Verdict:
-        differing = _with_cluster(self.differing(ctx))
+        differing = with_cluster(self.differing(ctx))
         return needs(set_field(name, getattr(ctx.node, name), value) for name, value in differing.items())
 
     def apply(self, ctx: Context) -> None:
         fields = self.differing(ctx)
         ctx.remember(**{name: ctx.node.serializable_value(name) for name in fields})
         with ctx.lease.fenced():
-            actions.write(ctx.node, _with_cluster(fields), actor=ctx.run.actor)
+            actions.write(ctx.node, with_cluster(fields), actor=ctx.run.actor)
 
     def undo(self, saved: dict[str, Any]) -> Sequence[Step]:
         return [Record(**saved)]
@@ -95,7 +95,7 @@ class RecordDeparture(Record):
         super().apply(ctx)
 
 
-def _with_cluster(fields: dict[str, Any]) -> dict[str, Any]:
+def with_cluster(fields: dict[str, Any]) -> dict[str, Any]:
     if fields.get("cluster"):
         return fields | {"cluster": Cluster.objects.filter(pk=fields["cluster"]).first()}
     return fields

@@ -2,6 +2,7 @@
 
 import json
 import tomllib
+from collections.abc import Iterator
 from contextlib import suppress
 from ipaddress import ip_network
 from urllib.parse import quote, urlsplit
@@ -91,8 +92,7 @@ def mirror_files(facts: Facts, its: Runtime, cluster: Cluster) -> Contents:
         wanted = {paths.CRIO_REGISTRIES: "".join(_for_crio(*entry) for entry in mirrors.items())}
     else:
         wanted = {
-            f"{paths.CONTAINERD_REGISTRIES}/{registry}/hosts.toml": "".join(map(_for_containerd, urls))
-            for registry, urls in mirrors.items()
+            _hosts_file(registry): "".join(map(_for_containerd, urls)) for registry, urls in mirrors.items()
         }
     places = (paths.CONTAINERD_REGISTRIES, paths.CRIO_REGISTRIES, paths.K3S_REGISTRIES)
     ours = sorted(path for path, text in facts.files.items() if path.startswith(places) and OURS in text)
@@ -108,6 +108,22 @@ def _own_entries_of_crio(facts: Facts) -> dict[str, str]:
                 entries = tomllib.loads(text).get("registry", [])
                 found |= {one.get("prefix") or one.get("location"): path for one in entries}
     return found
+
+
+def overridden_mirrors(ctx: Context) -> Iterator[tuple[str, str, str]]:
+    """The registry, the URL and the host's own file, for each mirror that such a file keeps out of use."""
+    facts, its = ctx.facts, _runtime(ctx)
+    for registry, urls in sorted(ctx.cluster.registry_mirrors.items()):
+        if its == runtime.CRI_O:
+            path = _own_entries_of_crio(facts).get(registry, "")
+        else:
+            path = paths.K3S_REGISTRIES if its == runtime.K3S else _hosts_file(registry)
+        if OURS not in (text := facts.files.get(path, OURS)):
+            yield from ((registry, url, path) for url in urls.split(",") if urlsplit(url).netloc not in text)
+
+
+def _hosts_file(registry: str) -> str:
+    return f"{paths.CONTAINERD_REGISTRIES}/{registry}/hosts.toml"
 
 
 def _for_containerd(url: str) -> str:

@@ -20,6 +20,7 @@ else
     rm -f "$draft"
     [ ! -e "$path" ] || cp -a "$path" "$draft" # keeps the owner, the mode and the label
     case $path in /etc/nodeyard/*) install -m 600 /dev/null "$draft" ;; esac # for root alone
+    case $path in */manifests/kube-* | */manifests/etcd.yaml) [ -e "$draft" ] || install -m 600 /dev/null "$draft" ;; esac
     printf %s "$content" | cat >"$draft" || { rm -f "$draft" && exit 1; }
     case $path in *.sh) chmod u+x "$draft" ;; esac
     sync "$draft"
