@@ -7,6 +7,8 @@ from controlplane.errors import Conflict, Refusal
 from nodes import selectors
 from nodes.hardware.occupancy import Occupancy
 from nodes.models import Node
+from provisioning import plan_summary
+from provisioning.approvals.models import Approval
 from provisioning.engine.models import Run, RunState
 from provisioning.run_requests import (
     Order,
@@ -29,6 +31,12 @@ def find_plan(plan_id: int, user: Principal) -> Run:
         raise Conflict(
             f"Plan {plan_id} is {plan.state}.", "Use a plan that has succeeded.", field="from_plan"
         )
+    if no := Approval.objects.filter(plan=plan.parent_id or plan.pk, declined=True).first():
+        cause = f"{no.given_by} has declined plan {no.plan_id}."
+        raise Conflict(cause, "Make a new plan.", field="from_plan")
+    if plan_summary.is_only_text(plan):
+        cause = f"Plan {plan_id} was made by an earlier release, and a run cannot be held to it."
+        raise Conflict(cause, "Make a new plan.", field="from_plan")
     return plan
 
 
@@ -36,7 +44,9 @@ def orders_from(plan: Run, request: RunRequest, user: Principal) -> list[Order]:
     """The plan says what is done. A request may repeat that, but not differ from it."""
     planned = plan.members()
     orders = [
-        Order.like(run, from_plan=run, rollback_of=run.rollback_of, notes=run.notes)
+        Order.like(
+            run, from_plan=run, rollback_of=run.rollback_of, notes=[] if run.passed_over else run.notes
+        )
         for run in planned
         if not lost_host(run)
     ]

@@ -103,14 +103,19 @@ def _hosts_in(scope: dict[str, Any]) -> dict[int, str]:
 
 
 def lost_host(run: Run) -> str:
-    """The name of a host that the run needs and the inventory no longer has."""
-    if isinstance(WORKFLOWS.get(run.workflow), OnHardware):
-        return "" if run.hardware else run.subject
-    if not run.scope:
-        return "" if run.node else run.subject
+    """The name of a host or a cluster that the run needs and the inventory no longer has."""
+    workflow = WORKFLOWS.get(run.workflow)
+    if isinstance(workflow, OnHardware):
+        return "" if run.hardware_id else run.subject
+    if workflow and workflow.takes in ("each", "one") and not run.node_id:
+        return run.subject
     names = _hosts_in(run.scope)
     known = set(Node.objects.filter(pk__in=names).values_list("pk", flat=True))
-    return next((name for pk, name in names.items() if pk not in known), "" if run.cluster else run.subject)
+    if lost := next((name for pk, name in names.items() if pk not in known), ""):
+        return lost
+    if run.cluster_id or (run.node_id and not (workflow and workflow.needs_cluster)):
+        return ""
+    return f"The cluster of {run.subject}" if run.node_id else run.subject
 
 
 def find_workflow(name: str) -> Workflow[Any]:

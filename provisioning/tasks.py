@@ -11,8 +11,9 @@ from controlplane.worker import stopping
 from provisioning.engine import batches, lifecycle, upkeep
 from provisioning.engine.lease import Lease, LeaseLost
 from provisioning.engine.models import RunState
-from provisioning.engine.runner import INTERRUPTIONS, Runner, unexpected
+from provisioning.engine.runner import INTERRUPTIONS, MAX_TAKEOVERS, Runner, stuck, unexpected
 from provisioning.engine.supervision import StepSupervisor
+from provisioning.errors import Failure
 from provisioning.remote.spool import Fenced
 from provisioning.remote.waiting import supervised_by
 from provisioning.steps.context import Context
@@ -42,6 +43,8 @@ def work_on_run(run_id: int) -> None:
 def take_turn(lease: Lease) -> None:
     run = lease.run
     try:
+        if run.takeovers > MAX_TAKEOVERS:  # failing its step, which lets it clean up, has not worked either
+            raise stuck(run)
         if run.is_batch:
             batches.take_turn(lease)
         else:
@@ -53,8 +56,9 @@ def take_turn(lease: Lease) -> None:
         raise
     except Exception as error:
         # Left as it is, the run would be claimed and dropped again for ever.
-        failure = unexpected(error)
+        failure = error if isinstance(error, Failure) else unexpected(error)
         problem = {"step": "", "cause": failure.cause, "remedy": failure.remedy}
+        lease.put_off = None  # which may be what cannot be stored
         with lease.fenced(problems=[*run.problems, problem]):
             lifecycle.finish(run, RunState.FAILED)
 

@@ -53,6 +53,16 @@ class AuditEvent(models.Model):
         _refuse_change()
 
     @classmethod
+    def about(cls, kind: str, pk: int) -> models.Q:
+        """An item's own events, and those of the rows that a model's `concerning` counts as its history."""
+        found = models.Q(target_type=kind, target_id=pk)
+        for model in apps.get_models():
+            if concerning := getattr(model, "concerning", None):
+                its_rows = model._default_manager.filter(concerning(kind, pk)).values("pk")
+                found |= models.Q(target_type=model._meta.model_name, target_id__in=its_rows)
+        return found
+
+    @classmethod
     def of_clusters(cls, ids: list[int]) -> models.Q:
         """The events about what these clusters have now."""
         found = models.Q(pk__in=[])

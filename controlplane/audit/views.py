@@ -1,4 +1,6 @@
+import re
 from datetime import UTC, date, datetime, time
+from typing import Any
 
 import django_filters as filters
 from django import forms
@@ -7,6 +9,7 @@ from django.http import HttpRequest, HttpResponseBase
 from django.shortcuts import render
 from django.views.decorators.http import require_safe
 
+from controlplane.accounts.access import visible
 from controlplane.audit.export import as_json_lines
 from controlplane.audit.models import AuditEvent
 from controlplane.pages import spreadsheets
@@ -22,6 +25,11 @@ def _since(events: QuerySet[AuditEvent], _: str, day: date) -> QuerySet[AuditEve
     return events.filter(time__gte=datetime.combine(day, time.min, UTC))  # `time__date` could use no index
 
 
+def _about(events: QuerySet[AuditEvent], _: str, item: str) -> QuerySet[AuditEvent]:
+    named = re.fullmatch(r"([a-z]+):([0-9]{1,18})", item)
+    return events.filter(AuditEvent.about(named[1], int(named[2]))) if named else events.none()
+
+
 class EventFilters(filters.FilterSet):
     sorts = {"time": "id", "actor": "actor", "source": "source", "action": "action", "target": "target"}
     is_history = True
@@ -31,15 +39,16 @@ class EventFilters(filters.FilterSet):
     action = filters.CharFilter(label="Action", lookup_expr="icontains")
     since = filters.DateFilter(method=_since, label="Since", widget=forms.DateInput({"type": "date"}))
     request_id = filters.CharFilter(widget=forms.HiddenInput)
+    about = filters.CharFilter(method=_about, widget=forms.HiddenInput)
     target_type = filters.CharFilter(widget=forms.HiddenInput)
     target_id = filters.NumberFilter(widget=forms.HiddenInput, min_value=0, max_value=2**62, decimal_places=0)
 
 
-def history_of(item: Model) -> dict[str, object]:
+def history_of(item: Model, user: Any) -> dict[str, object]:
     """What `audit/history.html` shows on an item's page."""
     kind = item._meta.model_name or ""
-    recent = _newest_first().filter(target_type=kind, target_id=item.pk)[:RECENT]
-    return {"events": recent, "target_type": kind, "target_id": item.pk}
+    recent = visible(_newest_first(), user).filter(AuditEvent.about(kind, item.pk))[:RECENT]
+    return {"events": recent, "about": f"{kind}:{item.pk}"}
 
 
 @require_safe

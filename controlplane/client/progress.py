@@ -35,10 +35,13 @@ class Progress:
         self._once("title", f"{title} ({self.api.url}/runs/{run['id']}/)")
         if self.with_logs:
             self.print_logs(run["id"])
-        for step in run["steps"]:
-            self._step(run, step)
-        if run["children"]:
-            self._children(run)
+        if run["plan"] and run["state"] == "succeeded" and run["summary"]:
+            self._plan(run)
+        elif not run["plan"] or run["state"] in EXIT_STATUS:
+            for step in run["steps"]:
+                self._step(run, step)
+            if run["children"]:
+                self._children(run)
         if run["waiting_for"]:
             self._once("waiting", f"  waiting for {run['waiting_for']}")
         if run["state"] in EXIT_STATUS:
@@ -58,6 +61,26 @@ class Progress:
         if self._told.get(topic) != text:
             self._told[topic] = text
             say(text, aside=self.aside)
+
+    def _plan(self, plan: Answer) -> None:
+        """Its summary, then the changes: once for all of a batch's nodes that have the same."""
+        summary = plan["summary"]
+        lines = [summary["text"]]
+        lines += [
+            f"  destructive: {one['text']}{f' (on {node})' if (node := one['node']) else ''}"
+            for one in summary["destructive"]
+        ]
+        lines += [f"  deferred: {name} does not answer" for name in summary["deferred"]]
+        self._once("summary", "\n".join(lines))
+        for step in plan["steps"]:
+            self._step(plan, step)
+        for group in summary["groups"]:
+            first = self.api.get(f"runs/{group['runs'][0]}/")
+            each = f" each, shown for {group['nodes'][0]}" if len(group["nodes"]) > 1 else ""
+            count = f"{group['changes']} change{'s' * (group['changes'] != 1)}"
+            self._once(first["id"], f"{', '.join(group['nodes'])}: {count}{each}")
+            for step in first["steps"]:
+                self._step(first, step)
 
     def _step(self, run: Answer, step: Answer, prefix: str = "") -> None:
         topic, state = (run["id"], step["name"]), step["state"]
@@ -108,16 +131,22 @@ def _seconds(step: Answer) -> float:
 def _last_word(run: Answer) -> str:
     number = run["id"]
     if run["state"] != "succeeded":
+        cannot_resume = run["plan"] or any(one.get("code") == "plan-outdated" for one in run["problems"])
         more = (
-            "" if run["plan"] else f" `nodeyard resume {number}` goes on; `nodeyard logs {number}` says more."
+            ""
+            if cannot_resume
+            else f" `nodeyard resume {number}` goes on; `nodeyard logs {number}` says more."
         )
         return f"{run['state'].capitalize()}.{more}"
     if run.get("only_reads"):
         return "It found drift: run `repair` or `accept-drift`." if run["changed"] else "It found no drift."
-    if not run["changed"]:
+    if not (run["changed"] or (run["summary"] or {}).get("deferred")):
         return "Nothing would change." if run["plan"] else "Succeeded, and nothing needed to change."
     if not run["plan"]:
         return "Succeeded."
-    is_unapproved = (run.get("approval") or {}).get("state") == "needed"
+    approval = run["approval"] or {}
+    if approval.get("state") == "declined":
+        return f"{approval['by']} has declined this plan, so it cannot be started."
+    is_unapproved = approval.get("state") == "needed"
     first = f"Once someone else has run `nodeyard approve {number}`, " if is_unapproved else ""
-    return f"Nothing has changed. {first}`nodeyard run --from-plan {number}` carries it out."
+    return f"{first}`nodeyard run --from-plan {number}` carries out this plan."

@@ -20,7 +20,7 @@ NUMBERS = {
     "from_plan": "carry out this plan, unless things have changed",
     "count": "how many machines the selector chooses",
     "parallelism": "nodes at a time; 10 by default",
-    "max_failures": "start no more nodes once this many have failed",
+    "max_failures": "start no more nodes once this many have failed; 1 by default where hosts change",
     "per_pool": "nodes of one pool at a time",
 }
 
@@ -78,7 +78,7 @@ def steer(verb: str, parser: ArgumentParser, words: list[str]) -> int:
     run = api.post(
         f"runs/{arguments.id}/{verb}/", json={"plan": arguments.plan} if "plan" in arguments else {}
     )
-    arguments.no_wait |= verb in ("pause", "approve")
+    arguments.no_wait |= verb in ("pause", "approve", "decline", "withdraw")
     status = _follow(api, run, arguments)
     return 0 if verb == "cancel" and status == EXIT_STATUS["cancelled"] else status
 

@@ -50,7 +50,7 @@ def render_list(request: HttpRequest, kind: Kind, **context: Any) -> HttpRespons
 
 
 def render_item(request: HttpRequest, kind: Kind, item: Named, **context: object) -> HttpResponse:
-    context |= {"kind": kind, "item": item, "history": history_of(item)}
+    context |= {"kind": kind, "item": item, "history": history_of(item, request.user)}
     context["may_edit"] = may_change(request, kind, item)
     return render(request, f"inventory/{kind.slug}.html", context)
 

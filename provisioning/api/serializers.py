@@ -4,7 +4,7 @@ from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 
 from controlplane.api.serializers import Strict
-from provisioning import health
+from provisioning import health, plan_summary
 from provisioning.approvals import rules as approvals
 from provisioning.engine.models import Attempt, LogChunk, Run, RunStep
 from provisioning.run_requests import MAX_NODES
@@ -49,7 +49,7 @@ class RunRequestSerializer(Strict):
         required=False,
         min_value=1,
         max_value=MAX_NODES,
-        help_text="Start no more nodes once this many have failed.",
+        help_text="Start no more nodes once this many have failed; 1 by default where hosts change.",
     )
     per_pool = serializers.IntegerField(
         required=False,
@@ -75,7 +75,16 @@ class AttemptSerializer(serializers.ModelSerializer[Attempt]):
         fields = ["number", "started_at", "finished_at", "error"]
 
 
+class ChangeSerializer(serializers.Serializer[Any]):
+    kind = serializers.CharField()
+    target = serializers.CharField()
+    text = serializers.CharField(help_text="For people. The step's `diff` has the old and the new values.")
+    destructive = serializers.BooleanField()
+    digest = serializers.CharField(help_text="Equal for equal changes, within this installation.")
+
+
 class StepSerializer(serializers.ModelSerializer[RunStep]):
+    changes = ChangeSerializer(many=True, allow_null=True)
     attempts = AttemptSerializer(many=True)
 
     class Meta:
@@ -85,6 +94,7 @@ class StepSerializer(serializers.ModelSerializer[RunStep]):
             "title",
             "state",
             "verdict",
+            "changes",
             "diff",
             "changed",
             "irreversible",
@@ -97,10 +107,31 @@ class ProblemSerializer(serializers.Serializer[Any]):
     step = serializers.CharField()
     cause = serializers.CharField()
     remedy = serializers.CharField()
+    code = serializers.CharField(required=False, help_text="`plan-outdated` if the run needs a new plan.")
+
+
+class DestructionSerializer(serializers.Serializer[Any]):
+    node = serializers.CharField(allow_null=True)
+    text = serializers.CharField()
+
+
+class GroupSerializer(serializers.Serializer[Any]):
+    changes = serializers.IntegerField(help_text="On each of its nodes.")
+    nodes = serializers.ListField(child=serializers.CharField())
+    runs = serializers.ListField(child=serializers.IntegerField())
+
+
+class PlanSummarySerializer(serializers.Serializer[Any]):
+    text = serializers.CharField()
+    changes = serializers.IntegerField()
+    nodes = serializers.ListField(child=serializers.CharField(), help_text="The nodes that would change.")
+    destructive = DestructionSerializer(many=True)
+    deferred = serializers.ListField(child=serializers.CharField(), help_text="The nodes that were offline.")
+    groups = GroupSerializer(many=True, help_text="A batch's nodes, by the changes that they have in common.")
 
 
 class ApprovalSerializer(serializers.Serializer[Any]):
-    state = serializers.ChoiceField(["needed", "given", "used"])
+    state = serializers.ChoiceField(["needed", "given", "used", "declined"])
     by = serializers.CharField(allow_null=True)
     at = serializers.DateTimeField(allow_null=True)
 
@@ -116,7 +147,16 @@ class RunSummarySerializer(serializers.ModelSerializer[Run]):
         fields = [
             *("id", "workflow", "node", "hardware", "cluster", "params", "plan", "only_reads"),
             *("from_plan", "rollback_of", "parent"),
-            *("state", "changed", "error", "requested_by", "created_at", "started_at", "finished_at"),
+            *(
+                "state",
+                "passed_over",
+                "changed",
+                "error",
+                "requested_by",
+                "created_at",
+                "started_at",
+                "finished_at",
+            ),
         ]
 
 
@@ -127,12 +167,13 @@ class RunSerializer(RunSummarySerializer):
     steps = StepSerializer(many=True)
     children = serializers.SerializerMethodField()
     approval = serializers.SerializerMethodField(help_text="Null unless its cluster asks for one.")
+    summary = serializers.SerializerMethodField(help_text="Null unless it is a plan that has succeeded.")
 
     class Meta(RunSummarySerializer.Meta):
         fields = [
             *RunSummarySerializer.Meta.fields,
             *("waiting_for", "cancel_requested", "paused", "problems", "warnings", "steps", "children"),
-            "approval",
+            *("approval", "summary"),
         ]
 
     def get_waiting_for(self, run: Run) -> str | None:
@@ -142,6 +183,11 @@ class RunSerializer(RunSummarySerializer):
     def get_approval(self, run: Run) -> object:
         standing = approvals.standing(run)
         return standing and ApprovalSerializer(standing).data
+
+    @extend_schema_field(PlanSummarySerializer(allow_null=True))
+    def get_summary(self, run: Run) -> object:
+        summary = plan_summary.summarize(run)
+        return summary and PlanSummarySerializer(summary).data
 
     def get_children(self, run: Run) -> list[int]:
         return list(run.children.order_by("id").values_list("id", flat=True))

@@ -16,6 +16,7 @@ from controlplane.api.serializers import validated
 from nodes.models import cluster_secrets
 from provisioning import actions, run_log
 from provisioning.api import serializers
+from provisioning.approvals import actions as approvals
 from provisioning.engine.models import Run
 from provisioning.run_requests import RunRequest
 from provisioning.workflows import WORKFLOWS
@@ -91,7 +92,21 @@ class RunViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, viewsets.Gene
     @action(detail=True, methods=["post"])
     def approve(self, request: Request, pk: str) -> Response:
         """Agree to a plan that someone else has made, for a cluster that requires a second person."""
-        actions.approve(plan := self.get_object(), actor=Actor.of(request))
+        approvals.approve(plan := self.get_object(), actor=Actor.of(request))
+        return Response(self.get_serializer(plan).data)
+
+    @extend_schema(request=None, responses=serializers.RunSerializer)
+    @action(detail=True, methods=["post"])
+    def decline(self, request: Request, pk: str) -> Response:
+        """Say no to a plan that needs an approval. It can then never start."""
+        approvals.decline(plan := self.get_object(), actor=Actor.of(request))
+        return Response(self.get_serializer(plan).data)
+
+    @extend_schema(request=None, responses=serializers.RunSerializer)
+    @action(detail=True, methods=["post"])
+    def withdraw(self, request: Request, pk: str) -> Response:
+        """Take back your approval of a plan that has not started."""
+        approvals.withdraw(plan := self.get_object(), actor=Actor.of(request))
         return Response(self.get_serializer(plan).data)
 
     @extend_schema(request=serializers.RollbackRequestSerializer, responses={202: serializers.RunSerializer})

@@ -7,7 +7,8 @@ from datetime import datetime
 
 from django.db.models import Q
 
-from controlplane.accounts.models import digest
+from controlplane.accounts.access import has_role_on
+from controlplane.accounts.models import Role, User, digest
 from controlplane.errors import Forbidden
 from nodes.hardware.occupancy import Occupancy
 from nodes.models import Cluster, Node
@@ -24,7 +25,7 @@ class NeedsApproval(Forbidden):
 
 @dataclass(frozen=True)
 class Standing:
-    state: str  # needed, given or used
+    state: str  # needed, given, used or declined
     by: str | None = None
     at: datetime | None = None
 
@@ -54,10 +55,25 @@ def guarding(runs: Sequence[Run]) -> Cluster | None:
 def standing(run: Run) -> Standing | None:
     """Of a plan, or of the run that an approval started. None if there is no call for one."""
     approval = Approval.objects.filter(Q(plan=run) | Q(run=run)).first()
-    if approval and (approval.run_id or approval.digest == digest_of(run)):
-        return Standing("used" if approval.run_id else "given", approval.given_by, approval.given_at)
+    if approval and (approval.declined or approval.run_id):
+        return Standing("declined" if approval.declined else "used", approval.given_by, approval.given_at)
+    if approval and _giver_still_may(approval) and approval.digest == digest_of(run):
+        return Standing("given", approval.given_by, approval.given_at)
     can_start = run.plan and run.state == RunState.SUCCEEDED and not run.parent_id
     return Standing("needed") if can_start and guarding(run.members()) else None
+
+
+def _giver_still_may(approval: Approval) -> bool:
+    giver = User.objects.filter(username=approval.given_by, is_active=True).first()
+    return has_role_on(giver, Role.OPERATOR, approval.plan)
+
+
+def _require_giver(approval: Approval) -> None:
+    if not _giver_still_may(approval):
+        cause = (
+            f"The approval is void: {approval.given_by} is switched off, or is no longer an operator here."
+        )
+        raise NeedsApproval(cause, HOW)
 
 
 def digest_of(plan: Run) -> str:
@@ -85,6 +101,7 @@ def spend(top: Run, runs: Sequence[Run]) -> None:
     approval = Approval.objects.filter(plan=plan).first() if plan else None
     if plan is None or approval is None:
         raise NeedsApproval(f"{cluster} requires a second person to approve a {top.activity}.", HOW)
+    _require_giver(approval)
     if approval.run_id is None and (approval.digest != digest_of(plan) or top.batch != plan.batch):
         cause = f"The nodes or the batch's options are not those that {approval.given_by} approved."
         raise NeedsApproval(cause, HOW)
@@ -101,6 +118,17 @@ def require_for_resume(top: Run, stopped: Sequence[Run]) -> None:
     approval = Approval.objects.filter(run=top).first()
     if approval is None:
         raise NeedsApproval(f"{cluster} requires an approval, and run {top.pk} had none.", HOW)
+    _require_giver(approval)
     enters_its_nodes = any(run.hardware_id for run in stopped)
-    if not enters_its_nodes and approval.digest != digest_of(approval.plan):
+    if not (enters_its_nodes or _are_as_approved(approval, stopped)):
         raise NeedsApproval(f"The nodes are no longer those that {approval.given_by} approved.", HOW)
+
+
+def _are_as_approved(approval: Approval, runs: Sequence[Run]) -> bool:
+    if not approval.node_digests:
+        return approval.digest == digest_of(approval.plan)
+    # One by one, since other nodes of the batch may have been deleted.
+    return all(
+        run.from_plan and approval.node_digests.get(str(run.from_plan_id)) == digest_of(run.from_plan)
+        for run in runs
+    )

@@ -8,10 +8,10 @@ from django.utils import timezone
 from controlplane.errors import some_of
 from provisioning.engine import lifecycle
 from provisioning.engine.lease import Lease
-from provisioning.engine.models import Run, RunState
+from provisioning.engine.models import PassedOver, Run, RunState
+from provisioning.errors import Failure
 
 LOOK_AGAIN_SECONDS = 3  # a child that ends wakes its parent; this is for deferred ones and lost wake-ups
-OFFLINE = "Still offline at the deadline."
 
 
 @dataclass(frozen=True)
@@ -27,8 +27,8 @@ def take_turn(lease: Lease) -> None:
     with lease.fenced():
         parent = Run.objects.get(pk=lease.run.pk)
         rules = Rules(**(parent.batch or {}))
-        if parent.plan and rules.max_failures == 1:  # a plan disturbs nothing, so it need not be as wary
-            rules = replace(rules, parallelism=max(rules.parallelism, Rules.parallelism))
+        if parent.plan:  # it disturbs nothing, and should find every node's problems at once
+            rules = replace(rules, parallelism=max(rules.parallelism, Rules.parallelism), max_failures=None)
         children = list(parent.children.select_related("node").defer("node__facts").order_by("id"))
         _give_up(rules, children)
         if all(child.is_finished for child in children):
@@ -44,26 +44,49 @@ def take_turn(lease: Lease) -> None:
 def _first(rules: Rules, children: list[Run]) -> Run | None:
     """The one that all others now wait for."""
     chosen = [child for child in children if rules.first and child.target_id == rules.first]
-    return next((one for one in children[: rules.in_turn] + chosen if one.state != RunState.SUCCEEDED), None)
+    return next(filter(_is_owed, children[: rules.in_turn] + chosen), None)
+
+
+def _is_owed(child: Run) -> bool:
+    return child.state != RunState.SUCCEEDED and child.passed_over != PassedOver.DELETED
+
+
+def _in_turn(parent: Run) -> list[Run]:
+    return list(parent.children.order_by("id")[: Rules(**(parent.batch or {})).in_turn])
+
+
+def goes_first(child: Run, parent: Run) -> bool:
+    """Whether other children wait until this one has succeeded."""
+    first = Rules(**(parent.batch or {})).first
+    return bool(first and child.target_id == first) or child in _in_turn(parent)
 
 
 def ahead_of(child: Run, parent: Run) -> Run | None:
     """One whose turn comes before this child's, and that has not succeeded."""
-    in_turn = parent.children.order_by("id")[: Rules(**(parent.batch or {})).in_turn]
-    return next((one for one in in_turn if one.pk < child.pk and one.state != RunState.SUCCEEDED), None)
+    return next((one for one in _in_turn(parent) if one.pk < child.pk and _is_owed(one)), None)
+
+
+def pass_over(child: Run, why: PassedOver, note: str) -> None:
+    child.passed_over, child.notes = why, [*child.notes, note]
+    child.save(update_fields=["passed_over", "notes"])
+
+
+def _has_failed(child: Run) -> bool:
+    return child.state == RunState.FAILED and not child.passed_over
 
 
 def _give_up(rules: Rules, children: list[Run]) -> None:
     held = [child for child in children if child.held]
-    overdue = [child for child in held if _is_deferred(child) and _is_overdue(child)]
-    lifecycle.cancel(overdue, OFFLINE)
-    first = _first(rules, children)
-    failures = sum(child.state == RunState.FAILED for child in children)
+    for child in (child for child in held if _is_deferred(child) and _is_overdue(child)):
+        pass_over(child, PassedOver.OFFLINE, "Still offline at the deadline.")
+        lifecycle.cancel([child])
+
+    first, failures = _first(rules, children), sum(map(_has_failed, children))
     reason = ""
     if first and first.is_finished:
         reason = f"Not started, because {first.subject} had to succeed first."
     elif rules.max_failures and failures >= rules.max_failures:
-        reason = f"Not started, because the limit of {rules.max_failures} failed nodes was reached."
+        reason = f"Not started, because the batch's failure limit of {rules.max_failures} was reached."
     if reason:
         lifecycle.cancel([child for child in held if not child.is_finished], reason)
 
@@ -96,21 +119,33 @@ def _let_go(rules: Rules, children: list[Run]) -> None:
 
 
 def _finish(parent: Run, children: list[Run]) -> None:
-    failed = [child.subject for child in children if child.state == RunState.FAILED]
-    undone = [child for child in children if child.state == RunState.CANCELLED]
-    problems = []
+    failed = [child.subject for child in children if _has_failed(child)]
+    problem = None
     if failed:
         cause = f"{len(failed)} of {len(children)} nodes failed: {some_of(failed, 10)}."
-        problems = [
-            {"step": "", "cause": cause, "remedy": "Mend what their runs name, then resume this one."}
-        ]
-    Run.objects.filter(pk=parent.pk).update(problems=problems, changed=any(c.changed for c in children))
-    left = some_of([child.subject for child in undone], 10)
-    note = f"Not done: {left}. A resume takes them up." if undone else ""
-    if failed:
-        state = RunState.FAILED
-    elif all(OFFLINE in child.notes for child in undone):
-        state = RunState.SUCCEEDED
-    else:
-        state = RunState.CANCELLED
-    lifecycle.finish(parent, state, note)
+        then = "make a new plan" if parent.plan else "resume this one"
+        problem = Failure(cause, f"Mend what their runs name, then {then}.")
+    elif parent.plan and all(child.passed_over and not child.defer_until for child in children):
+        cause = f"None of the nodes answers. {children[0].notes[0]}"
+        problem = Failure(cause, "Make a new plan once a node is online.")
+    problems = [{"step": "", "cause": problem.cause, "remedy": problem.remedy}] if problem else []
+    changed = any(child.changed for child in children)
+    Run.objects.filter(pk=parent.pk).update(
+        problems=problems, changed=changed, notes=_notes(parent, children)
+    )
+    is_whole = all(child.passed_over or child.state == RunState.SUCCEEDED for child in children)
+    state = RunState.FAILED if problem else RunState.SUCCEEDED if is_whole else RunState.CANCELLED
+    lifecycle.finish(parent, state)
+
+
+def _notes(parent: Run, children: list[Run]) -> list[str]:
+    def names(*reasons: str) -> str:
+        left = (one for one in children if one.state == RunState.CANCELLED or one.passed_over)
+        return some_of([one.subject for one in left if one.passed_over in reasons], 10)
+
+    notes = {
+        "Not done: {}. A resume takes them up.": "" if parent.plan else names("", PassedOver.OFFLINE),
+        "Passed over, because deleted from the inventory: {}.": names(PassedOver.DELETED),
+        "Passed over, because changed by a later run: {}.": names(PassedOver.OVERTAKEN),
+    }
+    return [note.format(listed) for note, listed in notes.items() if listed]

@@ -6,7 +6,7 @@ from typing import Any
 from provisioning.engine import text_records
 from provisioning.engine.changes import UNCHECKED, Change
 from provisioning.engine.context import Context
-from provisioning.engine.models import Run, RunStep
+from provisioning.engine.models import PassedOver, Run, RunStep
 from provisioning.engine.step import Done, Step, Verdict
 from provisioning.errors import PlanOutdated
 
@@ -16,10 +16,14 @@ REMEDY = "Make a new plan, and read what is different."
 class Binding:
     def __init__(self, ctx: Context, plan: Run) -> None:
         self._ctx, self._plan = ctx, plan
+        self._is_deferred = plan.passed_over == PassedOver.OFFLINE
         self._rows = {row.name: row for row in plan.steps.defer("outputs")}
 
     def require_same(self, step: Step[Any], verdict: Verdict) -> None:
         """Before the first change: the step would do all that the plan lists for it, and nothing else."""
+        if self._is_deferred:
+            self.require_allowed(step, verdict)
+            return
         if step.shared and isinstance(verdict, Done):
             return
         self._require_named(step, (one for one in verdict.changes if one.destructive or not one.incidental))
@@ -35,6 +39,9 @@ class Binding:
         where the plan could only forecast them or the step has made some of them already.
         """
         row = self._rows.get(step.name)
+        if self._is_deferred:  # the plan could not read the node, so only the workflow itself was agreed to
+            self._require_named(step, (one for one in verdict.changes if one.destructive and one.incidental))
+            return
         if step.always or (row and any(one["kind"] == UNCHECKED for one in row.changes or ())):
             return  # the first only cleans up after the run itself
         compares_all = self._ctx.run.resumed_by and row and not (row.forecast or self._ctx.step.changed)
@@ -50,7 +57,7 @@ class Binding:
             rows = RunStep.objects.filter(run__in=plans).exclude(diff="").only("changes", "diff")
             unnamed = self._unnamed(unnamed, list(rows))
         if unnamed:
-            first_line = str(unnamed[0]).partition("\n")[0].removeprefix("--- ").rstrip(".:")[:200]
+            first_line = unnamed[0].in_short()[:200]
             more = f", and {len(unnamed) - 1} more" if len(unnamed) > 1 else ""
             raise _outdated(step, f"The plan does not list this: {first_line}{more}.")
 

@@ -9,7 +9,7 @@ UNCHECKED = "unchecked"
 
 @dataclass(frozen=True)
 class Change:
-    """Two changes are the same if their `data` is. `says` and `note` can be reworded at any time."""
+    """Two changes are the same if their `data` is. The texts can be reworded at any time."""
 
     kind: str  # stored in digests, so it stays the same in every release
     target: str = ""
@@ -17,6 +17,7 @@ class Change:
     new: object = None
     _: KW_ONLY
     says: str  # a template, with {target}, {old}, {new} and {note}
+    headline: str = ""  # a template too, for lists; by default the first line of `says`
     note: str = ""
     destructive: bool = False  # something is lost or interrupted that no rollback brings back
     incidental: bool = False  # it comes and goes by itself, as a pod does, without making a plan outdated
@@ -26,8 +27,14 @@ class Change:
         return [self.kind, self.target, self.old, self.new, self.destructive]
 
     def __str__(self) -> str:
-        text = self.says.format(target=self.target, old=self.old, new=self.new, note=self.note)
+        text = self._filled(self.says)
         return text if text.endswith("\n") else f"{text}\n"
+
+    def in_short(self) -> str:
+        return self._filled(self.headline or self.says).partition("\n")[0].rstrip(".:")
+
+    def _filled(self, template: str) -> str:
+        return template.format(target=self.target, old=self.old, new=self.new, note=self.note)
 
 
 def render(changes: Iterable[Change]) -> str:

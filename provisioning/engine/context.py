@@ -222,6 +222,10 @@ class Context:
         if self.cancelling:
             raise Cancelled
 
+    def describe_host(self) -> str:
+        """What is true of the run's node now, in a sentence, for a run that has stopped half-way."""
+        return ""
+
     def store_observations(self) -> None:
         """Called in a fenced transaction as the worker's turn ends, unless the run is a plan."""
 

@@ -12,12 +12,13 @@ from provisioning.engine.changes import Change
 from provisioning.engine.masking import Masker
 from provisioning.engine.models import DigestKey, Run
 
-LONGEST_TARGET = 300
+LONGEST_TEXT = 300
 
 
 class StoredChange(TypedDict):
     kind: str
     target: str
+    text: str
     destructive: bool
     incidental: bool
     digest: str
@@ -35,7 +36,8 @@ class Digests:
         return [
             StoredChange(
                 kind=change.kind,
-                target=masker.text(change.target)[:LONGEST_TARGET],
+                target=masker.text(change.target)[:LONGEST_TEXT],
+                text=masker.text(change.in_short())[:LONGEST_TEXT],
                 destructive=change.destructive,
                 incidental=change.incidental,
                 digest=self.of(change),

@@ -40,8 +40,9 @@ class LockCluster(Step[Context]):
         # A run in this same queue cannot touch its hosts before we end. Waiting for it would be for ever.
         waiting = Q(cluster=ctx.run.cluster, steps__name=self.name, steps__state__in=UNFINISHED_STEP)
         queued = Run.objects.filter(waiting | Q(parent=ctx.run.parent_id or 0, held=True))
-        spoken_for = set(Lock.objects.filter(run__in=queued).values_list("key", flat=True))
         hosts = Node.objects.filter(pk__in=ctx.run.steps.values("node"))
+        theirs = Lock.objects.filter(run__in=queued, key__in=map(locks.key, hosts)).order_by("key")
+        spoken_for = {lock.key for lock in theirs.select_for_update()}  # see `locks.release`
         return [host for host in hosts if locks.key(host) not in spoken_for]
 
 

@@ -36,6 +36,9 @@ class Hosts:
         self._lease.before_wait()
         return shell
 
+    def is_silent(self, node: Node) -> bool:
+        return node.pk in self._silent
+
     def forwarder(self, node: Node) -> Callable[[str, int], Stream]:
         """Opens TCP connections from there, through this run's own connection or else a shared one."""
         if node.pk in self._shells or not node.host_key:  # a key is pinned in one run's name

@@ -10,7 +10,7 @@ from typing import Any
 
 from django.conf import settings
 from django.db import connection, transaction
-from django.db.models import F, Q, QuerySet
+from django.db.models import Case, F, Q, QuerySet, When
 from django.db.models.functions import Coalesce, Now
 
 from provisioning.engine.models import Run, RunState
@@ -62,6 +62,7 @@ class Lease:
                 .update(
                     state=RunState.RUNNING,
                     epoch=F("epoch") + 1,
+                    takeovers=F("takeovers") + Case(When(state=RunState.RUNNING, then=1), default=0),
                     worker=WORKER_NAME,
                     lease_until=after(settings.NODEYARD_LEASE_SECONDS),
                     wake_at=None,
@@ -79,6 +80,16 @@ class Lease:
     def fenced(self, **changes: Any) -> Iterator[None]:
         """A transaction that happens only while the run is ours. It renews the lease and sets `changes`."""
         self.catch_up()
+        with self._while_ours(**changes):
+            yield
+
+    def extend(self) -> None:
+        """The only method for other threads than the run's own, since it leaves the journal alone."""
+        with self._while_ours():
+            pass
+
+    @contextmanager
+    def _while_ours(self, **changes: Any) -> Iterator[None]:
         try:
             with _turn_to_write(), transaction.atomic():
                 if not self._ours().update(lease_until=after(settings.NODEYARD_LEASE_SECONDS), **changes):
@@ -109,7 +120,7 @@ class Lease:
     def park(self, seconds: float, waiting_for: str, **changes: Any) -> None:
         # An event that came while the run was ours has already set wake_at, and must not be slept through.
         wake_at = Coalesce("wake_at", after(seconds))
-        self.renew(state=RunState.WAITING, waiting_for=waiting_for, wake_at=wake_at, **changes)
+        self.renew(state=RunState.WAITING, waiting_for=waiting_for, wake_at=wake_at, takeovers=0, **changes)
 
     def hand_over(self) -> None:
         self.renew(state=RunState.QUEUED, wake_at=Now())

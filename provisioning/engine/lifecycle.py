@@ -9,12 +9,25 @@ from django.db import transaction
 from django.db.models import Q
 from django.db.models.functions import Coalesce, Greatest, Now
 from django.dispatch import Signal
+from django.utils.text import Truncator
 
+from controlplane.accounts.actor import Actor
 from controlplane.audit.events import record
 from controlplane.celery import app
-from provisioning.engine.models import UNFINISHED, UNFINISHED_STEP, Attempt, Run, RunState, RunStep, StepState
+from provisioning.engine import locks
+from provisioning.engine.models import (
+    UNFINISHED,
+    UNFINISHED_STEP,
+    Attempt,
+    Run,
+    RunState,
+    RunStep,
+    StepState,
+    as_stored,
+)
 from provisioning.engine.step import Step
 
+LONGEST_TITLE = 200
 TASK = "nodeyard.work-on-run"
 ended = Signal()  # sent with `run`, in the transaction that ends it, unless it is a plan
 log = structlog.get_logger(__name__)
@@ -43,7 +56,7 @@ def step_rows(run: Run, steps: Iterable[Step[Any]]) -> list[RunStep]:
         RunStep(
             run=run,
             name=step.name,
-            title=step.title,
+            title=Truncator(step.title).chars(LONGEST_TITLE),
             node=step.node or run.node,
             irreversible=step.irreversible,
             repeats=step.repeats or step.always,
@@ -53,7 +66,7 @@ def step_rows(run: Run, steps: Iterable[Step[Any]]) -> list[RunStep]:
 
 
 def finish(run: Run, state: RunState, note: str = "") -> None:
-    run.refresh_from_db(fields=["changed", "problems", "notes"])
+    run.refresh_from_db(fields=["changed", "problems", "notes", "cancelled_by"])
     run.state = state
     run.notes += [note] if note else []
     Run.objects.filter(pk=run.pk).update(
@@ -67,9 +80,14 @@ def finish(run: Run, state: RunState, note: str = "") -> None:
     )
     run.steps.filter(state__in=UNFINISHED_STEP).update(state=StepState.SKIPPED)
     Attempt.objects.filter(step__run=run, finished_at=None).update(finished_at=Now())
-    run.locks.all().delete()
+    locks.release(run)
     if not (run.plan or (run.only_reads and run.parent_id)):  # such a batch speaks for its nodes
-        record(run.actor, f"run.{state}", run, after={"changed": run.changed, "error": run.error})
+        actor = (
+            Actor.system(**run.cancelled_by)
+            if run.cancelled_by and state == RunState.CANCELLED
+            else run.actor
+        )
+        record(actor, f"run.{state}", run, after={"changed": run.changed, "error": run.error})
         ended.send(Run, run=run)
     if run.parent_id:
         # Afterwards, because a parent that is being cancelled holds its own row and waits for this one.
@@ -87,12 +105,16 @@ def cancel(runs: Sequence[Run], note: str = "") -> None:
             wake(run.pk, cancel_requested=True)
 
 
-def reopen(run: Run, *, held: bool = False) -> bool:
+def reopen(run: Run, actor: Actor, *, held: bool = False) -> bool:
     """Queue a run that has ended again, from the step that stopped it. False if someone else just did."""
     stopped = Run.objects.filter(pk=run.pk).exclude(state__in=UNFINISHED)
     fresh = {
         "problems": [],
         "cancel_requested": False,
+        "cancelled_by": None,
+        "resumed_by": as_stored(actor),
+        "passed_over": "",
+        "takeovers": 0,
         "paused": False,
         "finished_at": None,
         "start_at": None,

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from django.db import IntegrityError, models, transaction
 
 from controlplane.errors import Conflict
-from provisioning.engine.models import Lock, Run
+from provisioning.engine.models import Lock, Run, RunStep
 
 
 def key(item: models.Model) -> str:
@@ -34,3 +34,15 @@ def take(wanted: Mapping[models.Model, Run]) -> None:
     except IntegrityError:
         taken = next((item for item in wanted if holder(item)), next(iter(wanted)))
         raise busy(taken, holder(taken)) from None
+
+
+def release(run: Run) -> None:
+    """A run that holds a cluster skips the hosts that runs in the queue behind it hold, and inherits them."""
+    held = list(
+        run.locks.order_by("key").select_for_update()
+    )  # waits for a run that is just deciding to skip them
+    node_ids = [int(lock.key.removeprefix("node:")) for lock in held if lock.key.startswith("node:")]
+    heirs = RunStep.objects.filter(node__in=node_ids, run__locks__key__startswith="cluster:").exclude(run=run)
+    for node_id, heir in set(heirs.values_list("node", "run")) if node_ids else ():
+        run.locks.filter(key=f"node:{node_id}").update(run=heir)
+    run.locks.all().delete()

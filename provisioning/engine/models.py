@@ -30,8 +30,21 @@ class StepState(models.TextChoices):
     SKIPPED = "skipped"
 
 
+class PassedOver(models.TextChoices):
+    """Why a batch has left one of its nodes out, without counting that as a failure."""
+
+    OFFLINE = "offline"
+    DELETED = "deleted"
+    OVERTAKEN = "overtaken"  # a later run has changed the node
+
+
+STOPPED = (RunState.FAILED, RunState.CANCELLED)
 UNFINISHED = (RunState.QUEUED, RunState.RUNNING, RunState.WAITING)
 UNFINISHED_STEP = (StepState.PENDING, StepState.RUNNING, StepState.WAITING)
+
+
+def as_stored(actor: Actor) -> dict[str, str]:
+    return {"name": actor.name, "source": actor.source, "request_id": actor.request_id}
 
 
 def new_uid() -> str:
@@ -85,6 +98,7 @@ class Run(models.Model):
 
     # How it went.
     state = models.CharField(max_length=16, choices=RunState, default=RunState.QUEUED)
+    passed_over = models.CharField(max_length=16, choices=PassedOver, blank=True)
     waiting_for = models.TextField(blank=True)
     changed = models.BooleanField(default=False)
     problems = models.JSONField(default=list, help_text="Each with its step, cause and remedy.")
@@ -117,6 +131,17 @@ class Run(models.Model):
         own = Q(cluster__in=ids) | Q(cluster=None, node__in=Node.objects.filter(Node.of_clusters(ids)))
         others = Run.objects.filter(parent=OuterRef("pk")).exclude(own)
         return own | Q(~Exists(others), cluster=None, batch__isnull=False)
+
+    @staticmethod
+    def concerning(kind: str, pk: int) -> Q:
+        """The runs that belong in the history of a node, a machine or a cluster, with their batches."""
+        if kind not in ("node", "hardware", "cluster"):
+            return Q(pk__in=[])
+        own = Run.objects.filter(**{kind: pk}, plan=False, only_reads=False)
+        found = own.values("pk").union(own.values("parent"))
+        if kind == "node":
+            found = found.union(RunStep.objects.filter(node=pk, changed=True).order_by().values("run"))
+        return Q(pk__in=found)
 
     def members(self) -> list["Run"]:
         """The runs that have steps: a batch's children, or the run itself."""
@@ -159,7 +184,9 @@ class Run(models.Model):
 
     @property
     def actor(self) -> Actor:
-        """Whoever asked answers for what the run does. Their permission was checked when they asked."""
+        """Whoever started or last resumed the run answers for it. Their permission was checked then."""
+        if self.resumed_by:
+            return Actor.system(**self.resumed_by)
         return Actor.system(self.requested_by, self.source, self.request_id)
 
 

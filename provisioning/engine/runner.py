@@ -6,18 +6,18 @@ from contextlib import suppress
 from typing import Any, NoReturn
 
 import structlog
-from django.db import Error as DatabaseError
+from django.db import InterfaceError, OperationalError
 from django.utils import timezone
 
 from controlplane.errors import Refusal
-from provisioning.engine import lifecycle, retries
+from provisioning.engine import batches, lifecycle, retries
 from provisioning.engine.binding import Binding
 from provisioning.engine.commands import Commands
 from provisioning.engine.context import Context
 from provisioning.engine.interruptions import Cancelled, HandOver, Parked
 from provisioning.engine.journal import NOTHING_TO_DO, Journal
 from provisioning.engine.lease import LeaseLost, release_database
-from provisioning.engine.models import UNFINISHED_STEP, Attempt, RunState, RunStep, StepState
+from provisioning.engine.models import UNFINISHED_STEP, Attempt, PassedOver, Run, RunState, RunStep, StepState
 from provisioning.engine.step import Blocked, Done, Needed, Step, Verdict, Wait
 from provisioning.errors import Failure, Transient, Unreachable
 from provisioning.remote.spool import Fenced
@@ -27,8 +27,9 @@ SHORT_WAIT_SECONDS = 10
 POLL_SECONDS = 0.3
 PARK_SECONDS = 2
 
-# These end a worker's turn, not the run.
-INTERRUPTIONS = (DatabaseError, Fenced, HandOver, LeaseLost, Parked)
+MAX_TAKEOVERS = 5
+# These end a worker's turn, not the run. Any other error of the database would only come again.
+INTERRUPTIONS = (InterfaceError, OperationalError, Fenced, HandOver, LeaseLost, Parked)
 
 log = structlog.get_logger(__name__)
 
@@ -38,6 +39,7 @@ class Runner:
         self.ctx, self.lease, self.run = ctx, ctx.lease, ctx.run
         self.steps = {step.name: step for step in steps}
         self._journal = Journal(self.lease)
+
         plan = self.run.from_plan if self.run.applies else None
         self._binding = plan and Binding(ctx, plan)
         self._attempted = set(Attempt.objects.filter(step__run=self.run).values_list("step", flat=True))
@@ -48,9 +50,10 @@ class Runner:
                 if row.state in UNFINISHED_STEP:
                     self.ctx.stay_or_leave()
                     self._reach(row)
+            note = self._where_it_stopped()
             with self.lease.fenced():
                 self._store_observations()
-                lifecycle.finish(self.run, self._outcome())
+                lifecycle.finish(self.run, self._outcome(), note)
         except HandOver:
             self.lease.hand_over()
             lifecycle.send(self.run.pk)
@@ -58,6 +61,13 @@ class Runner:
             pass
         finally:
             self.ctx.close()
+
+    def _where_it_stopped(self) -> str:
+        """A run that stops half-way leaves its host neither as it was nor as it was meant to be."""
+        if self._outcome() == RunState.SUCCEEDED or not (self.run.changed and self.run.applies):
+            return ""
+        self.ctx.cancellable = False
+        return self.ctx.masker.text(self.ctx.describe_host())
 
     def _outcome(self) -> RunState:
         states = {row.state for row in self.ctx.rows.values()}
@@ -72,6 +82,7 @@ class Runner:
         if self._outcome() != RunState.SUCCEEDED and not cleans_up:
             return  # marked as skipped when the run ends
         self._begin(row, step)
+
         try:
             self._attempt(step)
         except Cancelled:
@@ -101,6 +112,8 @@ class Runner:
 
     def _attempt(self, step: Step[Any]) -> None:
         ctx = self.ctx
+        if self.run.takeovers >= MAX_TAKEOVERS:
+            raise stuck(self.run)
         if not ctx.step.changed:
             ctx.pulse()
         if ctx.step.pk in self._attempted:
@@ -179,7 +192,10 @@ class Runner:
         delay = retries.next_delay(row, has_changed=run.changed and run.applies)
         if ctx.cancelling and not may_be_running:
             self._end(StepState.CANCELLED, f"{error.cause} Cancelled.")
-        elif isinstance(error, Unreachable) and run.defer_until and not run.changed:
+        elif run.plan and self._can_be_planned_later(error):
+            with self.lease.fenced(passed_over=PassedOver.OFFLINE, notes=[ctx.masker.text(str(error))]):
+                self._end(StepState.CANCELLED, f"{error.cause} Deferred.", error.cause)
+        elif isinstance(error, Unreachable) and run.defer_until and not (run.changed or run.plan):
             self._defer(error)
         elif delay is None:
             unseen = Failure("Its last command may still be running.", "A resume will pick it up.")
@@ -189,6 +205,12 @@ class Runner:
                 self._end(StepState.WAITING, f"{error.cause} Trying again in {delay:.0f} s.", error.cause)
                 _update(row, retries=row.retries + 1, failing_since=row.failing_since or timezone.now())
             self._park(delay, f"another attempt. {error.cause}")
+
+    def _can_be_planned_later(self, error: Transient) -> bool:
+        """A batch's plan defers a node that is offline, unless the others have to wait for that node."""
+        run = self.run
+        is_offline = isinstance(error, Unreachable) and run.node and self.ctx.hosts.is_silent(run.node)
+        return bool(is_offline and run.parent and not batches.goes_first(run, run.parent))
 
     def _defer(self, error: Unreachable) -> NoReturn:
         """Give the place in the batch to another node, until the parent lets this one try again."""
@@ -224,12 +246,13 @@ class Runner:
     def _end(self, state: StepState, line: str, error: str = "") -> None:
         """End the attempt. Its last line is stored with that, so a finished step has its whole log."""
         ctx = self.ctx
-        with self.lease.fenced():
+        with self.lease.fenced(takeovers=0):
             self.lease.look_for_cancel()
             ctx.log_chunk(line).save()
             _update(ctx.attempt, finished_at=timezone.now(), error=ctx.masker.text(error))
             ctx.step.state = state
             ctx.step.save(update_fields=["state", "verdict", "changes", "forecast", "diff", "warning"])
+        self.run.takeovers = 0
         if state != StepState.SUCCEEDED:
             ctx.forget_facts()
         log.info("step ended", step=ctx.step.name, attempt=ctx.attempt.number, state=str(state))
@@ -237,6 +260,11 @@ class Runner:
     def _store_observations(self) -> None:
         if not self.run.plan:
             self.ctx.store_observations()
+
+
+def stuck(run: Run) -> Failure:
+    cause = f"Workers lost this run {run.takeovers} times in a row, and it got no further."
+    return Failure(cause, "Look in the workers' logs for a crash or a database error, then resume.")
 
 
 def unexpected(error: Exception) -> Failure:

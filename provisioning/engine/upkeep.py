@@ -46,7 +46,7 @@ def live_workers() -> QuerySet[Worker]:
 def renew_leases() -> None:
     for lease in _leases.copy():
         with suppress(LeaseLost):  # its own thread finds out at its next pulse
-            lease.renew()
+            lease.extend()
 
 
 def pass_on_cancels() -> None:

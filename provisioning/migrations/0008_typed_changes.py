@@ -5,12 +5,33 @@ from django.db import migrations, models
 import controlplane.encryption
 
 
+def mark_offline_runs(apps, schema_editor):
+    """Only a note said so."""
+    runs = apps.get_model("provisioning", "Run").objects.using(schema_editor.connection.alias)
+    offline = runs.filter(state="cancelled", notes__icontains="Still offline at the deadline.")
+    offline.update(passed_over="offline")
+
+
 class Migration(migrations.Migration):
     dependencies = [
         ("provisioning", "0007_indexes"),
     ]
 
     operations = [
+        migrations.AddField(
+            model_name="approval",
+            name="node_digests",
+            field=models.JSONField(default=dict, help_text="The same for each run of a batch, by its id."),
+        ),
+        migrations.AddField(
+            model_name="run",
+            name="passed_over",
+            field=models.CharField(
+                blank=True,
+                choices=[("offline", "Offline"), ("deleted", "Deleted"), ("overtaken", "Overtaken")],
+                max_length=16,
+            ),
+        ),
         migrations.CreateModel(
             name="DigestKey",
             fields=[
@@ -94,4 +115,5 @@ class Migration(migrations.Migration):
             name="diff",
             field=models.TextField(blank=True, help_text="The changes as text, for people."),
         ),
+        migrations.RunPython(mark_offline_runs, migrations.RunPython.noop),
     ]

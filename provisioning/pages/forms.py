@@ -64,7 +64,7 @@ class ScheduleForm(PageForm):
     defer_until = MomentField(
         label="Wait for offline nodes until (UTC)",
         required=False,
-        help_text="By default an offline node fails.",
+        help_text="By default an offline node is not waited for.",
     )
 
 
@@ -120,7 +120,9 @@ class StartForm(ScheduleForm):
     first = forms.CharField(
         label="First node", required=False, help_text="It must succeed alone before the others start."
     )
-    max_failures = _count("Failure limit", "Start no more nodes once this many have failed.")
+    max_failures = _count(
+        "Failure limit", "Start no more nodes once this many have failed. By default there is no limit."
+    )
     per_pool = _count("Nodes of one pool at a time", "By default there is no limit.")
     overrides = JsonField(
         required=False,
@@ -173,6 +175,10 @@ class StartForm(ScheduleForm):
         elif takes == "members":
             nodes.help_text += " Leave it empty for the whole cluster."
             unused += ["defer_until"] * self.workflow.only_reads
+        if limit := self.workflow.usual_rules.get("max_failures"):
+            self.fields[
+                "max_failures"
+            ].help_text = f"Start no more nodes once this many have failed; {limit} by default."
         if at_a_time := self.workflow.usual_rules.get("parallelism"):
             self.fields["parallelism"].help_text = f"{at_a_time} by default."
         if self.workflow.name in ABOUT_NODES:

@@ -6,10 +6,11 @@ from django import forms
 from django.http import QueryDict
 
 from controlplane.accounts.access import Principal, visible
+from controlplane.audit.models import AuditEvent
 from controlplane.pages.fields import LinesField
 from provisioning.engine.models import Run
 from provisioning.pages.offers import PARAM
-from provisioning.pages.queries import family, hosts_of
+from provisioning.pages.queries import family
 
 CONFIRM = f"{PARAM}confirm"  # worth something only if the person typed it
 
@@ -33,24 +34,33 @@ def _linked(name: str, field: forms.Field, texts: list[str]) -> object:
 
 
 def _as_asked_before(run_id: str, user: Principal) -> dict[str, Any]:
+    """Only what was typed. A run's own parameters also hold the node's values of then, which may be old."""
     runs = visible(Run.objects.all(), user)
     run = runs.filter(pk=run_id).first() if run_id.isdecimal() and len(run_id) < 19 else None
     if run is None:
         return {}
+    asked = _request_of(run)
+    params, overrides = asked.pop("params", {}), asked.get("overrides", {})
+    if run.parent_id:  # for this one node of its batch
+        params |= overrides.get(run.subject, {})
+        names = [run.subject] if run.target_id else []
+        asked = {"nodes": names, "hardware": names}
     members = list(family(run).select_related("node", "hardware"))
-    names = {target.pk: target.name for one in members if (target := one.hardware or one.node)}
-    # A parameter that differs between nodes came from their defaults, and will again.
-    initial = {
-        PARAM + name: value
-        for name, value in members[0].params.items()
-        if all(one.params.get(name) == value for one in members)
-    }
-    nodes = list(names.values()) or [name for name, _ in hosts_of(run)]
-    if run.only_reads and members[0].node is None:  # it was for the whole cluster
-        nodes = []
-    initial |= {
-        "nodes": " ".join(nodes),
-        "hardware": " ".join(nodes),
-        "cluster": run.cluster.name if run.cluster else "",
-    }
-    return initial | (run.batch | {"first": names.get(run.batch["first"])} if run.batch else {})
+    renamed = {one.subject: target.name for one in members if (target := one.hardware or one.node)}
+    typed = asked.get("hardware") or asked.get("nodes", [])
+    if run.hardware_id and typed:  # the form takes machines, not their nodes' names
+        typed = list(renamed)
+    names_now = " ".join(renamed.get(name, name) for name in typed)
+    cluster = run.cluster.name if run.cluster else ""
+    return (
+        {name: value for name, value in asked.items() if name not in ("start_at", "defer_until")}
+        | {PARAM + name: value for name, value in params.items()}
+        | {"nodes": names_now, "hardware": names_now, "cluster": cluster}
+    )
+
+
+def _request_of(run: Run) -> dict[str, Any]:
+    """As the audit has it. For a run from a plan, that is the plan's request."""
+    origin = run.from_plan or run
+    events = AuditEvent.objects.filter(target_type="run", target_id=origin.parent_id or origin.pk)
+    return events.filter(action__in=("run.plan", "run.start")).values_list("after", flat=True).first() or {}

@@ -1,5 +1,9 @@
+from typing import Any
+
 from django.db.models import QuerySet
 
+from controlplane.accounts.access import has_role_on, visible
+from controlplane.accounts.models import Role
 from nodes.models import Node, cluster_secrets
 from provisioning.engine.models import Run, RunState, RunStep
 from provisioning.watch.models import SCHEDULER
@@ -13,6 +17,18 @@ def listed_runs() -> QuerySet[Run]:
 def without_routine(runs: QuerySet[Run]) -> QuerySet[Run]:
     """Scheduled checks would soon fill a short list."""
     return runs.exclude(requested_by=SCHEDULER, only_reads=True, state=RunState.SUCCEEDED)
+
+
+def outermost(runs: QuerySet[Run], user: Any) -> QuerySet[Run]:
+    """A batch stands for its nodes' runs, unless it reaches into a cluster that the user cannot see."""
+    if has_role_on(user, Role.VIEWER):
+        return runs.filter(parent=None)
+    return runs.exclude(parent__in=visible(Run.objects.filter(batch__isnull=False), user))
+
+
+def within_one_cluster(runs: QuerySet[Run]) -> QuerySet[Run]:
+    """For one cluster's list. A batch over several clusters belongs to none, so its nodes' runs are shown."""
+    return runs.filter(parent__cluster=None)
 
 
 def family(run: Run) -> QuerySet[Run]:

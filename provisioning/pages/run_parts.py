@@ -5,8 +5,9 @@ are never replaced, so they keep their open state, their scroll position and any
 """
 
 import hashlib
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import Any
 from urllib.parse import urlencode
 
@@ -14,22 +15,24 @@ from django.db.models import Count, Min, Q
 from django.http import HttpRequest
 from django.template.loader import render_to_string
 from django.urls import reverse
+from django.utils import timezone
 
-from controlplane.accounts.access import has_role_on
-from controlplane.accounts.models import Role, User
+from controlplane.accounts.access import visible
+from controlplane.accounts.actor import Actor
 from controlplane.pages.lists import page_of
-from provisioning import health, run_log
-from provisioning.actions import STOPPED
+from provisioning import ended_runs, health, plan_summary, run_access, run_log
 from provisioning.approvals import rules as approvals
 from provisioning.engine.models import Attempt, Run, RunState, RunStep, StepState
 from provisioning.engine.step import Done, Needed
 from provisioning.pages import diffs, step_grid
 from provisioning.pages.forms import name_to_type
 from provisioning.pages.queries import family, hosts_of
+from provisioning.pages.step_grid import state_shown
 from provisioning.pages.time_bars import TimeBar
 
 ACTIVE = (StepState.RUNNING, StepState.WAITING)
-MAX_WARNINGS = 20
+MAX_WARNINGS = MAX_GROUPS = 20
+USUAL_WAIT = timedelta(days=1)  # for nodes that the plan found offline
 
 
 @dataclass(frozen=True)
@@ -63,8 +66,8 @@ class RunPage:
     def __init__(self, request: HttpRequest, run: Run, after: str = "", newest_attempt: int = 0) -> None:
         self.request, self.run, self.known_attempt = request, run, newest_attempt
         self.time_bar = TimeBar(run)
-        assert isinstance(request.user, User)
-        self.may_steer = has_role_on(request.user, Role.OPERATOR, run)
+        self.may_steer = run_access.may_steer(Actor.of(request), run)
+        self.approval = approvals.standing(run)
         self.ways_on = self._ways_on()
         # In this order: a run that had ended has all of its log, and every chunk has its attempt.
         self.log = run_log.LogPage([], "", False) if run.is_batch else run_log.read(run, after)
@@ -74,7 +77,16 @@ class RunPage:
             self.texts[chunk.attempt_id] += chunk.text
         self.steps = [self._step(row) for row in rows]
         context = self._about(rows) | (self._about_batch() if run.is_batch else {})
-        names = ("title", "actions", "summary", "notices", "ending", *(["batch"] if run.is_batch else []))
+        context |= self._about_plan()
+        names = (
+            "title",
+            "actions",
+            "plan",
+            "summary",
+            "notices",
+            "ending",
+            "batch" if run.is_batch else "idle",
+        )
         self.parts = {name: self._part(f"run-{name}", name, context) for name in names}
 
     @property
@@ -84,7 +96,8 @@ class RunPage:
     @property
     def poll_url(self) -> str:
         """Empty once there is nothing more to come."""
-        if self.run.is_finished and not self.log.has_more:
+        awaits_people = self.approval and self.approval.state in ("needed", "given")
+        if self.run.is_finished and not (self.log.has_more or awaits_people):
             return ""
         query = {
             "after": self.log.cursor,
@@ -102,12 +115,16 @@ class RunPage:
         attempts = list(row.attempts.all())
         # Of what it found, such as the quorum or drift.
         is_report = bool(row.diff) and (row.verdict == Done.name or self.run.only_reads)
-        has_news = bool(row.diff or row.warning) if self.run.plan else row.state in ACTIVE
+        has_news = (
+            bool(row.diff or row.warning) and not _is_idle(row) if self.run.plan else row.state in ACTIVE
+        )
         is_open = row.state == StepState.FAILED or is_report or has_news
         context = {
             "step": row,
             "is_open": is_open,
             "is_report": is_report,
+            "is_idle": self.run.plan and _is_idle(row),
+            "is_destructive": any(change["destructive"] for change in row.changes or ()),
             "attempts": attempts,
             "spans": self.time_bar.spans(attempts),
             "last": attempts[-1] if attempts else None,
@@ -126,9 +143,8 @@ class RunPage:
     def _about(self, rows: list[RunStep]) -> dict[str, Any]:
         run, members = self.run, family(self.run)
         steps = RunStep.objects.filter(run__in=members)
-        needed = steps.filter(verdict=Needed.name).values("title", "irreversible")
         warnings = steps.exclude(warning="").order_by("warning").values_list("warning", flat=True).distinct()
-        changes = list(needed.annotate(nodes=Count("id"), at=Min("id")).order_by("at")) if run.plan else []
+        final = steps.filter(verdict=Needed.name, irreversible=True).values("title").annotate(at=Min("id"))
         return {
             "hosts": [] if run.node_id else hosts_of(run),
             "waiting_for": health.waiting_for(run),
@@ -137,31 +153,65 @@ class RunPage:
             "own_problems": [p for p in run.problems if p["step"] not in {row.name for row in rows}],
             "total": len(rows),
             "done": sum(row.state == StepState.SUCCEEDED for row in rows),
-            "changes": changes,
-            "irreversible": [change["title"] for change in changes if change["irreversible"]],
+            "idle_steps": sum(map(_is_idle, rows)) if run.plan else 0,
+            "irreversible": [step["title"] for step in final.order_by("at")] if run.plan else [],
+            "sees_parent": visible(Run.objects.filter(pk=run.parent_id or 0), self.request.user).exists(),
             "followers": [*run.applications.order_by("id"), *run.rollbacks.order_by("id")],
-            "approval": approvals.standing(run),
+            "approval": self.approval,
             "name_to_type": name_to_type(run) if self.ways_on["can_start"] else "",
         }
 
     def _ways_on(self) -> dict[str, bool]:
-        run = self.run
+        run, may_steer = self.run, self.may_steer
+        is_whole_plan = run.plan and run.state == RunState.SUCCEEDED and not run.parent_id
         return {
-            "can_start": run.plan and run.state == RunState.SUCCEEDED and not run.parent_id,
-            "can_resume": run.is_finished and not run.plan and family(run).filter(state__in=STOPPED).exists(),
-            "can_roll_back": run.is_finished and run.changed and run.applies and not run.rollback_of_id,
+            "can_start": is_whole_plan and not plan_summary.is_only_text(run),
+            "can_resume": may_steer and ended_runs.can_resume(run),
+            "can_roll_back": may_steer and run.changed and ended_runs.can_roll_back(run),
+            "needs_new_plan": ended_runs.has_outdated_plan(run),
+        }
+
+    def _about_plan(self) -> dict[str, Any]:
+        summary = plan_summary.summarize(self.run)
+        if summary is None:
+            return {"is_only_text": self.run.plan and self.run.state == RunState.SUCCEEDED}
+        return {
+            "summary": summary,
+            "groups": [(group, _diffs_of(group.runs[0])) for group in summary.groups[:MAX_GROUPS]],
+            "more_groups": len(summary.groups[MAX_GROUPS:]),
+            "wait_until": (timezone.now() + USUAL_WAIT).replace(minute=0),
         }
 
     def _about_batch(self) -> dict[str, Any]:
         children = family(self.run).annotate(
             total=Count("steps"), done=Count("steps", filter=Q(steps__state=StepState.SUCCEEDED))
         )
-        states = dict(self.run.children.order_by("state").values_list("state").annotate(Count("id")))
+        counted = (
+            self.run.children.order_by("state").values_list("state", "passed_over").annotate(Count("id"))
+        )
+        states: Counter[str] = Counter()
+        for state, passed_over, count in counted:
+            states[state_shown(self.run.plan, state, passed_over)] += count
         page = page_of(self.request, children)
         return {
             "page": page,
             "grid": step_grid.of(list(page)),
-            "states": states,
+            "states": dict(states),
             "total": sum(states.values()),
             "done": states.get(RunState.SUCCEEDED, 0),
         }
+
+
+def _is_idle(row: RunStep) -> bool:
+    """In a plan: it would change nothing, and has nothing to tell."""
+    only_waits = row.verdict == Needed.name and row.changes == []
+    return (
+        row.state == StepState.SUCCEEDED
+        and not row.warning
+        and (not row.diff or (only_waits and not row.irreversible))
+    )
+
+
+def _diffs_of(run_id: int) -> list[tuple[str, list[tuple[str, str]]]]:
+    rows = RunStep.objects.filter(run=run_id).defer("outputs")
+    return [(row.title, list(diffs.lines(row.diff))) for row in rows if row.diff and not _is_idle(row)]

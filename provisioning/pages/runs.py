@@ -23,14 +23,17 @@ from controlplane.pages.errors import needs, telling_refusal
 from controlplane.pages.forms import PageForm
 from controlplane.pages.lists import listing, picked
 from provisioning import actions, run_log
+from provisioning.approvals import actions as approvals
 from provisioning.engine.models import Run, RunState
-from provisioning.pages.queries import listed_runs, on_node
+from provisioning.pages.queries import listed_runs, on_node, outermost, within_one_cluster
 from provisioning.pages.run_parts import RunPage
 from provisioning.workflows import WORKFLOWS
 
 # An action that returns a run has made a new one to look at.
 STEERING: dict[str, Callable[..., Run | None]] = {
-    "approve": actions.approve,
+    "approve": approvals.approve,
+    "decline": approvals.decline,
+    "withdraw": approvals.withdraw,
     "cancel": actions.cancel,
     "pause": actions.pause,
     "resume": actions.resume,
@@ -75,7 +78,13 @@ class RunFilters(filters.FilterSet):
 def index(request: HttpRequest) -> HttpResponseBase:
     # A batch stands for its children, unless one node's runs are wanted.
     is_narrow = request.GET.get("node") or "runs" in request.GET
-    context = listing(request, RunFilters, listed_runs() if is_narrow else listed_runs().filter(parent=None))
+    if is_narrow:
+        runs = listed_runs()
+    elif request.GET.get("cluster"):
+        runs = within_one_cluster(listed_runs())
+    else:
+        runs = outermost(listed_runs(), request.user)
+    context = listing(request, RunFilters, runs)
     if spreadsheets.is_wanted(request):
         return spreadsheets.export(request, "runs", context["rows"], COLUMNS)
     is_live = not all(run.is_finished for run in context["page"])

@@ -10,7 +10,7 @@ from provisioning.engine.step import Needed
 @dataclass(frozen=True)
 class Grid:
     steps: list[str]
-    rows: list[tuple[Run, list[str]]]  # each cell is how that step stands, or empty if the run has none
+    rows: list[tuple[Run, str, list[str]]]  # each cell is how that step stands, or empty if the run has none
 
 
 def of(runs: list[Run]) -> Grid:
@@ -25,7 +25,19 @@ def of(runs: list[Run]) -> Grid:
                 place += 1
             steps.insert(place, name)
         cells[step.run_id][name] = _standing(step)
-    return Grid(steps, [(run, [cells[run.pk].get(name, "") for name in steps]) for run in runs])
+    rows = [
+        (
+            run,
+            state_shown(run.plan, run.state, run.passed_over),
+            [cells[run.pk].get(one, "") for one in steps],
+        )
+        for run in runs
+    ]
+    return Grid(steps, rows)
+
+
+def state_shown(is_plan: bool, state: str, passed_over: str) -> str:
+    return "deferred" if is_plan and passed_over else state
 
 
 def _standing(step: RunStep) -> str:

@@ -5,6 +5,7 @@ import re
 import ssl
 import threading
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 from urllib.parse import urlencode
 
@@ -17,6 +18,14 @@ SERVER_NAME = "kubernetes"  # in every API server's certificate, by whichever ad
 # The client takes a second to import, so that waits until it is needed. Its modules import each other,
 # and two threads that import it at once can be handed half of one.
 _importing = threading.Lock()
+
+
+@dataclass(frozen=True)
+class Denial:
+    """Of an eviction: by a disruption budget, or else by an admission webhook or policy."""
+
+    message: str
+    is_by_budget: bool
 
 
 class Kube:
@@ -110,8 +119,8 @@ class Kube:
         self._before_write()
         self._unless(404, "DELETE", path, {"preconditions": {"uid": seen["metadata"]["uid"]}, **options})
 
-    def evict(self, pod: Object) -> bool:
-        """False if a disruption budget does not allow it now."""
+    def evict(self, pod: Object) -> Denial | None:
+        """None if the pod is on its way. A denial may be lifted at any moment, so it is no error."""
         metadata = pod["metadata"]
         eviction = {
             "apiVersion": "policy/v1",
@@ -121,11 +130,13 @@ class Kube:
         }
         self._before_write()
         status, answer = self._send("POST", f"{pod_path(pod)}/eviction", eviction)
-        if status == 429 or "more than one PodDisruptionBudget" in str(answer.get("message")):
-            return False
-        if status not in (404, 409):  # gone, or replaced by another pod of its name
+        if status < 300 or status in (404, 409):  # or gone, or replaced by another pod of its name
+            return None
+        if status == 401:
             _raise_for(status, answer, f"evict {metadata['name']}")
-        return True
+        message = str(answer.get("message"))
+        causes = {cause.get("reason") for cause in answer.get("details", {}).get("causes", [])}
+        return Denial(message, "DisruptionBudget" in causes or "more than one PodDisruptionBudget" in message)
 
     def _unless(self, tolerated: int, method: str, path: str, body: Object | None = None) -> Object | None:
         status, answer = self._send(method, path, body)

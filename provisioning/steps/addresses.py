@@ -30,9 +30,12 @@ def own(ctx: Context, node_ip: str = "") -> str:
 
 
 def knock(ctx: Context, targets: Iterable[Address]) -> dict[Address, str]:
-    """Whether the host finds each "open", "closed" or "silent". Empty if it has no bash to ask with."""
+    """Whether the host finds each "open", "closed" or "silent"."""
     listed = " ".join(f"{host}/{port}" for host, port in targets)
     output = ctx.shell.read(script("knock", targets=listed)).decode(errors="replace")
+    if output.strip() == "no bash":
+        cause = f"{ctx.node} has no bash, which is needed to check its way to the other hosts."
+        raise Failure(cause, "Install bash there.")
     return {(host, int(port)): state for host, port, state in re.findall(r"(?m)^(\S+)/(\d+) (\w+)$", output)}
 
 

@@ -21,7 +21,8 @@ def edit_file(path: str, before: str | None, after: str | None) -> Change:
         )
     )
     old, new = ([line[1:] for line in lines[2:] if line.startswith(sign)] for sign in "-+")
-    says = "{note}" if lines else "Delete {target}" if after is None else "Write {target}"
+    verb = "Delete" if after is None else "Write" if before is None else "Edit"
+    says = "{note}" if lines else verb + " {target}"
     diff = without_settings_secrets("\n".join(lines))
     return Change(
         "edit-file",
@@ -29,6 +30,7 @@ def edit_file(path: str, before: str | None, after: str | None) -> Change:
         None if before is None else old,
         None if after is None else new,
         says=says,
+        headline=verb + " {target}",
         note=diff,
     )
 
@@ -56,7 +58,8 @@ def run_command(command: str) -> Change:
 
 
 def kubeadm(verb: str, configuration: str) -> Change:
-    return Change("kubeadm", verb, new=configuration, says="kubeadm {target} --config with:\n{new}")
+    says = "kubeadm {target} --config with:\n{new}"
+    return Change("kubeadm", verb, new=configuration, says=says, headline="kubeadm {target}")
 
 
 def stop_pods(names: Iterable[str]) -> list[Change]:

@@ -5,14 +5,15 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 from provisioning.engine.changes import Change
-from provisioning.engine.step import Done, Needed, Verdict, needs
+from provisioning.engine.step import Needed, Verdict, needs
 from provisioning.remote import paths, sections
 from provisioning.remote.shell import Script
-from provisioning.steps import hub_on_host, membership
+from provisioning.steps import drain, hub_on_host, membership
 from provisioning.steps.changes import stop_pods
 from provisioning.steps.context import Context, Step
 from provisioning.steps.host import runtime
 from provisioning.steps.hub_health import POD_PORT
+from provisioning.steps.objects import full_name
 from provisioning.steps.scripts import script
 
 CRI = "io.kubernetes.cri"
@@ -100,10 +101,17 @@ class RestartContainersBehindHub(StopContainers):
         ]
 
     def check(self, ctx: Context) -> Verdict:
-        says = "Restart the container {old} of the pod {target}"
-        restarts = [Change("restart-container", one.pod, one.name, says=says) for one in self.chosen(ctx)]
-        caution = "A pod whose restartPolicy is Never ends instead.\n"
-        return Needed(restarts, report=caution) if restarts else Done()
+        chosen = self.chosen(ctx)
+        pods = drain.pods_on(ctx, ctx.node_object()) if chosen else []
+        one_shot = {full_name(pod) for pod in pods if pod["spec"].get("restartPolicy") == "Never"}
+        return needs(_restart(container, ends_it=container.pod in one_shot) for container in chosen)
+
+
+def _restart(container: Container, *, ends_it: bool) -> Change:
+    says = "Restart the container {old} of the pod {target}"
+    if ends_it:
+        says = "End the container {old} of the pod {target} for good, since its restartPolicy is Never"
+    return Change("restart-container", container.pod, container.name, says=says, destructive=ends_it)
 
 
 class StopRemainingPods(StopContainers):

@@ -1,6 +1,7 @@
 """Which Node may be drained and deleted. A name is not enough: a replacement may have taken it."""
 
 from nodes.models import Node
+from provisioning.errors import Failure
 from provisioning.remote.kube import Object
 from provisioning.steps import membership
 from provisioning.steps.context import Context
@@ -34,10 +35,26 @@ def departing_node(ctx: Context) -> Object | None:
     if any(node["metadata"]["uid"] == ctx.outputs(step).get("node_uid") for step in RESETTING_STEPS):
         return node
     facts = ctx.facts
-    # A machine that was given up and came back posts its own ids into its successor's Node.
-    if node_info(node, "machineID") != facts.machine_id or other_claimant(ctx):
+    if other_claimant(
+        ctx
+    ):  # a machine that was given up and came back posts its own ids into its successor's Node
         return None
-    # Machines cloned from one image share a machine id, so that alone does not do either.
     has_its_certificate = membership.joined_as(facts) == ctx.node.kubernetes_name
-    lives_elsewhere = is_ready(node) and node_info(node, "bootID") != facts.boot_id
+    is_this_boot = node_info(node, "bootID") == facts.boot_id
+    if node_info(node, "machineID") != facts.machine_id:  # a running kubelet does not notice a new one
+        return node if has_its_certificate and is_this_boot else None
+    # Machines cloned from one image share a machine id, so that alone does not do either.
+    lives_elsewhere = is_ready(node) and not is_this_boot
     return node if has_its_certificate or (is_claimed(ctx) and not lives_elsewhere) else None
+
+
+def node_to_drain(ctx: Context) -> Object | None:
+    """None only if there is surely nothing to drain. Doubt about whose Node it is stops the run."""
+    node = departing_node(ctx)
+    if node is None and is_claimed(ctx) and ctx.node_object():
+        raise Failure(
+            f"The Node {ctx.node.kubernetes_name} does not have the machine id and the boot id of the "
+            f"host at {ctx.node.address}, so its pods may be another machine's.",
+            "Correct the node's address. If the address is right, start the kubelet there, and try again.",
+        )
+    return node

@@ -1,20 +1,31 @@
 """Moving a node's pods away through evictions, within their disruption budgets."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
+from controlplane.errors import some_of
 from provisioning.engine.changes import Change
 from provisioning.engine.step import Done, Needed, Verdict, Wait
 from provisioning.errors import Failure
 from provisioning.remote.kube import Object, pod_path
 from provisioning.steps import placement
 from provisioning.steps.context import Context, Step
-from provisioning.steps.departing import departing_node, host_is_gone
+from provisioning.steps.departing import departing_node, host_is_gone, node_to_drain
 from provisioning.steps.objects import annotations_of, full_name, is_ready, labels_of
 
 BUDGET_REMEDY = (
     "Give the workload room elsewhere or relax the budget; or reset with force, which deletes the pod."
 )
+DENIAL_REMEDY = (
+    "Do what that message asks, or raise timeout, then resume. "
+    "Force overrides only disruption budgets, and cannot get past an admission webhook or policy."
+)
+FINALIZER_REMEDY = (
+    "Mend the controller that owns the finalizer, or remove the finalizer with `kubectl patch`, then resume. "
+    "Force overrides only disruption budgets, and removes no finalizer."
+)
+POD_REMEDY = "Read their events with `kubectl describe pod`, then resume."
 
 
 def pods_on(ctx: Context, node: Object | None) -> list[Object]:
@@ -92,7 +103,7 @@ class Cordon(Step):
         self.title = "Keep new pods off the node" if cordoned else "Let pods onto the node again"
 
     def check(self, ctx: Context) -> Verdict:
-        node = departing_node(ctx)
+        node = node_to_drain(ctx)
         if node is None or node["spec"].get("unschedulable", False) == self.cordoned:
             return Done()
         return self.needed(ctx)
@@ -121,7 +132,7 @@ class Drain(Step):
         self.force = force
 
     def remaining(self, ctx: Context) -> list[Object]:
-        node = departing_node(ctx)
+        node = node_to_drain(ctx)
         # Only a live kubelet confirms that a pod has ended.
         confirms = node is not None and is_ready(node) and not host_is_gone(ctx)
         pods = [pod for pod in pods_on(ctx, node) if not stays(pod) and (confirms or not is_leaving(pod))]
@@ -135,33 +146,42 @@ class Drain(Step):
         return Needed([eviction(pod) for pod in self.pods], report=force) if self.pods else Done()
 
     def apply(self, ctx: Context) -> None:
-        pods, refused = self.pods, []  # only those that `check` has named
         if not ctx.waited:
-            ctx.save(pods=[pod["metadata"]["uid"] for pod in pods])
-        for pod in pods:
+            ctx.save(pods=[pod["metadata"]["uid"] for pod in self.pods])
+        guarded, denials = [], []
+        for pod in self.pods:  # only those that `check` has named
             if is_leaving(pod):
                 continue
-            if ctx.kube.evict(pod):
+            if (denial := ctx.kube.evict(pod)) is None:
                 ctx.log(f"Evicted {full_name(pod)}.")
+            elif not denial.is_by_budget:
+                denials.append(f"The eviction of {full_name(pod)} is denied: {denial.message.rstrip('.')}.")
             elif self.force:
                 ctx.kube.delete(pod_path(pod), pod)
                 ctx.log(f"Deleted {full_name(pod)} by force, against its disruption budget.")
             else:
-                refused.append(pod)
-        if blocking := [_blocks(pod, budget) for pod, budget in budgets_of(ctx, refused)]:
-            raise Wait(
-                "disruption budgets to allow the evictions",
-                ctx.timeout,
-                self.budget_remedy,
-                status=" ".join(blocking),
-            )
-        status = f"Still there: {', '.join(map(full_name, pods))}."
-        raise Wait(
-            "the evicted pods to end",
-            ctx.timeout,
-            "Look at their finalizers and events, then resume.",
-            status=status,
-        )
+                guarded.append(pod)
+        raise self._wait(ctx, guarded, denials)
+
+    def _wait(self, ctx: Context, guarded: list[Object], denials: list[str]) -> Wait:
+        budgets = [_blocks(pod, budget) for pod, budget in budgets_of(ctx, guarded)]
+        holds = [
+            f"{full_name(pod)} is held by the finalizer {', '.join(pod['metadata']['finalizers'])}."
+            for pod in self.pods
+            if is_leaving(pod) and pod["metadata"].get("finalizers")
+        ]
+        reasons = [*denials, *budgets, *holds]
+        if reasons != ctx.outputs(self.name).get("reasons", []):
+            ctx.log("\n".join(reasons) or "Nothing holds the pods back any more.")
+            ctx.save(reasons=reasons)
+        if denials:
+            what, remedy = "the cluster to allow the evictions", DENIAL_REMEDY
+        elif budgets:
+            what, remedy = "disruption budgets to allow the evictions", self.budget_remedy
+        else:
+            what, remedy = "the evicted pods to end", FINALIZER_REMEDY if holds else POD_REMEDY
+        status = " ".join(reasons[:10]) or f"Still there: {some_of(list(map(full_name, self.pods)), 10)}."
+        return Wait(what, ctx.timeout, remedy, status=status)
 
 
 def eviction(pod: Object, remark: str = "") -> Change:
@@ -181,3 +201,15 @@ def eviction(pod: Object, remark: str = "") -> Change:
         destructive=bool(losses),
         incidental=True,
     )
+
+
+def evictions_by(ctx: Context, node: Object | None, taints: Iterable[Object]) -> list[Change]:
+    """A NoExecute taint takes the pods that do not tolerate it, whatever their budgets say."""
+    evicting = [taint for taint in taints if taint.get("effect") == "NoExecute"]
+    pods = [pod for pod in pods_on(ctx, node) if owner_kind(pod) != "Node"] if evicting else []
+    remark = ", which does not tolerate the new taint, even against its disruption budget"
+    return [
+        replace(eviction(pod, remark), destructive=True)
+        for pod in pods
+        if not is_leaving(pod) and not all(placement.tolerates(pod, taint) for taint in evicting)
+    ]

@@ -149,7 +149,11 @@ class KubeadmReset(Step):
             "Empty {old[0]} and {old[1]}\n"
             "Delete the kubeconfigs in /etc/kubernetes"
         )
-        reset = Change("reset-host", old=[paths.KUBELET_FOLDER, paths.PKI], says=says, destructive=True)
+        emptied, headline = (
+            [paths.KUBELET_FOLDER, paths.PKI],
+            "Run kubeadm reset, which empties {old[0]} and {old[1]}",
+        )
+        reset = Change("reset-host", old=emptied, says=says, headline=headline, destructive=True)
         return [reset, *self.pods(ctx), *delete_files(manifests_on(ctx))]
 
     def pods(self, ctx: Context, spared: Collection[str] = ()) -> list[Change]:

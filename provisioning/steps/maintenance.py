@@ -9,7 +9,7 @@ from provisioning.errors import Failure
 from provisioning.remote.kube import Object
 from provisioning.steps import drain, placement
 from provisioning.steps.context import Context, Step
-from provisioning.steps.departing import departing_node
+from provisioning.steps.departing import departing_node, node_to_drain
 from provisioning.steps.kinds import Inspection
 from provisioning.steps.objects import full_name, is_ready
 
@@ -52,8 +52,8 @@ def _volumes(ctx: Context, pod: Object) -> Iterator[Object]:
 
 def can_be_drained(policy: str, is_due: IsDue = lambda _: True) -> Inspection:
     def inspect(ctx: Context) -> Iterator[Failure]:
-        node = departing_node(ctx) if policy == Policy.EVICT else None
-        if node is None or node["spec"].get("unschedulable") or not is_due(ctx):
+        node = node_to_drain(ctx) if is_due(ctx) else None
+        if node is None or policy != Policy.EVICT or node["spec"].get("unschedulable"):
             return
         pods = [pod for pod in _movable(ctx, node) if drain.owner_kind(pod) and is_ready(pod)]
         yield from drain.budgets_can_allow(ctx, REMEDY, pods)
@@ -116,7 +116,7 @@ class Vacate(drain.Drain):
     def check(self, ctx: Context) -> Verdict:
         if ctx.waited:
             return super().check(ctx)
-        if not self.is_due(ctx) or (node := departing_node(ctx)) is None:
+        if not self.is_due(ctx) or (node := node_to_drain(ctx)) is None:
             return Done()
         pods = _movable(ctx, node)
         stranded = _stranded(ctx, pods)

@@ -8,6 +8,7 @@ from provisioning.engine.changes import Change
 from provisioning.engine.step import Verdict, needs
 from provisioning.errors import Failure
 from provisioning.remote.kube import Object
+from provisioning.steps import drain
 from provisioning.steps.changes import set_metadata
 from provisioning.steps.context import Context, Step
 from provisioning.steps.objects import annotations_of, labels_of
@@ -63,7 +64,8 @@ class NodeMetadata(Step):
         }
 
     def check(self, ctx: Context) -> Verdict:
-        node = self.find(ctx) or {"metadata": {}, "spec": {}}
+        found = self.find(ctx)
+        node = found or {"metadata": {}, "spec": {}}
         labels, added, removed = self._differences(node)
         changes = [set_metadata("label", key, new, labels_of(node).get(key)) for key, new in labels.items()]
         changes += [
@@ -71,7 +73,8 @@ class NodeMetadata(Step):
             for key, new in self._annotations(node).items()
         ]
         changes += [Change("remove-taint", taint, says="-taint {target}") for taint in removed]
-        return needs([*changes, *(Change(ADD_TAINT, taint, says="+taint {target}") for taint in added)])
+        changes += [Change(ADD_TAINT, taint, says="+taint {target}") for taint in added]
+        return needs([*changes, *drain.evictions_by(ctx, found, map(parse_taint, added))])
 
     def apply(self, ctx: Context) -> None:
         node = self.find(ctx) or deleted(ctx)

@@ -10,7 +10,7 @@ from provisioning.remote.kube import Object
 from provisioning.steps import node_pool, openyurt_labels
 from provisioning.steps.containers import RestartContainersBehindHub
 from provisioning.steps.context import Context, Step
-from provisioning.steps.drain import pods_on
+from provisioning.steps.drain import evictions_by, pods_on
 from provisioning.steps.hub_setup import Setup
 from provisioning.steps.objects import full_name, labels_of
 
@@ -36,10 +36,14 @@ class Workloads(Step):
         lines = [f"The container {one.name} of the pod {one.pod} restarts.\n" for one in containers]
         if node:
             lines += _following_labels(ctx, node, self._changing(node))
+        evictions = []
         if node and setup and openyurt_labels.pool_of(node) != setup.pool:
-            lines += _following_taints(ctx, setup.pool)
+            taints = (node_pool.find(ctx, setup.pool) or {}).get("spec", {}).get("taints") or []
+            lines += _following_taints(taints)
+            evictions = evictions_by(ctx, node, taints)
         is_k3s_edge = setup and setup.mode == Mode.EDGE and ctx.cluster.is_k3s
-        return Done(NO_OFFLINE_REBOOT if is_k3s_edge else "", "".join(lines) or "No workload restarts.\n")
+        report = "".join(lines) or "No workload restarts.\n"
+        return Done(NO_OFFLINE_REBOOT if is_k3s_edge else "", report, evictions)
 
     def _changing(self, node: Object) -> list[str]:
         labels = labels_of(node)
@@ -61,7 +65,7 @@ def _following_labels(ctx: Context, node: Object, labels: list[str]) -> Iterator
                     yield f"The pod {full_name(pod)} may be deleted: its DaemonSet goes by {label}.\n"
 
 
-def _following_taints(ctx: Context, pool: str) -> Iterator[str]:
-    for taint in (node_pool.find(ctx, pool) or {}).get("spec", {}).get("taints") or []:
+def _following_taints(taints: list[Object]) -> Iterator[str]:
+    for taint in taints:
         if taint.get("effect") == "NoExecute":
             yield f"Pods that do not tolerate the pool's taint {format_taint(taint)} are evicted.\n"

@@ -13,6 +13,7 @@ class AcceptDrift(OnMembers[Params]):
     name = "accept-drift"
     params = Params
     overtakes = False
+    usual_rules = {}  # it changes no host, so a failure need not stop the rest
 
     def for_cluster(self, params: Params, cluster: Cluster) -> Turns:
         return drifted(cluster)

@@ -88,7 +88,7 @@ class Workflow(Generic[P]):
     # Or a run for each machine of its hardware; or for each node, and without any for the cluster's members.
     takes: ClassVar[Literal["each", "one", "all", "none", "hardware", "members"]] = "each"
     only_reads: ClassVar[bool] = False  # it takes no lock, and a step that is needed is only reported
-    usual_rules: ClassVar[dict[str, int]] = {}  # of its batches, where the request has none
+    usual_rules: ClassVar[dict[str, int]] = {"max_failures": 1}  # of its batches, where the request has none
     overtakes: ClassVar[bool] = True  # after it, an earlier run on the same host cannot be resumed
     outlasts: ClassVar[tuple[str, ...]] = ()  # workflows after which it can be resumed all the same
     destructive: ClassVar[bool] = False  # a page asks for its name, and a cluster may ask for an approval

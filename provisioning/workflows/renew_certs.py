@@ -19,7 +19,7 @@ class RenewCerts(OnMembers[Params]):
     params = Params
     needs_kubeadm = locks_cluster = True
     overtakes = False
-    usual_rules = {"parallelism": 1}
+    usual_rules = {"parallelism": 1, "max_failures": 1}
 
     def for_cluster(self, params: Params, cluster: Cluster) -> Turns:
         return vital_first(filter(is_vital, members(cluster)))

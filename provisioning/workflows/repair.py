@@ -49,7 +49,6 @@ class Repair(OnMembers[RepairParams]):
     name = "repair"
     params = RepairParams
     destructive = locks_cluster = True
-    usual_rules = {"max_failures": 1}
 
     def destroys(self, params: RepairParams) -> bool:
         return bool(params.delete_nodes)

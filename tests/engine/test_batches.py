@@ -3,11 +3,13 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
-from controlplane.errors import Conflict
+from controlplane.errors import Conflict, Refusal
 from nodes.models import Node
-from provisioning import actions
+from provisioning import actions, ended_runs
+from provisioning.engine.hosts import Hosts
 from provisioning.engine.models import Lock
 from provisioning.errors import Failure, Unreachable
+from provisioning.plan_summary import summarize
 from provisioning.run_requests import RunRequest
 from provisioning.tasks import work_on_run
 from tests.engine import toy
@@ -40,6 +42,7 @@ def offline(monkeypatch):
         return check(self, ctx)
 
     monkeypatch.setattr(toy.Thing, "check", check_if_online)
+    monkeypatch.setattr(Hosts, "is_silent", lambda _, node: node.name in names)
     return names
 
 
@@ -177,3 +180,57 @@ def test_a_selectors_batch_is_planned_applied_and_rolled_back(world):
 
     work_until_idle(rollback := actions.rollback(parent, actor=ACTOR))
     assert (rollback.state, world.things) == ("succeeded", set())
+
+
+def test_by_default_a_batch_stops_at_its_first_failure_but_its_plan_finds_them_all(world):
+    world.blocked |= {("a", "first"), ("c", "first")}
+    work_until_idle(plan := start(*"abc", parallelism=1, plan=True))
+    assert states(plan) == {"a": "failed", "b": "succeeded", "c": "failed"}
+    work_until_idle(parent := start(*"abc", parallelism=1))
+    assert (states(parent), world.history) == ({"a": "failed", "b": "cancelled", "c": "cancelled"}, [])
+    work_until_idle(parent := start(*"abc", parallelism=1, max_failures=3))
+    assert states(parent) == states(plan)
+
+
+def test_a_plan_defers_an_offline_node_and_can_be_started(world, offline):
+    offline.add("b")
+    work_until_idle(plan := start("a", "b", plan=True))
+    assert (
+        summarize(plan).text
+        == "Plan: 5 changes on 1 node, none destructive. 1 node is offline, and deferred."
+    )
+    work_until_idle(parent := actions.start(RunRequest(from_plan=plan.pk), actor=ACTOR))
+    assert (parent.state, parent.notes) == ("succeeded", ["Not done: b. A resume takes them up."])
+    offline.clear()
+    actions.resume(parent, actor=ACTOR)
+    work_until_idle(parent)
+    assert world.of("a") == world.of("b") == set(THINGS)
+
+
+def test_a_plan_fails_if_no_node_answers_or_the_first_does_not(world, offline):
+    offline |= {"a", "b"}
+    work_until_idle(none := start("a", "b", plan=True), first := start("a", "c", plan=True, first="a"))
+    assert (none.error.startswith("None of the nodes answers"), first.state) == (True, "failed")
+
+
+def test_a_resume_passes_over_a_node_that_was_deleted_or_that_a_later_run_has_done(world):
+    for node in "abc":
+        world.mishaps[node, "second"] = [Failure("It broke.", "Mend it.")]
+    work_until_idle(parent := start(*"abc"))
+    Node.objects.filter(name="a").delete()
+    work_until_idle(start("b"))
+    actions.resume(parent, actor=ACTOR)
+    work_until_idle(parent)
+    assert (parent.state, world.of("c")) == ("succeeded", set(THINGS))
+    assert parent.notes == [
+        "Passed over, because deleted from the inventory: a.",
+        "Passed over, because changed by a later run: b.",
+    ]
+    assert not ended_runs.can_resume(parent)
+
+
+@pytest.mark.parametrize("field", ["start_at", "defer_until"])
+def test_a_time_in_the_past_is_refused(world, field):
+    with pytest.raises(Refusal, match="is in the past") as refused:
+        start("a", "b", **{field: timezone.now() - timedelta(hours=19)})
+    assert (refused.value.field, Lock.objects.count()) == (field, 0)

@@ -3,10 +3,12 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
+from controlplane.accounts.actor import Actor
+from controlplane.audit.models import AuditEvent
 from controlplane.errors import Conflict
 from controlplane.worker import stopping
-from nodes.models import Cluster
-from provisioning import actions
+from nodes.models import Cluster, Node
+from provisioning import actions, ended_runs
 from provisioning.engine import runner
 from provisioning.engine.models import Lock, Run, RunStep
 from provisioning.engine.step import Wait
@@ -205,3 +207,33 @@ def test_what_the_inventory_refuses_fails_the_step_with_its_remedy(world):
     world.mishaps["a", "first"] = [Conflict("That name is taken.", "Choose another.")]
     run = finished("a")
     assert (run.state, run.error) == ("failed", "That name is taken. Choose another.")
+
+
+def test_a_rollback_is_offered_only_while_it_can_work(world):
+    run = finished("a")
+    assert ended_runs.can_roll_back(run)
+    work_until_idle(actions.rollback(run, actor=ACTOR))
+    assert not ended_runs.can_roll_back(run)
+    with pytest.raises(Conflict, match="already been rolled back"):
+        actions.rollback(run, actor=ACTOR)
+
+
+def test_the_audit_names_who_cancelled_and_who_resumed(world):
+    bob, carol = (Actor.system(name, "a test") for name in ("bob", "carol"))
+    world.mishaps["a", "first"] = [lambda ctx: actions.cancel(ctx.run.parent, actor=bob)]
+    parent = finished("a", "b", parallelism=1)
+    actions.resume(parent, actor=carol)
+    work_until_idle(parent)
+
+    history = AuditEvent.objects.filter(AuditEvent.about("node", Node.objects.get(name="a").pk)).order_by(
+        "id"
+    )
+    assert [(event.actor, event.action, event.target_id == parent.pk) for event in history] == [
+        ("tester", "run.start", True),
+        ("bob", "run.cancel", True),
+        ("bob", "run.cancelled", False),
+        ("bob", "run.cancelled", True),
+        ("carol", "run.resume", True),
+        ("carol", "run.succeeded", False),
+        ("carol", "run.succeeded", True),
+    ]

@@ -89,3 +89,16 @@ def test_a_host_that_was_deleted_stops_a_resume(world, start):
     Node.objects.filter(name="b").delete()
     with pytest.raises(Conflict, match="b has been deleted"):
         actions.resume(run, actor=toy.ACTOR)
+
+
+def test_the_lock_of_a_host_that_it_skipped_is_handed_over_to_it(world, start):
+    first, queued = start("a"), start("b")
+
+    def meddle(_):
+        actions.cancel(queued, actor=toy.ACTOR)
+        with pytest.raises(Conflict, match=f"b is busy with run {first.pk}"):
+            toy.start("b")
+
+    world.mishaps["a", "mark"] = [meddle]
+    toy.work_until_idle(first, queued)
+    assert (first.state, queued.state, Lock.objects.count()) == ("succeeded", "cancelled", 0)

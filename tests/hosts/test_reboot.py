@@ -81,3 +81,25 @@ def test_a_batch_stops_at_a_host_that_stays_away_and_resumes_there(yard):
     api.finish(api.steer(run["id"], "resume"))
     assert (boot_id(first), boot_id(second) != boots[1]) == (rebooted, True)
     assert (is_cordoned(cluster, first), is_cordoned(cluster, second)) == (False, False)
+
+
+def test_a_new_machine_id_does_not_pass_for_nothing_to_drain(yard, request):
+    api, cluster, host = yard.api, yard.cluster, yard.joined(labels={"cloned": "yes"})
+    workloads.deploy(cluster, "guarded", 1, 1, nodeSelector={"cloned": "yes"})
+    request.addfinalizer(lambda: cluster.kubectl("delete", "deployment,pdb", "guarded"))
+    (pod,), before = witness.ready_pods(cluster, "guarded"), boot_id(host)
+    host.sh("umount /etc/machine-id || true; tr -d - </proc/sys/kernel/random/uuid >/etc/machine-id")
+
+    assert "budget default/guarded" in api.run("reboot", host.name, state="failed")["error"]
+
+    # With neither id to go by, the Node may be another machine's.
+    host.sh("systemctl stop kubelet")
+    other_boot = '{"status": {"nodeInfo": {"bootID": "another"}}}'
+    cluster.kubectl("patch", "node", host.name, "--subresource=status", "--patch", other_boot)
+    for policy in ("evict", "skip", "force"):
+        assert (
+            "another machine's"
+            in api.run("reboot", host.name, params={"drain": policy}, state="failed")["error"]
+        )
+    assert (boot_id(host), witness.pause_processes(host)) == (before, 2)
+    assert "deletionTimestamp" not in cluster.get("pod", pod["metadata"]["name"])["metadata"]

@@ -3,10 +3,31 @@
 import pytest
 from django.test import Client
 
+from controlplane.accounts.models import User
 from nodes.models import Cluster, Node
 from provisioning.engine.models import Run, RunStep
-from tests.api.client import end
+from provisioning.errors import Failure
+from provisioning.workflows import WORKFLOWS
+from tests.engine import toy
 from tests.teams.people import person
+
+
+@pytest.fixture(autouse=True)
+def world(monkeypatch):
+    """The engine really plans and runs these workflows, with a toy's steps in place of those on hosts."""
+    world = toy.World()
+    for name in ("join", "convert", "reset"):
+        monkeypatch.setattr(WORKFLOWS[name], "steps", lambda *_, name=name: [toy.Thing(world, name)])
+    return world
+
+
+def work():
+    toy.work_until_idle()
+
+
+def fail(world, node, workflow):
+    world.mishaps[node, workflow] = [Failure("It broke.", "Mend it.")]
+    work()
 
 
 @pytest.fixture
@@ -16,7 +37,8 @@ def bob(two):
 
 
 def planned(api, *nodes, **request):
-    end(plan := api.start("reset", *nodes or ["a"], plan=True, **request))
+    plan = api.start("reset", *nodes or ["a"], plan=True, **request)
+    work()
     return plan
 
 
@@ -24,7 +46,7 @@ def approve(api, plan):
     return api.expect(200, "POST", f"runs/{plan}/approve/")["approval"]
 
 
-def test_only_someone_elses_approval_starts_it_and_only_once(two, bob):
+def test_only_someone_elses_approval_starts_it_and_only_once(two, bob, world):
     assert (
         "second person" in two.refused(403, "POST", "runs/", {"workflow": "reset", "nodes": ["a"]})["detail"]
     )
@@ -37,18 +59,21 @@ def test_only_someone_elses_approval_starts_it_and_only_once(two, bob):
     assert approve(bob, plan)["by"] == "bob"
     run = two.get(f"runs/{two.start('reset', from_plan=plan)}/")
     assert (run["approval"]["state"], run["approval"]["by"]) == ("used", "bob")
-    end(run["id"], "failed")
+    fail(world, "a", "reset")
     assert "has been used" in two.refused(403, "POST", "runs/", {"from_plan": plan})["detail"]
     two.change("nodes", "a", address="127.0.0.9")
     two.refused(403, "POST", f"runs/{run['id']}/resume/")
     two.change("nodes", "a", address="127.0.0.1")
     two.steer(run["id"], "resume")
+    work()
+    assert world.of("a") == {"reset"}
     assert [event["actor"] for event in two.get("audit/?action=run.approve")["results"]] == ["bob"]
 
 
 def test_what_is_harmless_or_elsewhere_needs_none(two, bob):
     two.start("reset", "b")
-    end(plan := two.start("convert", "a", plan=True))
+    plan = two.start("convert", "a", plan=True)
+    work()
     bob.refused(409, "POST", f"runs/{plan}/approve/")
     two.start("convert", from_plan=plan)
 
@@ -57,10 +82,10 @@ def test_what_is_harmless_or_elsewhere_needs_none(two, bob):
     "change",
     [
         lambda: Node.objects.filter(name="a").update(address="127.0.0.9"),
-        lambda: RunStep.objects.filter(name="drain").update(diff="Evict another pod\n"),
+        lambda: RunStep.objects.filter(name="reset").update(changes=[]),
         lambda: Run.objects.update(params=Run.objects.get().params | {"force": True}),
     ],
-    ids=["nodes", "diffs", "parameters"],
+    ids=["nodes", "changes", "parameters"],
 )
 def test_it_is_for_the_plan_as_it_was(two, bob, change):
     approve(bob, plan := planned(two))
@@ -85,16 +110,18 @@ def test_a_batch_is_approved_whole(two, bob):
     two.start("reset", from_plan=plan)
 
 
-def test_a_rollback_and_the_resume_of_an_older_run_need_one(two):
-    end(join := two.start("join", "a"), "failed")
-    RunStep.objects.filter(name="kubeadm-join").update(changed=True)
+def test_a_rollback_and_the_resume_of_an_older_run_need_one(two, world):
+    join = two.start("join", "a")
+    work()
     Node.objects.filter(name="c").update(cluster=Cluster.objects.get(name="east"))
-    end(reset := two.start("reset", "c"), "failed")
+    reset = two.start("reset", "c")
+    fail(world, "c", "reset")
     two.change("clusters", "east", requires_approval=True)
 
     two.refused(403, "POST", f"runs/{reset}/resume/")
     two.refused(403, "POST", f"runs/{join}/rollback/")
-    end(plan := two.expect(202, "POST", f"runs/{join}/rollback/", {"plan": True})["id"])
+    plan = two.expect(202, "POST", f"runs/{join}/rollback/", {"plan": True})["id"]
+    work()
     approve(person("bob", "operator"), plan)
     two.start("join", from_plan=plan)
 
@@ -105,7 +132,8 @@ def test_a_webhook_gets_a_plan_that_waits(two, bob):
     headers = {"Authorization": f"Bearer {secret}"}
     answer = Client().post("/hooks/gone/", {"name": "a"}, content_type="application/json", headers=headers)
     assert (answer.status_code, Run.objects.get().plan) == (202, True)
-    end(plan := answer.json()["run"])
+    plan = answer.json()["run"]
+    work()
     approve(bob, plan)
     bob.start("reset", from_plan=plan)
 
@@ -118,3 +146,57 @@ def test_a_machine_is_guarded_by_the_node_at_its_address(racks):
     request = {"workflow": "power", "hardware": ["m1"], "params": {"action": "off", "confirm": "m1"}}
     racks.refused(403, "POST", "runs/", request)
     racks.start("power", hardware=["m1"], params={"action": "on"})
+
+
+def test_a_plan_can_be_declined_even_after_an_approval(two, bob):
+    approve(bob, plan := planned(two))
+    assert (
+        person("carol", "operator").expect(200, "POST", f"runs/{plan}/decline/")["approval"]["state"]
+        == "declined"
+    )
+    assert "carol has declined" in two.refused(409, "POST", "runs/", {"from_plan": plan})["detail"]
+    bob.refused(409, "POST", f"runs/{plan}/approve/")
+    assert [event["actor"] for event in two.get("audit/?action=run.decline")["results"]] == ["carol"]
+
+
+def test_an_approval_can_be_withdrawn_by_whoever_gave_it_until_it_is_used(two, bob):
+    approve(bob, plan := planned(two))
+    two.refused(403, "POST", f"runs/{plan}/withdraw/")
+    assert bob.expect(200, "POST", f"runs/{plan}/withdraw/")["approval"]["state"] == "needed"
+    two.refused(403, "POST", "runs/", {"from_plan": plan})
+    approve(bob, plan)
+    two.start("reset", from_plan=plan)
+    bob.refused(409, "POST", f"runs/{plan}/withdraw/")
+
+
+@pytest.mark.parametrize(
+    "change", [{"is_active": False}, {"grants": {"east": "viewer"}}], ids=["off", "viewer"]
+)
+def test_an_approval_is_void_once_its_giver_could_not_give_it(two, bob, world, change):
+    approve(bob, started := planned(two))
+    approve(bob, waiting := planned(two))
+    run = two.start("reset", from_plan=started)
+    fail(world, "a", "reset")
+    two.change("users", "bob", **change)
+    assert two.get(f"runs/{waiting}/")["approval"]["state"] == "needed"
+    assert "void" in two.refused(403, "POST", "runs/", {"from_plan": waiting})["detail"]
+    assert "void" in two.refused(403, "POST", f"runs/{run}/resume/")["detail"]
+
+
+def test_an_approved_batch_goes_on_without_a_node_that_was_deleted(two, bob, world):
+    two.change("nodes", "c", cluster="east")
+    approve(bob, plan := planned(two, "a", "c", parallelism=1))
+    run = two.start("reset", from_plan=plan)
+    fail(world, "a", "reset")
+    two.expect(204, "DELETE", "nodes/a/")
+    two.steer(run, "resume")
+    work()
+    assert (two.get(f"runs/{run}/")["state"], world.of("c")) == ("succeeded", {"reset"})
+
+
+def test_an_open_page_follows_the_approval(two, bob, client):
+    client.force_login(User.objects.get(username="alice"))
+    page = client.get(f"/runs/{(plan := planned(two))}/")
+    assert "Start reset" not in page.text
+    approve(bob, plan)
+    assert "Start reset" in client.get(page.context["live"].poll_url).text

@@ -158,7 +158,15 @@ class ResetControlPlane(leave.KubeadmReset):
         )
         keeping = "".join(f"Keep {path}\n" for path in kept_paths)
         return [
-            Change("reset-around-etcd", paths.PKI, new=kept_paths, says=says, note=keeping, destructive=True),
+            Change(
+                "reset-around-etcd",
+                paths.PKI,
+                new=kept_paths,
+                says=says,
+                headline="Reset the host, and keep its etcd member",
+                note=keeping,
+                destructive=True,
+            ),
             *self.pods(ctx, spared=_pod_names(ctx, kept)),
             *delete_files(path for path in leave.manifests_on(ctx) if path not in kept_paths),
         ]

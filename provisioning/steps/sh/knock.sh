@@ -1,6 +1,6 @@
 # Tries a TCP connection to each HOST/PORT, all at once. Only reads.
 # Needs: targets.
-command -v bash >/dev/null || exit 0
+command -v bash >/dev/null || { echo "no bash"; exit 0; }
 for target in $targets; do
     if said=$(timeout 4 bash -c 'exec 3<>"/dev/tcp/$1"' - "$target" 2>&1); then
         echo "$target open"

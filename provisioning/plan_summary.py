@@ -1,0 +1,73 @@
+"""What a plan comes to: how many changes, on which nodes, and which of them are destructive."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+from django.template.defaultfilters import pluralize
+
+from provisioning.engine.models import PassedOver, Run, RunState, RunStep
+
+
+@dataclass(frozen=True)
+class Destruction:
+    node: str | None
+    text: str
+
+
+@dataclass
+class Group:
+    """Nodes of a batch whose changes differ at most in their own names and addresses."""
+
+    changes: int
+    runs: list[int] = field(default_factory=list)
+    nodes: list[str] = field(default_factory=list)
+
+
+@dataclass
+class PlanSummary:
+    changes: int = 0
+    nodes: list[str] = field(default_factory=list)
+    destructive: list[Destruction] = field(default_factory=list)
+    deferred: list[str] = field(default_factory=list)
+    groups: list[Group] = field(default_factory=list)
+
+    @property
+    def text(self) -> str:
+        where = f" on {len(self.nodes)} node{pluralize(self.nodes)}" if self.nodes else ""
+        counted = f"{self.changes} change{pluralize(self.changes)}{where}"
+        said = f"{counted}, {len(self.destructive) or 'none'} destructive" if self.changes else "no changes"
+        count = len(self.deferred)
+        unread = f" {count} node{pluralize(count, ' is,s are')} offline, and deferred." if count else ""
+        return f"Plan: {said}.{unread}"
+
+
+def summarize(plan: Run) -> PlanSummary | None:
+    """None unless it is a plan that has succeeded and has its changes as data."""
+    if not (plan.plan and plan.state == RunState.SUCCEEDED) or is_only_text(plan):
+        return None
+    members = list(plan.children.order_by("id") if plan.is_batch else [plan])
+    summary = PlanSummary(deferred=[one.subject for one in members if one.passed_over == PassedOver.OFFLINE])
+    by_id = {one.pk: one for one in members if not one.passed_over}
+    likenesses: dict[int, list[str]] = defaultdict(list)
+    nodes: dict[str, None] = {}
+    steps = RunStep.objects.filter(run__in=by_id).exclude(diff="").order_by("run", "id")
+    for run_id, node, changes in steps.values_list("run", "node__name", "changes"):
+        name = node or (by_id[run_id].subject if by_id[run_id].hardware_id else None)
+        for change in changes:
+            likenesses[run_id].append(change["likeness"])
+            nodes |= {name: None} if name else {}
+            summary.destructive += [Destruction(name, change["text"])] if change["destructive"] else []
+    summary.changes, summary.nodes = sum(map(len, likenesses.values())), list(nodes)
+    groups: dict[tuple[str, ...], Group] = {}
+    for run in by_id.values() if plan.is_batch else ():
+        group = groups.setdefault(tuple(likenesses[run.pk]), Group(len(likenesses[run.pk])))
+        group.runs.append(run.pk)
+        group.nodes.append(run.subject)
+    summary.groups = sorted(groups.values(), key=lambda group: not group.changes)
+    return summary
+
+
+def is_only_text(plan: Run) -> bool:
+    """Whether it was stored without digests, by which alone a run can be held to it."""
+    first = plan.children.order_by("id").first() or plan
+    return first.steps.filter(changes__isnull=True).exists()
