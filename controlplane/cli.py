@@ -23,6 +23,8 @@ CLIENT_COMMANDS = {
     "watch": "follow a run",
     "logs": "print a run's log",
     "approve": "agree to someone else's plan",
+    "decline": "refuse someone else's plan",
+    "withdraw": "take back an approval that has not been used",
     "cancel": "stop a run",
     "pause": "start no more of a batch's nodes",
     "resume": "go on with a run",

@@ -12,7 +12,7 @@ from controlplane.audit.events import auditable, record
 from controlplane.errors import Conflict, Forbidden, Refusal, some_of
 from controlplane.validation import validate
 from controlplane.writing import begin_change
-from nodes import credential_limits, kubeconfig, ssh_keys, validators
+from nodes import credential_limits, ssh_keys, validators
 from nodes.hardware.occupancy import is_live
 from nodes.models import Cluster, Credential, Named, Node, SshEndpoint
 from nodes.models.clusters import VERSION_FIELDS
@@ -114,16 +114,6 @@ def accept_host_key(endpoint: SshEndpoint, fingerprint: str, *, actor: Actor) ->
         )
     fields = {"host_key": endpoint.offered_host_key, "offered_host_key": ""}
     write(endpoint, fields, actor=actor, verb="accept-host-key")
-
-
-@transaction.atomic
-def download_kubeconfig(cluster: Cluster, *, actor: Actor) -> str:
-    authorize(actor, Role.ADMIN, cluster)
-    text = kubeconfig.text_of(cluster)
-    if text is None:
-        raise Conflict(f"{cluster} has no kubeconfig yet.", "Run `create-cluster` or `adopt` first.")
-    record(actor, "cluster.download-kubeconfig", cluster)
-    return text
 
 
 def write(item: Item, fields: dict[str, Any], *, actor: Actor, verb: str = "") -> Item:

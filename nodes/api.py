@@ -1,7 +1,6 @@
 from typing import Any
 
 from django.db.models import Prefetch, QuerySet
-from django.http import HttpResponse
 from drf_spectacular.utils import extend_schema
 from rest_framework import serializers, viewsets
 from rest_framework.decorators import action
@@ -10,9 +9,8 @@ from rest_framework.response import Response
 
 from controlplane.accounts.access import visible
 from controlplane.accounts.actor import Actor
-from controlplane.api.renderers import AnyMediaType
 from controlplane.api.serializers import JudgedByItsAction, Strict, by_name, validated
-from nodes import actions, kubeconfig
+from nodes import actions
 from nodes.models import Cluster, Credential, EtcdCluster, EtcdMember, JumpHost, Node, cluster_secrets
 
 NAME = "[A-Za-z0-9._-]+"
@@ -184,11 +182,3 @@ class ClusterViewSet(InventoryViewSet):
     )
     serializer_class = ClusterSerializer
     per_cluster = True
-
-    @extend_schema(responses={(200, kubeconfig.MEDIA_TYPE): str})
-    # Without HEAD, which would be audited as a download.
-    @action(detail=True, url_path="kubeconfig", renderer_classes=[AnyMediaType], http_method_names=["get"])
-    def download_kubeconfig(self, request: Request, name: str) -> HttpResponse:
-        """The admin's kubeconfig. It needs the admin role, and every download is audited."""
-        cluster = self.get_object()
-        return kubeconfig.attachment(cluster, actions.download_kubeconfig(cluster, actor=Actor.of(request)))

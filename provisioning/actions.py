@@ -143,8 +143,9 @@ def _create(
 
 def _deferred_by_plan(run: Run) -> datetime | None:
     """A node that the plan found offline gets at least one try, and does not fail the batch."""
-    plan = run.from_plan
-    return plan and (plan.defer_until or (timezone.now() if plan.passed_over else None))
+    if (plan := run.from_plan) is None:
+        return None
+    return plan.defer_until or (timezone.now() if plan.passed_over else None)
 
 
 def _take_locks(runs: Sequence[Run]) -> None:

@@ -80,8 +80,8 @@ def resumption(run: Run, most: int | None = None) -> Resumption:
         if not run.is_batch or (why == PassedOver.OVERTAKEN and batches.goes_first(one, run)):
             raise conflict
         found.passed_over[one] = why, conflict.cause
-    if not found.runs and (conflict := next(filter(None, map(overtaken, stopped)), None)):
-        raise conflict
+    if not found.runs and (later := next(filter(None, map(overtaken, stopped)), None)):
+        raise later
     approvals.require_for_resume(top, found.runs)
     return found
 

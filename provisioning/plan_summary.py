@@ -53,7 +53,7 @@ def summarize(plan: Run) -> PlanSummary | None:
     steps = RunStep.objects.filter(run__in=by_id).exclude(diff="").order_by("run", "id")
     for run_id, node, changes in steps.values_list("run", "node__name", "changes"):
         name = node or (by_id[run_id].subject if by_id[run_id].hardware_id else None)
-        for change in changes:
+        for change in changes or ():
             likenesses[run_id].append(change["likeness"])
             nodes |= {name: None} if name else {}
             summary.destructive += [Destruction(name, change["text"])] if change["destructive"] else []

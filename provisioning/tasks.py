@@ -14,6 +14,7 @@ from provisioning.engine.models import RunState
 from provisioning.engine.runner import INTERRUPTIONS, MAX_TAKEOVERS, Runner, stuck, unexpected
 from provisioning.engine.supervision import StepSupervisor
 from provisioning.errors import Failure
+from provisioning.kubeconfigs import upkeep as kubeconfigs
 from provisioning.remote.spool import Fenced
 from provisioning.remote.waiting import supervised_by
 from provisioning.steps.context import Context
@@ -74,6 +75,7 @@ class Upkeep(bootsteps.StartStopStep):
                 schedules.start_due: 2,
                 schedules.forget_old_checks: 3600,
                 expiry.warn: 60,
+                kubeconfigs.withdraw_due: 2,
             }
         )
 

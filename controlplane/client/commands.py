@@ -11,6 +11,8 @@ from controlplane.client.connection import NoAnswer, Refused
 
 REFUSED, NO_ANSWER, CLOSED_PIPE = 2, 4, 141
 
+STEERING = ("approve", "decline", "withdraw", "cancel", "pause", "resume", "rollback")
+
 Handler = Callable[[ArgumentParser, list[str]], int]
 HANDLERS: dict[str, Handler] = {
     "list": inventory.list_items,
@@ -18,7 +20,7 @@ HANDLERS: dict[str, Handler] = {
     "run": runs.start,
     "watch": runs.watch,
     "logs": runs.logs,
-    **{verb: partial(runs.steer, verb) for verb in ("approve", "cancel", "pause", "resume", "rollback")},
+    **{verb: partial(runs.steer, verb) for verb in STEERING},
     "import": imports.import_file,
     "export": inventory.export,
 }

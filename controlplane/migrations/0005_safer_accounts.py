@@ -1,7 +1,9 @@
+from typing import Any
+
 from django.db import migrations, models
 
 
-def count_last_sign_ins(apps, schema_editor):
+def count_last_sign_ins(apps: Any, schema_editor: Any) -> None:
     users = apps.get_model("controlplane", "User").objects.exclude(oidc_subject=None)
     users.update(vouched_at=models.F("last_login"))
 

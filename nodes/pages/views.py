@@ -4,22 +4,21 @@ from django.contrib import messages
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import redirect, render
 from django.views.decorators.debug import sensitive_post_parameters
-from django.views.decorators.http import require_POST, require_safe
+from django.views.decorators.http import require_safe
 
 from controlplane.accounts.access import has_role_on, visible
 from controlplane.accounts.actor import Actor, admit, authorize
 from controlplane.accounts.models import Role, User
 from controlplane.audit.views import history_of
-from controlplane.errors import Refusal
 from controlplane.pages import spreadsheets
 from controlplane.pages.errors import needs, refused
 from controlplane.pages.forms import PageForm, render_form
 from controlplane.pages.lists import listing, page_of
-from nodes import actions, kubeconfig
+from nodes import actions
 from nodes.hardware.models import StackObject
 from nodes.named import Named
 from nodes.pages.forms import HostKeyForm
-from nodes.pages.kinds import CLUSTER, CREDENTIAL, JUMP_HOST, NODE, Kind
+from nodes.pages.kinds import CREDENTIAL, JUMP_HOST, NODE, Kind
 
 
 def may_change(request: HttpRequest, kind: Kind, item: Named | None = None) -> bool:
@@ -120,13 +119,3 @@ def accept_host_key(request: HttpRequest, kind: Kind, name: str) -> HttpResponse
             messages.success(request, f"Accepted the new host key of {item}.")
             return redirect(back)
     return render_form(request, "inventory/host_key.html", form, kind=kind, item=item, back=back)
-
-
-@require_POST
-@needs(Role.ADMIN, per_cluster=True)
-def download_kubeconfig(request: HttpRequest, name: str) -> HttpResponse:
-    cluster = CLUSTER.find(name, request.user)
-    try:
-        return kubeconfig.attachment(cluster, actions.download_kubeconfig(cluster, actor=Actor.of(request)))
-    except Refusal as refusal:
-        return refused(request, refusal, "No kubeconfig")

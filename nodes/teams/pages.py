@@ -75,7 +75,11 @@ def edit(request: HttpRequest, name: str = "") -> HttpResponse:
                     f"Their kubeconfigs are being withdrawn. The page of {saved} shows when that is done.",
                 )
             return redirect("user:list" if saved.pk != request.user.pk else "overview")
-    about = {"history": history_of(person), "kubeconfigs": _kubeconfigs_of(person)} if person else {}
+    about = (
+        {"history": history_of(person, request.user), "kubeconfigs": _kubeconfigs_of(person)}
+        if person
+        else {}
+    )
     return render_form(request, "accounts/user.html", form, person=person, **about)
 
 

@@ -1,8 +1,10 @@
-from django.urls import path
+from django.urls import path, re_path
 from rest_framework.routers import SimpleRouter
 
+from nodes.api import NAME
 from provisioning.api.snapshots import SnapshotViewSet
 from provisioning.api.views import RunViewSet, WorkflowList
+from provisioning.kubeconfigs import views as kubeconfigs
 from provisioning.watch import api as watch
 from provisioning.webhooks import api as webhooks
 
@@ -16,4 +18,8 @@ router.register("triggers", webhooks.TriggerViewSet)
 router.register("deliveries", webhooks.DeliveryViewSet)
 router.register("subscriptions", webhooks.SubscriptionViewSet)
 router.register("notifications", webhooks.NotificationViewSet)
-urlpatterns = [path("workflows/", WorkflowList.as_view(), name="workflows"), *router.urls]
+urlpatterns = [
+    path("workflows/", WorkflowList.as_view(), name="workflows"),
+    re_path(f"^clusters/(?P<name>{NAME})/kubeconfig/$", kubeconfigs.Download.as_view(), name="kubeconfig"),
+    *router.urls,
+]

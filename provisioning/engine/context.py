@@ -126,7 +126,7 @@ class Context:
         offset = self.spool.uploaded(sha256)
         if offset < size:
             self.log(f"Sending {size - offset} of {size} bytes.")
-            self.spool.send(content(), sha256, offset, self.pulse)
+            self.spool.send(content(), size, sha256, offset, self.pulse)
 
     # The other steps.
 

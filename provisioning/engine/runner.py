@@ -9,6 +9,7 @@ import structlog
 from django.db import InterfaceError, OperationalError
 from django.utils import timezone
 
+from controlplane import disk
 from controlplane.errors import Refusal
 from provisioning.engine import batches, lifecycle, retries
 from provisioning.engine.binding import Binding
@@ -269,6 +270,8 @@ def stuck(run: Run) -> Failure:
 
 def unexpected(error: Exception) -> Failure:
     """Only its type is stored with the run, because its text could hold a secret."""
+    if problem := disk.behind(error):
+        return Failure(problem.cause, f"{problem.remedy} Then resume.")
     log.exception("an unexpected error")
     cause = f"Nodeyard itself failed: {type(error).__name__}."
     return Failure(cause, "Report it with the traceback from the worker's log.")

@@ -35,9 +35,8 @@ def issue(cluster: Cluster, *, actor: Actor) -> str:
     try:
         with connected(cluster, actor) as kube:
             service_accounts.create_namespace(kube)
-            issued = _enter(
-                cluster, actor.user
-            )  # first, so that no crash leaves an account that nobody knows
+            # The row comes first, so that no crash leaves an account that nobody knows.
+            issued = _enter(cluster, actor.user)
             service_accounts.create(kube, issued.account, issued.username, issued.expires_at)
             token = service_accounts.request_token(kube, issued.account, int(LIFETIME.total_seconds()))
     except Failure as problem:

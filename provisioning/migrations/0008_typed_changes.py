@@ -1,11 +1,12 @@
 import secrets
+from typing import Any
 
 from django.db import migrations, models
 
 import controlplane.encryption
 
 
-def mark_offline_runs(apps, schema_editor):
+def mark_offline_runs(apps: Any, schema_editor: Any) -> None:
     """Only a note said so."""
     runs = apps.get_model("provisioning", "Run").objects.using(schema_editor.connection.alias)
     offline = runs.filter(state="cancelled", notes__icontains="Still offline at the deadline.")

@@ -20,7 +20,7 @@ from nodes.pages.kinds import CLUSTER, NODE
 from nodes.pages.views import render_item, render_list
 from provisioning.engine import locks
 from provisioning.pages import diffs, offers
-from provisioning.pages.queries import listed_runs, on_node, without_routine
+from provisioning.pages.queries import listed_runs, on_node, within_one_cluster, without_routine
 from provisioning.remote import pki
 
 Allowed = Callable[[Iterable[offers.Offer]], list[offers.Offer]]
@@ -88,7 +88,7 @@ def cluster(request: HttpRequest, name: str) -> HttpResponse:
         pools=_pools(item),
         pool_offers=allowed(offers.for_pools(item)),
         page=page_of(request, NODE.rows.filter(cluster=item).order_by("name")),
-        runs=without_routine(listed_runs()).filter(cluster=item, parent=None)[:RECENT],
+        runs=within_one_cluster(without_routine(listed_runs())).filter(cluster=item)[:RECENT],
         schedules=item.schedules.select_related("last_run").order_by("workflow"),
         **_watched(item, allowed),
         offers=allowed(offers.for_cluster(item)),

@@ -17,7 +17,7 @@ from controlplane.accounts.models import Role
 from nodes.models import JOINED, Cluster, Credential, Node, NodeRole, NodeState
 from provisioning.engine.models import UNFINISHED, Run, RunState
 from provisioning.pages.alerts import alerts_for
-from provisioning.pages.queries import listed_runs, without_routine
+from provisioning.pages.queries import listed_runs, outermost, without_routine
 
 SHOWN = 10
 RECENTLY = timedelta(days=7)
@@ -35,7 +35,7 @@ class Stage:
 def overview(request: HttpRequest) -> HttpResponse:
     user = Actor.of(request).user
     assert user
-    runs = visible(listed_runs(), user).filter(parent=None)
+    runs = outermost(visible(listed_runs(), user), user)
     stages = _way_to_first_join() if user.has_role(Role.VIEWER) else []
     failed = runs.filter(state=RunState.FAILED, plan=False, finished_at__gt=timezone.now() - RECENTLY)
     context = {

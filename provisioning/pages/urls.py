@@ -5,7 +5,7 @@ from django.urls import path, re_path
 from nodes.hardware.pages import MACHINE
 from nodes.pages.kinds import CLUSTER, NODE
 from nodes.pages.urls import routes
-from nodes.pages.views import download_kubeconfig
+from provisioning.kubeconfigs import views as kubeconfigs
 from provisioning.pages import inventory, overview, runs, schedules, snapshots, starting
 from provisioning.webhooks import pages as hooks
 
@@ -18,7 +18,7 @@ urlpatterns = [
         CLUSTER,
         inventory.cluster,
         inventory.clusters,
-        kubeconfig=download_kubeconfig,
+        kubeconfig=kubeconfigs.download,
         schedules=schedules.decide,
     ),
     routes(MACHINE, inventory.machine, inventory.machines),
@@ -40,5 +40,9 @@ urlpatterns = [
     re_path(f"{RUN}$", runs.show, name="run"),
     re_path(f"{RUN}updates/$", runs.updates, name="run-updates"),
     re_path(f"{RUN}start/$", starting.from_plan, name="run-from-plan"),
-    re_path(f"{RUN}(?P<verb>approve|cancel|pause|resume|rollback)/$", runs.steer, name="run-steer"),
+    re_path(
+        f"{RUN}(?P<verb>approve|decline|withdraw|cancel|pause|resume|rollback)/$",
+        runs.steer,
+        name="run-steer",
+    ),
 ]

@@ -82,7 +82,9 @@ class Spool:
     def uploaded(self, sha256: str) -> int:
         return int(self._run(self._upload_script(sha256, 0)).output)
 
-    def send(self, content: Iterable[bytes], sha256: str, offset: int, pulse: Callable[[], None]) -> None:
+    def send(
+        self, content: Iterable[bytes], size: int, sha256: str, offset: int, pulse: Callable[[], None]
+    ) -> None:
         def rest() -> Iterator[bytes]:
             position = 0
             for block in content:
@@ -90,7 +92,7 @@ class Spool:
                 yield block[max(offset - position, 0) :]
                 position += len(block)
 
-        upload = self.shell.new_upload(None, offset)
+        upload = self.shell.new_upload(size, offset)
         self._run(self._upload_script(sha256, offset), data=rest(), upload=upload)
         upload.finish()
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from django.utils import timezone
 from django.utils.text import slugify
 
+from controlplane import storable
 from controlplane.audit.events import auditable
 from nodes import actions, adoption
 from nodes.adoption import etcd_host_changes, free_name, match_nodes, node_changes
@@ -44,11 +45,11 @@ class Adopt(Step):
         if _members_differ(cluster, found):
             changes += [_member_change(member) for member in found.etcd_members or []]
         if changes:
-            return Needed(changes, found.etcd_warning)
+            return Needed(changes, found.warning)
         if not ctx.planning:
             with ctx.lease.fenced():
                 _observe(ctx, found)
-        return Done(found.etcd_warning)
+        return Done(found.warning)
 
     def apply(self, ctx: Context) -> None:
         assert self.found
@@ -178,7 +179,7 @@ def _observe(ctx: Context, found: Discovery) -> None:
                 node.state = membership.state_of(ctx.facts)
             else:
                 node.state = there.desired["mode"]
-                node.facts |= {"machine_id": there.machine_id, "kubelet": there.kubelet}
+                node.facts |= storable.cleaned({"machine_id": there.machine_id, "kubelet": there.kubelet})
         else:
             Readiness().store(node.pk)
         node.save(update_fields=["seen_at", "state", "facts"])

@@ -10,7 +10,7 @@ from django.utils.functional import cached_property  # Python 3.11's has one loc
 
 from controlplane import disk
 from nodes.hardware.models import Hardware
-from nodes.models import Cluster, Node, NodeState
+from nodes.models import JOINED, Cluster, Node, NodeState
 from provisioning.bundles import actions as bundles
 from provisioning.engine import context, locks, step
 from provisioning.engine.lease import Lease
@@ -23,7 +23,7 @@ from provisioning.remote.tinkerbell import Tinkerbell
 from provisioning.steps import baseline, cluster_access, membership
 from provisioning.steps.etcd import access as etcd_access
 from provisioning.steps.objects import node_path
-from provisioning.steps.observations import FailedLogin, Readiness
+from provisioning.steps.observations import STATE_PHRASES, FailedLogin, Readiness, describe_node
 from provisioning.steps.scripts import script
 from provisioning.tinkerbell import access as stack_access
 from provisioning.webhooks import announcements
@@ -127,6 +127,24 @@ class Context(context.Context):
             if problem := disk.behind(error, folder):
                 raise Failure(problem.cause, f"{problem.remedy} Then resume.") from None
             raise
+
+    def describe_host(self) -> str:
+        if self.run.node is None:
+            return ""
+        when = f"When the run stopped at {timezone.now():%H:%M} UTC, {self.run.subject}"
+        self.forget_facts()
+        with self.visiting(self.run.node):
+            try:
+                state = membership.state_of(self.facts)
+            except Failure as problem:
+                return f"{when} could not be read. {problem.cause}"
+            if state not in JOINED or self.run.cluster is None:
+                return f"{when} was {STATE_PHRASES.get(state, state)}."
+            joined = f"{when} was {STATE_PHRASES[state]} of {self.cluster}"
+            try:
+                return f"{joined}, and {describe_node(self.node_object())}."
+            except Failure as problem:
+                return f"{joined}, and its Node could not be read. {problem.cause}"
 
     def store_observations(self) -> None:
         for node_id in sorted({*self.readiness, *self.seen, *self._failed_logins}):

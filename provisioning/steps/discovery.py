@@ -32,7 +32,7 @@ class Discovery:
     fields: dict[str, Any] = field(repr=False)  # of Cluster
     nodes: list[FoundNode]
     etcd_members: list[etcd.Member] | None  # None if etcd could not be asked
-    etcd_warning: str
+    warning: str
 
 
 def discover(ctx: Context) -> Discovery:

@@ -11,7 +11,7 @@ from provisioning.steps.cluster_access import control_planes_of
 from provisioning.steps.context import Context, Step
 from provisioning.steps.etcd import health, members, topology
 from provisioning.steps.etcd.health import Health
-from provisioning.steps.etcd.quorum import Change
+from provisioning.steps.etcd.quorum import MemberChange
 from provisioning.steps.kinds import Until
 from provisioning.steps.scripts import script
 from provisioning.steps.virtual_ip import VirtualIp
@@ -21,7 +21,7 @@ def _etcd_objects(ctx: Context, now: Health) -> Iterator[Failure]:
     """One or two voters can never spare one. That is a warning, or they could never be patched."""
     member = topology.member_on(ctx, now)
     sick = [str(one) for one in now.voters if one != member and not now.is_healthy(one)]
-    if member and sick and now.is_healthy(member) and not Change(member).while_away(now).holds:
+    if member and sick and now.is_healthy(member) and not MemberChange(member).while_away(now).holds:
         yield Failure(
             f"Without {ctx.node}, etcd would lose its quorum: {', '.join(sick)} is not healthy.",
             "Mend or replace that member first.",
@@ -50,7 +50,7 @@ class CanBeSpared(Step):
 
     def check(self, ctx: Context) -> Verdict:
         now = health.read(ctx.etcd)
-        away = Change(topology.member_on(ctx, now)).while_away(now)
+        away = MemberChange(topology.member_on(ctx, now)).while_away(now)
         is_alone = control_planes_of(ctx, ctx.cluster) == [ctx.node]
         outage = f"The API will be down for a while, since it depends on {ctx.node}."
         report = Done(

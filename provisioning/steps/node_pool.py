@@ -5,6 +5,7 @@ from typing import Any
 
 from django.utils import timezone
 
+from controlplane import storable
 from nodes.models import Cluster
 from nodes.validators import POOL_LABEL
 from provisioning.engine.changes import Change
@@ -75,7 +76,7 @@ def record(ctx: Context) -> list[Object]:
     ]
     if not ctx.planning:
         with ctx.lease.fenced():
-            row.update(pools=pools, pools_at=timezone.now(), pools_error="")
+            row.update(pools=storable.cleaned(pools), pools_at=timezone.now(), pools_error="")
     return pools
 
 

@@ -7,10 +7,25 @@ from django.db.models import Q, Value
 from django.db.models.functions import Coalesce
 from django.utils import timezone
 
-from nodes.models import HAS_NODE, Node
+from nodes.models import HAS_NODE, Node, NodeState
 from provisioning.remote.facts import printable
 from provisioning.remote.kube import Object
 from provisioning.steps.objects import is_ready, ready_condition
+
+STATE_PHRASES = {
+    NodeState.PLAIN: "a plain node",
+    NodeState.EDGE: "an edge node",
+    NodeState.CLOUD: "a cloud node",
+    NodeState.BARE: "not joined to any cluster",
+}
+
+
+def describe_node(node: Object | None) -> str:
+    if node is None:
+        return "had no Node"
+    return ("Ready" if is_ready(node) else "NotReady") + " and cordoned" * bool(
+        node["spec"].get("unschedulable")
+    )
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ class Probe(Workflow[Params]):
     name = "probe"
     params = Params
     needs_cluster = uses_api = False
+    usual_rules = {}  # it changes no host, so a failure need not stop the rest
 
     def steps(self, params: Params, run: Run) -> list[Step]:
         return [inventory.Probe(), ReadReadiness()]

@@ -50,7 +50,10 @@ class Site:
         for kind, name in ITEMS.items():
             self.forms += [f"/{kind}/-/add/", f"/{kind}/{name}/edit/", f"/{kind}/{name}/delete/"]
         self.forms += ["/triggers/racks/rotate/", "/triggers/racks/token/", "/subscriptions/chat/rotate/"]
-        self.buttons = [f"/runs/{batch.pk}/{verb}/" for verb in ("cancel", "pause", "resume", "rollback")]
+        self.buttons = [
+            f"/runs/{batch.pk}/{verb}/"
+            for verb in ("approve", "decline", "withdraw", "cancel", "pause", "resume", "rollback")
+        ]
         self.buttons += ["/clusters/prod/kubeconfig/", "/stacks/dc/sync/", "/subscriptions/chat/test/"]
         self.buttons += ["/clusters/prod/schedules/"]
         self.buttons += [

@@ -39,9 +39,11 @@ def boot_id(host):
 
 
 def days_of_access(plot):
-    kubeconfig = plot.api.request("GET", "clusters/prod/kubeconfig/").content
-    plot.api.answers.pop()  # the one answer that is meant to hold a key
-    return aging.days_left(kubeconfig)
+    def own():
+        return [one for one in plot.api.get("certificates/")["results"] if one["name"] == "Nodeyard's access"]
+
+    (access,) = wait_until(own, "Nodeyard's own certificate to be recorded", timeout=90)
+    return (datetime.fromisoformat(access["expires_at"]) - datetime.now(UTC)).days
 
 
 def test_three_control_planes_with_colocated_etcd_keep_answering(plot):

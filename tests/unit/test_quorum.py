@@ -6,7 +6,7 @@ import pytest
 
 from provisioning.remote.etcd import Member, Status
 from provisioning.steps.etcd.health import Health
-from provisioning.steps.etcd.quorum import Change
+from provisioning.steps.etcd.quorum import MemberChange
 
 STATUS = Status("", "0", "v3.5.16", 0, 1, [], datetime.now(UTC))
 
@@ -26,7 +26,7 @@ def etcd(states):
 def causes(states, leaving=None, **change):
     now = etcd(states)
     member = None if leaving is None else now.members[leaving]
-    return " ".join(problem.cause for problem in Change(member, **change).refusals(now))
+    return " ".join(problem.cause for problem in MemberChange(member, **change).refusals(now))
 
 
 @pytest.mark.parametrize(
@@ -74,7 +74,7 @@ def test_what_keeps_a_new_member_out(states, change, cause):
 
 def test_a_restore_is_suggested_only_if_the_quorum_is_lost_whatever_the_silent_members_say():
     for states in ("".join(one) for size in range(1, 6) for one in product("hdsw", repeat=size)):
-        said = " ".join(map(str, Change(joining=True).refusals(etcd(states))))
+        said = " ".join(map(str, MemberChange(joining=True).refusals(etcd(states))))
         is_lost = 2 * (states.count("h") + states.count("s")) <= len(states)
         assert ("restore" in said, "has lost" in said) == (is_lost, is_lost), states
 

@@ -33,12 +33,13 @@ def waiting_plans(user: User) -> Iterator[Alert]:
         finished_at__gt=timezone.now() - PLANS_WAIT,
     )
     for plan in visible(plans, user).order_by("-id")[:SHOWN]:
-        if not (standing := rules.standing(plan)):
+        standing = rules.standing(plan)
+        if standing is None or standing.state not in ("needed", "given"):
             continue
         page, workflow = reverse("run", args=[plan.pk]), WORKFLOWS.get(plan.workflow)
         on = plan if workflow and not workflow.needs_global_role else None
         fix: Fix | None
-        if standing.by:
+        if standing.state == "given":
             kind, state = Kind.APPROVAL_GIVEN, f"was approved by {standing.by}"
             fix = Fix("Start the run", page, Role.OPERATOR, on)
         else:

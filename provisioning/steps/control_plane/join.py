@@ -27,7 +27,7 @@ from provisioning.steps.departing import departing_node
 from provisioning.steps.etcd import health, setup, topology
 from provisioning.steps.etcd.health import Health
 from provisioning.steps.etcd.members import DropLearner, RemoveMember
-from provisioning.steps.etcd.quorum import Change as MemberChange
+from provisioning.steps.etcd.quorum import MemberChange
 from provisioning.steps.etcd.snapshots import SnapshotBefore, with_snapshot
 from provisioning.steps.host import runtime
 from provisioning.steps.join import LEFT_OVER, KubeadmJoin

@@ -19,8 +19,7 @@ from provisioning.steps.departing import departing_node, host_is_gone, is_claime
 from provisioning.steps.etcd import health, setup, snapshots, topology
 from provisioning.steps.etcd.health import Health
 from provisioning.steps.etcd.members import RemoveMember
-from provisioning.steps.etcd.quorum import Change as MemberChange
-from provisioning.steps.etcd.quorum import KeepsQuorum
+from provisioning.steps.etcd.quorum import KeepsQuorum, MemberChange
 from provisioning.steps.etcd.setup import Setup
 from provisioning.steps.kinds import Inspection, Preflight
 from provisioning.steps.objects import addresses_of

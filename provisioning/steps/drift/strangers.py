@@ -81,18 +81,22 @@ class DeleteStrangers(Step):
         return unless(problems, needs(changes, warning))
 
     def apply(self, ctx: Context) -> None:
-        staying = []
+        staying, denials = [], []
         for name, node in self.chosen.items():
             if not node["spec"].get("unschedulable"):
                 ctx.kube.patch(node_path(name), node, {"spec": {"unschedulable": True}})
             pods = self.pods[name]
             staying += pods
             for pod in pods:
-                ctx.kube.evict(pod)
+                if denial := ctx.kube.evict(pod):
+                    denials.append(
+                        f"The eviction of {full_name(pod)} is denied: {denial.message.rstrip('.')}."
+                    )
             if not pods:
                 ctx.kube.delete(node_path(name), node)
         status = f"Still there: {', '.join(map(full_name, staying))}." if staying else ""
-        raise Wait("the Nodes to go", ctx.timeout, "Look at their pods' budgets, then resume.", status=status)
+        remedy = "Remove what holds their pods back, then resume."
+        raise Wait("the Nodes to go", ctx.timeout, remedy, status=" ".join(denials[:10]) or status)
 
 
 def _pods(ctx: Context, node: Object) -> list[Object]:

@@ -18,7 +18,7 @@ from provisioning.steps.etcd import health, install, members, setup, snapshots, 
 from provisioning.steps.etcd.endpoints import Wanted
 from provisioning.steps.etcd.health import Health, outside_urls
 from provisioning.steps.etcd.members import REMOVE_FIRST, AddLearner, Choice, RemoveMember
-from provisioning.steps.etcd.quorum import Change
+from provisioning.steps.etcd.quorum import MemberChange
 from provisioning.steps.etcd.snapshots import with_snapshot
 from provisioning.steps.inventory import Record, RecordPeer
 from provisioning.steps.kinds import Inspection, at, downloadable
@@ -112,11 +112,11 @@ def peers_reach_each_other(ctx: Context, node_ip: str = "") -> Iterator[Failure]
 
 def change(
     newcomer: Node | None, leaving: Choice | None, *, on_same_host: bool = False
-) -> Callable[[Context, Health], Change]:
-    def of(ctx: Context, now: Health) -> Change:
+) -> Callable[[Context, Health], MemberChange]:
+    def of(ctx: Context, now: Health) -> MemberChange:
         old = leaving(ctx, now) if leaving else None
         if newcomer is None:
-            return Change(old)
+            return MemberChange(old)
         with ctx.visiting(newcomer):
             new = now.at(addresses.own(ctx))
         if old and new == old and not on_same_host:
@@ -125,7 +125,7 @@ def change(
                 "Choose another host; or run `adopt`, so that the inventory knows whose member it is.",
             )
         new = None if new == old else new
-        return Change(
+        return MemberChange(
             old,
             joining=new is None or new.is_learner,
             own_learner=new,

@@ -12,7 +12,7 @@ from provisioning.steps import addresses
 from provisioning.steps.context import Context, Step
 from provisioning.steps.etcd import health
 from provisioning.steps.etcd.health import Health
-from provisioning.steps.etcd.quorum import Change as MemberChange
+from provisioning.steps.etcd.quorum import MemberChange
 
 Choice = Callable[[Context, Health], Member | None]
 REMOVE_FIRST = "remove-member-first"

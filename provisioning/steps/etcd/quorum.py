@@ -13,7 +13,7 @@ from provisioning.steps.etcd.health import Health
 
 
 @dataclass(frozen=True)
-class Change:
+class MemberChange:
     leaving: Member | None = None
     joining: bool = False
     own_learner: Member | None = None  # the newcomer, if an earlier try got that far
@@ -37,7 +37,7 @@ class Change:
             cause = f"Too few etcd members answer to tell whether there is a quorum ({now.quorum.counts})."
             yield Failure(cause, health.NO_ANSWER_REMEDY)
             return
-        lowest = (self if self.joins_first else Change(self.leaving)).after(now)
+        lowest = (self if self.joins_first else MemberChange(self.leaving)).after(now)
         if not lowest.voters:
             yield Failure(f"{self.leaving} is etcd's last member.", "Add another first.")
         elif not lowest.holds:
@@ -70,7 +70,7 @@ class KeepsQuorum(Step):
     changes = False
     repeats = True
 
-    def __init__(self, change: Callable[[Context, Health], Change]) -> None:
+    def __init__(self, change: Callable[[Context, Health], MemberChange]) -> None:
         self.change = change
 
     def check(self, ctx: Context) -> Verdict:

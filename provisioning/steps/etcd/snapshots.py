@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import PurePosixPath
 
+from controlplane import storable
 from controlplane.audit.events import record
 from provisioning.engine.changes import Change
 from provisioning.engine.step import Done, Needed, Verdict, needs, unless
@@ -51,7 +52,7 @@ class TakeSnapshot(Step):
             reason=self.reason,
             run=ctx.run,
             revision=now.status.revision,
-            etcd_version=now.status.version,
+            **storable.fitted(Snapshot, {"etcd_version": now.status.version}),
         )
         if not now.quorum.holds:
             ctx.log("etcd has no quorum, so this member may lack the last writes.")
