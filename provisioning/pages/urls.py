@@ -6,7 +6,7 @@ from nodes.hardware.pages import MACHINE
 from nodes.pages.kinds import CLUSTER, NODE
 from nodes.pages.urls import routes
 from provisioning.kubeconfigs import views as kubeconfigs
-from provisioning.pages import inventory, overview, runs, schedules, snapshots, starting
+from provisioning.pages import drift, inventory, overview, runs, schedules, snapshots, starting
 from provisioning.webhooks import pages as hooks
 
 RUN = r"^runs/(?P<pk>[0-9]{1,18})/"
@@ -30,6 +30,7 @@ urlpatterns = [
         test=hooks.send_test,
     ),
     re_path(r"^snapshots/(?P<name>[A-Za-z0-9._:+-]+)/delete/$", snapshots.delete, name="snapshot-delete"),
+    re_path(r"^drift/(?P<pk>[0-9]{1,18})/unaccept/$", drift.unaccept, name="drift-unaccept"),
     path("deliveries/", hooks.deliveries, name="deliveries"),
     re_path(r"^deliveries/(?P<pk>[0-9]{1,18})/replay/$", hooks.replay, name="delivery-replay"),
     path("runs/", runs.index, name="runs"),

@@ -1,15 +1,16 @@
 """One control plane's own API server, as opposed to whichever answers for the cluster."""
 
 import re
-from contextlib import closing
+from contextlib import closing, suppress
 
 from nodes.models import Node
+from provisioning.engine.step import Wait
 from provisioning.errors import Failure, Transient, Unreachable
 from provisioning.remote.facts import Facts, parse_flags
 from provisioning.remote.kube import Kube
 from provisioning.remote.tunnel import client_tls
 from provisioning.steps import static_pods
-from provisioning.steps.cluster_access import dial_through
+from provisioning.steps.cluster_access import control_planes_of, dial_through
 from provisioning.steps.context import Context
 from provisioning.steps.kinds import Until
 from provisioning.steps.scripts import script
@@ -17,8 +18,9 @@ from provisioning.steps.scripts import script
 REMEDY = "Read its log in /var/log/pods, and `journalctl -u kubelet`, then resume."
 
 
-def running_flags(ctx: Context) -> dict[str, str]:
-    words = ctx.shell.read(script("processes", program="kube-apiserver")).decode(errors="replace")
+def running_flags(ctx: Context, program: str = "kube-apiserver") -> dict[str, str]:
+    reading = script("processes", program=program[:15])  # the kernel keeps no more of a process's name
+    words = ctx.shell.read(reading).decode(errors="replace")
     return parse_flags(words.splitlines())
 
 
@@ -47,6 +49,18 @@ def trouble(ctx: Context, node: Node) -> str:
             return why_not_ready(ctx)
     except Failure as problem:
         return problem.cause
+
+
+def wait_unless_it_can_restart(ctx: Context) -> None:
+    """It cannot if it is ready, and other API servers are there but none of them is."""
+    problems = []
+    for other in [other for other in control_planes_of(ctx, ctx.cluster) if other != ctx.node]:
+        with suppress(Unreachable), ctx.visiting(other):
+            if not (problem := why_not_ready(ctx)):
+                return
+            problems.append(f"{other}: {problem}")
+    if problems and not why_not_ready(ctx):
+        raise Wait("another API server to be ready", ctx.timeout, REMEDY, status=" ".join(problems))
 
 
 def version_on(facts: Facts) -> str:

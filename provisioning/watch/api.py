@@ -1,9 +1,15 @@
 from typing import Any
 
+from drf_spectacular.utils import extend_schema
 from rest_framework import mixins, serializers, viewsets
+from rest_framework.decorators import action
+from rest_framework.request import Request
+from rest_framework.response import Response
 
+from controlplane.accounts.actor import Actor
 from controlplane.api.pagination import NewestFirst
 from nodes.models import cluster_secrets
+from provisioning.watch import actions
 from provisioning.watch.models import Certificate, Drift, Schedule
 
 
@@ -17,7 +23,10 @@ class OfNode(serializers.ModelSerializer[Any]):
 class DriftSerializer(OfNode):
     class Meta:
         model = Drift
-        fields = ["cluster", "node", "aspect", "title", "diff", "accepted", "found_at", "seen_at", "run"]
+        fields = [
+            *("id", "cluster", "node", "aspect", "title", "diff"),
+            *("accepted", "found_at", "seen_at", "run"),
+        ]
 
 
 class CertificateSerializer(OfNode):
@@ -46,6 +55,14 @@ class DriftViewSet(Listed):
     queryset = Drift.objects.select_related("cluster", "node").defer(*cluster_secrets("cluster__"))
     serializer_class = DriftSerializer
     filterset_fields = ["cluster__name", "node__name", "aspect", "accepted"]
+    lookup_value_regex = "[0-9]{1,18}"
+
+    @extend_schema(request=None)
+    @action(detail=True, methods=["post"])
+    def unaccept(self, request: Request, pk: str) -> Response:
+        """Report an accepted difference as drift again."""
+        actions.unaccept(drift := self.get_object(), actor=Actor.of(request))
+        return Response(self.get_serializer(drift).data)
 
 
 class CertificateViewSet(Listed):

@@ -1,7 +1,7 @@
 from nodes.models import Cluster
 from provisioning.engine.models import Run
 from provisioning.steps.context import Step
-from provisioning.steps.drift.comparing import Accept
+from provisioning.steps.drift.acceptance import Accept
 from provisioning.workflows.base import Params, Scope
 from provisioning.workflows.on_members import OnMembers, Part, Turns
 from provisioning.workflows.repair import drifted

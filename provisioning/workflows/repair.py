@@ -10,7 +10,7 @@ from provisioning.engine.models import Run
 from provisioning.steps import distributions, hub_preflight, openyurt
 from provisioning.steps.certificates.reading import RecordCertificates
 from provisioning.steps.context import Step
-from provisioning.steps.drift import aspects, kubelet
+from provisioning.steps.drift import aspects, kubelet, unrepairable
 from provisioning.steps.drift.aspects import Desired
 from provisioning.steps.drift.comparing import CompareAgain
 from provisioning.steps.drift.strangers import DeleteStrangers
@@ -23,7 +23,8 @@ from provisioning.workflows.on_members import OnMembers, Part, Turns, part_of, v
 
 class RepairParams(Params):
     host_only: bool = Field(
-        False, description="Only units and the kubelet's files, for when the API is down."
+        False,
+        description="Only units, kubelet files and static pod manifests, for when the API is down.",
     )
     delete_nodes: list[Annotated[str, checked_by(validators.validate_kubernetes_name)]] = Field(
         [],
@@ -80,7 +81,9 @@ class Repair(OnMembers[RepairParams]):
             return [*steps, DeleteStrangers(params.delete_nodes), CompareAgain()]
         desired = Desired(**run.scope["desired"])
         chosen = {
-            one.name: one.steps for one in aspects.of_node(desired, run.cluster) if one.name not in left
+            one.name: unrepairable.for_repair(one.steps)
+            for one in aspects.of_node(desired, run.cluster)
+            if one.name not in left
         }
         if params.host_only:
             chosen = {name: steps for name, steps in chosen.items() if name in aspects.WITHOUT_API}

@@ -5,6 +5,7 @@ from django.utils import timezone
 from controlplane.accounts.actions import add_user, issue_token
 from controlplane.accounts.models import ApiToken
 from nodes.models import Cluster, EtcdCluster, EtcdMember, Node
+from provisioning.watch.models import Drift
 from provisioning.workflows import WORKFLOWS
 from tests.browser import etcd_samples, hardware_samples, samples
 from tests.browser.samples import HOSTILE
@@ -37,6 +38,7 @@ class Site:
             "run": failed.pk,
             "plan": plan.pk,
             "delivery": delivery.pk,
+            "drift": Drift.objects.get(node__name="web1").pk,
             "token": ApiToken.objects.last().pk,
         }
 
@@ -55,7 +57,7 @@ class Site:
             for verb in ("approve", "decline", "withdraw", "cancel", "pause", "resume", "rollback")
         ]
         self.buttons += ["/clusters/prod/kubeconfig/", "/stacks/dc/sync/", "/subscriptions/chat/test/"]
-        self.buttons += ["/clusters/prod/schedules/"]
+        self.buttons += ["/clusters/prod/schedules/", f"/drift/{self.ids['drift']}/unaccept/"]
         self.buttons += [
             "/templates/theirs/text/",
             "/tinkerbell-workflows/w1/text/",

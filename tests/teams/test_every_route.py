@@ -27,7 +27,7 @@ POST   */sync/                                                                  
 *      /runs/new/* /runs/-/*                                                                    operator@any
 POST   /api/v1/runs/                                                                            operator@any
 *      /runs/*/start/                                                                           operator@
-POST   /runs/* /api/v1/runs/*                                                                   operator@
+POST   /runs/* /api/v1/runs/* */drift/*                                                         operator@
 *      /nodes/-/*                                                                               admin@any
 POST   /api/v1/nodes/                                                                           admin@any
 *      /clusters/-/* /clusters/*/delete/                                                        admin
@@ -66,7 +66,7 @@ def paths(pattern, ids):
     for template, _ in normalize(pattern.replace("\\Z", "$")):
         kind = template.removeprefix("api/v1/").partition("/")[0]
         pk = ids[
-            {"deliveries": "delivery", "tokens": "token"}.get(
+            {"deliveries": "delivery", "drift": "drift", "tokens": "token"}.get(
                 kind, "plan" if "/start/" in template else "run"
             )
         ]

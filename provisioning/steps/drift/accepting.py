@@ -6,7 +6,7 @@ from nodes import actions
 from nodes.models import JOINED, NodeRole
 from nodes.validators import POOL_LABEL, format_taint, parse_taint
 from provisioning.errors import Failure
-from provisioning.steps import autonomy, baseline, membership
+from provisioning.steps import autonomy, baseline, manifest_baseline, membership
 from provisioning.steps.context import Context
 from provisioning.steps.objects import labels_of
 
@@ -19,6 +19,11 @@ def _write(ctx: Context, **fields: Any) -> None:
 def kubelet_files(ctx: Context) -> None:
     with ctx.lease.fenced():
         baseline.take(ctx.node.pk, ctx.facts.files)
+
+
+def manifests(ctx: Context) -> None:
+    with ctx.lease.fenced():
+        manifest_baseline.take(ctx.node.pk, manifest_baseline.on_host(ctx.facts))
 
 
 def labels(ctx: Context) -> None:

@@ -5,12 +5,11 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from nodes.models import Cluster, HubForm, Mode, Node, NodeRole
-from provisioning.engine.models import RunStep
 from provisioning.remote.facts import Facts
-from provisioning.steps import distributions, membership, openyurt, virtual_ip
+from provisioning.steps import distributions, membership, openyurt, openyurt_settings, virtual_ip
 from provisioning.steps.context import Context, Step
 from provisioning.steps.distributions import Distribution
-from provisioning.steps.drift import accepting, etcd_lists, strangers
+from provisioning.steps.drift import accepting, etcd_lists, manifests, strangers, unrepairable
 from provisioning.steps.drift.kubelet import KeepRunning, KubeletFiles, LabelsAndTaints, Register
 from provisioning.steps.etcd.recovery import MarkControlPlane
 from provisioning.steps.host import containerd, outside, runtime
@@ -19,7 +18,8 @@ from provisioning.steps.hub_setup import Setup
 from provisioning.steps.objects import CONTROL_PLANE
 
 MEMBERSHIP, WIRING, STRANGERS = "membership", "wiring", "unknown-nodes"
-WITHOUT_API = ("units", "kubelet-files")
+WITHOUT_API = ("units", "kubelet-files", "manifests")
+NEED_THE_NODE = ("labels", WIRING, "kubelet-settings", "openyurt-settings")
 
 
 @dataclass(frozen=True)
@@ -44,12 +44,8 @@ class Desired:
     @classmethod
     def of(cls, node: Node, cluster: Cluster, facts: Facts | None = None) -> "Desired":
         """Without `facts`, by what was last seen."""
-        state = membership.state_of(facts) if facts else node.state
-        has_hub = "yurthub" in (membership.summary(facts) if facts else node.facts)
         hub = None if node.mode == Mode.PLAIN else asdict(Setup.of(node, cluster))
-        converted = RunStep.objects.filter(node=node, name="openyurt-labels", run__plan=False)
-        # Others give control planes OpenYurt's label, and no hub.
-        is_theirs = bool(hub) and (state == node.mode or not has_hub) and not converted.exists()
+        is_theirs = openyurt_settings.is_wired_by_others(node, facts)
         return cls(str(node.role), node.labels, node.taints, hub, is_theirs)
 
     @property
@@ -69,22 +65,32 @@ def of_node(desired: Desired, cluster: Cluster | None) -> list[Aspect]:
     of_its_node = [
         Aspect(MEMBERSHIP, "It has left its cluster", [Register()], accepting.departure),
         Aspect("labels", "Labels or taints differ", labels, accepting.labels),
+        Aspect("kubelet-settings", "A kubelet setting is not in effect", [unrepairable.of_kubelet()]),
     ]
     if is_k3s and is_control_plane:
         return of_its_node
     host: list[Step] = [*outside.steps(), *([] if is_k3s else [Forwarding(), containerd.configuration()])]
     wiring = [] if desired.is_wired_by_others else _wiring(desired.setup, distributions.of(cluster))
+    foreign_hub = [unrepairable.of_foreign_hub()] if desired.is_wired_by_others else []
     lists: list[Step] = [etcd_lists.of_api_server()] if is_control_plane else []
     return [
         units,
         Aspect(
             "kubelet-files", "A file of the kubelet was edited", [KubeletFiles()], accepting.kubelet_files
         ),
+        Aspect(
+            "manifests",
+            "A static pod manifest was edited",
+            manifests.steps() if is_control_plane else [],
+            accepting.manifests,
+        ),
         Aspect("host", "The host's settings differ", host),
+        Aspect("mirrors", "A registry mirror is not in use", [unrepairable.of_mirrors()]),
         *of_its_node,
         Aspect(
             WIRING, "The kubelet's way to the API server, or its YurtHub, differs", wiring, accepting.mode
         ),
+        Aspect("openyurt-settings", "An OpenYurt setting is not in effect", foreign_hub),
         Aspect("etcd-endpoints", "Its API server's list differs from etcd's members", lists),
     ]
 

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from controlplane.audit.events import record
 from nodes.models import NodeRole
 from provisioning.engine import text_records
 from provisioning.engine.changes import Change, render
@@ -53,7 +52,7 @@ def _not_compared(ctx: Context) -> tuple[str, ...]:
     """Without its Node these cannot be judged, so what was found or accepted of them stays."""
     readiness = ctx.readiness.get(ctx.run.node_id or 0)
     has_no_node = readiness and readiness.ready is None and ctx.node.cluster_id
-    return ("labels", aspects.WIRING) if has_no_node else ()
+    return aspects.NEED_THE_NODE if has_no_node else ()
 
 
 def _of_node(ctx: Context) -> dict[str, Aspect]:
@@ -93,7 +92,7 @@ def _as_changes(step: str, problems: Iterable[Failure]) -> list[Change]:
     return [Change("blocked", step, one.about, says="{note}", note=str(one)) for one in problems]
 
 
-def _rows(ctx: Context) -> QuerySet[Drift]:
+def rows_of(ctx: Context) -> QuerySet[Drift]:
     return (
         Drift.objects.filter(node=ctx.run.node_id) if ctx.run.node_id else ctx.cluster.drift.filter(node=None)
     )
@@ -109,7 +108,7 @@ def _is_same(ctx: Context, row: Drift, finding: Finding) -> bool:
 
 
 def unaccepted(ctx: Context, findings: list[Finding]) -> list[Finding]:
-    accepted = list(_rows(ctx).filter(accepted=True))
+    accepted = list(rows_of(ctx).filter(accepted=True))
     return [one for one in findings if not any(_is_same(ctx, row, one) for row in accepted)]
 
 
@@ -118,7 +117,7 @@ def store(
 ) -> None:
     """Subscribers hear of each finding once, until its changes differ."""
     with ctx.lease.fenced():
-        rows = [row for row in _rows(ctx) if not among or row.aspect in among]
+        rows = [row for row in rows_of(ctx) if not among or row.aspect in among]
         kept = {row.aspect: row for row in rows if any(_is_same(ctx, row, one) for one in findings)}
         stay = {*kept, *_not_compared(ctx)}
         Drift.objects.filter(pk__in=[row.pk for row in rows if row.aspect not in stay]).delete()
@@ -142,7 +141,7 @@ def store(
             if is_new and not accepted:
                 announcements.drift_found(ctx.run.node or ctx.cluster, f"{one.aspect.title}.", ctx.run)
         if accepted:
-            _rows(ctx).update(accepted=True)
+            rows_of(ctx).update(accepted=True)
         if not among:
             subject = ctx.run.node or ctx.cluster
             type(subject).objects.filter(pk=subject.pk).update(checked_at=timezone.now())
@@ -197,27 +196,3 @@ class CompareAgain(Compare):
         ctx.forget_facts()
         left = super().check(ctx).diff
         return Done(left and f"{ctx.run.subject} still differs from what is desired.", left)
-
-
-class Accept(Step):
-    name = "accept"
-    title = "Accept what is there as desired"
-    irreversible = True
-
-    def check(self, ctx: Context) -> Verdict:
-        self.findings = find(ctx)
-        self.drift = unaccepted(ctx, self.findings)
-        if not (self.drift or ctx.planning):
-            store(ctx, self.findings)
-        changes = [one.as_change("accept-drift") for one in self.drift]
-        meaning = "\nNo host is changed. The above is what a repair would do, and is no longer wanted.\n"
-        return Needed(changes, report=meaning) if changes else Done()
-
-    def apply(self, ctx: Context) -> None:
-        for finding in self.drift:
-            if finding.aspect.accept:
-                finding.aspect.accept(ctx)
-        with ctx.lease.fenced():
-            accepted = {one.aspect.name: one.diff for one in self.drift}
-            record(ctx.run.actor, "drift.accept", ctx.run.node or ctx.cluster, after=accepted)
-        store(ctx, find(ctx), accepted=True)

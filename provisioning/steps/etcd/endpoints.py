@@ -2,18 +2,16 @@
 
 import re
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 
 import yaml
 
 from nodes.models import Node
 from provisioning.engine.changes import Change
 from provisioning.engine.step import Done, Needed, Verdict, Wait, each
-from provisioning.errors import Failure, Unreachable
+from provisioning.errors import Failure
 from provisioning.remote import paths
 from provisioning.steps import api_server, static_pods, stored_configuration
 from provisioning.steps.changes import edit_file
-from provisioning.steps.cluster_access import control_planes_of
 from provisioning.steps.context import Context, Step
 from provisioning.steps.kinds import IfReachable, write_files
 
@@ -63,24 +61,12 @@ class ApiServerEndpoints(IfReachable):
 
     def apply(self, ctx: Context) -> None:
         if self.rewritten:
-            if others := _would_be_the_last_to_go(ctx):
-                raise Wait("another API server to be ready", ctx.timeout, api_server.REMEDY, status=others)
+            api_server.wait_unless_it_can_restart(ctx)
             ctx.run_command(write_files(ctx.facts, {paths.API_SERVER_MANIFEST: self.rewritten}))
             self.status = ""
         raise Wait(
             f"the API server on {ctx.node} to restart", ctx.timeout, api_server.REMEDY, status=self.status
         )
-
-
-def _would_be_the_last_to_go(ctx: Context) -> str:
-    """What is wrong with the others, if this one is ready and they are there but none is."""
-    problems = []
-    for other in [other for other in control_planes_of(ctx, ctx.cluster) if other != ctx.node]:
-        with suppress(Unreachable), ctx.visiting(other):
-            if not (problem := api_server.why_not_ready(ctx)):
-                return ""
-            problems.append(f"{other}: {problem}")
-    return " ".join(problems) if problems and not api_server.why_not_ready(ctx) else ""
 
 
 class StoredEndpoints(Step):

@@ -1,0 +1,107 @@
+"""Accepting drift, and taking that back."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from controlplane.audit.events import record
+from nodes import actions
+from provisioning.engine.changes import Change
+from provisioning.engine.step import Done, Needed, Verdict, needs, unless
+from provisioning.errors import Failure
+from provisioning.steps import baseline, manifest_baseline
+from provisioning.steps.changes import set_field
+from provisioning.steps.context import Context, Step
+from provisioning.steps.drift import aspects
+from provisioning.steps.drift.comparing import CompareAgain, find, rows_of, store, unaccepted
+from provisioning.steps.inventory import with_cluster
+
+ACCEPTABLE_FIELDS = ("cluster", "mode", "pool", "autonomy", "labels", "taints")
+NODES_ENTERED = "Nodes were entered into the inventory. To take that back, delete them from the inventory."
+
+
+def _desired(ctx: Context) -> dict[str, dict[str, Any]]:
+    """All that accepting can change of a node."""
+    if not ctx.run.node_id:
+        return {"fields": {}, "files": {}, "manifests": {}}
+    return {
+        "fields": {name: ctx.node.serializable_value(name) for name in ACCEPTABLE_FIELDS},
+        "files": baseline.of(ctx.node.pk) or {},
+        "manifests": manifest_baseline.of(ctx.node.pk),
+    }
+
+
+class Accept(Step):
+    name = "accept"
+    title = "Accept what is there as desired"
+
+    def check(self, ctx: Context) -> Verdict:
+        self.findings = find(ctx)
+        self.drift = unaccepted(ctx, self.findings)
+        if not (self.drift or ctx.planning):
+            store(ctx, self.findings)
+        changes = [one.as_change("accept-drift") for one in self.drift]
+        meaning = "\nNo host is changed. The above is what a repair would do, and is no longer wanted.\n"
+        return Needed(changes, report=meaning) if changes else Done()
+
+    def apply(self, ctx: Context) -> None:
+        accepted = {one.aspect.name: one.diff for one in self.drift}
+        obstacle = {"no_rollback": NODES_ENTERED} if aspects.STRANGERS in accepted else {}
+        ctx.remember(was=_desired(ctx), aspects=list(accepted), **obstacle)
+        try:
+            for finding in self.drift:
+                if finding.aspect.accept:
+                    finding.aspect.accept(ctx)
+        finally:
+            ctx.save(became=_desired(ctx))
+        with ctx.lease.fenced():
+            record(ctx.run.actor, "drift.accept", ctx.run.node or ctx.cluster, after=accepted)
+        store(ctx, find(ctx), accepted=True)
+
+    def undo(self, saved: dict[str, Any]) -> Sequence[Step] | None:
+        return [Unaccept(saved), CompareAgain()] if "became" in saved else None
+
+
+class Unaccept(Step):
+    name = "unaccept"
+    title = "Restore what was desired before"
+
+    def __init__(self, saved: dict[str, Any]) -> None:
+        self.was, self.became, self.aspects = saved["was"], saved["became"], saved["aspects"]
+
+    def _to_restore(self, now: dict[str, dict[str, Any]], group: str) -> dict[str, Any]:
+        was, became = self.was[group], self.became[group]
+        accepted = [key for key in sorted(was | became) if was.get(key) != became.get(key)]
+        return {key: was.get(key) for key in accepted if now[group].get(key) != was.get(key)}
+
+    def check(self, ctx: Context) -> Verdict:
+        now = _desired(ctx)
+        edited = (
+            Failure(f"The {name} of {ctx.node} has been edited since.", "Set it on the node's page instead.")
+            for name in self._to_restore(now, "fields")
+            if now["fields"][name] != self.became["fields"][name]
+        )
+        return unless(edited, needs(self._changes(ctx, now)))
+
+    def _changes(self, ctx: Context, now: dict[str, dict[str, Any]]) -> Iterator[Change]:
+        for name, value in with_cluster(self._to_restore(now, "fields")).items():
+            yield set_field(name, getattr(ctx.node, name), value)
+        for path in self._to_restore(now, "files") | self._to_restore(now, "manifests"):
+            yield Change("restore-baseline", path, says="Expect {target} to be as it was before")
+        for row in rows_of(ctx).filter(aspect__in=self.aspects, accepted=True).order_by("aspect"):
+            yield Change("unaccept-drift", row.aspect, says="Report again: {note}", note=row.title)
+
+    def apply(self, ctx: Context) -> None:
+        now = _desired(ctx)
+        with ctx.lease.fenced():
+            rows_of(ctx).filter(aspect__in=self.aspects).update(accepted=False)
+            record(
+                ctx.run.actor, "drift.unaccept", ctx.run.node or ctx.cluster, after={"aspects": self.aspects}
+            )
+            if fields := self._to_restore(now, "fields"):
+                actions.write(ctx.node, with_cluster(fields), actor=ctx.run.actor)
+            if self.was["files"]:  # a node that has left the cluster has lost its whole baseline
+                baseline.take(
+                    ctx.node.pk, (now["files"] or self.was["files"]) | self._to_restore(now, "files")
+                )
+                manifests = now["manifests"] | self._to_restore(now, "manifests")
+                manifest_baseline.take(ctx.node.pk, manifests)

@@ -1,0 +1,85 @@
+"""A control plane's static pod manifests that someone has edited."""
+
+from collections.abc import Iterator
+from pathlib import PurePosixPath
+
+from provisioning.engine.changes import Change
+from provisioning.engine.step import Done, Needed, Verdict, Wait
+from provisioning.remote import paths
+from provisioning.steps import api_server, manifest_baseline
+from provisioning.steps.changes import edit_file
+from provisioning.steps.context import Context, Step
+from provisioning.steps.drift.unrepairable import Unrepairable
+from provisioning.steps.kinds import write_files
+from provisioning.steps.manifest_baseline import Manifests
+from provisioning.steps.static_pods import StaticPod
+
+KUBELET_NOTICES_SECONDS = 5  # until then, the old process may still be there and look healthy
+BY_HAND = (
+    "Another image or an older etcd manifest could downgrade the cluster or lose data. "
+    "Make these edits by hand, or run `accept-drift`."
+)
+
+
+def steps() -> list[Step]:
+    return [RestoreManifests(), Unrepairable("risky-manifests", _risky_edits, lambda _: BY_HAND)]
+
+
+def _differing(ctx: Context) -> tuple[Manifests, Manifests]:
+    """The desired text of each manifest that differs: those that are safe to write, and the others."""
+    if manifest_baseline.are_held(ctx.facts):
+        return {}, {}
+    found = manifest_baseline.on_host(ctx.facts)
+    wanted = manifest_baseline.with_etcd_servers_of(found, manifest_baseline.of(ctx.node.pk))
+    differing = {path: text for path, text in sorted(wanted.items()) if text != found[path]}
+    if any(_image(found[path]) not in ("", _image(text)) for path, text in differing.items()):
+        return {}, differing  # someone has changed the version, so even a missing file's image may be too old
+    safe = {path: text for path, text in differing.items() if text and path != paths.ETCD_MANIFEST}
+    return dict(safe), {path: text for path, text in differing.items() if path not in safe}
+
+
+def _image(manifest: str | None) -> str:
+    return StaticPod.parse(manifest or "").image
+
+
+def _edits(ctx: Context, wanted: Manifests) -> Iterator[Change]:
+    return (edit_file(path, ctx.facts.files.get(path), text) for path, text in wanted.items())
+
+
+def _risky_edits(ctx: Context) -> Iterator[Change]:
+    return _edits(ctx, _differing(ctx)[1])
+
+
+class RestoreManifests(Step):
+    name = "manifests"
+    title = "Restore the control plane's manifests"
+    irreversible = True
+
+    def check(self, ctx: Context) -> Verdict:
+        self.wanted, self.status = _differing(ctx)[0], ""
+        if self.wanted:
+            names = ", ".join(PurePosixPath(path).stem for path in self.wanted)
+            return Needed(list(_edits(ctx, self.wanted)), report=f"The kubelet then restarts {names}.\n")
+        if ctx.step.changed:
+            self.status = self._not_in_effect(ctx)
+        return Needed(report="Wait for the restart.\n") if self.status else Done()
+
+    def _not_in_effect(self, ctx: Context) -> str:
+        for path in ctx.outputs(self.name).get("written", []):
+            pod = StaticPod.parse(ctx.facts.files.get(path, ""))
+            running = api_server.running_flags(ctx, pod.program)
+            literal = {name: value for name, value in pod.flags.items() if "$(" not in value}
+            if running.keys() != pod.flags.keys() or not literal.items() <= running.items():
+                return f"{pod.program} does not run with its manifest's flags yet."
+        if ctx.waited < KUBELET_NOTICES_SECONDS:
+            return "The kubelet is reading the manifests."
+        return api_server.why_not_ready(ctx)
+
+    def apply(self, ctx: Context) -> None:
+        if self.wanted:
+            if paths.API_SERVER_MANIFEST in self.wanted:
+                api_server.wait_unless_it_can_restart(ctx)
+            ctx.save(written=sorted({*self.wanted, *ctx.outputs(self.name).get("written", [])}))
+            ctx.run_command(write_files(ctx.facts, self.wanted))
+        what = f"the control plane on {ctx.node} to restart"
+        raise Wait(what, ctx.timeout, api_server.REMEDY, status=self.status)

@@ -1,0 +1,73 @@
+"""Differences that a check reports, but that `repair` cannot apply."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+
+from provisioning.engine.changes import Change
+from provisioning.engine.step import Done, Needed, Verdict
+from provisioning.steps import kubelet_settings, openyurt_settings
+from provisioning.steps.context import Context, Step
+from provisioning.steps.drift.kubelet import KubeletFiles
+from provisioning.steps.host import outside
+
+
+class Unrepairable(Step):
+    """It has no `apply`. A finding is forgotten once a run with a step of this `name` has succeeded."""
+
+    def __init__(
+        self,
+        name: str,
+        differences: Callable[[Context], Iterable[Change]],
+        remedy: Callable[[Context], str],
+        may_be_mended_by: Sequence[str] = (),
+    ) -> None:
+        self.name, self.differences, self.remedy = name, differences, remedy
+        self.may_be_mended_by = may_be_mended_by
+
+    def check(self, ctx: Context) -> Verdict:
+        changes = list(self.differences(ctx))
+        return Needed(changes, report=f"`repair` cannot do this. {self.remedy(ctx)}\n") if changes else Done()
+
+
+class WarnOfUnrepairable(Step):
+    """Takes its place in a repair, which still mends everything else."""
+
+    changes = False
+
+    def __init__(self, step: Unrepairable) -> None:
+        self.step = step
+        self.name, self.title = f"warn-{step.name}", f"Look for differences that remain ({step.name})"
+
+    def check(self, ctx: Context) -> Verdict:
+        if ctx.will_change(*self.step.may_be_mended_by) or not (left := self.step.check(ctx)).changes:
+            return Done()
+        return Done(f"`repair` leaves a difference on {ctx.node}. {self.step.remedy(ctx)}", left.diff)
+
+
+def for_repair(steps: Iterable[Step]) -> list[Step]:
+    return [WarnOfUnrepairable(step) if isinstance(step, Unrepairable) else step for step in steps]
+
+
+def of_kubelet() -> Step:
+    return Unrepairable(
+        kubelet_settings.NAME,
+        lambda ctx: kubelet_settings.differences(ctx, kubelet_settings.desired(ctx, ctx.node)),
+        kubelet_settings.way_out,
+        [KubeletFiles.name],
+    )
+
+
+def of_foreign_hub() -> Step:
+    return Unrepairable(
+        openyurt_settings.CONVERTING_STEP, openyurt_settings.differences, openyurt_settings.way_out
+    )
+
+
+def of_mirrors() -> Step:
+    remedy = "Nodeyard never edits the host's own file. Add the mirror to that file, or delete it and repair."
+    return Unrepairable("overridden-mirrors", _overridden_mirrors, lambda _: remedy)
+
+
+def _overridden_mirrors(ctx: Context) -> Iterator[Change]:
+    says = "The mirror {new} of {target} is not in use, because the host has its own {old}."
+    for registry, url, path in outside.overridden_mirrors(ctx):
+        yield Change("overridden-mirror", registry, path, url, says=says)

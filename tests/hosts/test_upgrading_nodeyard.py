@@ -1,0 +1,44 @@
+"""What the released Nodeyard stored about real hosts still means the same."""
+
+import pytest
+
+from tests.hosts.test_drift import check, drift
+from tests.support import witness, workloads
+from tests.support.release import as_released
+from tests.support.yard import Yard
+
+pytestmark = pytest.mark.slow
+
+
+def test_accepted_drift_stays_accepted_and_a_planned_run_resumes(installation, lab, cluster, request):
+    with as_released(installation):
+        api = installation.api()
+        yard = Yard(api, lab)
+        request.addfinalizer(yard.__exit__)
+        yard.adopt(cluster)
+        edge, leaving = yard.joined(mode="edge"), yard.joined(labels={"leaving": "yes"})
+        edge.sh("systemctl disable --quiet containerd; sysctl -qw net.ipv4.ip_forward=0")
+        edge.sh("sed -i 's/^Restart=.*/Restart=on-abort/' /etc/systemd/system/yurthub.service")
+        api.run("accept-drift", edge.name)
+        accepted = {one["aspect"]: one["accepted"] for one in api.get("drift/")["results"]}
+        assert accepted == {"units": True, "host": True, "wiring": True}
+        assert "ready_at" not in api.get(f"nodes/{edge.name}/")  # so this is the release
+
+        workloads.deploy(cluster, "guarded", 1, 1, nodeSelector={"leaving": "yes"})
+        request.addfinalizer(lambda: cluster.kubectl("delete", "deployment", "guarded"))
+        plan = api.run("reset", leaving.name, plan=True, params={"timeout": 5})
+        stopped = api.run("reset", from_plan=plan["id"], state="failed")
+        unused = api.run("revert", edge.name, plan=True)
+
+    installation.serve()
+    assert check(api, edge) == {}
+    assert not api.run("repair", edge.name)["changed"]
+    edge.sh("systemctl disable --quiet kubelet")
+    assert check(api, edge).keys() == {"units"}
+
+    refusal = api.expect(409, "POST", "runs/", {"workflow": "revert", "from_plan": unused["id"]})
+    assert "plan" in refusal["remedy"].lower()
+    cluster.kubectl("delete", "pdb", "guarded")
+    api.finish(api.steer(stopped["id"], "resume"))
+    witness.assert_has_left(cluster, leaving)
+    assert drift(api, leaving) == {}
