@@ -16,6 +16,7 @@ from controlplane.accounts.actor import Actor, authorize
 from controlplane.accounts.models import Role
 from controlplane.errors import Conflict, Refusal
 from provisioning.backup import archive, lost_future, saving, schema, tables
+from provisioning.backup.revocations import Revocations
 from provisioning.engine.upkeep import PRESUMED_DEAD_SECONDS, live_workers
 
 # What a first start and a first sign-in leave in an installation that nobody has put anything into.
@@ -45,9 +46,11 @@ def restore(path: Path, *, replace: bool = False, actor: Actor) -> Restored:
         backup = archive.Reader(file)
         models = _verify(backup)
         with _all_or_nothing():
+            revocations = Revocations.read(schema.models_after(schema.applied()))
             replaced = _make_room(replace)
             _load(backup, models)
             schema.migrate()
+            revocations.apply()
             created_at = backup.header.created_at
             failed_runs = lost_future.fail_unfinished_runs(created_at, actor=actor)
             lost_future.get_ahead_of_hosts()

@@ -26,6 +26,7 @@ def test_accepted_drift_stays_accepted_and_a_planned_run_resumes(installation, l
 
         workloads.deploy(cluster, "guarded", 1, 1, nodeSelector={"leaving": "yes"})
         request.addfinalizer(lambda: cluster.kubectl("delete", "deployment", "guarded"))
+        cluster.kubectl("cordon", leaving.name)  # or preflight would refuse the plan
         plan = api.run("reset", leaving.name, plan=True, params={"timeout": 5})
         stopped = api.run("reset", from_plan=plan["id"], state="failed")
         unused = api.run("revert", edge.name, plan=True)

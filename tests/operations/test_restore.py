@@ -116,6 +116,19 @@ def test_replacing_is_asked_for_is_all_or_nothing_and_keeps_what_was_there(store
     assert all(later > earlier > 1_000_000 for earlier, later in zip(first, second, strict=True))
 
 
+@pytest.mark.slow
+def test_access_that_was_taken_away_does_not_come_back(install):
+    target = install()
+    target.command("add-user", "leaver", "--role", "admin")
+    tokens = [target.command("token", user).stdout.strip() for user in ("admin", "admin", "leaver")]
+    target.command("backup", backup := target.folder / "backup")
+    sql(target, "UPDATE controlplane_apitoken SET revoked_at = '2026-01-01 00:00:00' WHERE id = 2")
+    sql(target, "UPDATE controlplane_user SET is_active = 0 WHERE username = 'leaver'")
+    target.command("restore", "--replace", backup)
+    target.serve()
+    assert [Api(target.url, token).request("GET", "me/").status_code for token in tokens] == [200, 401, 401]
+
+
 def _numbers_that_hosts_see(installation):
     last_command = (
         "SELECT last_value FROM provisioning_command_id_seq"
