@@ -150,14 +150,16 @@ def test_of_k3s_only_agents_are_rebooted(prod):
     assert turns(prod.start("reboot", cluster="prod")) == ["w1", "w2"]
 
 
-@pytest.mark.parametrize(("meanwhile", "status"), [("repair", 202), ("reset", 409)])
-def test_a_batch_is_resumed_after_the_repair_that_it_asked_for(prod, meanwhile, status):
+@pytest.mark.parametrize(("meanwhile", "passed_over"), [("repair", ""), ("reset", "overtaken")])
+def test_a_batch_is_resumed_after_the_repair_that_it_asked_for(prod, meanwhile, passed_over):
     end(stopped := prod.start("reboot", "w1", "w2"), "failed")
     later = Run.objects.get(pk=prod.start(meanwhile, "w2"))
     later.steps.update(changed=True)
     end(later.pk)
     Run.objects.filter(pk=later.pk).update(finished_at=timezone.now() + timedelta(seconds=1))
-    assert prod.request("POST", f"runs/{stopped}/resume/").status_code == status
+    prod.steer(stopped, "resume")
+    children = Run.objects.filter(parent=stopped).order_by("subject")
+    assert [one.passed_over for one in children] == ["", passed_over]
 
 
 def test_an_upgrade_does_not_wait_for_its_own_worker_that_holds_an_etcd_member(prod):

@@ -223,6 +223,7 @@ def test_a_rollback_is_a_new_run(fleet):
     end(run, "failed")
     assert "changed nothing" in fleet.refused(409, "POST", f"runs/{run}/rollback/")["detail"]
 
+    Run.objects.filter(pk=run).update(changed=True)
     Run.objects.get(pk=run).steps.filter(name="kubeadm-join").update(changed=True)
     rollback = fleet.expect(202, "POST", f"runs/{run}/rollback/")
     assert rollback["id"] != run

@@ -19,7 +19,7 @@ def test_it_holds_each_workflows_parameters(api):
     referred = [schemas[choice["$ref"].rpartition("/")[2]] for choice in request["params"]["anyOf"]]
     listed = [workflow["params"] for workflow in api.get("workflows/")["results"]]
     assert [list(one["properties"]) for one in referred] == [list(one["properties"]) for one in listed]
-    assert schemas["JoinParams"]["properties"]["mode"]["enum"] == ["plain", "edge", "cloud"]
+    assert schemas["JoinParams"]["properties"]["mode"]["enum"] == ["plain", "edge", "cloud", None]
 
 
 def test_it_shows_secrets_only_in_requests(api):

@@ -74,7 +74,7 @@ def end(run, state="succeeded", **fields):
 
 @transaction.atomic
 def fail(run, step, cause="It broke.", remedy="Mend it."):
-    run.steps.filter(name=step).update(state="failed")
+    run.steps.filter(name=step).update(state="failed", changed=True)
     return end(run, "failed", changed=True, problems=[{"step": step, "cause": cause, "remedy": remedy}])
 
 

@@ -212,7 +212,7 @@ def test_steps_lie_on_a_time_bar_and_a_batch_is_a_grid(signed_in, inventory):
 
     assert '<rect x="50.0" width="20.0"' in signed_in.get(f"/runs/{run.pk}/").text
     grid = signed_in.get(f"/runs/{batch.pk}/").context["grid"]
-    first, second = (dict(zip(grid.steps, cells, strict=True)) for _, cells in grid.rows)
+    first, second = (dict(zip(grid.steps, cells, strict=True)) for _, _, cells in grid.rows)
     assert (first["record"], first["kubeadm-join"], set(second.values())) == (
         "changed",
         "failed",
@@ -253,7 +253,8 @@ def test_whatever_the_api_can_set_has_a_field(signed_in, inventory):
     for kind in [*ITEMS, "users"]:
         name = kind.removesuffix("s").title().replace("-", "")
         fields = signed_in.get(f"/{kind}/-/add/").context["form"].fields
-        assert schemas[f"{name}Request"]["properties"].keys() - fields.keys() == set(), kind
+        only_when_editing = {"confirm"} if kind == "hardware" else set()
+        assert schemas[f"{name}Request"]["properties"].keys() - fields.keys() == only_when_editing, kind
     offered = {"workflow", "params", "plan", "from_plan", "start_at", "defer_until"}  # on the plan's page
     for name, workflow in WORKFLOWS.items():
         fields = signed_in.get(f"/runs/new/?workflow={name}").context["form"].fields
