@@ -7,6 +7,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from controlplane.accounts.actor import Actor
+from controlplane.accounts.models import Role
 from controlplane.api.pagination import NewestFirst
 from nodes.models import cluster_secrets
 from provisioning.watch import actions
@@ -56,6 +57,7 @@ class DriftViewSet(Listed):
     serializer_class = DriftSerializer
     filterset_fields = ["cluster__name", "node__name", "aspect", "accepted"]
     lookup_value_regex = "[0-9]{1,18}"
+    write_role = Role.OPERATOR
 
     @extend_schema(request=None)
     @action(detail=True, methods=["post"])

@@ -37,7 +37,7 @@ def test_a_stranger_is_sent_to_sign_in(client, site):
 def test_a_role_cannot_write_beyond_itself(client, site, role):
     client.force_login(add_user("victor", role, actor=samples.SHELL))
     events = AuditEvent.objects.count()
-    of_operators = ("/runs/", "/stacks/dc/sync/") if role == Role.OPERATOR else ()
+    of_operators = ("/runs/", "/drift/", "/stacks/dc/sync/") if role == Role.OPERATOR else ()
     closed = [path for path in site.forms + site.buttons if not path.startswith(of_operators)]
     for path in closed:
         assert client.post(path, {"name": "other", "nodes": "web1"}).status_code in (403, 405), path

@@ -2,7 +2,7 @@
 
 from nodes.models import Node
 from tests.api.client import end
-from tests.teams.people import person
+from tests.teams.people import person, user
 
 
 def test_an_operator_sees_and_runs_only_their_cluster(two):
@@ -121,3 +121,14 @@ def test_users_are_added_changed_and_switched_off(two):
     assert olga.get("me/")["grants"] == {"east": "operator"}
     two.change("users", "olga", is_active=False)
     olga.refused(401, "GET", "me/")
+
+
+def test_a_clusters_people_see_their_part_of_a_batch_over_two_clusters(two, client):
+    batch = two.start("probe", "a", "b")
+    ours, theirs = two.get(f"runs/{batch}/")["children"]
+    for run in (ours, theirs, batch):
+        end(run, "failed")
+    client.force_login(user("olga", "none", east="viewer"))
+    for page in ("/", "/runs/", "/clusters/east/"):
+        text = client.get(page).text
+        assert [f'href="/runs/{run}/"' in text for run in (ours, theirs, batch)] == [True, False, False], page
