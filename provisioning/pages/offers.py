@@ -10,6 +10,7 @@ from django.urls import reverse
 from nodes.hardware.models import Hardware
 from nodes.models import JOINED, Cluster, EtcdMember, Layout, Node, NodeRole, NodeState
 from provisioning.snapshots.models import Snapshot
+from provisioning.steps.drift import aspects
 from provisioning.workflows import WORKFLOWS
 from provisioning.workflows.base import Workflow
 
@@ -113,7 +114,10 @@ def _for_day_two(node: Node, members: Sequence[EtcdMember]) -> Iterator[Offer]:
 
 
 def for_drift(subject: Node | Cluster) -> list[Offer]:
-    return [_offer("Repair", "repair", subject), _offer("Accept as desired", "accept-drift", subject)]
+    findings = subject.drift.filter(accepted=False).values_list("aspect", "steps")
+    is_repairable = any(aspects.is_repairable(aspect, steps) for aspect, steps in findings)
+    repair = [_offer("Repair", "repair", subject)] if is_repairable else []
+    return [*repair, _offer("Accept as desired", "accept-drift", subject)]
 
 
 def for_certificates(subject: Node | Cluster) -> list[Offer]:

@@ -76,3 +76,15 @@ def test_a_cluster_is_scheduled_checked_and_upgraded_from_its_page(visitor, inve
     visitor.fill({"Version": "1.34.3"})
     visitor.press("Make the plan")
     expect(page.locator(".grid a.name")).to_have_text(["prod", "cp1", "cp2", "cp3", "web1", "web2"])
+
+
+def test_accepted_drift_is_taken_back_and_repair_is_offered_only_where_it_can_work(visitor, inventory):
+    as_a_check_left_it(inventory)
+    inventory.cluster.drift.filter(aspect="kubelet-files").update(aspect="kubelet-settings")
+    visitor.go("/nodes/web1/")
+    offers = visitor.page.locator("#drift .actions a")
+    expect(offers).to_have_text(["Accept as desired"])
+    visitor.page.get_by_text("A unit is stopped or disabled").click()
+    visitor.press("Report as drift again")
+    expect(offers).to_have_text(["Repair", "Accept as desired"])
+    assert not inventory.cluster.drift.filter(accepted=True).exists()

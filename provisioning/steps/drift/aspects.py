@@ -19,6 +19,7 @@ from provisioning.steps.objects import CONTROL_PLANE
 
 MEMBERSHIP, WIRING, STRANGERS = "membership", "wiring", "unknown-nodes"
 WITHOUT_API = ("units", "kubelet-files", "manifests")
+UNREPAIRABLE = ("kubelet-settings", "mirrors", "openyurt-settings")
 NEED_THE_NODE = ("labels", WIRING, "kubelet-settings", "openyurt-settings")
 
 
@@ -101,6 +102,11 @@ def of_cluster(cluster: Cluster | None) -> list[Aspect]:
         Aspect(STRANGERS, "A Node was added", [strangers.NoStrangers()], strangers.enter),
         Aspect("stored-endpoints", "kubeadm-config's list differs from etcd's members", lists),
     ]
+
+
+def is_repairable(aspect: str, steps: list[str]) -> bool:
+    """Whether `repair` can do anything about a finding."""
+    return aspect not in UNREPAIRABLE and steps != [manifests.RISKY]
 
 
 def _wiring(setup: Setup | None, distribution: Distribution) -> list[Step]:

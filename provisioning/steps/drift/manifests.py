@@ -14,6 +14,7 @@ from provisioning.steps.kinds import write_files
 from provisioning.steps.manifest_baseline import Manifests
 from provisioning.steps.static_pods import StaticPod
 
+RISKY = "risky-manifests"
 KUBELET_NOTICES_SECONDS = 5  # until then, the old process may still be there and look healthy
 BY_HAND = (
     "Another image or an older etcd manifest could downgrade the cluster or lose data. "
@@ -22,7 +23,7 @@ BY_HAND = (
 
 
 def steps() -> list[Step]:
-    return [RestoreManifests(), Unrepairable("risky-manifests", _risky_edits, lambda _: BY_HAND)]
+    return [RestoreManifests(), Unrepairable(RISKY, _risky_edits, lambda _: BY_HAND)]
 
 
 def _differing(ctx: Context) -> tuple[Manifests, Manifests]:
