@@ -10,7 +10,7 @@ from controlplane.client.output import say
 EXIT_STATUS = {"succeeded": 0, "failed": 1, "cancelled": 3}
 POLL_SECONDS = 0.5
 STEP_IS_OVER = ("succeeded", "failed", "cancelled")
-FOUND_PROBLEMS = "It found the problems above. For drift, run `repair` or `accept-drift`."
+FOUND_PROBLEMS = "The check found the problems above. For drift, run `repair` or `accept-drift`."
 
 
 class Progress:
@@ -140,7 +140,8 @@ def _last_word(run: Answer) -> str:
         )
         return f"{run['state'].capitalize()}.{more}"
     if run.get("only_reads"):
-        return FOUND_PROBLEMS if run["changed"] else "It found no drift."
+        scope = " in what it could read" if run["warnings"] else ""
+        return FOUND_PROBLEMS if run["changed"] else f"The check found no drift{scope}."
     if not (run["changed"] or (run["summary"] or {}).get("deferred")):
         return "Nothing would change." if run["plan"] else "Succeeded, and nothing needed to change."
     if not run["plan"]:

@@ -78,6 +78,8 @@ class RunPage:
         self.steps = [self._step(row) for row in rows]
         context = self._about(rows) | (self._about_batch() if run.is_batch else {})
         context |= self._about_plan()
+        checked = (run.node or run.cluster) if run.only_reads and run.is_finished else None
+        context["has_drift"] = checked and checked.drift.filter(accepted=False).exists()
         names = (
             "title",
             "actions",

@@ -67,7 +67,7 @@ def test_a_cluster_is_scheduled_checked_and_upgraded_from_its_page(visitor, inve
     samples.end(Run.objects.get(parent=None), changed=True)
     page.reload()
     expect(page.get_by_role("button", name="Roll back")).to_have_count(0)
-    visitor.follow("Repair or accept it.")
+    visitor.follow("Repair or accept the drift.")
 
     visitor.follow("Upgrade")
     visitor.fill({"Version": "1.35.0"})
