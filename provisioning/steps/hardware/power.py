@@ -96,7 +96,7 @@ class OffBeforeNetboot(Power):
 
 class Netboot(OffBeforeNetboot):
     def __init__(self) -> None:
-        self.name, self.title = "netboot", "Boot it from the network"
+        self.action, self.name, self.title = "on", "netboot", "Boot it from the network"
 
     def without_bmc(self, ctx: Context) -> Verdict:
         return Done(f"{ctx.hardware} has no BMC: someone must boot it from the network while the run waits.")
