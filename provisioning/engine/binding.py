@@ -42,8 +42,8 @@ class Binding:
         if self._is_deferred:  # the plan could not read the node, so only the workflow itself was agreed to
             self._require_named(step, (one for one in verdict.changes if one.destructive and one.incidental))
             return
-        if step.always or (row and any(one["kind"] == UNCHECKED for one in row.changes or ())):
-            return  # the first only cleans up after the run itself
+        if step.cleans_up(self._ctx) or (row and any(one["kind"] == UNCHECKED for one in row.changes or ())):
+            return
         compares_all = self._ctx.run.resumed_by and row and not (row.forecast or self._ctx.step.changed)
         bound = (one for one in verdict.changes if one.destructive or (compares_all and not one.incidental))
         self._require_named(step, bound)

@@ -101,6 +101,10 @@ class Step(Generic[C]):
             return Needed(report=f"{self.title}.\n")
         return Needed([Change(kind or self.name.partition(".")[0], says="{note}.", note=self.title)])
 
+    def cleans_up(self, ctx: C) -> bool:
+        """Whether it would now only take away what this run has made, which no plan can list."""
+        return self.always
+
     def check(self, ctx: C) -> Verdict:
         raise NotImplementedError
 

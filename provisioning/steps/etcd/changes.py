@@ -177,9 +177,10 @@ def add(origin: FromMembers, cluster_id: int | None) -> list[Step]:
     share_address = virtual_ip.ETCD.steps(origin.virtual_ip)
     for step in share_address:
         step.irreversible = True  # the member stays, so these do too
-    clear = install.UninstallFormerMember(install.CLEAR, after=[REMOVE_FIRST])
+    preparation = install.prepare(origin)
+    clear = ClearHost(made_by=preparation)
     return [
-        *_repeating([clear, *install.prepare(origin), *with_snapshot(AddLearner()), *install.start(origin)]),
+        *_repeating([clear, *preparation, *with_snapshot(AddLearner()), *install.start(origin)]),
         members.Promote(),
         members.DropLearner(AddLearner.name),
         UninstallDropped(),
@@ -197,6 +198,17 @@ def _repeating(steps: Sequence[Step]) -> list[Step]:
     for step in steps:
         step.repeats = True
     return list(steps)
+
+
+class ClearHost(install.UninstallFormerMember):
+    """On a resume, what it finds was put there by the run's own later steps."""
+
+    def __init__(self, made_by: Sequence[Step]) -> None:
+        super().__init__(install.CLEAR, after=[REMOVE_FIRST])
+        self.made_by = made_by
+
+    def cleans_up(self, ctx: Context) -> bool:
+        return any(ctx.has_changed(step.name) for step in self.made_by)
 
 
 class UninstallDropped(install.UninstallFormerMember):

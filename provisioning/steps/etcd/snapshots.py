@@ -121,11 +121,13 @@ class PruneSnapshots(Step):
         self.reason = reason
 
     def surplus(self, ctx: Context) -> list[Snapshot]:
-        coming = sum(name.startswith(BEFORE) or name == TakeSnapshot.name for name in ctx.foreseen)
-        if not (coming or ctx.run.snapshots.exists()):
+        takers = [name for name in ctx.rows if name.startswith(BEFORE) or name == TakeSnapshot.name]
+        # One for each step, as the plan counted: those that a resume took again push no others out.
+        taken = min(sum(ctx.rows[name].changed for name in takers), ctx.run.snapshots.count())
+        if not (own := taken + len(ctx.foreseen.intersection(takers))):
             return []
         earlier = ctx.cluster.snapshots.filter(reason=self.reason).exclude(run=ctx.run).order_by("-id")
-        return list(earlier[max(ctx.cluster.snapshots_kept - coming - ctx.run.snapshots.count(), 0) :])
+        return list(earlier[max(ctx.cluster.snapshots_kept - own, 0) :])
 
     def check(self, ctx: Context) -> Verdict:
         self.doomed, says = self.surplus(ctx), "Delete the snapshot {target}"
