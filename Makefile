@@ -26,7 +26,7 @@ test test-all: packages lint
 	$(BIN)/python -m tests.support.services $(PYTEST) $(SPREAD) -m "$(MARKS)" tests/api tests/engine tests/imports/test_applying.py \
 		tests/teams/test_approvals.py tests/teams/test_cluster_roles.py
 	$(PYTEST) $(SPREAD) -m "$(MARKS) and not alone"
-	$(if $(filter test-all,$@),$(PYTEST) --quiet -m alone tests/clusters)
+	$(if $(filter test-all,$@),$(PYTEST) --quiet -m alone)
 
 chaos: packages $(VENV)/.installed-dev
 	NODEYARD_CHAOS=all $(PYTEST) --quiet --capture no tests/faults/test_kills.py

@@ -7,10 +7,11 @@ from provisioning.remote import artifacts
 from provisioning.remote.shell import PREAMBLE, Script
 from provisioning.steps.context import Step
 from provisioning.workflows.base import Params, Workflow
-from tests.support.extra_workflows import tripwires
+from tests.support.extra_workflows import failures, tripwires
 
 if "NODEYARD_TEST_TRIPWIRES" in os.environ:
     tripwires.install(os.environ["NODEYARD_TEST_TRIPWIRES"])
+    failures.install(os.environ["NODEYARD_TEST_TRIPWIRES"])
 
 
 class ShellParams(Params):
