@@ -99,7 +99,7 @@ def test_a_cancelled_batch_says_what_is_true_of_each_node(yard, cluster):
     first.write("/usr/local/bin/kubeadm", '#!/bin/sh\n/usr/bin/kubeadm "$@"\ntest $1 != join || sleep 300\n')
     first.sh("chmod +x /usr/local/bin/kubeadm")
     run_id = api.start("join", first.name, second.name, cluster="lab", parallelism=1)
-    cluster.wait_until_ready(first)
+    cluster.wait_until_ready(first.name)
     run = api.finish(api.steer(run_id, "cancel"), "cancelled")
 
     stopped, untouched = api.children(run).values()
