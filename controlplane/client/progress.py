@@ -32,7 +32,8 @@ class Progress:
     def tell(self, run: Answer) -> None:
         """What is new since the last time."""
         subject = run["hardware"] or run["node"] or run["cluster"] or ""
-        title = f"{'Plan' if run['plan'] else 'Run'} {run['id']}: {run['workflow']} {subject}".rstrip()
+        activity = f"rollback of {run['workflow']}" if run["rollback_of"] else run["workflow"]
+        title = f"{'Plan' if run['plan'] else 'Run'} {run['id']}: {activity} {subject}".rstrip()
         self._once("title", f"{title} ({self.api.url}/runs/{run['id']}/)")
         if self.with_logs:
             self.print_logs(run["id"])

@@ -1,5 +1,6 @@
 """Starting, following and steering runs."""
 
+import re
 import uuid
 from argparse import ArgumentParser, Namespace
 
@@ -22,6 +23,12 @@ NUMBERS = {
     "parallelism": "nodes at a time; 10 by default",
     "max_failures": "start no more nodes once this many have failed; 1 by default where hosts change",
     "per_pool": "nodes of one pool at a time",
+}
+DONE_AT_ONCE = {
+    "pause": "Run {0} starts no more nodes. `nodeyard resume {0}` goes on.",
+    "approve": "Plan {0} is approved. `nodeyard run --from-plan {0}` starts it.",
+    "decline": "Plan {0} is declined, and cannot be started.",
+    "withdraw": "Your approval of plan {0} is withdrawn.",
 }
 
 
@@ -46,6 +53,8 @@ def start(parser: ArgumentParser, words: list[str]) -> int:
         workflow = _workflow(Connection(), words.pop(0))
         parser.description = workflow["description"]
         parameters.add_options(parser, workflow["params"])
+    # Messages and the manual name parameters as the API does, with underscores.
+    words = [re.sub(r"^--[\w-]+", lambda option: option[0].replace("_", "-"), word) for word in words]
     arguments = parser.parse_intermixed_args(words)
     if workflow:
         names = "hardware" if workflow["takes"] == "hardware" else "nodes"
@@ -78,7 +87,9 @@ def steer(verb: str, parser: ArgumentParser, words: list[str]) -> int:
     run = api.post(
         f"runs/{arguments.id}/{verb}/", json={"plan": arguments.plan} if "plan" in arguments else {}
     )
-    arguments.no_wait |= verb in ("pause", "approve", "decline", "withdraw")
+    if verb in DONE_AT_ONCE:
+        arguments.no_wait = True
+        output.say(DONE_AT_ONCE[verb].format(run["id"]), aside=True)
     status = _follow(api, run, arguments)
     return 0 if verb == "cancel" and status == EXIT_STATUS["cancelled"] else status
 

@@ -163,7 +163,7 @@ class RunSummarySerializer(serializers.ModelSerializer[Run]):
 class RunSerializer(RunSummarySerializer):
     waiting_for = serializers.SerializerMethodField()
     problems = ProblemSerializer(many=True)
-    warnings = serializers.ListField(child=serializers.CharField())
+    warnings = serializers.SerializerMethodField(help_text="For a batch, also the first 20 of its nodes'.")
     steps = StepSerializer(many=True)
     children = serializers.SerializerMethodField()
     approval = serializers.SerializerMethodField(help_text="Null unless its cluster asks for one.")
@@ -175,6 +175,12 @@ class RunSerializer(RunSummarySerializer):
             *("waiting_for", "cancel_requested", "paused", "problems", "warnings", "steps", "children"),
             *("approval", "summary"),
         ]
+
+    def get_warnings(self, run: Run) -> list[str]:
+        if not run.is_batch:
+            return run.warnings
+        steps = RunStep.objects.filter(run__parent=run).exclude(warning="").order_by("warning")
+        return [*run.warnings, *steps.values_list("warning", flat=True).distinct()[:20]]
 
     def get_waiting_for(self, run: Run) -> str | None:
         return health.waiting_for(run) or None

@@ -122,7 +122,8 @@ def _finish(parent: Run, children: list[Run]) -> None:
     failed = [child.subject for child in children if _has_failed(child)]
     problem = None
     if failed:
-        cause = f"{len(failed)} of {len(children)} nodes failed: {some_of(failed, 10)}."
+        noun = "nodes" if all(child.target_id for child in children) else "runs"  # one is the cluster's
+        cause = f"{len(failed)} of {len(children)} {noun} failed: {some_of(failed, 10)}."
         then = "make a new plan" if parent.plan else "resume this one"
         problem = Failure(cause, f"Mend what their runs name, then {then}.")
     elif parent.plan and all(child.passed_over and not child.defer_until for child in children):

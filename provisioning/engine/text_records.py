@@ -21,6 +21,8 @@ def mentions(diff: str, change: Change) -> bool:
     if change.kind == "edit-file" and (change.old or change.new):
         signed = HIDDEN_WITH_ITS_PLUS.sub(r"+\g<0>", diff)
         return any(_is_same_edit(one, change) for one in FILE.finditer(signed))
+    if change.kind.endswith("-pod") and change.note:  # the text has its own name, not its controller's
+        return _has(diff, change.note.split()[0])
     shown = str(change).strip()
     values = [one for one in _lines_of([change.target, change.old, change.new]) if one and one in shown]
     if change.kind == "blocked":  # most have no values that a text shows, so only the same text will do

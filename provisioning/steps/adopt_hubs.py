@@ -12,6 +12,7 @@ from provisioning.errors import Failure
 from provisioning.steps import hub_on_host, join_preflight, membership
 from provisioning.steps.adopt import Adopt, busy_nodes, inventory_change
 from provisioning.steps.context import Context, Step
+from provisioning.steps.observations import Readiness
 
 MAX_HOSTS, MAX_SILENT = 100, 3
 
@@ -43,6 +44,8 @@ class ReadHubs(Step):
                 self.unread.append(node.name)
                 continue
             facts = ctx.facts_of(node)
+            if node.ready and (stopped := Readiness.of_stopped_kubelet(facts)):
+                ctx.readiness[node.pk] = stopped
             seen = membership.summary(facts)
             self.lines.append(
                 f"{node}: YurtHub {seen.get('yurthub', 'none')}; wiring {seen.get('wiring', 'none')}\n"

@@ -151,6 +151,8 @@ class Context(context.Context):
             if self.run.only_reads and locks.holder(Node(pk=node_id)):
                 continue  # that run knows better
             if readiness := self.readiness.get(node_id):
+                if readiness.ready and node_id in self._fresh:
+                    readiness = Readiness.of_stopped_kubelet(self.seen[node_id]) or readiness
                 readiness.store(node_id)
             if facts := self.seen.get(node_id):
                 self._store_facts(node_id, facts)

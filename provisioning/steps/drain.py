@@ -1,6 +1,6 @@
 """Moving a node's pods away through evictions, within their disruption budgets."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -142,8 +142,24 @@ class Drain(Step):
 
     def check(self, ctx: Context) -> Verdict:
         self.pods = self.remaining(ctx)
-        force = "With force: a pod whose disruption budget refuses is deleted all the same.\n" * self.force
-        return Needed([eviction(pod) for pod in self.pods], report=force) if self.pods else Done()
+        return Needed(self.evictions(ctx), self.budget_warning(ctx)) if self.pods else Done()
+
+    def evictions(self, ctx: Context, remarks: Mapping[str, str] = {}) -> list[Change]:
+        """`remarks` are by the pod's name."""
+        guarded = {full_name(pod) for pod, _ in budgets_of(ctx, self.pods if self.force else [])}
+        return [
+            eviction(pod, remarks.get(full_name(pod), ""), against_budget=full_name(pod) in guarded)
+            for pod in self.pods
+        ]
+
+    def budget_warning(self, ctx: Context) -> str:
+        asked = [pod for pod in self.pods if is_ready(pod)] if ctx.planning and not self.force else []
+        budgets = (budget for _, budget in budgets_of(ctx, asked))
+        names = sorted(
+            {full_name(one) for one in budgets if not one.get("status", {}).get("disruptionsAllowed")}
+        )
+        says = "These disruption budgets allow no eviction now, so the drain may wait and then fail: {}."
+        return says.format(some_of(names, 10)) if names else ""
 
     def apply(self, ctx: Context) -> None:
         if not ctx.waited:
@@ -184,19 +200,33 @@ class Drain(Step):
         return Wait(what, ctx.timeout, remedy, status=status)
 
 
-def eviction(pod: Object, remark: str = "") -> Change:
+def eviction(pod: Object, remark: str = "", *, against_budget: bool = False) -> Change:
     """It is destructive if it loses something. A controller's pods are then named by that controller."""
-    name, owner = full_name(pod), controller_of(pod)
     if is_leaving(pod):
-        return Change("await-pod", name, says="Wait for {target} to end", incidental=True)
-    losses = [] if owner else ["no controller will replace it"]
-    if any("emptyDir" in volume for volume in pod["spec"].get("volumes", [])):
-        losses.append("its emptyDir data is lost")
+        return Change("await-pod", full_name(pod), says="Wait for {target} to end", incidental=True)
+    losses = [] if controller_of(pod) else ["no controller will replace it"]
+    losses += _data_losses(pod) + ["even against its disruption budget"] * against_budget
+    return _ending("evict-pod", "Evict", pod, losses, remark)
+
+
+def wiping(pod: Object) -> Change:
+    """Of a pod that no drain moves, when its host is reset."""
+    return _ending("stop-pod", "Stop the pod", pod, _data_losses(pod))
+
+
+def _data_losses(pod: Object) -> list[str]:
+    has_data = any("emptyDir" in volume for volume in pod["spec"].get("volumes", []))
+    return ["its emptyDir data is lost"] * has_data
+
+
+def _ending(kind: str, verb: str, pod: Object, losses: list[str], remark: str = "") -> Change:
+    name, owner = full_name(pod), controller_of(pod)
+    is_replica = owner and losses and owner_kind(pod) != "Node"  # a Node owns all of its static pods
     return Change(
-        "evict-pod",
-        f"{pod['metadata']['namespace']}/{owner['name']}" if owner and losses else name,
+        kind,
+        f"{pod['metadata']['namespace']}/{owner['name']}" if owner and is_replica else name,
         (owner or pod["metadata"])["uid"],
-        says="Evict {note}",
+        says=verb + " {note}",
         note=name + (f" ({'; '.join(losses)})" if losses else "") + remark,
         destructive=bool(losses),
         incidental=True,

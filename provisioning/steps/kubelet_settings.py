@@ -38,12 +38,14 @@ def differences(ctx: Context, wanted: Mapping[str, str]) -> Iterator[Change]:
         return
     settings = Settings(membership.kubelet_of(ctx.facts), ctx.node_object(), partial(read_files, ctx.shell))
     for name, value in sorted(wanted.items()):
+        path = settings.unread_file(name)
         if not settings.has(name, value):
             found = settings.value_of(name)
             has = "does not set it" if found is None else f"has {_flag(name, found)}"
-            note = f"{_flag(name, value)} is desired, but the kubelet {has}."
+            holder = f"{path}, which the kubelet has not read yet," if path else "the kubelet"
+            note = f"{_flag(name, value)} is desired, but {holder} {has}."
             yield Change(DIFFERS, name, found, value, says="{note}", note=note)
-        elif path := settings.unread_file(name):
+        elif path:
             note = f"{_flag(name, value)} is in {path}, but the kubelet started before that file was written."
             yield Change("unread-kubelet-setting", name, new=value, says="{note} Restart it.", note=note)
 
@@ -59,14 +61,13 @@ def _is_k3s_server(ctx: Context) -> bool:
 def way_out(ctx: Context) -> str:
     if _is_k3s_server(ctx):
         return "Set them in the server's own k3s configuration, and restart k3s."
-    node = ctx.node
-    said = [f"role {node.role}"] * (node.role != NodeRole.WORKER) + [f"mode {node.mode}"] * (
-        node.mode != Mode.PLAIN
-    )
-    join = f"`join` with {' and '.join(said)}" if said else "`join`"  # a reset forgets both
-    return (
-        f"A kubelet gets its settings only when it joins. To apply them, run `reset` on {node}, then {join}."
-    )
+    if ctx.node.role == NodeRole.CONTROL_PLANE:  # which a cluster often cannot do without
+        return (
+            "Add the flags to KUBELET_EXTRA_ARGS in /etc/default/kubelet (/etc/sysconfig/kubelet on RHEL), "
+            "restart the kubelet, and run `accept-drift` to keep that edit."
+        )
+    mode = "" if ctx.node.mode == Mode.PLAIN else f" with mode {ctx.node.mode}"  # a reset forgets it
+    return f"A kubelet gets its settings only when it joins. Run `reset` on {ctx.node}, then `join`{mode}."
 
 
 def _problem(ctx: Context, registration: Registration) -> str:

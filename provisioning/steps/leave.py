@@ -10,7 +10,7 @@ from provisioning.remote import paths
 from provisioning.remote.kube import pod_path
 from provisioning.remote.shell import Script
 from provisioning.steps import drain, join_preflight, membership, reset_safety
-from provisioning.steps.changes import delete_files, stop_pods
+from provisioning.steps.changes import delete_files
 from provisioning.steps.containers import StopRemainingPods, stop_running_pods
 from provisioning.steps.context import Context, Step
 from provisioning.steps.departing import (
@@ -163,7 +163,7 @@ class KubeadmReset(Step):
         pods = [pod for pod in drain.pods_on(ctx, node) if full_name(pod) not in spared]
         # A pod that has come since the drain is lost just as an evicted one is.
         late = [] if ctx.planning else [pod for pod in pods if not drain.stays(pod)]
-        return [*stop_pods(full_name(pod) for pod in pods if drain.stays(pod)), *map(drain.eviction, late)]
+        return [*map(drain.wiping, filter(drain.stays, pods)), *map(drain.eviction, late)]
 
     def dangers_to_etcd(self, ctx: Context) -> Iterator[Failure]:
         return reset_safety.etcd_is_safe(ctx)

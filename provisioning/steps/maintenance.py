@@ -128,8 +128,8 @@ class Vacate(drain.Drain):
             return Done(report=kept)
         names = ", ".join(full_name(pod) for pod in stranded if self.goes(pod) and drain.owner_kind(pod))
         warning = names and f"No other node can take {names}, which will be down until {ctx.node} is back."
-        homeless = set(map(full_name, stranded))
-        evictions = [drain.eviction(pod, NOWHERE * (full_name(pod) in homeless)) for pod in self.pods]
+        warning = f"{warning} {self.budget_warning(ctx)}".strip()
+        evictions = self.evictions(ctx, dict.fromkeys(map(full_name, stranded), NOWHERE))
         budgets = "even against disruption budgets" if self.force else "within disruption budgets"
         return Needed(evictions, warning, f"{kept}Evict what controllers have put here by then, {budgets}.\n")
 

@@ -8,8 +8,9 @@ from django.db.models.functions import Coalesce
 from django.utils import timezone
 
 from nodes.models import HAS_NODE, Node, NodeState
-from provisioning.remote.facts import printable
+from provisioning.remote.facts import Facts, printable
 from provisioning.remote.kube import Object
+from provisioning.steps import membership
 from provisioning.steps.objects import is_ready, ready_condition
 
 STATE_PHRASES = {
@@ -46,6 +47,15 @@ class Readiness:
         condition = ready_condition(node)
         message = condition.get("message") or condition.get("reason") or "The kubelet has posted no status."
         return cls(ready=False, message=printable(message)[:1000])
+
+    @classmethod
+    def of_stopped_kubelet(cls, facts: Facts) -> "Readiness | None":
+        """A cluster takes most of a minute to notice, and never does while YurtHub renews the lease."""
+        name = membership.kubelet_of(facts).unit
+        runs = facts.units[name].active or facts.units["k3s"].active
+        if runs or not (facts.units[name].exists and membership.is_joined(facts)):
+            return None
+        return cls(ready=False, message=f"{name}.service is not running on the host.")
 
     def store(self, node_id: int) -> None:
         row = Node.objects.filter(Q(ready_at=None) | Q(ready_at__lte=self.at), pk=node_id)

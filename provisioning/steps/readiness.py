@@ -23,12 +23,9 @@ def read(ctx: Context) -> Readiness | None:
     if node.pk not in ctx.readiness:
         with suppress(Failure):  # the context keeps the cause
             ctx.node_object()
-    if facts and ctx.readiness[node.pk].ready:
-        # A cluster takes most of a minute to notice, and never does while YurtHub renews the Node's lease.
-        name = membership.kubelet_of(facts).unit
-        if facts.units[name].exists and not (facts.units[name].active or facts.units["k3s"].active):
-            message = f"{name}.service is not running on the host, although the cluster still shows Ready."
-            ctx.readiness[node.pk] = Readiness(ready=False, message=message)
+    found = ctx.readiness[node.pk]
+    if facts and (found.ready or (found.error and node.is_member)):
+        ctx.readiness[node.pk] = Readiness.of_stopped_kubelet(facts) or found
     return ctx.readiness[node.pk]
 
 

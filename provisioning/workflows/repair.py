@@ -1,3 +1,4 @@
+from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Annotated
 
@@ -7,12 +8,13 @@ from controlplane.errors import Refusal
 from nodes import validators
 from nodes.models import Cluster, Node
 from provisioning.engine.models import Run
+from provisioning.errors import Failure, PlanOutdated
 from provisioning.steps import distributions, hub_preflight, openyurt
 from provisioning.steps.certificates.reading import RecordCertificates
-from provisioning.steps.context import Step
+from provisioning.steps.context import Context, Step
 from provisioning.steps.drift import aspects, kubelet, unrepairable
 from provisioning.steps.drift.aspects import Desired
-from provisioning.steps.drift.comparing import CompareAgain
+from provisioning.steps.drift.comparing import CompareAgain, CompareHostAgain
 from provisioning.steps.drift.strangers import DeleteStrangers
 from provisioning.steps.kinds import Inspection, Preflight
 from provisioning.steps.openyurt_labels import no_conversion_under_way
@@ -91,13 +93,33 @@ class Repair(OnMembers[RepairParams]):
             chosen[aspects.WIRING].insert(0, WiringPreflight(*_of_wiring(desired, run.cluster)))
         return [
             Preflight(
-                kubelet.is_not_being_restored, *([] if part_of(run) == Part.ETCD else [kubelet.is_joined])
+                _is_still_desired,
+                kubelet.is_not_being_restored,
+                *([] if part_of(run) == Part.ETCD else [kubelet.is_joined]),
             ),
             *(step for steps in chosen.values() for step in steps),
-            KubeletHealthy(kubelet.KubeletFiles.name, "kubelet-settled"),
-            RecordCertificates(),
-            CompareAgain(),
+            *_verification(host_only=params.host_only),
         ]
+
+
+def _verification(*, host_only: bool) -> list[Step]:
+    if host_only:
+        return [kubelet.KubeletIsUp(), RecordCertificates(), CompareHostAgain()]
+    return [
+        KubeletHealthy(kubelet.KubeletFiles.name, "kubelet-settled"),
+        RecordCertificates(),
+        CompareAgain(),
+    ]
+
+
+def _is_still_desired(ctx: Context) -> Iterator[Failure]:
+    """A plan or a stopped run holds the desired state of its own time."""
+    then, now = ctx.run.scope["desired"], asdict(Desired.of(ctx.node, ctx.cluster))
+    accepted = set(ctx.node.drift.filter(accepted=True).values_list("aspect", flat=True))
+    is_edited = any(then[name] != now[name] for name in ("role", "labels", "taints", "hub"))
+    if is_edited or accepted - ctx.run.scope["accepted"].keys():
+        cause = f"What is desired of {ctx.node} has been edited or accepted since this repair was asked for."
+        yield PlanOutdated(cause, "Plan or start a new repair.")
 
 
 class WiringPreflight(Preflight):

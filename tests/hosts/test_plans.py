@@ -67,6 +67,31 @@ def test_a_drain_asks_again_and_a_resume_evicts_no_pod_that_the_plan_did_not_nam
     witness.assert_has_left(cluster, host)
 
 
+def test_a_reset_names_the_data_of_daemon_sets_and_the_budgets_in_its_way(yard, cluster, request):
+    api, here = yard.api, {"nodeSelector": {"here": "yes"}}
+    host = yard.joined(labels=here["nodeSelector"])
+    deployment, _ = workloads.deploy(cluster, "guarded", 1, 1, **here)
+    request.addfinalizer(lambda: cluster.kubectl("delete", "deployment,pdb", "guarded"))
+    cluster.kubectl("cordon", host.name)
+    assert "default/guarded" in api.run("reset", host.name, plan=True)["warnings"][0]
+    early = api.run("reset", host.name, plan=True, params={"force": True})
+    assert "even against its disruption budget" in str(early["summary"]["destructive"])
+
+    labels = {"app": "agent"}
+    pod = deployment["spec"]["template"]["spec"] | {"volumes": [{"name": "data", "emptyDir": {}}]}
+    spec = {"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}, "spec": pod}}
+    cluster.apply({"apiVersion": "apps/v1", "kind": "DaemonSet", "metadata": {"name": "agent"}, "spec": spec})
+    request.addfinalizer(lambda: cluster.kubectl("delete", "daemonset", "agent"))
+    wait_until(lambda: cluster.get("daemonset", "agent")["status"].get("numberReady"), "the agent")
+    stopped = api.run("reset", from_plan=early["id"], state="failed")
+    assert ("Stop the pod default/agent-" in stopped["error"], stopped["changed"]) == (True, False)
+
+    plan = api.run("reset", host.name, plan=True, params={"force": True})
+    assert "its emptyDir data is lost" in str(plan["summary"]["destructive"])
+    api.run("reset", from_plan=plan["id"])
+    witness.assert_has_left(cluster, host)
+
+
 def test_a_batch_defers_an_offline_node_and_its_pods_may_move_from_node_to_node(yard, cluster, request):
     api, hosts = yard.api, [yard.host() for _ in range(3)]
     names = [host.name for host in hosts]

@@ -29,7 +29,8 @@ def test_a_kubelet_setting_is_drift_until_it_is_in_effect(yard):
 
     with yard.cluster_setting(kubelet_args={"max-pods": "50"}):
         assert "`reset`" in check(api, host)["kubelet-settings"]
-        host.sh("systemctl disable --quiet containerd")
+        host.sh(f"sleep 1; echo 'maxPods: 77' >>{CONFIG}; systemctl disable --quiet containerd")
+        assert "has not read yet, has --max-pods=77" in check(api, host)["kubelet-settings"]
         repair = api.run("repair", from_plan=api.run("repair", host.name, plan=True)["id"])
         assert witness.unit(host, "containerd") == "enabled active"
         assert any("leaves a difference" in warning for warning in repair["warnings"])
@@ -38,6 +39,25 @@ def test_a_kubelet_setting_is_drift_until_it_is_in_effect(yard):
         api.run("reset", host.name)
         api.run("join", host.name, cluster="lab")
         assert (capacity(cluster, host), check(api, host)) == ("50", {})
+
+
+@slow
+def test_the_remedy_for_a_control_planes_kubelet_setting_works(yard):
+    api, plane = yard.api, yard.cluster.control_plane
+    before = plane.sh("cat /etc/default/kubelet || true")
+
+    def set_by_hand(text):
+        plane.write("/etc/default/kubelet", text)
+        plane.sh("systemctl restart kubelet")
+        api.run("accept-drift", plane.name)
+
+    with yard.cluster_setting(kubelet_args={"max-pods": "50"}):
+        assert "KUBELET_EXTRA_ARGS" in check(api, plane)["kubelet-settings"]
+        set_by_hand("KUBELET_EXTRA_ARGS=--max-pods=50\n")
+        wait_until(lambda: capacity(yard.cluster, plane) == "50", "the setting to be in effect")
+        assert api.get(f"drift/?node__name={plane.name}")["results"] == []
+    set_by_hand(before)
+    wait_until(lambda: capacity(yard.cluster, plane) == "110", "the setting to be gone")
 
 
 @slow
@@ -64,7 +84,9 @@ def test_accepted_drift_can_be_taken_back(yard):
     host.sh(f"echo 'maxPods: 7' >>{CONFIG}; systemctl disable --quiet containerd")
     cluster.kubectl("label", "node", host.name, "rack=b2", "--overwrite")
     found = check(api, host)
-    api.roll_back(api.run("accept-drift", host.name)["id"])
+    plan, accepted = api.run("repair", host.name, plan=True), api.run("accept-drift", host.name)
+    assert "edited or accepted since" in api.run("repair", from_plan=plan["id"], state="failed")["error"]
+    api.roll_back(accepted["id"])
     assert (drift(api, host), api.get(f"nodes/{host.name}/")["labels"]) == (found, {"rack": "a1"})
 
     api.run("repair", host.name)

@@ -64,6 +64,16 @@ def test_a_group_is_asked_about_where_the_answer_could_change_a_role(api, text, 
     assert Node.objects.exists() != bool(asked)
 
 
+def test_answering_for_some_groups_leaves_the_others_open(api):
+    text, mapping = "[brains]\ncp1\n[shops]\nw1\n[gpu]\nw1", {"groups": {"shops": "worker"}}
+    assert open_questions(upload(api, text, 400, mapping=mapping)) == {"brains": None}
+
+
+def test_a_row_that_is_skipped_need_not_be_readable(api):
+    upload(api, "name,role,labels\nw1,worker,a=1\nsw,switch,a2\n", mapping={"roles": {"switch": "skip"}})
+    assert roles() == {"w1": "worker"}
+
+
 def test_a_refusal_says_which_mapping_to_send(api):
     text = "[prod_masters]\ncp1\n[workers]\nw1"
     refusal = upload(api, text, 400)

@@ -82,3 +82,24 @@ def test_a_node_from_before_its_join_until_it_is_not_ready(yard):
     assert (run["changed"], node()["ready"]) == (True, False)
     assert "NetworkPluginNotReady" in node()["ready_message"]
     assert "is NotReady: container runtime network not ready" in run["warnings"][0]
+
+
+def test_a_stopped_kubelet_is_not_ready_whatever_the_cluster_says_and_is_repaired_without_it(yard):
+    api, plane, host = yard.api, yard.cluster.control_plane, yard.joined(mode="edge")
+    host.sh("systemctl stop kubelet; echo '# mine' >>/var/lib/kubelet/config.yaml")
+    api.run("adopt", plane.name)
+    assert api.get(f"nodes/{host.name}/")["ready"] is False
+
+    plane.sh("systemctl stop ssh")
+    try:
+        assert "host_only" in api.run("check", host.name, state="failed")["error"]
+        assert api.get(f"nodes/{host.name}/")["ready"] is False
+        assert "was not asked" in api.run("repair", host.name, params={"host_only": True})["warnings"][-1]
+    finally:
+        plane.sh("systemctl start ssh")
+        plane.wait_for_ssh()
+    assert (
+        host.sh("systemctl is-active kubelet; grep -c mine /var/lib/kubelet/config.yaml || true")
+        == "active\n0\n"
+    )
+    api.run("check", cluster="lab")

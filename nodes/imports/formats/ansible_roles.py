@@ -44,11 +44,14 @@ class GroupRoles:
             self._without_role |= groups - {UNGROUPED}
 
     def ask(self, lines: dict[str, int | None]) -> None:
-        """Where no group is known to give a role, any of them may."""
+        """Where no group's name gives a role, any of them may. Answering for some settles no others."""
+        mapped = self._reading.mapping.groups
+        by_name = (self.meanings.get(name) for name in self._examples if name not in mapped)
+        names_give_roles = any(meaning in roles.ROLES for meaning in by_name)
         for name, meaning in self.meanings.items():
             if name == UNGROUPED and name not in self._examples:
                 continue
-            is_open = name in self._doubtful or (name in self._without_role and not self.gives_roles)
+            is_open = name in self._doubtful or (name in self._without_role and not names_give_roles)
             answer = meaning or (None if is_open else roles.NONE)
             hint, examples = self.hint_of(name), tuple(self._examples.get(name, ()))
             self._reading.ask(

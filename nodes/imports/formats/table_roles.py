@@ -21,6 +21,9 @@ class RoleColumn:
     def add(self, entry: Entry, cell: str) -> None:
         self._entries[cell[:MAX_LENGTH]].append(entry)
 
+    def skips(self, cell: str) -> bool:
+        return any(self._mapped.get(roles.word(one)) == roles.SKIP for one in _words_in(cell[:MAX_LENGTH]))
+
     def assign(self) -> None:
         words = {cell: _words_in(cell) for cell in self._entries}
         has_agents = any(roles.is_agent(one) for each in words.values() for one in each)

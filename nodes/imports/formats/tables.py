@@ -51,6 +51,8 @@ def read(rows: NumberedRows, reading: Reading) -> None:
             if is_hardware:
                 reading.add(reading.hardware, table_rows.machine(cells, line))
             else:
+                if role_column.skips(cells["role"]):  # so its other cells need not make sense
+                    cells = dict.fromkeys(used, "") | {key: cells[key] for key in ("name", "address", "role")}
                 reading.add(reading.nodes, entry := table_rows.node(cells, line))
                 role_column.add(entry, cells["role"])
     role_column.assign()

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from django.db.models import Count, F, Max, Min, QuerySet
+from django.db.models import Count, F, Min, QuerySet
 from django.db.models.functions import Coalesce
 
 from controlplane.accounts.access import visible
@@ -55,10 +55,11 @@ def not_ready(user: User) -> Iterator[Alert]:
 def unknown_readiness(user: User) -> Iterator[Alert]:
     """One for each cluster, since the cause is the same for all of its nodes."""
     grouped = _idle(user).exclude(ready_error="").values_list("cluster", "cluster__name")
-    counted = grouped.annotate(Count("id"), Min("ready_error"), Max("ready_at")).order_by("cluster__name")
+    counted = grouped.annotate(Count("id"), Min("ready_error"), Min("ready_at")).order_by("cluster__name")
     for pk, name, count, error, seen_at in counted[:SHOWN]:
         cluster = Cluster(pk=pk, name=name)
-        text = f"has {count} node{'s' * (count != 1)} whose readiness is unknown. {error[:300]}"
+        nodes = f"{count} node{'s' * (count != 1)}"
+        text = f"has {nodes} whose readiness is unknown. The last attempt failed: {error[:300]}"
         fix = start("Check again", "check", cluster)
         yield Alert(Kind.READINESS_UNKNOWN, "warn", "Unknown", name, page_of(cluster), text, fix, seen_at)
 

@@ -147,6 +147,13 @@ def store(
             type(subject).objects.filter(pk=subject.pk).update(checked_at=timezone.now())
 
 
+def _compare_host(ctx: Context) -> list[Finding]:
+    """Store what can be found without the API, and return what of that is not accepted."""
+    findings = list(_ask(ctx, [one for name, one in _of_node(ctx).items() if name in aspects.WITHOUT_API]))
+    store(ctx, findings, among=aspects.WITHOUT_API)
+    return unaccepted(ctx, findings)
+
+
 class Compare(Step):
     name = "compare"
     title = "Compare it with what is desired"
@@ -174,11 +181,8 @@ class Compare(Step):
         """What the host alone shows may be why the API is down."""
         if ctx.planning or not ctx.run.node_id or other_run(ctx):
             return None
-        findings = list(
-            _ask(ctx, [one for name, one in _of_node(ctx).items() if name in aspects.WITHOUT_API])
-        )
-        store(ctx, findings, among=aspects.WITHOUT_API)
-        if not (ctx.run.only_reads and (drift := unaccepted(ctx, findings))):
+        drift = _compare_host(ctx)
+        if not (ctx.run.only_reads and drift):
             return None
         cause = f"The cluster does not answer, and {ctx.node} has drifted. {drift[0].aspect.title}."
         return Transient(cause, "Run `repair` on it with host_only.")
@@ -196,3 +200,15 @@ class CompareAgain(Compare):
         ctx.forget_facts()
         left = super().check(ctx).diff
         return Done(left and f"{ctx.run.subject} still differs from what is desired.", left)
+
+
+class CompareHostAgain(CompareAgain):
+    """After a repair that must not need the API."""
+
+    def check(self, ctx: Context) -> Verdict:
+        if ctx.planning:
+            return Done()
+        ctx.forget_facts()
+        left = render([one.as_change("drift") for one in _compare_host(ctx)])
+        result = "still differs from what is desired" if left else "is repaired as far as its host shows"
+        return Done(f"{ctx.node} {result}. The cluster was not asked: run `check` when it answers.", left)

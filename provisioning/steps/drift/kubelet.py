@@ -15,7 +15,7 @@ from provisioning.steps.context import Context, Step
 from provisioning.steps.departing import departing_node
 from provisioning.steps.drift.reaching import awaits_join
 from provisioning.steps.host import runtime
-from provisioning.steps.kinds import Contents, Files, Unit
+from provisioning.steps.kinds import Contents, Files, Unit, Until
 from provisioning.steps.kubelet_flags import ARGUMENTS, has_redirect, with_redirect
 from provisioning.steps.node_metadata import ADD_TAINT, NodeMetadata
 from provisioning.steps.objects import annotations_of
@@ -60,6 +60,22 @@ class KubeletFiles(Files):
         if flags and ARGUMENTS.search(flags) and has_redirect(ctx.facts.files.get(paths.KUBELET_FLAGS, "")):
             files[paths.KUBELET_FLAGS] = with_redirect(flags)
         return files
+
+
+class KubeletIsUp(Until):
+    """As far as its host alone can tell."""
+
+    name = "kubelet-settled"
+    title = "Wait until the restarted kubelet is up"
+    what = "the restarted kubelet to be up"
+    remedy = "Read `journalctl -u kubelet` on the host, then resume."
+    after = [KubeletFiles.name]
+
+    def unmet(self, ctx: Context) -> str:
+        if not ctx.has_changed(KubeletFiles.name):
+            return ""
+        is_up = ctx.facts.units["kubelet"].active and join_preflight.KUBELET_PORT in ctx.facts.listening
+        return "" if is_up else "It is not listening."
 
 
 class KeepRunning(Unit):
