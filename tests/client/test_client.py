@@ -146,7 +146,7 @@ def test_an_import_says_which_option_answers_its_question(nodeyard, tmp_path):
     assert Node.objects.get(address="192.0.2.7").role == "control-plane"
 
     file.write_text("[edge]\nnew ansible_port=23\n[nfs]\nfiler\n")
-    said = nodeyard(f"import {file} --group edge=worker --plan")
+    said = nodeyard(f"import {file} --group edge=worker --group nfs=none --plan")
     assert "port: 22 -> 23; role: control-plane -> worker" in said
     assert "0 new, 1 changed, 0 as before, 1 skipped." in said
 
