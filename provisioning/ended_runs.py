@@ -93,7 +93,12 @@ def can_resume(run: Run) -> bool:
         found = resumption(run, MOST_EXAMINED)
     except Refusal:
         return False
-    return not (found.runs and all(map(has_outdated_plan, found.runs)))
+    return not (found.runs and all(map(_would_fail_again, found.runs)))
+
+
+def _would_fail_again(run: Run) -> bool:
+    workflow = WORKFLOWS.get(run.workflow)
+    return has_outdated_plan(run) or bool(workflow and workflow.is_resume_futile(run))
 
 
 def has_outdated_plan(run: Run) -> bool:

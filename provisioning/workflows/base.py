@@ -125,6 +125,10 @@ class Workflow(Generic[P]):
         """Whether this one run needs a global role."""
         return False
 
+    def is_resume_futile(self, run: Run) -> bool:
+        """Whether this stopped run would fail again whatever is mended, so that no page offers that."""
+        return False
+
     def destroys(self, params: P) -> bool:
         return self.destructive
 

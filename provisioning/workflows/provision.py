@@ -59,6 +59,13 @@ class Provision(OnHardware[ProvisionParams]):
     params = ProvisionParams
     needs_count = True
 
+    def is_resume_futile(self, run: Run) -> bool:
+        """A run makes only one Workflow, and withdraws that when it stops."""
+        cleanup = run.steps.filter(name=workflow.RemoveObjects.name).first()
+        outputs: Any = cleanup.outputs if cleanup else {}
+        progress = workflow.last_progress(outputs)
+        return progress is not None and not progress.may_have_installed
+
     def may_select(self, params: ProvisionParams, hardware: Hardware, occupancy: Occupancy) -> bool:
         if hardware.claimed or hardware.taken_by or hardware.bmc_problem or hardware.push_problem:
             return False

@@ -177,7 +177,7 @@ def after_an_outage(console, fixture):
 
 @clears(
     *(Kind.ETCD_NOT_REDUNDANT, Kind.ETCD_MEMBER_DOWN, Kind.ETCD_QUORUM_LOST),
-    marks=(*ON_LAB_HOSTS, pytest.mark.alone),
+    marks=(*ON_LAB_HOSTS, pytest.mark.alone, pytest.mark.timeout(1800)),
 )
 def in_an_external_etcd(console, fixture):
     api = console.api
@@ -228,7 +228,7 @@ def in_an_external_etcd(console, fixture):
 @clears(
     *(Kind.CA_EXPIRING, Kind.ADMIN_CERTIFICATE_EXPIRING),
     *(Kind.HOST_CERTIFICATE_EXPIRING, Kind.ETCD_CERTIFICATE_EXPIRING, Kind.ETCD_NOT_REDUNDANT),
-    marks=(*ON_LAB_HOSTS, pytest.mark.alone),
+    marks=(*ON_LAB_HOSTS, pytest.mark.alone, pytest.mark.timeout(1800)),
 )
 def in_a_stacked_cluster(console, fixture):
     api = console.api

@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Any
 
 from django.core.exceptions import ValidationError
 
@@ -95,8 +96,13 @@ def progress(ctx: Context) -> tuple[Progress | None, bool]:
             cause = f"The template has a task for another machine than {ctx.hardware}."
             raise Failure(cause, "Give every task the worker {{ .device_1 }}, and start a new run.")
         return Progress.of(found), True
-    saved = ctx.outputs(RemoveObjects.name).get("outcome")
-    return saved and Progress(saved["state"], tuple(Action(**one) for one in saved["actions"])), False
+    return last_progress(ctx.outputs(RemoveObjects.name)), False
+
+
+def last_progress(outputs: Mapping[str, Any]) -> Progress | None:
+    """As `RemoveObjects` noted it before it deleted the Workflow."""
+    saved = outputs.get("outcome")
+    return Progress(saved["state"], tuple(Action(**one) for one in saved["actions"])) if saved else None
 
 
 def _others(ctx: Context) -> list[Object]:
