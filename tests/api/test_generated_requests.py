@@ -39,7 +39,11 @@ def test_no_request_breaks_the_server_or_the_schema(site, examples):
     api = LocalApi.as_new_user("alice", "admin")
     schema = schemathesis.openapi.from_dict(api.get("schema/"))
     schema.app, failures, answered = get_wsgi_application(), {}, set()
-    ids = {"runs": site.ids["run"], "deliveries": site.ids["delivery"], "tokens": site.ids["token"]}
+    ids = site.ids | {
+        "runs": site.ids["run"],
+        "deliveries": site.ids["delivery"],
+        "tokens": site.ids["token"],
+    }
 
     def attempt(case, *, on_what_exists):
         if on_what_exists and case.path_parameters and case.path.startswith("/api/"):

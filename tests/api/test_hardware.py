@@ -6,8 +6,10 @@ import pytest
 from django.db import connection
 from django.utils import timezone
 
+from controlplane.accounts.models import User
 from nodes.hardware.models import Hardware
 from nodes.models import Cluster, Node
+from provisioning.engine.models import RunStep
 from tests.api.client import LocalApi, end
 from tests.api.tinkerbell import kubeconfig
 
@@ -254,3 +256,13 @@ def test_variables_cannot_aim_the_template(racks):
         request = PROVISION | {"hardware": ["m1"], "params": {"variables": variables}}
         assert racks.refused(400, "POST", "runs/", request)["field"] == "params.variables"
     racks.start(**PROVISION, hardware=["m1"], params={"variables": {"site": "east 1"}})
+
+
+@pytest.mark.parametrize(("state", "is_offered"), [("FAILED", False), ("PENDING", False), ("SUCCESS", True)])
+def test_a_page_offers_a_resume_only_if_the_machine_was_installed(racks, client, state, is_offered):
+    run = racks.start("provision", hardware=["m3"], cluster="east")
+    outcome = {"state": state, "actions": [{"name": name, "state": state} for name in ("write", "boot")]}
+    RunStep.objects.filter(run=run, name="remove-objects").update(outputs={"outcome": outcome})
+    end(run, "failed")
+    client.force_login(User.objects.get(username="alice"))
+    assert (f"/runs/{run}/resume/" in client.get(f"/runs/{run}/").text) == is_offered

@@ -1,6 +1,5 @@
 """Hardware and webhooks, as a person sets them up."""
 
-import pytest
 import requests
 from playwright.sync_api import expect
 
@@ -9,7 +8,6 @@ from provisioning.engine.models import Run
 from provisioning.webhooks.models import Subscription
 from tests.api.client import end
 from tests.api.tinkerbell import kubeconfig
-from tests.browser import samples
 
 TEMPLATE = "tasks:\n  - name: <b>&</b>\n"
 
@@ -115,15 +113,3 @@ def test_a_subscription_keeps_its_url_when_it_is_edited(visitor):
         "https://hooks.invalid/a",
         ["run.failed"],
     )
-
-
-@pytest.mark.parametrize(("state", "is_offered"), [("FAILED", False), ("PENDING", False), ("SUCCESS", True)])
-def test_a_resume_is_offered_only_if_the_workflow_installed_the_machine(
-    signed_in, inventory, state, is_offered
-):
-    run = samples.start("probe", "web1")
-    Run.objects.filter(pk=run.pk).update(workflow="provision")
-    outcome = {"state": state, "actions": [{"name": name, "state": state} for name in ("write", "boot")]}
-    run.steps.create(name="remove-objects", outputs={"outcome": outcome})
-    samples.fail(run, "probe")
-    assert (f"/runs/{run.pk}/resume/" in signed_in.get(f"/runs/{run.pk}/").text) == is_offered

@@ -78,6 +78,7 @@ def test_a_secret_is_compared_though_it_is_stored_nowhere(to_do):
     assert carried_out(plan).problems[0]["code"] == "plan-outdated"
 
 
+@pytest.mark.django_db(transaction=True)  # a rotation waits for open transactions
 def test_a_plan_outlasts_a_rewording_and_a_new_encryption_key(to_do, settings):
     to_do["a"] = [Change("set-unit", "kubelet", new="start", says="systemctl {new} {target}")]
     plan = planned("a")
