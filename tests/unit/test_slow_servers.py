@@ -79,15 +79,31 @@ def test_a_slow_destination_is_not_blamed_on_the_source():
     assert list(blocks) == []
 
 
-def test_runs_that_waited_for_a_download_share_its_failure(tmp_path):
+def test_runs_that_waited_for_a_download_share_its_failure(tmp_path, monkeypatch):
+    monkeypatch.setattr(transfers, "RATE_WINDOW_SECONDS", 600)  # until all of them wait
+    monkeypatch.setattr(download_lock, "ANNOUNCE_SECONDS", 0)
+    runs = []
+
+    def fetch():
+        with cancelled_after(600) as run:
+            runs.append(run)
+            artifacts.Cache(tmp_path, server.url).fetch(KUBEADM)
+
+    def waiting_runs():
+        return sum(any(line.startswith("Waiting for") for line in run.lines) for run in runs)
+
     with SlowServer() as server, ThreadPoolExecutor(4) as pool:
-        asked = [pool.submit(artifacts.Cache(tmp_path, server.url).fetch, KUBEADM) for _ in range(4)]
+        asked = [pool.submit(fetch) for _ in range(4)]
+        wait_until(lambda: (waiting_runs(), server.downloads) == (3, 1), "one download, and three waits")
+        monkeypatch.setattr(transfers, "RATE_WINDOW_SECONDS", 0.1)
         (cause,) = {one.exception().cause for one in asked}
         assert ("was slower than" in cause, server.downloads) == (True, 1)
 
-        with pytest.raises(Transient):
-            artifacts.Cache(tmp_path, server.url).fetch(KUBEADM)
-        assert server.downloads == 2
+        monkeypatch.setattr(transfers, "RATE_WINDOW_SECONDS", 600)
+        again = pool.submit(fetch)
+        wait_until(lambda: server.downloads == 2, "a later run to download it itself")
+        monkeypatch.setattr(transfers, "RATE_WINDOW_SECONDS", 0.1)
+        assert isinstance(again.exception(), Transient)
 
 
 def test_the_wait_for_a_frozen_workers_download_has_an_end(tmp_path, monkeypatch):
