@@ -97,9 +97,10 @@ def build_once(folder: Path, fill: Callable[[Path], None]) -> Path:
 
 def wait_until(probe: Callable[[], T | None], what: str, timeout: float = 120, interval: float = 0.25) -> T:
     """Poll until `probe` returns something true, and return that."""
-    deadline = time.monotonic() + timeout
+    began = time.monotonic()
     while not (result := probe()):
-        if time.monotonic() > deadline:
+        if (waited := time.monotonic() - began) > timeout:
             raise LabError(f"Waited {timeout} s in vain for {what}.")
-        time.sleep(interval)
+        # Many probes start kubectl, which takes the processor from what they wait for.
+        time.sleep(min(interval + waited / 10, 6 * interval))
     return result

@@ -43,7 +43,8 @@ class Site:
 
     def assert_no_drift(self, host):
         run = self.api.run("check", host.name)
-        assert not run["changed"], step(run, "compare")["diff"]
+        compared = step(run, "compare")  # not `changed`: a restarted kubelet may briefly report NotReady
+        assert (compared["verdict"], compared["diff"], compared["warning"] or "") == ("done", "", "")
 
     def assert_hub(self, host, form=None, *, mode="edge", token=False, redirected=True):
         (hub,) = witness.hubs(host)

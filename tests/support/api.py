@@ -41,15 +41,16 @@ class Api:
         return self.expect(202, "POST", f"runs/{run_id}/{verb}/")["id"]
 
     def until(self, run_id, condition, seconds=180, every=0.1):
-        deadline = time.monotonic() + seconds
+        """Without `every`, it asks less often as the run goes on, which leaves the processor to the run."""
+        began = time.monotonic()
         while not condition(run := self.get(f"runs/{run_id}/")):
             assert run["state"] not in FINISHED, f"the run ended first\n{self.story(run)}"
-            assert time.monotonic() < deadline, f"the run did not get there\n{self.story(run)}"
-            time.sleep(every)
+            assert time.monotonic() < began + seconds, f"the run did not get there\n{self.story(run)}"
+            time.sleep(every or min(0.2 + (time.monotonic() - began) / 10, 1.5))
         return run
 
     def finish(self, run_id, state="succeeded", seconds=180):
-        run = self.until(run_id, lambda run: run["state"] in FINISHED, seconds, every=0.2)
+        run = self.until(run_id, lambda run: run["state"] in FINISHED, seconds, every=None)
         assert run["state"] == state, self.story(run)
         return run
 
