@@ -39,6 +39,7 @@ def overtaken(run: Run) -> Conflict | None:
     ]
     harmless += WORKFLOWS[run.workflow].outlasts if run.workflow in WORKFLOWS else ()
     since = RunStep.objects.filter(its_hosts, changed=True, run__finished_at__gt=run.finished_at)
+    since = since.exclude(run=run)  # SQLite compares times as text, in which 12:00:00.000 is after 12:00:00
     if run.parent_id:
         since = since.exclude(run__parent=run.parent_id)
     later = since.exclude(run__workflow__in=harmless).first()

@@ -52,6 +52,7 @@ def restore_brings_back_a_deleted_object(plot, planes, meanwhile=lambda: None, *
     witness.start_pod(cluster, planes[-1], "after-restore")
 
 
+@pytest.mark.slow
 def test_one_control_plane_is_created_renewed_and_restored(plot):
     planes = plot.hosts(1)
     plot.create(planes, layout="colocated")

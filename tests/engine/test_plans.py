@@ -1,6 +1,7 @@
 """A run does only what its plan says."""
 
 import pytest
+from django.db import connection
 
 from controlplane import key_rotation
 from controlplane.errors import Conflict
@@ -114,6 +115,15 @@ def test_a_resume_keeps_to_the_plan(world, to_do, change, state):
     to_do["a"] = [change]
     assert (resumed(run).state, bool(to_do)) == (state, state == "failed")
     assert not ended_runs.can_resume(run)
+
+
+def test_a_run_that_ended_on_a_whole_second_has_not_overtaken_itself(world, to_do):
+    world.mishaps["a", "first"] = [Failure("It broke.", "Mend it.")]
+    work_until_idle(run := start("a"))
+    with connection.cursor() as cursor:  # as SQLite's own clock writes it
+        cursor.execute("UPDATE provisioning_run SET finished_at = '2026-01-01 12:00:00.000'")
+    run.refresh_from_db()
+    assert ended_runs.can_resume(run)
 
 
 def test_a_pod_that_the_plan_names_may_move_to_the_batchs_next_node(world, to_do):

@@ -10,7 +10,7 @@ from tests.support.runs import refused
 SCHEDULER = "/etc/kubernetes/manifests/kube-scheduler.yaml"
 API_SERVER = "/etc/kubernetes/manifests/kube-apiserver.yaml"
 ETCD = "/etc/kubernetes/manifests/etcd.yaml"
-slow = pytest.mark.slow
+pytestmark = pytest.mark.slow
 
 
 def capacity(cluster, host):
@@ -41,7 +41,6 @@ def test_a_kubelet_setting_is_drift_until_it_is_in_effect(yard):
         assert (capacity(cluster, host), check(api, host)) == ("50", {})
 
 
-@slow
 def test_the_remedy_for_a_control_planes_kubelet_setting_works(yard):
     api, plane = yard.api, yard.cluster.control_plane
     before = plane.sh("cat /etc/default/kubelet || true")
@@ -60,7 +59,6 @@ def test_the_remedy_for_a_control_planes_kubelet_setting_works(yard):
     wait_until(lambda: capacity(yard.cluster, plane) == "110", "the setting to be gone")
 
 
-@slow
 def test_a_node_joins_with_its_own_mode_and_pool(yard):
     host = yard.host({"mode": "edge", "pool": "shop", "cluster": "lab"})
     assert "Not joined yet" in yard.api.run("check", host.name)["warnings"][0]
@@ -68,7 +66,6 @@ def test_a_node_joins_with_its_own_mode_and_pool(yard):
     witness.assert_openyurt_node(yard.cluster, host, pool="shop")
 
 
-@slow
 def test_a_mirror_that_the_hosts_own_file_overrides_is_drift(yard):
     host, path = yard.joined(), "/etc/containerd/certs.d/registry.example/hosts.toml"
     host.sh("mkdir -p /etc/containerd/certs.d/registry.example")
@@ -77,7 +74,6 @@ def test_a_mirror_that_the_hosts_own_file_overrides_is_drift(yard):
         assert path in check(yard.api, host)["mirrors"]
 
 
-@slow
 def test_accepted_drift_can_be_taken_back(yard):
     api, cluster, host = yard.api, yard.cluster, yard.joined(labels={"rack": "a1"})
     config = host.read(CONFIG)
@@ -105,7 +101,6 @@ def test_accepted_drift_can_be_taken_back(yard):
     assert (api.get(f"nodes/{host.name}/")["cluster"], drift(api, host).keys()) == ("lab", {"membership"})
 
 
-@slow
 def test_a_flag_is_shown_and_a_secret_is_compared_without_being_shown(yard):
     api, host = yard.api, yard.joined()
     flags = "KUBELET_EXTRA_ARGS=--authorization-mode={} --vault-password {}\n"
@@ -125,7 +120,6 @@ def test_a_flag_is_shown_and_a_secret_is_compared_without_being_shown(yard):
     assert not any("s3cr3t" in answer for answer in api.answers)
 
 
-@slow
 def test_edited_manifests_are_drift_and_only_the_safe_ones_are_repaired(yard):
     api, plane = yard.api, yard.cluster.control_plane
     assert check(api, plane) == {}

@@ -17,6 +17,7 @@ def password(target, key):
     return Fernet(key).decrypt(column(target, "SELECT password FROM nodes_credential")[0]).decode()
 
 
+@pytest.mark.slow
 def test_the_key_file_is_rotated_under_a_running_server(install):
     embedded = install()
     embedded.serve()

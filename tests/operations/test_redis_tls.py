@@ -60,6 +60,7 @@ def queue_of(site):
     ],
     ids=["unknown CA", "another name"],
 )
+@pytest.mark.slow
 def test_a_server_that_cannot_be_verified_never_gets_the_password(tmp_path, server, spoil, cause):
     with Installation(tmp_path, REDIS_URL=spoil(server.url)) as site:
         site.serve()
@@ -68,6 +69,7 @@ def test_a_server_that_cannot_be_verified_never_gets_the_password(tmp_path, serv
     assert server.logins() == 0
 
 
+@pytest.mark.slow
 def test_with_its_ca_named_runs_go_through_it(tmp_path, server):
     with Installation(tmp_path, REDIS_URL=server.url) as site:
         site.serve()

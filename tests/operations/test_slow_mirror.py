@@ -14,6 +14,7 @@ SOONER_THAN_THE_MINIMUM_RATE = 20  # seconds
 @pytest.mark.parametrize(
     "silent", [pytest.param(False, marks=pytest.mark.slow), True], ids=["slow", "silent"]
 )
+@pytest.mark.slow
 def test_a_download_and_the_wait_for_it_end_on_a_cancel_and_on_sigterm(tmp_path, silent):
     with (
         SlowServer(silent=silent) as mirror,
