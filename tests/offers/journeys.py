@@ -45,7 +45,7 @@ def assert_is_back(cluster, host, earlier_boot):
     assert not node["spec"].get("unschedulable")
 
 
-@takes("probe", "adopt", "check", "etcd-health", "etcd-snapshot", "create-pool", "pools")
+@takes("probe", "adopt", "check", "etcd-health", "etcd-snapshot", "create-pool", "pools", marks=SLOW)
 def a_cluster_that_exists(operator, fixture):
     site, cluster = fixture("site"), fixture("cluster")
     operator.sign_in(site, site.api())

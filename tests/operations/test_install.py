@@ -47,7 +47,7 @@ def assert_pages_have_their_styles(url, link):
         assert {browser.get(url + one).status_code for one in files} == {200}
 
 
-@pytest.mark.parametrize("source", ["wheel", pytest.param("git", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("source", ["wheel", "git"])
 @pytest.mark.slow
 def test_in_an_empty_folder_it_serves_its_pages_and_joins_a_host(
     source, request, tmp_path, monkeypatch, lab, cluster, mirror
