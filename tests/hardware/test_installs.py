@@ -89,8 +89,8 @@ def test_a_timeout_of_the_last_action_is_no_failure_and_the_token_is_good_once(r
     assert rack.call(url, "N/A").status_code == 400
     first, again, other = rack.call(url, key), rack.call(url, key), rack.call(url, key_pair()[1])
     assert (first.status_code, again.status_code, other.status_code) == (202, 202, 409)
-    assert first.json() == again.json()
-    assert first.json()["run"] == run
+    assert (first.json()["verdict"], again.json()["verdict"]) == ("accepted", "repeat")
+    assert first.json()["run"] == again.json()["run"] == run
     rack.reach(run, "host-answers")
     assert rack.api.get(f"nodes/{machine.name}/")["host_key"] == key
     assert len(rack.tinkerbell.workflows_seen) == 1
