@@ -12,7 +12,7 @@ from provisioning.engine.models import RunStep
 from provisioning.remote import paths
 from provisioning.remote.facts import Facts
 from provisioning.state import membership
-from provisioning.state.kubelets.hub_flags import without_redirect
+from provisioning.state.kubelets.redirect_flags import without_redirect
 
 WATCHED = (
     *(paths.KUBELET_CONFIG, paths.KUBELET_INSTANCE_CONFIG, paths.KUBELET_FLAGS),

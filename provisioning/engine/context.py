@@ -17,7 +17,7 @@ from provisioning.engine.hosts import Hosts
 from provisioning.engine.interruptions import Cancelled, HandOver
 from provisioning.engine.lease import Lease, LeaseLost
 from provisioning.engine.masking import Masker
-from provisioning.engine.models import Attempt, LogChunk, RunStep, StepState
+from provisioning.engine.models import Attempt, Command, LogChunk, RunStep, StepState
 from provisioning.engine.step import Needed, Step, StepRef, Verdict, name_on, names_of
 from provisioning.errors import Failure
 from provisioning.remote import facts
@@ -127,6 +127,14 @@ class Context:
         """Run a script that changes the host, once per attempt. A cancel stops it only if `stoppable`."""
         assert self._visited is None  # a resume looks for the command on the step's own host
         Commands(self).run(script, seconds, stoppable)
+
+    @property
+    def last_command_failed(self) -> bool:
+        """Whether the current step has run a command, and its latest command did not end with status 0."""
+        if not self.step.changed:
+            return False
+        last = Command.objects.filter(attempt__step=self.step).order_by("id").last()
+        return last is not None and last.exit_status != 0
 
     def upload(self, path: Path, sha256: str) -> None:
         """Upload a file to the host. An interrupted transfer continues where it stopped."""

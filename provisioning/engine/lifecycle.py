@@ -105,7 +105,7 @@ def cancel(runs: Sequence[Run], note: str = "") -> None:
             wake(run.pk, cancel_requested=True)
 
 
-def reopen(run: Run, actor: Actor, *, held: bool = False) -> bool:
+def reopen(run: Run, actor: Actor, *, held: bool = False, notes: Sequence[str] = ()) -> bool:
     """Queue a finished run again, from the step that stopped. Return False if it is already unfinished."""
     stopped = Run.objects.filter(pk=run.pk).exclude(state__in=UNFINISHED)
     fresh = {
@@ -120,8 +120,7 @@ def reopen(run: Run, actor: Actor, *, held: bool = False) -> bool:
         "start_at": None,
         "defer_until": None,
     }
-    notes = run.notes if run.rollback_of_id else []  # a rollback's notes list what it cannot undo
-    if not stopped.update(state=RunState.QUEUED, held=held, wake_at=Now(), notes=notes, **fresh):
+    if not stopped.update(state=RunState.QUEUED, held=held, wake_at=Now(), notes=list(notes), **fresh):
         return False
     run.steps.filter(~Q(state=StepState.SUCCEEDED) | Q(repeats=True)).update(
         state=StepState.PENDING, waiting_since=None, failing_since=None, retries=0

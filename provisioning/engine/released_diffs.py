@@ -40,7 +40,10 @@ def mentions(diff: str, change: Change) -> bool:
     if change.kind == "blocked":
         return _has_problem(diff, change)
     shown = str(change).strip()
-    values = [one for one in _lines_of([change.target, change.old, change.new]) if one and one in shown]
+    old = (
+        None if change.kind in ("set-label", "set-annotation") else change.old
+    )  # that release did not show it
+    values = [one for one in _lines_of([change.target, old, change.new]) if one and one in shown]
     # Match within one line, or "start etcd" would be found in "enable etcd" and "start kubelet".
     places = [diff] if "\n" in shown else diff.splitlines()
     return any(all(_has(place, value) for value in values) for place in places)

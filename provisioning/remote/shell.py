@@ -43,10 +43,14 @@ class Script:
     text: str = field(repr=False)
 
     @classmethod
+    def inline(cls, name: str, text: str, /, **variables: object) -> "Script":
+        """Return a script that stops at its first error. The variables are quoted, so they stay text."""
+        settings = "".join(f"{key}={shlex.quote(str(value))}\n" for key, value in variables.items())
+        return cls(name, PREAMBLE + settings + text)
+
+    @classmethod
     def load(cls, path: Path, /, **variables: object) -> "Script":
-        """Load a shell script and set its variables. The values are quoted, so they never run as code."""
-        settings = "".join(f"{name}={shlex.quote(str(value))}\n" for name, value in variables.items())
-        return cls(path.stem, PREAMBLE + settings + _source(path))
+        return cls.inline(path.stem, _source(path), **variables)
 
     def __add__(self, other: "Script") -> "Script":
         return Script(other.name, self.text + other.text)

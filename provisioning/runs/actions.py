@@ -202,8 +202,10 @@ def resume(run: Run, *, actor: Actor) -> None:
     for one in resumption.runs:
         if conflict := ended_runs.conflict_with_later_run(one):  # a later run may have ended just now
             raise conflict
-        authorize_start(actor, WORKFLOWS.get(run.workflow), [RunSpec.like(one)])
-        if not lifecycle.reopen(one, actor, held=run.is_batch):
+        workflow = WORKFLOWS.get(run.workflow)
+        authorize_start(actor, workflow, [RunSpec.like(one)])
+        not_undone = workflow.rollback(one.rollback_of).left if workflow and one.rollback_of else []
+        if not lifecycle.reopen(one, actor, held=run.is_batch, notes=not_undone):
             raise Conflict(
                 f"Run {run.pk} has just been resumed by another request.",
                 f"Follow it with `nodeyard watch {run.pk}`.",

@@ -11,7 +11,7 @@ from provisioning.engine.step_lists import only_if, until
 from provisioning.steps.api_server.readiness import ApiServerReady
 from provisioning.steps.base.context import Step
 from provisioning.steps.base.preflight import Inspection, Preflight
-from provisioning.steps.maintenance import disruption, draining, reboot
+from provisioning.steps.maintenance import disruption, drain_policies, reboot
 from provisioning.steps.node import node_identity
 from provisioning.workflows.base.offers import ClusterPage, FormLayout, NodePage, Offer, Place
 from provisioning.workflows.base.on_members import (
@@ -77,14 +77,16 @@ class Reboot(OnMembers[RebootParams, RollingScope]):
         ]
         if not run.cluster_id:
             return [*until(restart, [Preflight(*inspections)]), restart]
-        preflight = Preflight(node_identity.identity, *inspections, draining.can_be_drained(params.drain))
+        preflight = Preflight(
+            node_identity.identity, *inspections, drain_policies.can_be_drained(params.drain)
+        )
         reboot_steps: list[Step] = [
             restart,
             *only_if(scope.vital, disruption.MemberHealthy(restart)),
             *only_if(scope.part == Part.CONTROL_PLANE, ApiServerReady(restart)),
         ]
         if scope.part != Part.ETCD:  # an etcd host has no Node to drain
-            reboot_steps = draining.around([*reboot_steps, reboot.NodeIsBack()], params.drain)
+            reboot_steps = drain_policies.around([*reboot_steps, reboot.NodeIsBack()], params.drain)
         return [
             *only_if(scope.vital, LockCluster()),
             *until(restart, [preflight]),

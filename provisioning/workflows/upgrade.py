@@ -23,7 +23,7 @@ from provisioning.steps.etcd import snapshots
 from provisioning.steps.etcd.programs import oldest_for
 from provisioning.steps.etcd.recording import RecordEtcd
 from provisioning.steps.host import images
-from provisioning.steps.maintenance import disruption, draining
+from provisioning.steps.maintenance import disruption, drain_policies
 from provisioning.steps.node import node_identity
 from provisioning.steps.upgrade import cluster as cluster_upgrade
 from provisioning.steps.upgrade import etcd, node, programs
@@ -263,7 +263,7 @@ def _node_inspections(params: UpgradeParams, *, is_worker: bool) -> list[Inspect
         node.can_upgrade_to(params.version),
         *only_if(is_worker, node.control_planes_have(params.version)),
         _programs_are_available(params.version),
-        draining.can_be_drained(params.drain, partial(node.kubelet_is_behind, params.version)),
+        drain_policies.can_be_drained(params.drain, partial(node.kubelet_is_behind, params.version)),
     ]
 
 
@@ -279,4 +279,4 @@ def _drain_and_upgrade_kubelet(params: UpgradeParams) -> list[Step]:
         node.RestartKubelet(),
         node.KubeletIsNew(params.version),
     ]
-    return draining.around(steps, params.drain, partial(node.kubelet_is_behind, params.version))
+    return drain_policies.around(steps, params.drain, partial(node.kubelet_is_behind, params.version))

@@ -22,7 +22,11 @@ def test_the_example_workflow(hosts_only):
 
 
 def test_the_example_step(hosts_only):
-    host = hosts_only.host()
-    host.sh("rm -rf /var/log/journal")
-    assert [hosts_only.api.run("journal", host.name)["changed"] for _ in range(2)] == [True, False]
-    host.sh("test -d /var/log/journal")
+    api, host, setting = hosts_only.api, hosts_only.host(), "cat /proc/sys/net/core/somaxconn"
+    before = host.sh(setting)
+
+    first, second = (api.run("backlog", host.name) for _ in range(2))
+    assert (first["changed"], second["changed"], host.sh(setting)) == (True, False, "1234\n")
+
+    api.roll_back(first["id"])
+    assert host.sh(setting) == before != "1234\n"

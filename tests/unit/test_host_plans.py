@@ -57,6 +57,7 @@ def plan(facts, settings):
         shell=SimpleNamespace(read=lambda script: answers[script.name]),
         fetch=lambda artifact: SimpleNamespace(name=f"of {artifact.location}"),
         will_change=lambda *_: False,
+        last_command_failed=False,
     )
     diffs = {step.name: step.check(ctx).diff for step in host_setup.steps(kubelet_args={})}
     return "".join(f"## {name}\n{diff}" for name, diff in diffs.items() if diff)

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from provisioning.errors import Failure
-from provisioning.state.kubelets.hub_flags import with_redirect, without_redirect
+from provisioning.state.kubelets.redirect_flags import with_redirect, without_redirect
 
 UPSTREAM = "  --kubeconfig=/var/lib/openyurt/kubelet.conf --bootstrap-kubeconfig= "
 

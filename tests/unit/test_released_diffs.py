@@ -2,6 +2,7 @@
 
 from provisioning.engine.changes import Change
 from provisioning.engine.released_diffs import mentions
+from provisioning.steps.base.changes import set_metadata
 
 MISSING_TAINT = (
     "The taint gpu=a:NoExecute is missing, and would evict pods from w1. "
@@ -23,3 +24,9 @@ def test_another_difference_of_the_same_step_is_not_that_problem():
     assert not mentions("The Node w1 has been deleted. Restart the kubelet.\n", problem("register"))
     assert not mentions("+label gpu=a\n", problem("labels-and-taints", {"key": "gpu", "effect": "NoExecute"}))
     assert not mentions(MISSING_TAINT, problem("labels-and-taints", {"key": "ssd", "effect": "NoExecute"}))
+
+
+def test_a_label_shows_its_current_value_and_still_matches_a_diff_without_it():
+    change = set_metadata("label", "rack", "b2", "oops")
+    assert str(change) == "+label rack=b2 (currently oops)\n"
+    assert (mentions("+label rack=b2\n", change), mentions("+label rack=c3\n", change)) == (True, False)

@@ -7,7 +7,7 @@ from provisioning.remote.facts import Facts
 from provisioning.scripts import script
 from provisioning.state.kubelets import old_wirings
 from provisioning.state.kubelets.base import HUB_PROXY, Contents, Kubelet, Wiring
-from provisioning.state.kubelets.hub_flags import has_redirect, with_redirect, without_redirect
+from provisioning.state.kubelets.redirect_flags import has_redirect, with_redirect, without_redirect
 
 TRACES = (
     *(paths.KUBELET_KUBECONFIG, paths.BOOTSTRAP_KUBECONFIG, paths.CA_CERTIFICATE),

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from nodes.validators import OPENYURT_LABELS
 from provisioning.remote import paths
-from provisioning.state.kubelets.hub_flags import HUB_FLAG, SETTING, has_redirect
+from provisioning.state.kubelets.redirect_flags import HUB_FLAG, SETTING, has_redirect
 
 KUBECONFIG_FLAG = f"--kubeconfig={paths.KUBELET_KUBECONFIG}"
 BOOTSTRAP_FLAG = f"--bootstrap-kubeconfig={paths.BOOTSTRAP_KUBECONFIG}"

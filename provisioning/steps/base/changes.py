@@ -78,6 +78,8 @@ def delete_object(kind: str, name: str) -> Change:
 def set_metadata(kind: str, key: str, value: str | None, old: str | None = None) -> Change:
     """Describe a change to a Node's label or annotation. A value of None removes the key."""
     says = "-{note} {target}" if value is None else "+{note} {target}={new}"
+    if old is not None and value is not None:
+        says += " (currently {old})"
     return Change(f"set-{kind}", key, old, value, says=says, note=kind)
 
 

@@ -49,6 +49,7 @@ class Files(Step):
     """Writes the files that `wanted` returns, and runs the script `then` if any of them changed.
 
     The paths must be declared as facts. `consequences` lists the changes that `then` makes, for the plan.
+    A rollback restores the files, and then runs `then` too.
     """
 
     def __init__(
@@ -68,7 +69,11 @@ class Files(Step):
     def check(self, ctx: Context) -> Verdict:
         files = ctx.facts.files
         edits = [edit_file(path, files.get(path), text) for path, text in self.differing(ctx).items()]
-        return Needed([*edits, *self.consequences]) if edits else Done()
+        if edits:
+            return Needed([*edits, *self.consequences])
+        if self.then and ctx.last_command_failed:  # the files were written, but `then` did not succeed
+            return Needed(self.consequences, report="Run the command that follows the write again.\n")
+        return Done()
 
     def apply(self, ctx: Context) -> None:
         contents = self.differing(ctx)

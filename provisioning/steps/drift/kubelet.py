@@ -13,7 +13,7 @@ from provisioning.remote.kube import Object
 from provisioning.scripts import script
 from provisioning.state import membership, placement, runtime
 from provisioning.state.kubelets.base import KUBELET_PORT, Contents
-from provisioning.state.kubelets.hub_flags import ARGUMENTS, has_redirect, with_redirect
+from provisioning.state.kubelets.redirect_flags import ARGUMENTS, has_redirect, with_redirect
 from provisioning.state.objects import annotations_of
 from provisioning.steps.base.changes import restart_kubelet
 from provisioning.steps.base.cluster_access import control_planes_of

@@ -15,7 +15,7 @@ from provisioning.scripts import script
 from provisioning.state import membership
 from provisioning.state.hub_setup import HubSetup
 from provisioning.state.kubelets.base import Contents, Wiring
-from provisioning.state.kubelets.hub_flags import has_redirect, with_redirect, without_redirect
+from provisioning.state.kubelets.redirect_flags import has_redirect, with_redirect, without_redirect
 from provisioning.state.objects import is_ready, node_info
 from provisioning.state.versions import minor, numbers
 from provisioning.steps.api_server import readiness, virtual_ip

@@ -13,11 +13,11 @@ for block in re.findall(r"(?ms)^```python\n(.*?)^```$", PAGE.read_text()):
     exec(block, EXAMPLES)
 
 
-class Journal(Workflow[Params, Scope]):
+class Backlog(Workflow[Params, Scope]):
     """Run the manual's example of a step."""
 
-    name = "journal"
+    name = "backlog"
     needs_cluster = needs_adopted_cluster = False
 
     def steps(self, params, scope, run):
-        return [EXAMPLES["KeepJournal"]()]
+        return [EXAMPLES["SetBacklog"](1234)]

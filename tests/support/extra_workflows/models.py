@@ -4,8 +4,10 @@ import os
 
 from provisioning.engine.step import Done
 from provisioning.remote import artifacts
-from provisioning.remote.shell import PREAMBLE, Script
+from provisioning.remote.declared_facts import declare
+from provisioning.remote.shell import Script
 from provisioning.steps.base.context import Step
+from provisioning.steps.base.files import Files
 from provisioning.workflows.base.params import Params
 from provisioning.workflows.base.scope import Scope
 from provisioning.workflows.base.workflow import Workflow
@@ -33,7 +35,7 @@ class RunScript(Step):
         return self.as_titled() if missing else Done()
 
     def apply(self, ctx):
-        script = Script("script", PREAMBLE + self.params.script)
+        script = Script.inline("script", self.params.script)
         ctx.run_command(script, seconds=self.params.timeout, stoppable=self.params.stoppable)
 
 
@@ -97,3 +99,18 @@ class Download(Workflow[Params, Scope]):
 
     def steps(self, params, scope, run):
         return [Fetch()]
+
+
+SETTINGS = "/etc/test-settings"
+declare(files=[SETTINGS])
+
+
+class Configure(Workflow[ListenParams, Scope]):
+    """Write a file, and then run a script."""
+
+    name = "configure-file"
+    params = ListenParams
+    needs_cluster = needs_adopted_cluster = False
+
+    def steps(self, params, scope, run):
+        return [Files("write", "Write", lambda _: {SETTINGS: "new\n"}, Script.inline("then", params.script))]

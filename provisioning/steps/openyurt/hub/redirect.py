@@ -11,7 +11,7 @@ from provisioning.scripts import unit_file
 from provisioning.state import membership
 from provisioning.state.hub_setup import HubSetup
 from provisioning.state.kubelets.base import HUB_PROXY, KUBELET_PORT, Contents, Kubelet, Wiring
-from provisioning.state.kubelets.hub_flags import ARGUMENTS, FRAGMENT
+from provisioning.state.kubelets.redirect_flags import ARGUMENTS, FRAGMENT
 from provisioning.state.objects import is_ready, last_kubelet_write
 from provisioning.steps.base.changes import restart_kubelet, systemctl, write_file
 from provisioning.steps.base.context import Context, Step
