@@ -58,7 +58,8 @@ def main() -> None:
         return
     usage = HELP.format(client=_listed(CLIENT_COMMANDS), server=_listed(COMMANDS))
     if command not in ("--help", "-h", "help"):
-        sys.exit(f"nodeyard has no command {command!r}.\n\n{usage}")
+        print(f"nodeyard has no command {command!r}.\n\n{usage}", file=sys.stderr)
+        sys.exit(2)  # the status of every invalid command line
     print(usage)
 
 

@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qs, urlsplit
@@ -11,6 +11,10 @@ import requests
 
 DEFAULT_URL = "http://127.0.0.1:8000"
 RETRY_SECONDS = 60  # long enough for a server restart, or for a token's rate limit to reset
+HOW_TO_SET_TOKEN = (
+    "Set NODEYARD_TOKEN, or name a file with the token in NODEYARD_TOKEN_FILE. To create a token, "
+    "use the API tokens page, or run `nodeyard token USER` on the server."
+)
 
 JsonObject = dict[str, Any]
 
@@ -26,7 +30,9 @@ class ServerUnavailable(ClientError):
 
 
 class Connection:
-    def __init__(self, url: str | None = None) -> None:
+    def __init__(self, url: str | None = None, *, name_field: Callable[[str], str] = str) -> None:
+        """`name_field` gives the name under which errors show an API field, or "" to show no name."""
+        self._name_field = name_field
         self.url = (url or _setting("URL") or DEFAULT_URL).rstrip("/")
         if not self.url.startswith(("http://", "https://")):
             raise ClientError(
@@ -34,10 +40,7 @@ class Connection:
             )
         token = _setting("TOKEN")
         if not (token and token.isascii() and token.isprintable()):
-            raise ClientError(
-                "No valid API token is set. Set NODEYARD_TOKEN or NODEYARD_TOKEN_FILE. To create a token, "
-                "use the API tokens page, or run `nodeyard token USER` on the server."
-            )
+            raise ClientError(f"No valid API token is set. {HOW_TO_SET_TOKEN}")
         self._session, self._has_responded = requests.Session(), False
         self._session.headers["Authorization"] = f"Bearer {token}"
         self._session.auth = lambda request: request  # stops ~/.netrc from replacing the token
@@ -91,8 +94,10 @@ class Connection:
                 "API. Check NODEYARD_URL and any proxy in front of the server."
             )
         problem = response.json()
-        field = f"{problem['field']}: " if problem["field"] else ""
-        raise kind(f"{field}{problem['detail']} {problem['remedy']}", problem)
+        field = self._name_field(problem["field"] or "")
+        remedy = HOW_TO_SET_TOKEN if response.status_code == 401 else problem["remedy"]
+        message = f"{problem['detail']} {remedy}"
+        raise kind(f"{field}: {message}" if field else message, problem)
 
 
 def _json(response: requests.Response) -> JsonObject:

@@ -79,15 +79,17 @@ def _filters(api: Connection, kind: str, given: dict[str, str]) -> JsonObject:
         return {}
     declared = api.get("schema/")["paths"][f"/api/v1/{kind}/"]["get"].get("parameters", [])
     known = {
-        one["name"].partition("__")[0]: one["name"]
-        for one in declared
-        if one["name"] not in ("cursor", "limit")
+        one["name"].partition("__")[0]: one for one in declared if one["name"] not in ("cursor", "limit")
     }
     if unknown := sorted(given.keys() - known.keys()):
         raise ClientError(
             f"Cannot filter {kind} by {unknown[0]!r}. Available filters: {', '.join(known) or 'none'}."
         )
-    return {known[name]: value for name, value in given.items()}
+    for name, value in given.items():
+        choices = [str(one) for one in known[name].get("schema", {}).get("enum", ()) if one not in (None, "")]
+        if value and choices and value not in choices:
+            raise ClientError(f"Cannot filter {kind} by {name}={value}. Use one of: {', '.join(choices)}.")
+    return {known[name]["name"]: value for name, value in given.items()}
 
 
 def show(parser: ArgumentParser, argv: list[str]) -> int:

@@ -16,18 +16,30 @@ def add_options(parser: ArgumentParser, schema: JsonObject) -> None:
     group = parser.add_argument_group("workflow parameters")
     for name, declared in schema["properties"].items():
         kinds = [one for one in declared.get("anyOf", ()) if one.get("type") != "null"]
-        options = _options(kinds[0] | declared if len(kinds) == 1 else declared)
-        flag = f"--{name.replace('_', '-')}"
-        group.add_argument(
-            flag, dest=PREFIX + name, default=SUPPRESS, help=_help(declared, options), **options
-        )
+        merged = kinds[0] | declared if len(kinds) == 1 else declared
+        options = _options(merged)
+        # Only the server enforces required parameters, because --from-plan and --overrides can supply them.
+        about = _help(merged, options, is_required=name in schema.get("required", ()))
+        group.add_argument(flag(name), dest=PREFIX + name, default=SUPPRESS, help=about, **options)
 
 
-def _help(declared: JsonObject, options: JsonObject) -> str:
-    sentences = [declared.get("description", "")]
+def flag(name: str) -> str:
+    return f"--{name.replace('_', '-')}"
+
+
+def _help(declared: JsonObject, options: JsonObject, *, is_required: bool) -> str:
+    description = declared.get("description", "")
+    sentences = ["Required.", description] if is_required else [description]
+    match declared:
+        case {"minimum": least, "maximum": most}:
+            sentences.append(f"Range: {least} to {most}.")
+        case {"minimum": least}:
+            sentences.append(f"Minimum: {least}.")
+        case {"maximum": most}:
+            sentences.append(f"Maximum: {most}.")
     if options.get("action") == "append":
         sentences.append("Can be repeated.")
-    if (default := declared.get("default")) and "default" not in sentences[0].lower():
+    if (default := declared.get("default")) and "default" not in description.lower():
         sentences.append(f"Default: {output.shown(default)}.")
     return " ".join(sentences).replace("%", "%%")
 

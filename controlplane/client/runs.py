@@ -37,6 +37,8 @@ REQUEST_OPTIONS = {
         "defer_until": ("TIME", "keep retrying unreachable nodes until this ISO 8601 time"),
     },
 }
+REQUEST_FIELDS = ("plan", "overrides", *(name for options in REQUEST_OPTIONS.values() for name in options))
+HARDWARE_OPTIONS = ("count", "stack")
 # The commands that act on an existing run or plan, with their descriptions.
 ACTIONS = {
     "approve": "Approve another user's plan. A cluster can require an approval before a destructive run.",
@@ -77,7 +79,7 @@ def start(parser: ArgumentParser, argv: list[str]) -> int:
     elif "--help" in argv or "-h" in argv:
         _add_workflows_to_help(parser)
         argv = ["--help"]
-    _add_run_options(parser)
+    _add_run_options(parser, hidden=HARDWARE_OPTIONS if workflow and workflow["takes"] != "hardware" else ())
 
     # Accept underscores too, because messages and the manual spell parameters as the API does.
     argv = [re.sub(r"^--[\w-]+", lambda option: option[0].replace("_", "-"), word) for word in argv]
@@ -88,14 +90,22 @@ def start(parser: ArgumentParser, argv: list[str]) -> int:
         request["params"] = parameters.given(arguments, workflow["params"])
     elif arguments.names or not arguments.from_plan:
         parser.error("give a workflow as the first argument (see `nodeyard run --help`), or use --from-plan")
-    fields = [name for options in REQUEST_OPTIONS.values() for name in options]
-    request |= {name: getattr(arguments, name) for name in ("plan", "overrides", *fields)}
+    request |= {name: getattr(arguments, name) for name in REQUEST_FIELDS}
     body = {name: value for name, value in request.items() if value or type(value) is int}
-    headers, api = {"Idempotency-Key": arguments.idempotency_key or uuid.uuid4().hex}, Connection()
+    headers = {"Idempotency-Key": arguments.idempotency_key or uuid.uuid4().hex}
+    api = Connection(name_field=_option_for)
     return _follow(api, api.post("runs/", json=body, headers=headers), arguments)
 
 
-def _add_run_options(parser: ArgumentParser) -> None:
+def _option_for(field: str) -> str:
+    """Return the option of `run` that sets an API field, or "" if no option sets it."""
+    name = field.removeprefix(parameters.PREFIX).partition(".")[0]
+    if field.startswith(parameters.PREFIX) or name in (*REQUEST_FIELDS, "Idempotency-Key"):
+        return parameters.flag(name.lower())
+    return ""
+
+
+def _add_run_options(parser: ArgumentParser, *, hidden: tuple[str, ...]) -> None:
     groups = [parser.add_argument_group(heading) for heading in REQUEST_OPTIONS]
     targets, starting, batch = groups
     targets.add_argument(
@@ -108,11 +118,12 @@ def _add_run_options(parser: ArgumentParser) -> None:
     for group, options in zip(groups, REQUEST_OPTIONS.values(), strict=True):
         for name, (metavar, about) in options.items():
             kind = int if metavar in ("N", "ID") else str
-            group.add_argument(f"--{name.replace('_', '-')}", type=kind, metavar=metavar, help=about)
+            shown = SUPPRESS if name in hidden else about
+            group.add_argument(parameters.flag(name), type=kind, metavar=metavar, help=shown)
     starting.add_argument(
         "--idempotency-key",
         metavar="KEY",
-        help="make the command safe to repeat: with the same key, it returns the run that it already started",
+        help="if a run with this key exists, show it instead of starting another",
     )
     batch.add_argument(
         "--overrides",

@@ -12,7 +12,9 @@ from controlplane.pages.fields import LinesField, PairsField
 from controlplane.pages.forms import PageForm
 from controlplane.pages.lists import selected_rows
 from controlplane.write_lock import begin_change
-from nodes.pages.kinds import Kind
+from nodes.pages.kinds import NODE, Kind
+
+ABOUT_NODE_LABELS = "This updates only the inventory. To set the labels on the Nodes too, run `join` on them."
 
 
 class LabelsForm(PageForm):
@@ -34,7 +36,8 @@ def label(request: HttpRequest, kind: Kind) -> HttpResponse:
         kept = {key: value for key, value in item.labels.items() if key not in form.cleaned_data["remove"]}
         kind.writes.update(item, {"labels": kept | form.cleaned_data["add"]}, actor=Actor.of(request))
 
-    return _on_selected(request, kind, BulkAction("Set labels", kind.on_edit, relabel), form)
+    about = ABOUT_NODE_LABELS if kind is NODE else kind.on_edit
+    return _on_selected(request, kind, BulkAction("Set labels", about, relabel), form)
 
 
 @requires_role(Role.ADMIN, per_cluster=True)

@@ -104,7 +104,8 @@ TRIGGER = Kind(
     TRIGGERS,
     TriggerForm,
     ByName,
-    "Incoming webhooks. Each trigger starts one workflow, with one credential, on machines in its networks.",
+    "A trigger starts a workflow when its webhook is called. "
+    "It works only on hosts in the networks that you allow.",
     trigger_actions,
     "Anyone who has the trigger's secret can start this workflow, and can do nothing else.",
     "The trigger's URL will stop working. Its deliveries and their runs are kept.",

@@ -14,8 +14,8 @@ from provisioning.workflows.base.params import Params
 
 
 class Check(OnMembers[Params, MemberScope]):
-    """Look for drift, and record node readiness, etcd health and certificate expiry dates. This takes no lock
-    and changes nothing on any host.
+    """Look for drift, and record node readiness, etcd health and certificate expiry dates. It changes nothing
+    on any host, and can run during other runs.
     """
 
     name = "check"

@@ -117,6 +117,7 @@ def test_ticked_rows_are_changed_all_or_not_at_all(visitor, inventory):
         visitor.follow("Nodes")
         page.get_by_label("Select all nodes").check()
         visitor.press("Set labels")
+        expect(page.get_by_text("To set the labels on the Nodes too")).to_be_visible()
         visitor.fill({"Labels to set": "row=2", "Labels to remove": "rack"})
         visitor.press("Set labels")
         return list(Node.objects.values_list("labels", flat=True))

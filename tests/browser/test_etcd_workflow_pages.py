@@ -140,3 +140,10 @@ def test_what_a_step_found_is_shown_openly_in_plans_and_runs(visitor, inventory)
         )
         visitor.go(f"/runs/{run.pk}/")
         expect(visitor.page.get_by_text("After: 2 of 2")).to_be_visible()
+
+
+def test_the_table_of_members_fits_a_laptop_screen(visitor, inventory):
+    etcd_samples.topology(inventory, "external", members=3)
+    visitor.page.set_viewport_size({"width": 1280, "height": 800})
+    visitor.go("/clusters/prod/")
+    assert visitor.page.locator("#members .scroll").evaluate("box => box.scrollWidth <= box.clientWidth")

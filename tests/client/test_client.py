@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+from controlplane.errors import Refusal
 from nodes.models import Cluster, Node
 from provisioning.engine.models import Run
 from provisioning.workflows import WORKFLOWS
@@ -124,6 +125,44 @@ def test_mistakes_are_told_in_a_line_with_their_own_status(nodeyard):
     assert "Set NODEYARD_TOKEN" in nodeyard("list nodes", 2, NODEYARD_TOKEN="")
     assert "Cannot reach Nodeyard" in nodeyard("list nodes", 4, NODEYARD_URL="http://127.0.0.1:1")
     assert not Run.objects.exists()
+
+
+def test_errors_of_run_name_the_option_and_json_keeps_the_field(nodeyard):
+    join = "run join web1 --cluster prod"
+    assert nodeyard(f"{join} --node-ip here", 2).startswith("--node-ip: ")
+    assert nodeyard("run join web1 --cluster missing", 2).startswith("--cluster: ")
+    assert nodeyard("run --from-plan 999999", 2).startswith("--from-plan: ")
+    assert nodeyard(f"{join} --idempotency-key {'a' * 201}", 2).startswith("--idempotency-key: ")
+    assert '"field": "params.node_ip"' in nodeyard(f"{join} --node-ip here --json", 2)
+
+
+def test_no_nodes_and_nodes_with_a_selector_are_different_errors(nodeyard):
+    assert nodeyard("run join --cluster prod", 2).startswith("No node was given.")
+    assert nodeyard("run join web1 --selector rack=a1 --cluster prod", 2).startswith("Both node names and")
+
+
+def test_a_required_parameter_is_marked_in_the_help_and_named_when_missing(nodeyard):
+    assert re.search(r"--action \S+\s+Required\.", nodeyard("run power --help"))
+    with pytest.raises(Refusal, match="The parameter `action` is required"):
+        WORKFLOWS["power"].parse({})
+
+
+def test_the_help_gives_ranges_and_only_the_options_that_apply(nodeyard):
+    join, provision = (" ".join(nodeyard(f"run {name} --help").split()) for name in ("join", "provision"))
+    timeout = WORKFLOWS["join"].schema()["properties"]["timeout"]
+    assert f"Range: {timeout['minimum']} to {timeout['maximum']}." in join
+    for option in ("--count", "--stack"):
+        assert (option in join, option in provision) == (False, True)
+
+
+def test_a_wrong_token_names_the_variable_to_set(nodeyard):
+    said = nodeyard("list nodes", 2, NODEYARD_TOKEN="wrong")
+    assert ("Set NODEYARD_TOKEN" in said, "Authorization" in said) == (True, False)
+
+
+def test_a_wrong_filter_value_lists_the_choices(nodeyard):
+    assert re.search(r"state=ready\. Use one of: .*edge", nodeyard("list nodes state=ready", 2))
+    assert "web1" in nodeyard("list nodes state=unknown")
 
 
 def test_import_and_export(nodeyard, tmp_path):

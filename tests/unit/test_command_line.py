@@ -23,4 +23,4 @@ def test_it_offers_every_command_of_ours():
 def test_it_has_none_of_djangos_that_could_erase_the_audit_history():
     for command in ("flush", "migrate", "loaddata", "shell", "dbshell"):
         refused = nodeyard(command, "--help")
-        assert (refused.returncode, f"no command '{command}'" in refused.stderr) == (1, True)
+        assert (refused.returncode, f"no command '{command}'" in refused.stderr) == (2, True)

@@ -7,6 +7,7 @@ from provisioning.remote import issuing, pki, sections
 from provisioning.scripts import script
 from provisioning.state import placement
 from provisioning.steps.certificates import reading
+from provisioning.steps.drift import unrepairable
 from provisioning.steps.node import drain
 from provisioning.steps.upgrade import etcd, programs
 
@@ -136,3 +137,11 @@ def test_a_renewed_certificate_keeps_its_key_and_names():
     new = issuing.renew(ca, old)
     assert (new != old, pki.is_issued_by(new, ca.certificate)) == (True, True)
     assert (pki.ca_hashes(new), pki.names_in(new)) == (pki.ca_hashes(old), {"member", "192.0.2.1"})
+
+
+def test_repair_gives_each_unrepairable_step_a_title_without_its_stored_name():
+    steps = [unrepairable.of_kubelet(), unrepairable.of_foreign_hub(), unrepairable.of_mirrors()]
+    for step, warning in zip(steps, unrepairable.for_repair(steps), strict=True):
+        assert warning.name == f"warn-{step.name}"
+        assert warning.title.startswith("Look for")
+        assert step.name not in warning.title

@@ -128,7 +128,7 @@ def _units(desired: Desired) -> list[Step]:
     def member(ctx: Context) -> str:
         return "etcd-member" if ctx.node.etcd_members.exists() else ""
 
-    steps: list[Step] = [KeepRunning("run-etcd", "Enable and start etcd", member)]
+    steps: list[Step] = [KeepRunning("run-etcd", "Enable and start etcd if the host has it", member)]
     steps += [
         KeepRunning(f"run-{one.unit}", "Enable and start keepalived", one.unit)
         for one in (virtual_ip.ETCD, virtual_ip.API)

@@ -24,7 +24,8 @@ BY_HAND = (
 
 
 def steps() -> list[Step]:
-    return [RestoreManifests(), Unrepairable(RISKY, _risky_edits, lambda _: BY_HAND)]
+    title = "Look for manifest edits that are unsafe to undo"
+    return [RestoreManifests(), Unrepairable(RISKY, title, _risky_edits, lambda _: BY_HAND)]
 
 
 def _differing(ctx: Context) -> tuple[Manifests, Manifests]:

@@ -20,11 +20,12 @@ class Unrepairable(Step):
     def __init__(
         self,
         name: str,
+        title: str,
         differences: Callable[[Context], Iterable[Change]],
         remedy: Callable[[Context], str],
         may_be_fixed_by: Sequence[StepRef] = (),
     ) -> None:
-        self.name, self.differences, self.remedy = name, differences, remedy
+        self.name, self.title, self.differences, self.remedy = name, title, differences, remedy
         self.may_be_fixed_by = may_be_fixed_by
 
     def check(self, ctx: Context) -> Verdict:
@@ -41,7 +42,7 @@ class WarnOfUnrepairable(Step):
 
     def __init__(self, step: Unrepairable) -> None:
         self.step = step
-        self.name, self.title = f"warn-{step.name}", f"Look for drift that repair cannot fix ({step.name})"
+        self.name, self.title = f"warn-{step.name}", step.title
 
     def check(self, ctx: Context) -> Verdict:
         if ctx.will_change(*self.step.may_be_fixed_by) or not (left := self.step.check(ctx)).changes:
@@ -56,6 +57,7 @@ def for_repair(steps: Iterable[Step]) -> list[Step]:
 def of_kubelet() -> Step:
     return Unrepairable(
         kubelet_settings.NAME,
+        "Look for kubelet settings that are not in effect",
         lambda ctx: kubelet_settings.differences(ctx, kubelet_settings.desired(ctx, ctx.node)),
         kubelet_settings.how_to_apply,
         [KubeletFiles],
@@ -64,7 +66,10 @@ def of_kubelet() -> Step:
 
 def of_foreign_hub() -> Step:
     return Unrepairable(
-        openyurt_settings.CONVERTING_STEP, openyurt_settings.differences, openyurt_settings.remedy
+        openyurt_settings.CONVERTING_STEP,
+        "Look for OpenYurt settings that are not in effect",
+        openyurt_settings.differences,
+        openyurt_settings.remedy,
     )
 
 
@@ -73,7 +78,12 @@ def of_mirrors() -> Step:
         "Nodeyard never edits a mirror configuration file that it does not manage. "
         "Add the mirror to that file, or delete the file and run `repair`."
     )
-    return Unrepairable("overridden-mirrors", _overridden_mirrors, lambda _: remedy)
+    return Unrepairable(
+        "overridden-mirrors",
+        "Look for registry mirrors that another file overrides",
+        _overridden_mirrors,
+        lambda _: remedy,
+    )
 
 
 def _overridden_mirrors(ctx: Context) -> Iterator[Change]:

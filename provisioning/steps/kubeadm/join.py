@@ -32,7 +32,9 @@ def steps(registration: Registration, kubeadm: Sequence[Step] = ()) -> list[Step
         *(kubeadm or [KubeadmJoin(registration)]),
         bootstrap_token.DeleteToken(),
         # kubeadm does the next two steps itself, unless it is interrupted.
-        Absent("bootstrap-file", "Delete the kubelet's copy of the join token", [paths.BOOTSTRAP_KUBECONFIG]),
+        Absent(
+            "bootstrap-file", "Delete the kubelet's copy of the bootstrap token", [paths.BOOTSTRAP_KUBECONFIG]
+        ),
         KubeletRuns(),
         NodeReady(),
         NodeMetadata(

@@ -29,10 +29,10 @@ class KubeadmReset(ResetHost):
 
     def planned_changes(self, ctx: Context) -> list[Change]:
         says = (
-            "Run kubeadm reset, without its etcd phase:\n"
-            "Stop the kubelet\n"
-            "Empty {old[0]} and {old[1]}\n"
-            "Delete the kubeconfigs in /etc/kubernetes"
+            "Run kubeadm reset, skipping its etcd cleanup. This will:\n"
+            "  stop the kubelet\n"
+            "  empty {old[0]} and {old[1]}\n"
+            "  delete the kubeconfigs in /etc/kubernetes"
         )
         emptied, headline = (
             [paths.KUBELET_FOLDER, paths.PKI],

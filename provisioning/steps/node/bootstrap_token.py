@@ -71,7 +71,7 @@ def bootstrap_kubeconfig(ctx: Context, of: "type[CreateToken]") -> str:
 
 class CreateToken(Step):
     name = "create-token"
-    title = "Create a join token"
+    title = "Create a bootstrap token"
     repeats_on_resume = True
     deleted_by, user = "delete-token", "join"
     is_for_discovery = True  # kubeadm reads the CA from cluster-info, which must be signed with the token
@@ -112,7 +112,7 @@ class CreateToken(Step):
 
 class DeleteToken(Step):
     name = "delete-token"
-    title = "Delete the join token"
+    title = "Delete the bootstrap token"
     always_runs = True
 
     def __init__(self, token: dict[str, str] | None = None, of: type[CreateToken] = CreateToken) -> None:

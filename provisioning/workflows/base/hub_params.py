@@ -19,8 +19,8 @@ Form = Annotated[
         title="YurtHub form",
         description=(
             "How YurtHub runs: as a systemd service, a static pod, or a pod of a DaemonSet. The default "
-            "is `service` from YurtHub v1.7 and `static-pod` for earlier versions, "
-            "but a node that uses `pod` keeps it."
+            "is `pod` if the node already uses it. Otherwise it is `service` from YurtHub v1.7, "
+            "and `static-pod` before."
         ),
     ),
 ]

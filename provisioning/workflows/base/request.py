@@ -102,10 +102,16 @@ def no_such_node(name: str, *, field: str) -> Refusal:
 
 
 def find_nodes(request: RunRequest, cluster: Cluster | None, user: Principal) -> list[Node]:
-    if bool(request.nodes) == bool(request.selector):
+    if not (request.nodes or request.selector):
         raise Refusal(
-            "The request needs node names or a selector, but not both.",
-            "Give either `nodes` or `selector`.",
+            "No node was given.",
+            "Name at least one node, or choose nodes by label with a selector.",
+            field="nodes",
+        )
+    if request.nodes and request.selector:
+        raise Refusal(
+            "Both node names and a selector were given.",
+            "Leave out either the names or the selector.",
             field="nodes",
         )
     nodes = visible(Node.objects.select_related("cluster").defer(*cluster_secrets("cluster__")), user)

@@ -116,6 +116,9 @@ class Workflow(Generic[P, S]):
             if first["type"] == "extra_forbidden":
                 cause = f"`{self.name}` has no parameter named {name!r:.80}."
                 remedy = f"Use one of: {', '.join(self.params.model_fields)}."
+            elif first["type"] == "missing":
+                path = ".".join(map(str, first["loc"]))
+                cause, remedy = f"The parameter `{path:.80}` is required.", "Give it a value and try again."
             else:
                 cause = first["msg"].removeprefix("Value error, ").rstrip(".") + "."
                 remedy = f"Correct `{name:.80}` and try again."

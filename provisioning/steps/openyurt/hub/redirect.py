@@ -184,7 +184,7 @@ class PutBackIfUnhealthy(Unredirect):
 
     def __init__(self) -> None:
         super().__init__()
-        self.title = "Disconnect the kubelet from YurtHub if the node is not healthy"
+        self.title = "After a failure, disconnect the kubelet from YurtHub"
 
     def check(self, ctx: Context) -> Verdict:
         is_proven = ctx.has_succeeded(KubeletHealthy)
