@@ -74,6 +74,7 @@ class CreateToken(Step):
     title = "Create a bootstrap token"
     repeats_on_resume = True
     deleted_by, user = "delete-token", "join"
+    deletion_title = "Delete the bootstrap token"
     is_for_discovery = True  # kubeadm reads the CA from cluster-info, which must be signed with the token
 
     def is_wanted(self, ctx: Context) -> bool:
@@ -112,12 +113,11 @@ class CreateToken(Step):
 
 class DeleteToken(Step):
     name = "delete-token"
-    title = "Delete the bootstrap token"
     always_runs = True
 
     def __init__(self, token: dict[str, str] | None = None, of: type[CreateToken] = CreateToken) -> None:
         self.token, self.of = token, of
-        self.name, self.title = of.deleted_by, f"Delete the {of.user} token"
+        self.name, self.title = of.deleted_by, of.deletion_title
 
     def _token(self, ctx: Context) -> dict[str, str]:
         return self.token or ctx.outputs(self.of)

@@ -32,6 +32,7 @@ class HubToken(bootstrap_token.CreateToken):
     name = "hub-token"
     title = "Create a bootstrap token, if YurtHub has no certificate yet"
     deleted_by, user = "delete-hub-token", "YurtHub setup"
+    deletion_title = "Delete YurtHub's bootstrap token"
     is_for_discovery = False
 
     def is_wanted(self, ctx: Context) -> bool:
