@@ -9,7 +9,7 @@ from django.db import models
 from django.db.models import Q
 
 from controlplane.encryption import EncryptedTextField
-from nodes import host_settings, k3s_tokens, validators
+from nodes import host_settings, k3s_tokens, releases, validators
 from nodes.models.observed import observed_at, observed_text
 from nodes.named import Named
 
@@ -79,7 +79,7 @@ class Cluster(Named):
         validators=[validators.validate_kubelet_arguments],
         help_text="Extra kubelet arguments for every worker that joins.",
     )
-    yurthub_version = _version("YurtHub", "v1.7.0")
+    yurthub_version = _version("YurtHub", releases.DEFAULT_YURTHUB)
     yurthub_image = models.CharField(
         "YurtHub image",
         max_length=255,
@@ -96,10 +96,10 @@ class Cluster(Named):
         help_text="Extra YurtHub arguments for every edge and cloud node.",
     )
     containerd_version = _version(
-        "containerd", "v2.3.8", "Installed on hosts that have no container runtime."
+        "containerd", releases.DEFAULT_CONTAINERD, "Installed on hosts that have no container runtime."
     )
-    runc_version = _version("runc", "v1.4.4")
-    cni_plugins_version = _version("CNI plugins", "v1.9.1")
+    runc_version = _version("runc", releases.DEFAULT_RUNC)
+    cni_plugins_version = _version("CNI plugins", releases.DEFAULT_CNI_PLUGINS)
     proxy = models.CharField(
         max_length=300,
         blank=True,

@@ -49,6 +49,7 @@ class Context:
         self._nodes: dict[int, Node] = {}
         self._visited: int | None = None
         self._read_once: dict[object, Any] = {}
+        self._read_with_facts: dict[tuple[object, int], tuple[Facts, Any]] = {}
 
     @property
     def attempt(self) -> Attempt:
@@ -115,6 +116,14 @@ class Context:
     def take_facts(self, output: bytes) -> None:
         self.seen[self.node.pk] = facts.parse(output, self.seen.get(self.node.pk))
         self._fresh.add(self.node.pk)
+
+    def with_facts(self, read: Callable[[Self], T]) -> T:
+        """Return `read(ctx)`, and keep the result for as long as the host's facts are current."""
+        facts, key = self.facts, (read, self.node.pk)
+        if key not in self._read_with_facts or self._read_with_facts[key][0] is not facts:
+            self._read_with_facts[key] = facts, read(self)
+        result: T = self._read_with_facts[key][1]
+        return result
 
     def forget_facts(self) -> None:
         self._fresh.clear()

@@ -56,9 +56,13 @@ def declare(
         declared += [name for name in dict.fromkeys(names) if name not in declared]
 
 
+def is_declared_file(path: str) -> bool:
+    return any(fnmatchcase(path, pattern) for pattern in (*FILES, *CERTIFICATES, *DISCOVERED_FILES))
+
+
 @cache
 def require_file(path: str) -> None:
-    if not any(fnmatchcase(path, pattern) for pattern in (*FILES, *CERTIFICATES, *DISCOVERED_FILES)):
+    if not is_declared_file(path):
         raise UndeclaredFact("files", path)
 
 

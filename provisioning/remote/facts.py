@@ -38,11 +38,14 @@ class Unit:
     exists: bool = False
     active: bool = False
     stopped: bool = True  # a unit that keeps crashing is neither active nor stopped
+    failed: bool = False
+    is_restarting: bool = False  # it has exited, and systemd will start it again
     enabled: bool = False
     started_at: int = 0  # in whole seconds, by the host's clock
     restarts: int = 0
     environment_files: tuple[str, ...] = ()
-    command: tuple[str, ...] = field(default=(), repr=False)
+    environment: tuple[str, ...] = field(default=(), repr=False)  # NAME=VALUE, from the unit's own files
+    command: tuple[str, ...] = field(default=(), repr=False)  # its $VARIABLES are not expanded
 
 
 @dataclass(frozen=True)
@@ -202,13 +205,28 @@ def parse_unit(text: str) -> Unit:
         exists=shown.get("LoadState", "not-found") != "not-found",
         active=shown.get("ActiveState") == "active",
         stopped=shown.get("ActiveState", "inactive") in ("inactive", "failed"),
+        failed=shown.get("ActiveState") == "failed",
+        is_restarting=shown.get("SubState", "").startswith("auto-restart"),
         # `static` and `enabled-runtime` do not survive a boot
         enabled=shown.get("UnitFileState") == "enabled",
         started_at=int(datetime.fromisoformat(started[0]).replace(tzinfo=UTC).timestamp()) if started else 0,
         restarts=int(shown.get("NRestarts") or 0),
         environment_files=tuple(re.findall(r"(?m)^EnvironmentFiles=(\S+)", text)),
+        environment=tuple(words_of(shown.get("Environment", ""))),
         command=tuple(command[1].split()) if command else (),
     )
+
+
+def words_of(text: str) -> list[str]:
+    """Split text at whitespace outside quotes, as systemd does. An unclosed quote lasts to the end."""
+    pieces = r"""["]((?:[^"\\]|\\.)*)"?|'([^']*)'?|((?:[^\s"'\\]|\\.)+)"""
+    return [
+        "".join(
+            single + re.sub(r"\\(.)", r"\1", double + bare)
+            for double, single, bare in re.findall(pieces, word[0])
+        )
+        for word in re.finditer(f"(?:{pieces})+", text)
+    ]
 
 
 def parse_flags(words: list[str]) -> dict[str, str]:

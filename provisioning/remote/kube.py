@@ -5,6 +5,7 @@ import re
 import ssl
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 from urllib.parse import urlencode
@@ -15,6 +16,7 @@ from provisioning.remote.tunnel import HTTP_ERRORS, REQUEST_SECONDS, Dial, https
 Object = dict[str, Any]
 SERVER_NAME = "kubernetes"  # every API server's certificate has this name, whatever its address
 
+KUBELET_SECONDS = 5
 CHECK_CONTROL_PLANE = "Check that the control plane is healthy, then resume the run."
 # The kubernetes package takes a second to import, so it is imported on first use. Its modules import each
 # other, so without this lock two threads that import it at once can get a half-initialized module.
@@ -67,6 +69,21 @@ class Kube:
                 break
         return items
 
+    def from_kubelet(self, path: str) -> tuple[int | None, str]:
+        """GET a path that the API server passes on to a kubelet, and return the status and the text.
+
+        The status is None if there is no response. The API server itself would wait for half a minute.
+        """
+        try:
+            status, content = self._call("GET", path, None, None, KUBELET_SECONDS)
+        except Transient:
+            self.get("/version")  # raises if it is the API server that does not respond
+            return None, f"no response in {KUBELET_SECONDS} s"
+        text = content.decode(errors="replace")
+        with suppress(ValueError, TypeError, KeyError):
+            text = json.loads(text)["message"] if status >= 300 else text
+        return status, text
+
     def resources(self, api_version: str) -> dict[str, Object]:
         """Return the discovery entry of each kind that is served under this API version."""
         listed = (self.get(api_path(api_version)) or {}).get("resources") or []
@@ -90,6 +107,17 @@ class Kube:
         """Create an object. If it already exists, it is left unchanged for the caller to check."""
         self._before_write()
         self._request_allowing(409, "POST", path, body)
+
+    def create_unless_denied(self, path: str, body: Object) -> str:
+        """Create an object. Return the reason if admission control does not let it in, and otherwise ""."""
+        self._before_write()
+        status, reply = self._send("POST", path, body)
+        message = str(reply.get("message"))
+        is_denied = status in (400, 403, 422) and "cannot create resource" not in message
+        if is_denied or "failed calling webhook" in message:
+            return message.rstrip(".")
+        _raise_for(status, reply, f"POST {path}")
+        return ""
 
     def replace(self, path: str, body: Object) -> None:
         self._before_write()
@@ -163,18 +191,28 @@ class Kube:
     def _send(
         self, method: str, path: str, body: Object | bytes | None, headers: dict[str, str] | None = None
     ) -> tuple[int, Object]:
+        status, content = self._call(method, path, body, headers, REQUEST_SECONDS)
+        try:
+            return status, json.loads(content)
+        except ValueError:
+            return status, {"message": content[:200].decode(errors="replace")}
+
+    def _call(
+        self,
+        method: str,
+        path: str,
+        body: Object | bytes | None,
+        headers: dict[str, str] | None,
+        seconds: int,
+    ) -> tuple[int, bytes]:
         from kubernetes.client.exceptions import ApiException
 
         headers = self._headers | (headers or {})
         try:
-            response = self._client.call_api(method, path, headers, body, _request_timeout=REQUEST_SECONDS)
-            content = response.read()
+            response = self._client.call_api(method, path, headers, body, _request_timeout=seconds)
+            return response.status, response.read()
         except (ApiException, *HTTP_ERRORS) as error:
             raise _connection_failure(str(getattr(error, "reason", None) or error)) from None
-        try:
-            return response.status, json.loads(content)
-        except ValueError:
-            return response.status, {"message": content[:200].decode(errors="replace")}
 
 
 def api_path(api_version: str) -> str:

@@ -25,7 +25,10 @@ ETCD_CA, ETCD_CA_KEY = f"{ETCD_FOLDER}/pki/ca.crt", f"{ETCD_FOLDER}/pki/ca.key"
 ETCD_CERTIFICATE, ETCD_KEY = f"{ETCD_FOLDER}/pki/member.crt", f"{ETCD_FOLDER}/pki/member.key"
 ETCD_DATA = "/var/lib/etcd-member"
 ETCD_UNIT = "/etc/systemd/system/etcd-member.service"
-ETCD_PROGRAMS = "/usr/local/lib/etcd-member"
+# SELinux runs a service unconfined only if its program is in a `bin` folder.
+ETCD_HOME = "/opt/etcd-member"
+ETCD_PROGRAMS = f"{ETCD_HOME}/bin"
+FORMER_ETCD_PROGRAMS = "/usr/local/lib/etcd-member"  # hosts keep the former paths until `repair` moves them
 # Keeps a static etcd pod that Nodeyard did not install running between a reset and the next join.
 ETCD_KUBELET_UNIT = "/etc/systemd/system/etcd-kubelet.service"
 ETCD_KUBELET_CONFIG = "/etc/kubernetes/etcd-kubelet.json"
@@ -37,6 +40,7 @@ KUBELET_CONFIG = f"{KUBELET_FOLDER}/config.yaml"
 KUBESPRAY_KUBELET_CONFIG = "/etc/kubernetes/kubelet-config.yaml"
 KUBELET_FLAGS = f"{KUBELET_FOLDER}/kubeadm-flags.env"
 KUBELET_CERTIFICATE = f"{KUBELET_FOLDER}/pki/kubelet-client-current.pem"
+KUBELET_SERVING_CERTIFICATE = f"{KUBELET_FOLDER}/pki/kubelet-server-current.pem"
 KUBELET_SELF_SIGNED = f"{KUBELET_FOLDER}/pki/kubelet.crt"
 KUBELET_INSTANCE_CONFIG = f"{KUBELET_FOLDER}/instance-config.yaml"
 KUBELET_EXTRA_FLAGS = ("/etc/default/kubelet", "/etc/sysconfig/kubelet")
@@ -50,6 +54,7 @@ MARKS = "/var/lib/nodeyard/marks"  # each file names the run that last performed
 
 LOCAL_PROGRAMS = "/usr/local/bin"
 CNI_PLUGINS = "/opt/cni/bin"
+CNI_NETWORKS = "/etc/cni/net.d"
 CONTAINERD_UNIT = "/etc/systemd/system/containerd.service"
 CONTAINERD_REGISTRIES = "/etc/containerd/certs.d"
 CRIO_SOCKET = "unix:///var/run/crio/crio.sock"
@@ -62,8 +67,10 @@ CONTAINERD_CONFIG = "/etc/containerd/config.toml"
 CONTAINERD_SOCKET = "unix:///run/containerd/containerd.sock"
 MODULES = "/etc/modules-load.d/nodeyard.conf"
 SYSCTLS = "/etc/sysctl.d/90-nodeyard.conf"
-IP_FORWARD = "/proc/sys/net/ipv4/ip_forward"
+IPV6_SYSCTLS = "/etc/sysctl.d/90-nodeyard-ipv6.conf"
 ROUTES = "/proc/net/route"
+RESOLV_CONF = "/etc/resolv.conf"
+SYSTEMD_RESOLV_CONF = "/run/systemd/resolve/resolv.conf"
 
 # OpenYurt's node-servant uses the same paths, so that either tool can undo the other's work.
 HUB_BINARY = "/usr/local/bin/yurthub"
@@ -102,4 +109,9 @@ def proxy_drop_in(unit: str) -> str:
 def virtual_ip_files(service: str) -> tuple[str, str, str]:
     """Return the paths of keepalived's configuration, health check and unit, for "api" or "etcd"."""
     unit = f"/etc/systemd/system/{service}-virtual-ip.service"
-    return f"/etc/virtual-ip/{service}.conf", f"/etc/virtual-ip/{service}-check.sh", unit
+    check = f"/usr/libexec/keepalived/nodeyard-{service}-check.sh"  # SELinux allows no other folder
+    return f"/etc/virtual-ip/{service}.conf", check, unit
+
+
+def former_virtual_ip_check(service: str) -> str:
+    return f"/etc/virtual-ip/{service}-check.sh"

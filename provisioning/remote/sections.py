@@ -25,5 +25,14 @@ def of_kind(sections: dict[str, str], kind: str) -> dict[str, str]:
 
 
 def read_files(shell: Shell, files: Iterable[str]) -> dict[str, str]:
-    script = Script.load(Path(__file__).parent / "sh/files.sh", mark=MARK, files="\n".join(files))
+    return _read(shell, files="\n".join(files))
+
+
+def read_matching(shell: Shell, patterns: Iterable[str]) -> dict[str, str]:
+    """Like `read_files`, for paths that may contain `*`."""
+    return _read(shell, files="\n".join(patterns), are_patterns="yes")
+
+
+def _read(shell: Shell, **variables: str) -> dict[str, str]:
+    script = Script.load(Path(__file__).parent / "sh/files.sh", mark=MARK, **variables)
     return of_kind(split(shell.read(script)), "file")

@@ -4,6 +4,7 @@ A script is sent on standard input, so neither its text nor its secrets appear o
 user's login shell, whichever shell it is, only runs one fixed command.
 """
 
+import re
 import secrets
 import selectors
 import shlex
@@ -208,6 +209,14 @@ class _Session:
     def _no_root(self, output: str) -> Failure:
         username = self._login.username
         reason = error_summary(output.replace(SUDO_PROMPT, "")) or "no shell was started"
+        if re.search(r"(?i)password (has |is )?expired|change your password immediately", output):
+            name = self._connection.target.name
+            return Failure(
+                f"The password of the user {username} on {name} has expired, so the host runs no command.",
+                f"Log in to {name} as {username} and change the password, or turn its expiry off with "
+                f"`chage -d $(date +%F) -M -1 {username}`. If the credential has that password, "
+                "update it too.",
+            )
         remedy = (
             "Give that user passwordless sudo, add the sudo password to the credential, or log in as root."
         )

@@ -11,6 +11,8 @@ class Blueprint:
     version: str
     pod_range: str
     service_range: str
+    pod_network: str
+    manifests: str
     image_repository: str
     cloud_provider: str
     etcd_version: str

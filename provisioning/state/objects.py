@@ -5,6 +5,7 @@ from datetime import datetime
 from provisioning.remote.kube import Kube, Object
 
 CONTROL_PLANE = "node-role.kubernetes.io/control-plane"  # the key of both the label and the taint
+API_SERVER_ENDPOINTS = "/apis/discovery.k8s.io/v1/namespaces/default/endpointslices/kubernetes"
 CONTROL_PLANE_KEYS = (CONTROL_PLANE, "node-role.kubernetes.io/master")
 
 
@@ -24,9 +25,18 @@ def full_name(item: Object) -> str:
     return "{namespace}/{name}".format(**item["metadata"])
 
 
-def ready_condition(item: Object) -> Object:
+def condition(item: Object, kind: str) -> Object:
     conditions = item.get("status", {}).get("conditions") or []
-    return next((condition for condition in conditions if condition["type"] == "Ready"), {})
+    return next((one for one in conditions if one["type"] == kind), {})
+
+
+def ready_condition(item: Object) -> Object:
+    return condition(item, "Ready")
+
+
+def lacks_network(node: Object) -> bool:
+    """Whether the Node is NotReady because its container runtime has no pod network."""
+    return not is_ready(node) and "NetworkReady=false" in ready_condition(node).get("message", "")
 
 
 def is_ready(item: Object) -> bool:
@@ -75,3 +85,9 @@ def service_addresses(kube: Kube) -> list[str]:
     """Return the cluster IPs at which pods reach the API server."""
     service = kube.get("/api/v1/namespaces/default/services/kubernetes") or {}
     return service.get("spec", {}).get("clusterIPs", [])
+
+
+def api_server_addresses(kube: Kube) -> list[str]:
+    """Return the addresses that the API servers advertise. A load balancer's address is not among them."""
+    listed = kube.get(API_SERVER_ENDPOINTS) or {}
+    return sorted(address for one in listed.get("endpoints") or [] for address in one["addresses"])

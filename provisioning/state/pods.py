@@ -1,5 +1,7 @@
 """Reading a pod's owner and its state."""
 
+import re
+
 from provisioning.remote.kube import Object
 from provisioning.state import placement
 from provisioning.state.objects import annotations_of
@@ -27,3 +29,16 @@ def selects(selector: Object | None, labels: dict[str, str]) -> bool:
         return False
     has_labels = selector.get("matchLabels", {}).items() <= labels.items()
     return has_labels and all(placement.holds(rule, labels) for rule in selector.get("matchExpressions", []))
+
+
+def container_statuses(pod: Object) -> list[Object]:
+    status = pod.get("status", {})
+    return [*(status.get("initContainerStatuses") or []), *(status.get("containerStatuses") or [])]
+
+
+def failing_container(pod: Object) -> Object | None:
+    """Return the status of a container that the kubelet has tried to start in vain."""
+    reasons = (
+        (one, one.get("state", {}).get("waiting", {}).get("reason", "")) for one in container_statuses(pod)
+    )
+    return next((one for one, reason in reasons if re.search("Err|BackOff|Invalid", reason)), None)

@@ -8,12 +8,12 @@ from provisioning.engine.models import Run
 from provisioning.steps import distributions
 from provisioning.steps.base.context import Step
 from provisioning.steps.base.preflight import Preflight
-from provisioning.steps.node import node_identity
+from provisioning.steps.node import node_identity, verification
 from provisioning.steps.node.inventory import Record
 from provisioning.steps.openyurt import convert, hub_preflight
 from provisioning.workflows.base import hub_params
 from provisioning.workflows.base.offers import FormLayout, NodePage, Offer, Place
-from provisioning.workflows.base.params import Params, Pool
+from provisioning.workflows.base.params import Params, Pool, Verify
 from provisioning.workflows.base.scope import Scope
 from provisioning.workflows.base.workflow import Workflow, refuse_k3s_server
 
@@ -37,6 +37,7 @@ class ConvertParams(Params):
     hub_identity: hub_params.Identity = None
     hub_clients: hub_params.Clients = None
     autonomy: hub_params.Autonomy = ""
+    verify: Verify = True
 
 
 class Convert(Workflow[ConvertParams, Scope]):
@@ -67,7 +68,13 @@ class Convert(Workflow[ConvertParams, Scope]):
         distribution = distributions.of(run.cluster)
         inspections = convert.inspections_for(setup, distribution)
         return [
-            Preflight(node_identity.identity, hub_preflight.is_member, *inspections),
+            Preflight(
+                node_identity.identity,
+                hub_preflight.is_member,
+                *inspections,
+                warning=hub_preflight.version_warning,
+            ),
             Record(cluster=run.cluster_id, **hub_params.desired(setup)),
             *convert.steps_for(setup, distribution),
+            *verification.steps(params.verify),
         ]

@@ -2,11 +2,12 @@ from collections.abc import Iterable, Iterator
 from dataclasses import fields, replace
 
 from controlplane.errors import Conflict, Refusal
+from nodes import releases
 from nodes.models import Cluster, Layout, Mode, Node, NodeRole
 from provisioning.engine.guards import LockCluster
 from provisioning.engine.models import Run, RunState
 from provisioning.engine.rollback import Rollback
-from provisioning.engine.step_lists import depending_on, each, on, once_on, only_if
+from provisioning.engine.step_lists import after, depending_on, each, on, once_on, only_if
 from provisioning.remote.etcd import url
 from provisioning.state.blueprint import Blueprint
 from provisioning.state.layout import ClusterLayout
@@ -22,16 +23,18 @@ from provisioning.steps.etcd import install
 from provisioning.steps.etcd.recording import RecordEtcd
 from provisioning.steps.host import host_setup
 from provisioning.steps.kubeadm import join_preflight
+from provisioning.steps.node import verification
 from provisioning.steps.node.inventory import RecordPeer
 from provisioning.steps.node.metadata import NodeMetadata
 from provisioning.steps.node.readiness import NodeReady
+from provisioning.steps.node.serving_certificate import ApproveServingCertificate
 from provisioning.steps.openyurt.openyurt_settings import WarnIfStillPlain
 from provisioning.workflows.base.offers import ClusterPage, FormLayout, NodePage, Offer, Place
 from provisioning.workflows.base.request import no_such_node
 from provisioning.workflows.base.scope import Host, JoiningHost, Scope, layout_of, nodes_of
 from provisioning.workflows.base.targets import AllNodes
 from provisioning.workflows.base.workflow import Workflow, belongs_to_another_cluster
-from provisioning.workflows.create_cluster_params import DEFAULT_VERSION, CreateParams, conflicts
+from provisioning.workflows.create_cluster_params import CreateParams, conflicts
 
 
 class CreateScope(Scope, frozen=True):
@@ -61,7 +64,10 @@ class CreateCluster(Workflow[CreateParams, CreateScope]):
     def with_defaults(self, params: CreateParams, node: Node, cluster: Cluster | None) -> CreateParams:
         assert cluster
         defaults = {
-            "version": params.version or cluster.version or node.facts.get("kubeadm") or DEFAULT_VERSION,
+            "version": params.version
+            or cluster.version
+            or node.facts.get("kubeadm")
+            or releases.DEFAULT_KUBERNETES,
             "cloud_provider": params.cloud_provider or cluster.cloud_provider,
         }
         return self.parse(params.model_dump() | defaults)
@@ -108,7 +114,11 @@ class CreateCluster(Workflow[CreateParams, CreateScope]):
         settings = {"cloud_provider": params.cloud_provider, "virtual_ip": params.virtual_ip}
         return [
             LockCluster(),
-            Preflight(*_inspections(params, scope, etcd), at([first], validation.problems)),
+            Preflight(
+                *_inspections(params, scope, etcd),
+                at([first], validation.problems),
+                warning=lambda _: releases.untested_warning(params.version),
+            ),
             *only_if(scope.is_new, creation.RecordCluster(**settings)),
             *each(control_planes, lambda: [_record_role(run, NodeRole.CONTROL_PLANE)]),
             *each(etcd_only_hosts, lambda: [_record_role(run, NodeRole.ETCD)]),
@@ -122,6 +132,7 @@ class CreateCluster(Workflow[CreateParams, CreateScope]):
             *depending_on(init, only_if(scope.is_new, once_on(first, Adopt()))),
             once_on(first, _network(params)),
             *depending_on(init, [*_finish_control_planes(params, scope.planes), RecordEtcd(required=True)]),
+            *after(init, each(control_planes, lambda: verification.steps(params.verify))),
             *each(openyurt_nodes, lambda: [WarnIfStillPlain()]),
         ]
 
@@ -206,7 +217,6 @@ def _inspections(params: CreateParams, scope: CreateScope, etcd: creation.NewEtc
             *join_preflight.of_host(registration),
             preflight.host(registration, stacked=not members),
             virtual_ip.API.can_be_held(params.virtual_ip),
-            *([flannel.has_plugins(control_planes[0])] if params.pod_network == "flannel" else []),
         )
     binary = downloadable(install.EtcdProgram(etcd))
     yield at(members, install.host_is_suitable, virtual_ip.ETCD.can_be_held(etcd.virtual_ip), binary)
@@ -219,8 +229,8 @@ def _finish_control_planes(params: CreateParams, hosts: list[JoiningHost]) -> li
     """Return the steps that label the first control-plane node, and join the others."""
     first, *others = hosts
     labels = NodeMetadata("labels-and-taints", "Set the node's labels and taints", first.labels, first.taints)
-    steps = on(first.node, [NodeReady(), labels])
+    steps = on(first.node, [NodeReady(), ApproveServingCertificate(first.node.kubelet_args), labels])
     for host in others:
         registration = host.registration(params.ignore_preflight_errors)
         steps += on(host.node, join.steps(registration, _layout(params), is_new_cluster=True))
-    return [step for step in steps if params.pod_network != "none" or not isinstance(step, NodeReady)]
+    return steps

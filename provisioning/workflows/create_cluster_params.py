@@ -12,14 +12,13 @@ from pydantic import AfterValidator, BeforeValidator, Field
 from controlplane import documents
 from controlplane.api.parsing import check_document
 from controlplane.errors import Refusal
-from nodes import validators
+from nodes import releases, validators
 from provisioning.state.manifests import parse_manifests
 from provisioning.state.versions import numbers
 from provisioning.steps.base.kubeadm_config import COMPONENTS, extra_arguments
 from provisioning.steps.etcd import install, programs
-from provisioning.workflows.base.params import Params, checked_by
+from provisioning.workflows.base.params import Params, Verify, checked_by
 
-DEFAULT_VERSION = "v1.33.4"
 MAX_OVERRIDES = 64 * 1024
 SET_BY = {
     "etcd": "the parameters `layout` and `etcd_args`",
@@ -108,7 +107,7 @@ def _overrides(given: dict[str, Any]) -> dict[str, Any]:
         )
         if not (is_list or isinstance(arguments, dict)):
             raise ValueError(f'Write {name} as {{"extraArgs": {{"name": "value"}}}}.')
-        for flag, value in extra_arguments(given[name]).items():
+        for flag, value in extra_arguments(given[name]):
             if not isinstance(value, str):  # kubeadm would reject it only after the hosts have been set up
                 raise ValueError(
                     f"The value of {flag:.80} in {name}.extraArgs must be a string. Put it in quotes."
@@ -166,8 +165,10 @@ class CreateParams(Params):
     version: Version = Field(
         "",
         description=(
-            "The Kubernetes version, v1.29.0 or later. The default is the cluster's version if it has "
-            f"one, or the kubeadm version last seen on the first node, or otherwise {DEFAULT_VERSION}."
+            f"The Kubernetes version, v1.{releases.OLDEST}.0 or later. "
+            "The default is the cluster's version if it has "
+            "one, or the kubeadm version last seen on the first node, "
+            f"or otherwise {releases.DEFAULT_KUBERNETES}."
         ),
     )
     pod_range: Ranges = Field(
@@ -182,7 +183,7 @@ class CreateParams(Params):
         "flannel",
         description=(
             "The pod network to install: `flannel`, the objects in `manifests`, or `none`. "
-            "With `none`, the run does not wait for the nodes to be Ready."
+            "With `none`, the nodes stay NotReady until you install a network."
         ),
     )
     manifests: Annotated[str, checked_by(parse_manifests)] = Field(
@@ -226,6 +227,7 @@ class CreateParams(Params):
     skip_phases: list[Word] = Field(
         [], max_length=20, description="The phases of `kubeadm init` to skip, such as `addon/kube-proxy`."
     )
+    verify: Verify = True
     ignore_preflight_errors: list[Word] = Field(
         [], max_length=20, description="The kubeadm preflight checks to treat as warnings, such as `NumCPU`."
     )
@@ -287,11 +289,11 @@ def conflicts(params: CreateParams, control_planes: int, etcd_hosts: int) -> Ite
         yield refusal(
             "service_range", "The pod and service ranges overlap.", "Change `pod_range` or `service_range`."
         )
-    if numbers(params.version) < (1, 29, 0) or numbers(params.version)[0] != 1:
+    if numbers(params.version) < (1, releases.OLDEST, 0) or numbers(params.version)[0] != 1:
         cause = f"Nodeyard cannot create a Kubernetes {params.version} cluster."
-        yield refusal("version", cause, "Set `version` to v1.29.0 or a later v1 release.")
+        yield refusal("version", cause, f"Set `version` to v1.{releases.OLDEST}.0 or a later v1 release.")
     elif params.etcd_version:
-        oldest = programs.oldest_for(params.version)
+        oldest = programs.oldest_for(params.version, stacked=params.layout == "stacked")
         if numbers(params.etcd_version) < numbers(oldest):
             cause = f"Kubernetes {params.version} needs etcd {oldest} or later."
             yield refusal("etcd_version", cause, f"Set `etcd_version` to {oldest} or later.")

@@ -21,6 +21,7 @@ from provisioning.steps.cluster.adopt import MEMBER_FIELDS
 from provisioning.steps.etcd import after_restore, restore, topology
 from provisioning.steps.etcd.recording import RecordEtcd
 from provisioning.steps.etcd.restoration import Restoration
+from provisioning.steps.host import manifest_copies
 from provisioning.workflows.base.etcd_members import find_member, update_api_servers
 from provisioning.workflows.base.offers import Offer, Place, SnapshotRow
 from provisioning.workflows.base.params import Params
@@ -151,6 +152,7 @@ class EtcdRestore(Workflow[RestoreParams, RestoreScope]):
                 restoration.all_members_are_known,
                 at(dead, _has_no_api_server),
                 at([*members, *api_hosts], is_reachable(if_unreachable)),
+                at(api_hosts, manifest_copies.problems),
                 at(members, restoration.member_can_be_restored, downloadable(restoration.etcdutl())),
             ),
             restore.ChooseRevision(),

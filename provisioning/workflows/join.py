@@ -5,13 +5,13 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from controlplane.errors import Refusal
-from nodes import validators
+from nodes import releases, validators
 from nodes.models import Cluster, Layout, Mode, Node, NodeRole
 from provisioning.engine.guards import LockCluster
 from provisioning.engine.models import Run
 from provisioning.state.registration import Registration
 from provisioning.steps import distributions
-from provisioning.steps.base.context import Step
+from provisioning.steps.base.context import Context, Step
 from provisioning.steps.base.preflight import Inspection, Preflight
 from provisioning.steps.control_plane import join as control_plane
 from provisioning.steps.control_plane import preflight
@@ -21,12 +21,12 @@ from provisioning.steps.etcd.recording import RecordEtcd
 from provisioning.steps.etcd.snapshots import PruneSnapshots
 from provisioning.steps.host import host_setup
 from provisioning.steps.kubeadm import join_preflight
-from provisioning.steps.node import kubelet_settings
+from provisioning.steps.node import kubelet_settings, verification
 from provisioning.steps.node.inventory import Record, RecordPeer
-from provisioning.steps.openyurt import convert, openyurt_settings
+from provisioning.steps.openyurt import convert, hub_preflight, openyurt_settings
 from provisioning.workflows.base import hub_params
 from provisioning.workflows.base.offers import ClusterPage, FormLayout, NodePage, Offer, Place, known_layout
-from provisioning.workflows.base.params import Params, Pool, checked_by
+from provisioning.workflows.base.params import Params, Pool, Verify, checked_by
 from provisioning.workflows.base.scope import LayoutScope
 from provisioning.workflows.base.workflow import Workflow, refuse_k3s_server
 
@@ -86,10 +86,11 @@ class JoinParams(Params):
     hub_identity: hub_params.Identity = None
     hub_clients: hub_params.Clients = None
     autonomy: hub_params.Autonomy = ""
+    verify: Verify = True
 
 
 class Join(Workflow[JoinParams, LayoutScope]):
-    """Join a host to a cluster as a worker or a control-plane node, and wait until it is Ready. On a node
+    """Join a host to a cluster as a worker or a control-plane node, and verify that it runs pods. On a node
     that has already joined, this applies labels and taints.
     """
 
@@ -142,24 +143,27 @@ class Join(Workflow[JoinParams, LayoutScope]):
         settings, inspections, conversion = _for_mode(params, distribution)
         desired = params.model_dump(include={*FROM_NODE, "role"}) | {"cluster": run.cluster_id} | settings
         inspections.append(kubelet_settings.are_in_effect_if_joined(registration))
+        warning = partial(_version_warning, is_openyurt=bool(conversion))
         if params.role == NodeRole.WORKER:
             return [
-                Preflight(*distribution.join_inspections(registration), *inspections),
+                Preflight(*distribution.join_inspections(registration), *inspections, warning=warning),
                 Record(**desired),
                 *distribution.join(registration),
                 kubelet_settings.Verify(registration),
                 *conversion,
+                *verification.steps(params.verify),
             ]
         inspections = [*join_preflight.inspections(registration), *inspections]
         return [
             LockCluster(),
-            Preflight(*inspections, *preflight.for_join(registration, scope.cluster_layout)),
+            Preflight(*inspections, *preflight.for_join(registration, scope.cluster_layout), warning=warning),
             KeepsQuorum(partial(control_plane.change, stacked=scope.is_stacked)),
             RecordPeer(**desired),
             *host_setup.steps(control_plane=True, kubelet_args=registration.kubelet_args),
             *control_plane.steps(registration, scope.cluster_layout),
             kubelet_settings.Verify(registration),
             *conversion,
+            *verification.steps(params.verify),
             PruneSnapshots(),
             RecordEtcd(always_runs=True),
         ]
@@ -176,6 +180,11 @@ def _for_mode(
     setup = hub_params.setup_of(params, params.node_ip)
     inspections = convert.inspections_for(setup, distribution)
     return hub_params.desired(setup), inspections, convert.steps_for(setup, distribution)
+
+
+def _version_warning(ctx: Context, *, is_openyurt: bool) -> str:
+    of_hub = hub_preflight.version_warning(ctx) if is_openyurt else ""
+    return f"{releases.untested_warning(ctx.version)} {of_hub}".strip()
 
 
 def _runs_only_colocated_etcd(page: NodePage) -> bool:

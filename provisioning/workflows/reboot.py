@@ -12,7 +12,7 @@ from provisioning.steps.api_server.readiness import ApiServerReady
 from provisioning.steps.base.context import Step
 from provisioning.steps.base.preflight import Inspection, Preflight
 from provisioning.steps.maintenance import disruption, drain_policies, reboot
-from provisioning.steps.node import node_identity
+from provisioning.steps.node import node_identity, verification
 from provisioning.workflows.base.offers import ClusterPage, FormLayout, NodePage, Offer, Place
 from provisioning.workflows.base.on_members import (
     BatchTargets,
@@ -24,7 +24,7 @@ from provisioning.workflows.base.on_members import (
     members,
     vital_first,
 )
-from provisioning.workflows.base.params import Params
+from provisioning.workflows.base.params import Params, Verify
 from provisioning.workflows.base.workflow import refuse_k3s_server
 
 
@@ -36,10 +36,11 @@ class RebootParams(Params):
         le=7200,
         description="How long to wait for a host to come back after the reboot, in seconds.",
     )
+    verify: Verify = True
 
 
 class Reboot(OnMembers[RebootParams, RollingScope]):
-    """Drain and reboot nodes, and wait until they are Ready again. Control-plane nodes and etcd hosts go
+    """Drain and reboot nodes, and verify that they run pods again. Control-plane nodes and etcd hosts go
     first, one at a time.
     """
 
@@ -78,7 +79,10 @@ class Reboot(OnMembers[RebootParams, RollingScope]):
         if not run.cluster_id:
             return [*until(restart, [Preflight(*inspections)]), restart]
         preflight = Preflight(
-            node_identity.identity, *inspections, drain_policies.can_be_drained(params.drain)
+            node_identity.identity,
+            *inspections,
+            reboot.comes_back_as_it_is,
+            drain_policies.can_be_drained(params.drain),
         )
         reboot_steps: list[Step] = [
             restart,
@@ -86,7 +90,8 @@ class Reboot(OnMembers[RebootParams, RollingScope]):
             *only_if(scope.part == Part.CONTROL_PLANE, ApiServerReady(restart)),
         ]
         if scope.part != Part.ETCD:  # an etcd host has no Node to drain
-            reboot_steps = drain_policies.around([*reboot_steps, reboot.NodeIsBack()], params.drain)
+            reboot_steps += [reboot.NodeIsBack(), *verification.steps(params.verify)]
+            reboot_steps = drain_policies.around(reboot_steps, params.drain)
         return [
             *only_if(scope.vital, LockCluster()),
             *until(restart, [preflight]),

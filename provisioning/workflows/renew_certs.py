@@ -11,7 +11,7 @@ from provisioning.steps.base.preflight import Preflight
 from provisioning.steps.certificates import renewal, serving
 from provisioning.steps.certificates.reading import RecordCertificates
 from provisioning.steps.etcd.recording import RecordEtcd
-from provisioning.steps.host import host_preflight
+from provisioning.steps.host import host_preflight, manifest_copies
 from provisioning.steps.node import node_identity
 from provisioning.workflows.base.offers import CertificatesSection, Offer, Place
 from provisioning.workflows.base.on_members import (
@@ -67,7 +67,9 @@ class RenewCerts(OnMembers[Params, RollingScope]):
         is_control_plane, stacked = scope.part == Part.CONTROL_PLANE, scope.is_stacked
         return [
             LockCluster(),
-            Preflight(*inspections, *only_if(is_control_plane, renewal.kubeadm_can_renew)),
+            Preflight(
+                *inspections, *only_if(is_control_plane, renewal.kubeadm_can_renew, manifest_copies.problems)
+            ),
             renewal.RenewEtcdCertificates(stacked=stacked),
             *only_if(is_control_plane, renewal.KubeadmRenew(stacked=stacked)),
             *only_if(is_control_plane, renewal.RenewAccess(renewal.KubeadmRenew)),

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, Field
 
 from controlplane.errors import Refusal
+from nodes import releases
 from nodes.models import Cluster, Node, NodeRole
 from provisioning.engine.batches import Rules
 from provisioning.engine.guards import LockCluster
@@ -24,7 +25,7 @@ from provisioning.steps.etcd.programs import oldest_for
 from provisioning.steps.etcd.recording import RecordEtcd
 from provisioning.steps.host import images
 from provisioning.steps.maintenance import disruption, drain_policies
-from provisioning.steps.node import node_identity
+from provisioning.steps.node import node_identity, verification
 from provisioning.steps.upgrade import cluster as cluster_upgrade
 from provisioning.steps.upgrade import etcd, node, programs
 from provisioning.workflows.base.offers import ClusterPage, FormLayout, Offer, Place
@@ -37,7 +38,7 @@ from provisioning.workflows.base.on_members import (
     RollingScope,
     drain_policy,
 )
-from provisioning.workflows.base.params import Params
+from provisioning.workflows.base.params import Params, Verify
 from provisioning.workflows.base.scope import Host, control_planes, nodes_of
 
 
@@ -83,6 +84,7 @@ class UpgradeParams(Params):
         pattern=r"^(/[\w./-]{0,200})?$",
         description="The path of a directory with kubeadm patches. It must exist on every host.",
     )
+    verify: Verify = True
 
     def named_nodes(self) -> list[str]:
         return self.without
@@ -209,6 +211,7 @@ def _for_cluster(params: UpgradeParams, scope: UpgradeScope) -> list[Step]:
                 etcd.settings_are_supported(etcd_version),
                 downloadable(etcd.program(etcd_version)),
             ),
+            warning=lambda _: releases.untested_warning(version),
         ),
         cluster_upgrade.ListSideEffects(upgrade),
         snapshots.SnapshotBefore(cluster_upgrade.UpgradeIsNeeded(upgrade)),
@@ -278,5 +281,6 @@ def _drain_and_upgrade_kubelet(params: UpgradeParams) -> list[Step]:
         programs.UpgradeKubelet(params.version),
         node.RestartKubelet(),
         node.KubeletIsNew(params.version),
+        *verification.steps(params.verify),
     ]
     return drain_policies.around(steps, params.drain, partial(node.kubelet_is_behind, params.version))

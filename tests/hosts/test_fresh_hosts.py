@@ -43,7 +43,7 @@ def pack(folder, containerd, programs):
     """On another machine, which is gone before the bundle is used."""
     with Mirror() as mirror, Installation(folder, MIRROR_URL=mirror.url) as elsewhere:
         mirror.add_kubernetes()
-        mirror.add_runtime(containerd, "v1.4.4", "v1.9.1", programs)
+        mirror.add_runtime(containerd, programs)
         mirror.add_yurthub("v1.7.0")
         mirror.add_image(hub_image("v1.7.0"))
         # The lab has no CoreDNS or kube-proxy: under their names there is the pause image too.
@@ -104,7 +104,7 @@ def test_behind_a_proxy_it_waits_for_the_package_lock_and_pulls_from_a_private_m
     api, depot = yard.api, Depot(yard.boot(kubernetes=None))
     depot.push(PAUSE_IMAGE, "pause:3.10")
     depot.push(PAUSE_IMAGE, "team/app:1")
-    mirror.add_runtime("v1.7.24", "v1.4.4", "v1.9.1")
+    mirror.add_runtime("v1.7.24")
     host = without_runtime(yard, f'version = 2\n[plugins."io.containerd.grpc.v1.cri"]\n{LAB_SETTINGS}')
     host.sh("dpkg --purge --force-depends iptables nftables; rm -f /etc/apt/sources.list.d/*")
     host.write("/etc/apt/sources.list", depot.offer("iptables"))

@@ -7,6 +7,7 @@ import uuid
 from pathlib import Path
 
 from .images import INTERPRETER, pause_archive
+from .network import pod_range
 from .releases import node_layer
 from .rootfs import client_key, generate_key, rootfs
 from .settings import FILES, USERNAME
@@ -60,7 +61,8 @@ def _give_identity(root: Path, name: str, address: str) -> None:
 
 
 def _prepare_for_pods(root: Path, number: int) -> None:
-    plugin = {"type": "ptp", "ipam": {"type": "host-local", "subnet": f"10.244.{number}.0/24"}}
+    ipam = {"type": "host-local", "subnet": pod_range(number), "routes": [{"dst": "0.0.0.0/0"}]}
+    plugin = {"type": "ptp", "ipam": ipam}
     network = {"cniVersion": "0.4.0", "name": "lab", "plugins": [plugin]}
     write(root / "etc/cni/net.d/10-lab.conflist", json.dumps(network))
     (root / "opt/lab").mkdir()

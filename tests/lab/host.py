@@ -7,6 +7,7 @@ import subprocess
 from pathlib import PurePath, PurePosixPath
 
 from . import container, disk, network
+from .add_ons import services_archive
 from .images import control_plane_archive
 from .settings import DEFAULT_KUBERNETES, HOSTS_DIR
 from .system import LabError, locked, run, wait_until
@@ -53,6 +54,15 @@ class Host:
     def load_control_plane_images(self, version: str = DEFAULT_KUBERNETES) -> None:
         """Give containerd what kubeadm would pull for a control plane, etcd included."""
         self.load_images(control_plane_archive(version.removeprefix("v")).read_bytes())
+
+    def load_service_images(self, version: str = DEFAULT_KUBERNETES) -> None:
+        """Give containerd kube-proxy, CoreDNS and PYTHON_IMAGE."""
+        self.load_images(services_archive(version.removeprefix("v")).read_bytes())
+
+    def route_pods_to(self, *hosts: "Host") -> None:
+        """Add routes to those hosts' pods, until this host's next boot."""
+        routes = (f"{network.pod_range(one.number)} via {one.address}" for one in hosts if one is not self)
+        self.sh("\n".join(f"ip route replace {route}" for route in routes))
 
     def load_images(self, archive: bytes) -> None:
         self.sh("ctr -n k8s.io images import -", input=archive)

@@ -50,6 +50,14 @@ def python_files() -> dict[str, bytes]:
     return contents | _libc() | {"usr/lib/ssl/openssl.cnf": (root / "etc/ssl/openssl.cnf").read_bytes()}
 
 
+def with_libraries(programs: dict[str, str]) -> dict[str, bytes]:
+    """Files of the hosts' tree with the libraries that they need. The keys are their paths in an image."""
+    root, sources = rootfs(), sorted(set(programs.values()))
+    listed = run("chroot", root, "ldd", *(f"/{path}" for path in sources)).stdout.decode()
+    libraries = {name: f"usr/{name}" for name in re.findall(r"(?m)\s/(lib/\S+) \(0x", listed)}
+    return {name: (root / path).read_bytes() for name, path in (programs | libraries).items()} | _libc()
+
+
 def _leaves(root: Path, path: Path) -> bool:
     return not path.resolve().is_relative_to(root)  # a link that is absolute inside the tree
 

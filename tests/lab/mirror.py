@@ -8,6 +8,8 @@ from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
+from nodes.releases import DEFAULT_CNI_PLUGINS, DEFAULT_CONTAINERD, DEFAULT_RUNC
+
 from .etcd_release import ETCD_VERSION, etcd_release
 from .images import Image, layer_and_config, tar_bytes
 from .openyurt import STAND_IN, hub_program
@@ -63,8 +65,9 @@ class Mirror:
             folder, name, _packed({"linux-amd64/yurthub": hub_program(tag, path)}), "sha256sums.txt"
         )
 
-    def add_runtime(self, containerd: str, runc: str, cni_plugins: str, folder: Path | None = None) -> None:
-        """Debian's programs as the releases of these versions. `folder` holds another containerd."""
+    def add_runtime(self, containerd: str = DEFAULT_CONTAINERD, folder: Path | None = None) -> None:
+        """Debian's programs as the releases that Nodeyard installs by default. `folder` holds another containerd."""
+        runc, cni_plugins = DEFAULT_RUNC, DEFAULT_CNI_PLUGINS
         root, github = rootfs(), "github.com/{}/releases/download/{}".format
         programs = {
             f"bin/{one}": ((folder or root / "usr/bin") / one).read_bytes() for one in CONTAINERD_PROGRAMS

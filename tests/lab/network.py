@@ -14,6 +14,10 @@ def address(number: int) -> str:
     return f"{SUBNET}.{number}"
 
 
+def pod_range(number: int) -> str:
+    return f"10.244.{number}.0/24"
+
+
 def namespace(number: int) -> str:
     return f"nodeyard{number}"
 

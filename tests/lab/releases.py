@@ -40,6 +40,11 @@ def servers(version: str) -> Path:
     )
 
 
+def kube_proxy(version: str) -> Path:
+    folder = build_once(release_dir(version) / "proxy", lambda draft: _fetch(version, ("kube-proxy",), draft))
+    return folder / "kube-proxy"
+
+
 def _fetch(version: str, names: tuple[str, ...], folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     site = os.environ.get("NODEYARD_LAB_KUBERNETES_URL")

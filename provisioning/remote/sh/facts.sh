@@ -69,8 +69,8 @@ version kubelet --version
 version k3s --version
 
 section units
-systemctl show $units --property Id,LoadState,ActiveState,UnitFileState \
-    --property MainPID,ExecMainStartTimestamp,NRestarts,EnvironmentFiles,ExecStart
+systemctl show $units --property Id,LoadState,ActiveState,SubState,UnitFileState \
+    --property MainPID,ExecMainStartTimestamp,NRestarts,Environment,EnvironmentFiles,ExecStart
 
 section kubelet
 tr '\0' '\n' <"/proc/$kubelet_pid/cmdline"

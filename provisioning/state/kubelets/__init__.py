@@ -10,7 +10,7 @@ declare(
         *(paths.KUBELET_UNIT, f"{paths.KUBELET_UNIT}.d/*.conf"),
         *(paths.K3S_CONFIG, f"{paths.K3S_DROP_INS}/*", *paths.K3S_AGENT_ENVIRONMENT),
     ],
-    certificates=[paths.KUBELET_CERTIFICATE],
+    certificates=[paths.KUBELET_CERTIFICATE, paths.KUBELET_SERVING_CERTIFICATE],
     paths=[paths.BOOTSTRAP_KUBECONFIG, paths.K3S_ADMIN_KUBECONFIG, paths.K3S_DROP_INS, paths.K3S_TOKEN],
     units=["k3s", "k3s-agent"],
 )

@@ -13,16 +13,12 @@ from provisioning.state.kubelets import config_file, k3s_settings
 from provisioning.state.kubelets.base import Kubelet
 from provisioning.state.kubelets.k3s import K3sKubelet
 from provisioning.state.objects import addresses_of, annotations_of
+from provisioning.state.unit_environment import Sourced, command_of, environment_of
 
 # A kubelet sets this annotation only if it uses an external cloud provider.
 PROVIDED_NODE_IP = "alpha.kubernetes.io/provided-node-ip"
 
-ReadFiles = Callable[[Sequence[str]], Mapping[str, str]]
-
-
-def flags_in(text: str) -> dict[str, str]:
-    """Parse the flags in an environment file."""
-    return parse_flags(re.findall(r"""--[^\s"'\\]+|[^\s"'\\=]+""", re.sub(r"(?m)^\s*[#;].*", "", text)))
+ReadFiles = Callable[[Sequence[str]], Mapping[str, str]]  # the paths may contain `*`
 
 
 class Settings:
@@ -44,7 +40,9 @@ class Settings:
                 self._kubelet.is_k3s and self._node and PROVIDED_NODE_IP in annotations_of(self._node)
             )
             return flag or ("external" if is_implied else None)
-        return config_file.value_of(name, self._configuration) if flag is None else flag
+        if flag is None and (configured := self._configured(name)):
+            return configured.value
+        return flag
 
     def has(self, name: str, desired: str) -> bool:
         found = self.value_of(name)
@@ -60,8 +58,8 @@ class Settings:
             files, setting = self._facts.files, rf"(?<![\w])(?<!\w-){re.escape(name)}[=:]"
             sources = [path for path in k3s_settings.config_files(files) if re.search(setting, files[path])]
         else:
-            is_in_file = name not in self._flags and config_file.value_of(name, self._configuration)
-            sources = [self._flags["config"]] if is_in_file else []
+            configured = None if name in self._flags else self._configured(name)
+            sources = [configured.source] if configured else []
         newer = (one for one in sources if int(self._facts.changed_at.get(one, 0)) > self._unit.started_at)
         return next(newer, "") if self._unit.active else ""
 
@@ -73,19 +71,27 @@ class Settings:
             return flags | parse_flags([f"--{one.lstrip('-')}" for one in settings.get("kubelet-arg", [])])
         if self._facts.kubelet_flags:
             return self._facts.kubelet_flags
-        files = self._read(self._unit.environment_files)
-        drop_ins = [text for path, text in self._facts.files.items() if "/kubelet.service.d/" in path]
-        return flags_in("\n".join([*drop_ins, *files, " ".join(self._unit.command)]))
+        environment = environment_of(self._unit, self._read(self._unit.environment_files))
+        return parse_flags([word.value for word in command_of(self._unit, environment)])
 
     @cached_property
-    def _configuration(self) -> object:
-        path = self._flags.get("config")
-        return config_file.parse("".join(self._read([path]))) if path else None
+    def _configuration_files(self) -> dict[str, object]:
+        """The kubelet's configuration file and its drop-ins, by path. A later file overrides an earlier."""
+        main, folder = self._flags.get("config"), self._flags.get("config-dir")
+        files = self._read([main] if main else [])
+        files |= sorted(self._read_files([f"{folder}/*.conf"]).items()) if folder else []
+        return {path: config_file.parse(text) for path, text in files.items()}
 
-    def _read(self, paths: Sequence[str]) -> list[str]:
+    def _configured(self, name: str) -> Sourced | None:
+        for path, document in reversed(self._configuration_files.items()):
+            if (value := config_file.value_of(name, document)) is not None:
+                return Sourced(value, path)
+        return None
+
+    def _read(self, paths: Sequence[str]) -> dict[str, str]:
         undeclared = [path for path in paths if path not in self._facts.files]
         files = {**self._facts.files, **(self._read_files(undeclared) if undeclared else {})}
-        return [files[path] for path in paths if path in files]
+        return {path: files[path] for path in paths if path in files}
 
 
 def _addresses(text: str) -> set[object]:

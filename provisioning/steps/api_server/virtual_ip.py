@@ -17,7 +17,7 @@ from provisioning.steps.base.context import Context, Step
 from provisioning.steps.base.files import Files
 from provisioning.steps.base.preflight import Inspection
 from provisioning.steps.base.units import Unit
-from provisioning.steps.host import addresses
+from provisioning.steps.host import addresses, host_preflight
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,14 @@ class VirtualIp:
     @property
     def files(self) -> tuple[str, str, str]:
         return paths.virtual_ip_files(self.service)
+
+    @property
+    def former_check(self) -> str:
+        return paths.former_virtual_ip_check(self.service)
+
+    @property
+    def traces(self) -> tuple[str, ...]:
+        return (*self.files, self.former_check)
 
     def configured_on(self, facts: Facts) -> str:
         match = re.search(r"virtual_ipaddress \{\s*([\w.:]+)", facts.files.get(self.files[0], ""))
@@ -58,11 +66,25 @@ class VirtualIp:
             # VRRP tells groups on one network apart by this number.
             "router_id": str(ipaddress.ip_address(address).packed[-1] or 255),
             "keepalived": ctx.facts.programs.get("keepalived", ""),
+            "check": check,
             "url": self.health_url,
             "port_in_hex": f"{self.port:04X}",
         }
         names = {settings: "virtual-ip.conf", check: "virtual-ip-check.sh", unit: "virtual-ip.service"}
-        return {path: unit_file(name, **values) for path, name in names.items()}
+        return {path: unit_file(name, **values) for path, name in names.items()} | {self.former_check: None}
+
+    def move_check(self) -> Step:
+        """Return a step that moves the health check from its former place, and changes nothing else."""
+
+        def moved(ctx: Context) -> Contents:
+            (settings, check, _), files = self.files, ctx.facts.files
+            if self.former_check not in files or settings not in files:
+                return {}
+            rewritten = files[settings].replace(self.former_check, check)
+            return {check: files[self.former_check], settings: rewritten, self.former_check: None}
+
+        title, restart = "Move keepalived's health check", script("restart-if-active", unit=self.unit)
+        return Files(f"move-{self.unit}-check", title, moved, restart, [systemctl("restart", self.unit)])
 
     def can_be_held(self, address: str) -> Inspection:
         def inspect(ctx: Context) -> Iterator[Failure]:
@@ -71,6 +93,8 @@ class VirtualIp:
                     f"keepalived is not installed on {ctx.node}, and the virtual IP needs it.",
                     "Install the keepalived package of the host's distribution.",
                 )
+            if address:
+                yield from host_preflight.can_write(ctx, self.files)
             if address and not ctx.facts.interface_towards(address):
                 yield Failure(
                     f"The virtual IP {address} is not in any network that {ctx.node} is attached to.",
@@ -102,10 +126,10 @@ class Release(Step):
         self.title = "Release the virtual IP and remove the keepalived configuration"
 
     def check(self, ctx: Context) -> Verdict:
-        deletions = delete_files(filter(ctx.facts.has, self.virtual_ip.files))
+        deletions = delete_files(filter(ctx.facts.has, self.virtual_ip.traces))
         return Needed([systemctl("stop", self.virtual_ip.unit), *deletions]) if deletions else Done()
 
     def apply(self, ctx: Context) -> None:
         ctx.run_command(
-            script("remove-units", units=self.virtual_ip.unit, paths=" ".join(self.virtual_ip.files))
+            script("remove-units", units=self.virtual_ip.unit, paths=" ".join(self.virtual_ip.traces))
         )

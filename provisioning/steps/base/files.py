@@ -9,7 +9,9 @@ from typing import Any
 from provisioning.engine.changes import Change
 from provisioning.engine.step import Done, Needed, Verdict, needs, unless
 from provisioning.errors import Failure
+from provisioning.remote.declared_facts import is_declared_file
 from provisioning.remote.facts import Facts
+from provisioning.remote.sections import read_files
 from provisioning.remote.shell import Script, Shell
 from provisioning.scripts import script
 from provisioning.state.kubelets.base import Contents
@@ -127,3 +129,9 @@ class Absent(Step):
 
 def missing_paths(shell: Shell, paths: Iterable[str]) -> list[str]:
     return shell.read(script("missing", paths="\n".join(paths))).decode(errors="replace").splitlines()
+
+
+def files_with(ctx: Context, paths: Iterable[str]) -> dict[str, str]:
+    """Return the host's declared files together with these files, which need not be declared."""
+    others = [path for path in paths if not is_declared_file(path)]
+    return {**ctx.facts.files, **(read_files(ctx.shell, others) if others else {})}

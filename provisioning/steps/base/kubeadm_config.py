@@ -44,11 +44,19 @@ def external_etcd(configuration: dict[str, Any]) -> dict[str, Any]:
     return (configuration.get("etcd") or {}).get("external") or {}
 
 
-def extra_arguments(component: dict[str, Any] | None) -> dict[str, str]:
+def extra_arguments(component: dict[str, Any] | None) -> list[tuple[str, str]]:
+    """Return each flag's name and value, in order. A name can repeat, such as service-account-issuer."""
     arguments = (component or {}).get("extraArgs") or {}
     if isinstance(arguments, list):  # v1beta4; v1beta3 has a map
-        return {argument["name"]: argument["value"] for argument in arguments}
-    return arguments
+        return [(argument["name"], argument["value"]) for argument in arguments]
+    return list(arguments.items())
+
+
+def pod_ranges(ctx: Context) -> list[str]:
+    if not ctx.cluster.endpoint:
+        return ctx.blueprint.pod_range.split(",")
+    networking = {} if ctx.cluster.is_k3s else read(ctx.kube).get("networking") or {}
+    return (networking.get("podSubnet") or "").replace(",", " ").split()
 
 
 COMPONENTS = ("apiServer", "controllerManager", "scheduler")

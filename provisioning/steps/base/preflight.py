@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 
 from nodes.models import Node
-from provisioning.engine.step import Verdict, unless
+from provisioning.engine.step import Done, Verdict, unless
 from provisioning.errors import Failure, Transient, Unreachable
 from provisioning.steps.base.context import Context, Step
 
@@ -18,15 +18,15 @@ class Preflight(Step):
     makes_changes = False
     repeats_on_resume = True
 
-    def __init__(self, *inspections: Inspection) -> None:
-        self.inspections = inspections
+    def __init__(self, *inspections: Inspection, warning: Callable[[Context], str] = lambda _: "") -> None:
+        self.inspections, self.warning = inspections, warning
 
     def check(self, ctx: Context) -> Verdict:
         found = {str(problem): problem for inspect in self.inspections for problem in inspect(ctx)}
         problems = list(found.values())
         if problems and all(isinstance(problem, Transient) for problem in problems):
             raise problems[0]
-        return unless(problems)
+        return unless(problems, Done(self.warning(ctx)))
 
 
 def at(nodes: Iterable[Node], *inspections: Inspection) -> Inspection:
@@ -55,6 +55,21 @@ def is_reachable(remedy: str) -> Inspection:
         except Unreachable as error:
             raise Failure(error.cause, remedy) from None
         return ()
+
+    return inspect
+
+
+def each_alone(*inspections: Inspection) -> Inspection:
+    """Run the checks even if some cannot finish, such as for a broken file. That becomes one more problem."""
+
+    def inspect(ctx: Context) -> Iterable[Failure]:
+        for inspection in inspections:
+            try:
+                yield from inspection(ctx)
+            except Transient:
+                raise
+            except Failure as problem:
+                yield problem
 
     return inspect
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from nodes import actions
+from nodes import actions, releases
 from nodes.models import Node
 from provisioning.engine.changes import Change
 from provisioning.engine.step import Blocked, Done, Needed, Verdict, needs
@@ -13,7 +13,7 @@ from provisioning.remote import etcd, issuing, paths
 from provisioning.remote.issuing import Pair
 from provisioning.remote.shell import error_summary
 from provisioning.scripts import script
-from provisioning.state import membership, runtime
+from provisioning.state import membership
 from provisioning.state.blueprint import Blueprint
 from provisioning.state.registration import Registration
 from provisioning.state.versions import numbers
@@ -26,6 +26,7 @@ from provisioning.steps.cluster.init_configuration import init_configuration
 from provisioning.steps.etcd import install, programs
 from provisioning.steps.host import addresses
 from provisioning.steps.host.host_setup import InstallKubeadm
+from provisioning.steps.kubeadm.host_registration import for_host
 
 
 @dataclass
@@ -73,7 +74,7 @@ class NewEtcd(install.Origin):
                 found.add(programs.installed_version(ctx, "etcd"))
         kubernetes, oldest = self.blueprint.version, min(found, key=numbers)
         is_usable = len(found) == 1 and numbers(oldest) >= numbers(programs.oldest_for(kubernetes))
-        return oldest if is_usable else programs.default_for(kubernetes)
+        return oldest if is_usable else releases.of(kubernetes).etcd
 
     def settings(self, ctx: Context) -> Mapping[str, str]:
         peers = (
@@ -132,11 +133,7 @@ class KubeadmInit(Step):
             self.blueprint,
             ctx.cluster,
             ctx.node.kubernetes_name,
-            replace(
-                self.registration,
-                node_ip=self.registration.node_ip or address,
-                cri_socket=runtime.of(ctx.facts).socket,
-            ),
+            for_host(ctx, replace(self.registration, node_ip=self.registration.node_ip or address)),
             kubeadm=ctx.facts.versions.get("kubeadm", self.blueprint.version),
             advertise=address,
             endpoint=self.endpoint or etcd.url(address, 6443).removeprefix("https://"),
@@ -152,7 +149,7 @@ class KubeadmInit(Step):
     def apply(self, ctx: Context) -> None:
         is_resuming = ctx.facts.has(paths.UNFINISHED) and ctx.facts.has(paths.API_SERVER_MANIFEST)
         skip = ",".join(["preflight"] * is_resuming + self.blueprint.skip_phases)
-        init = script(
+        init = script("watch-kubelet") + script(
             "kubeadm-init", configuration=self.configuration(ctx), unfinished=paths.UNFINISHED, skip=skip
         )
         if self.new_etcd.hosts:

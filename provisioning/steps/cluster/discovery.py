@@ -14,14 +14,15 @@ from provisioning.errors import Failure
 from provisioning.remote import etcd, pki
 from provisioning.remote.kube import Kube, Object
 from provisioning.remote.sections import read_files
+from provisioning.remote.tunnel import client_tls
 from provisioning.state import autonomy, objects
 from provisioning.state.kubelets.k3s import K3sKubelet
 from provisioning.steps.base import etcd_access, kubeadm_config
-from provisioning.steps.base.cluster_access import ADMIN_KUBECONFIGS, open_kube
+from provisioning.steps.base.cluster_access import ADMIN_KUBECONFIGS, dial_through, open_kube, split_endpoint
 from provisioning.steps.base.context import Context
 from provisioning.steps.etcd import health
-from provisioning.steps.node.bootstrap_token import CLUSTER_INFO
 
+CLUSTER_INFO = "/api/v1/namespaces/kube-public/configmaps/cluster-info"
 OWN_LABEL_DOMAINS = ("node-role.kubernetes.io/", "node-restriction.kubernetes.io/", "topology.kubernetes.io/")
 K3S_IS_EXPERIMENTAL = (
     "k3s support is experimental: it has been tested against a simulated k3s, not against real k3s."
@@ -72,18 +73,43 @@ def _of_kubeadm(ctx: Context, kube: Kube, admin: pki.Kubeconfig) -> tuple[str, d
     published = pki.Kubeconfig.parse((kube.get(CLUSTER_INFO) or {}).get("data", {}).get("kubeconfig", ""))
     fields = {
         "version": re.sub(r"[-+].*", "", (kube.get("/version") or {})["gitVersion"]),
-        "endpoint": urlsplit(published.server or admin.server).netloc,  # the address that joining nodes use
+        "endpoint": _endpoint(
+            ctx, admin, urlsplit(published.server).netloc, stored.get("controlPlaneEndpoint")
+        ),
         "ca_certificate": published.ca if pki.same_ca(published.ca, admin.ca) else admin.ca,
     }
-    controller_manager = kubeadm_config.extra_arguments(stored.get("controllerManager"))
+    controller_manager = dict(kubeadm_config.extra_arguments(stored.get("controllerManager")))
     if provider := ctx.facts.kubelet_flags.get("cloud-provider") or controller_manager.get("cloud-provider"):
         fields["cloud_provider"] = provider
     return stored.get("clusterName", "kubernetes"), fields
 
 
+def _endpoint(ctx: Context, admin: pki.Kubeconfig, published: str, configured: str | None) -> str:
+    """Return the address that joining nodes use.
+
+    cluster-info and kubeadm-config can still name a former endpoint, so if the candidates differ, this is the
+    first at which the cluster responds.
+    """
+    current = ctx.run.cluster.endpoint if ctx.run.cluster else ""
+    configured = configured if not configured or urlsplit(f"//{configured}").port else f"{configured}:6443"
+    named = list(dict.fromkeys(filter(None, [published, current, configured, urlsplit(admin.server).netloc])))
+    shared = [one for one in named if split_endpoint(one)[0] not in ("localhost", "127.0.0.1", "::1")]
+    responding = (one for one in shared if len(shared) > 1 and _responds(ctx, admin, one))
+    return next(responding, (shared or named)[0])
+
+
+def _responds(ctx: Context, admin: pki.Kubeconfig, endpoint: str) -> bool:
+    dial = dial_through(ctx, [ctx.node], [split_endpoint(endpoint)])
+    with closing(Kube(dial, client_tls(admin.ca, admin.certificate_and_key), ctx.lease.renew)) as kube:
+        try:
+            return bool(kube.get("/version"))
+        except Failure:
+            return False
+
+
 def _of_k3s(ctx: Context, kube: Kube, admin: pki.Kubeconfig) -> tuple[str, dict[str, Any]]:
     """Use this server as the endpoint. Agents learn about the other servers from it."""
-    listed = kube.get("/apis/discovery.k8s.io/v1/namespaces/default/endpointslices/kubernetes") or {}
+    listed = kube.get(objects.API_SERVER_ENDPOINTS) or {}
     servers = [address for one in listed.get("endpoints") or [] for address in one["addresses"]]
     if not servers or "k3s" not in ctx.facts.versions:
         raise Failure(

@@ -62,7 +62,8 @@ def init_configuration(
         given = document.get(component) or {}
         arguments = extra_arguments(given)
         if component == "controllerManager" and blueprint.cloud_provider:
-            arguments = arguments | {"cloud-provider": blueprint.cloud_provider}
+            others = [argument for argument in arguments if argument[0] != "cloud-provider"]
+            arguments = [*others, ("cloud-provider", blueprint.cloud_provider)]
         if arguments:
             document[component] = given | {"extraArgs": as_arguments(arguments, kubeadm)}
     kubelet = {"apiVersion": "kubelet.config.k8s.io/v1beta1", "kind": "KubeletConfiguration"}
@@ -73,6 +74,6 @@ def _etcd(blueprint: Blueprint, endpoints: list[str], kubeadm: str) -> dict[str,
     if endpoints:
         files = dict(zip(("caFile", "certFile", "keyFile"), paths.ETCD_CLIENT_FILES, strict=True))
         return {"external": {"endpoints": endpoints, **files}}
-    local = {"extraArgs": as_arguments(blueprint.etcd_args, kubeadm)}
+    local = {"extraArgs": as_arguments(blueprint.etcd_args.items(), kubeadm)}
     tag = {"imageTag": f"{blueprint.etcd_version.removeprefix('v')}-0"} if blueprint.etcd_version else {}
     return {"local": local | tag}

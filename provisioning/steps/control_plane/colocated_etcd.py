@@ -23,7 +23,14 @@ from provisioning.steps.base.files import write_secrets
 from provisioning.steps.etcd.member_setup import MemberSetup
 
 FILES = (paths.ETCD_KUBELET_UNIT, paths.ETCD_KUBELET_CONFIG)
-KEPT_FLAGS = ("cgroup-driver", "container-runtime-endpoint", "fail-swap-on", "node-ip", "root-dir")
+KEPT_FLAGS = (
+    "cgroup-driver",
+    "container-runtime-endpoint",
+    "fail-swap-on",
+    "node-ip",
+    "resolv-conf",
+    "root-dir",
+)
 STANDALONE_CONFIG = {
     "enableServer": False,  # with no server, the next two settings expose nothing
     "authentication": {"anonymous": {"enabled": False}, "webhook": {"enabled": False}},

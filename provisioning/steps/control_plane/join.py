@@ -10,14 +10,13 @@ from provisioning.errors import Failure
 from provisioning.remote import paths
 from provisioning.remote.etcd import Member
 from provisioning.remote.sections import read_files
-from provisioning.scripts import script
-from provisioning.state import membership, runtime, static_pods
+from provisioning.state import membership, static_pods
 from provisioning.state.layout import ClusterLayout
 from provisioning.state.registration import Registration
 from provisioning.steps.api_server import virtual_ip
 from provisioning.steps.api_server.readiness import ApiServerReady
 from provisioning.steps.base import kubeadm_config
-from provisioning.steps.base.changes import delete_files, kubeadm, write_file
+from provisioning.steps.base.changes import delete_files, write_file
 from provisioning.steps.base.context import Context, Step
 from provisioning.steps.base.files import write_secrets
 from provisioning.steps.base.kinds import WaitUntil
@@ -29,9 +28,9 @@ from provisioning.steps.etcd.quorum import MemberChange
 from provisioning.steps.etcd.snapshots import SnapshotBefore, with_snapshot
 from provisioning.steps.host import addresses
 from provisioning.steps.kubeadm import join
-from provisioning.steps.kubeadm.join import LEFT_OVER, KubeadmJoin
+from provisioning.steps.kubeadm.host_registration import for_host
+from provisioning.steps.kubeadm.join import KUBELET_CERTIFICATES, LEFT_OVER, KubeadmJoin
 from provisioning.steps.kubeadm.join_configuration import join_configuration
-from provisioning.steps.node import bootstrap_token
 from provisioning.steps.node.own_node import find_own_node
 
 SHARED = ("ca.crt", "ca.key", "sa.pub", "sa.key", "front-proxy-ca.crt", "front-proxy-ca.key")
@@ -114,13 +113,12 @@ class JoinControlPlane(KubeadmJoin):
         copies = self._to_copy(ctx, shared_files(ctx))
         changes += [write_file(path, "Copy {target} from another control-plane node") for path in copies]
         changes += [Change("add-etcd-member", says="Add an etcd member, first as a learner")] * self.stacked
-        return Needed([*changes, kubeadm("join", self._configuration(ctx, "[hidden]"))])
+        return Needed([*changes, *self._join_changes(ctx)])
 
     def apply(self, ctx: Context) -> None:
         ctx.save(address=addresses.peer_address(ctx, self.registration.node_ip))
-        configuration = self._configuration(ctx, bootstrap_token.live_token(ctx))
         if self._is_voting_member(ctx):
-            finish = script("kubeadm-finish-join", configuration=configuration, unfinished=paths.UNFINISHED)
+            finish = self._script(ctx, "kubeadm-finish-join", unfinished=paths.UNFINISHED)
             ctx.run_command(finish, seconds=ctx.timeout + 60)
             return
         files = read_shared_files(ctx)
@@ -128,9 +126,9 @@ class JoinControlPlane(KubeadmJoin):
         is_resuming = ctx.facts.has(paths.UNFINISHED) and ctx.facts.has(paths.API_SERVER_MANIFEST)
         if is_resuming and (node := find_own_node(ctx)):
             ctx.kube.delete(ctx.node_path, node)  # kubeadm refuses to reuse the name of a Ready Node
-        kubeadm = script(
+        kubeadm = self._script(
+            ctx,
             "kubeadm-join-control-plane",
-            configuration=configuration,
             unfinished=paths.UNFINISHED,
             leftovers=" ".join(self._leftovers(ctx)),
             skip="preflight,check-etcd" if is_resuming else "",
@@ -158,7 +156,7 @@ class JoinControlPlane(KubeadmJoin):
         return [path for path in files if path not in etcd_files]
 
     def _leftovers(self, ctx: Context) -> list[str]:
-        left = [paths.BOOTSTRAP_KUBECONFIG, paths.KUBELET_KUBECONFIG]
+        left = [paths.BOOTSTRAP_KUBECONFIG, paths.KUBELET_KUBECONFIG, *KUBELET_CERTIFICATES]
         if (
             self.stacked
             and ctx.facts.has(paths.UNFINISHED)
@@ -168,7 +166,7 @@ class JoinControlPlane(KubeadmJoin):
             left += [reset.STACKED_MANIFEST, f"{paths.STACKED_ETCD_DATA}/member"]
         return [path for path in left if ctx.facts.has(path)]
 
-    def _configuration(self, ctx: Context, secret: str) -> str:
+    def _configuration(self, ctx: Context) -> str:
         address = addresses.peer_address(ctx, self.registration.node_ip)
         # kubeadm assumes that any etcd.yaml belongs to a stacked member, and fails its preflight check.
         tripped = not self.stacked and ctx.facts.has(reset.STACKED_MANIFEST)
@@ -176,15 +174,13 @@ class JoinControlPlane(KubeadmJoin):
         registration = replace(
             self.registration,
             node_ip=self.registration.node_ip or address,
-            cri_socket=runtime.of(ctx.facts).socket,
             ignore_preflight_errors=[*self.registration.ignore_preflight_errors, *ignored],
         )
         return join_configuration(
             ctx.cluster,
             ctx.node.kubernetes_name,
-            registration,
+            for_host(ctx, registration),
             kubeadm=ctx.facts.versions.get("kubeadm", ctx.version),
-            token=secret,
             seconds=ctx.timeout,
             advertise=address,
         )

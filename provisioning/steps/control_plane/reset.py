@@ -25,6 +25,7 @@ from provisioning.steps.etcd.member_setup import MemberSetup
 from provisioning.steps.etcd.members import RemoveMember
 from provisioning.steps.etcd.quorum import KeepsQuorum, MemberChange
 from provisioning.steps.host.containers import Container, running
+from provisioning.steps.host.network_leftovers import CleanNetwork
 from provisioning.steps.kubeadm.reset import KubeadmReset, StopRemainingPods, manifests_on
 from provisioning.steps.node import drain, node_reset, reset_safety
 from provisioning.steps.node.own_node import find_own_node, is_claimed
@@ -68,6 +69,7 @@ def steps(layout: ClusterLayout, *, force: bool, host_gone: bool) -> list[Step]:
         ResetControlPlane(stacked=stacked),
         StopPodsButEtcd(),
         node_reset.DeleteNode(),
+        CleanNetwork(),
         VerifyControlPlaneGone(),
     ]
 

@@ -15,14 +15,18 @@ from provisioning.steps.distributions import Distribution
 from provisioning.steps.drift import accept_actions, etcd_lists, manifests, unknown_nodes, unrepairable
 from provisioning.steps.drift.kubelet import KeepRunning, KubeletFiles, LabelsAndTaints, Register
 from provisioning.steps.etcd.after_restore import MarkControlPlane
-from provisioning.steps.host import containerd, egress
+from provisioning.steps.etcd.programs import MoveProgram
+from provisioning.steps.host import configure_containerd, egress
+from provisioning.steps.host.cni_plugins import CniPlugins
+from provisioning.steps.host.ipv6 import Ipv6Forwarding
 from provisioning.steps.host.kernel import Forwarding
+from provisioning.steps.node.serving_certificate import ApproveServingCertificate
 from provisioning.steps.openyurt import convert, openyurt_settings, revert
 
 MEMBERSHIP, WIRING, UNKNOWN_NODES = "membership", "wiring", "unknown-nodes"
 WITHOUT_API = ("units", "kubelet-files", "manifests")
-UNREPAIRABLE = ("kubelet-settings", "mirrors", "openyurt-settings")
-NEED_THE_NODE = ("labels", WIRING, "kubelet-settings", "openyurt-settings")
+UNREPAIRABLE = ("kubelet-settings", "mirrors", "openyurt-settings", "overrides", "manifest-copies", "pods")
+NEED_THE_NODE = ("labels", WIRING, "kubelet-settings", "openyurt-settings", "serving-certificate", "pods")
 
 
 @dataclass(frozen=True)
@@ -55,8 +59,10 @@ class Desired:
 def of_node(desired: Desired, cluster: Cluster | None) -> list[Aspect]:
     """Return the aspects of a node, in the order in which `repair` fixes them."""
     units = Aspect("units", "A systemd unit is stopped or disabled", _units(desired))
+    moves = [MoveProgram(), virtual_ip.ETCD.move_check(), virtual_ip.API.move_check()]
+    places = Aspect("places", "A program is in a folder where SELinux does not let it run", moves)
     if desired.role == NodeRole.ETCD:
-        return [units]
+        return [units, places]
     is_k3s, is_control_plane = bool(cluster and cluster.is_k3s), desired.role == NodeRole.CONTROL_PLANE
     labels: list[Step] = [LabelsAndTaints(desired.labels, desired.taints)]
     if is_control_plane and not is_k3s and CONTROL_PLANE not in desired.labels:
@@ -68,12 +74,14 @@ def of_node(desired: Desired, cluster: Cluster | None) -> list[Aspect]:
     ]
     if is_k3s and is_control_plane:
         return of_its_node
-    host: list[Step] = [*egress.steps(), *([] if is_k3s else [Forwarding(), containerd.configuration()])]
+    host: list[Step] = [*egress.steps(), *([] if is_k3s else _of_kubeadm_host())]
+    serving: list[Step] = [] if is_k3s else [ApproveServingCertificate()]
     wiring = [] if desired.is_wired_by_others else _wiring(desired.hub, distributions.of(cluster))
     foreign_hub = [unrepairable.of_foreign_hub()] if desired.is_wired_by_others else []
     lists: list[Step] = [etcd_lists.of_api_server()] if is_control_plane else []
     return [
         units,
+        *([places] if is_control_plane else []),
         Aspect(
             "kubelet-files",
             "A kubelet file was edited",
@@ -86,7 +94,13 @@ def of_node(desired: Desired, cluster: Cluster | None) -> list[Aspect]:
             manifests.steps() if is_control_plane else [],
             accept_actions.manifests,
         ),
+        Aspect(
+            "manifest-copies", "Two files define the same static pod", [unrepairable.of_manifest_copies()]
+        ),
         Aspect("host", "The host's settings differ", host),
+        Aspect(
+            "overrides", "A file overrides a required setting", [unrepairable.of_overrides(is_k3s=is_k3s)]
+        ),
         Aspect("mirrors", "A registry mirror is not in use", [unrepairable.of_mirrors()]),
         *of_its_node,
         Aspect(
@@ -97,7 +111,13 @@ def of_node(desired: Desired, cluster: Cluster | None) -> list[Aspect]:
         ),
         Aspect("openyurt-settings", "An OpenYurt setting is not in effect", foreign_hub),
         Aspect("etcd-endpoints", "The API server's etcd endpoints do not match the etcd members", lists),
+        Aspect("serving-certificate", "The kubelet's serving certificate awaits approval", serving),
+        Aspect("pods", "The node cannot start pods", [unrepairable.PodsCannotStart()]),
     ]
+
+
+def _of_kubeadm_host() -> list[Step]:
+    return [Forwarding(), Ipv6Forwarding(only_if_off=True), CniPlugins(), configure_containerd.Configure()]
 
 
 def of_cluster(cluster: Cluster | None) -> list[Aspect]:

@@ -154,7 +154,7 @@ class Register(Step):
 
     def apply(self, ctx: Context, node: Object | None) -> None:
         if node:
-            socket = ctx.facts.kubelet_flags.get("container-runtime-endpoint") or runtime.of(ctx.facts).socket
+            socket = runtime.kubelet_endpoint(ctx.facts) or runtime.of(ctx.facts).socket
             ctx.kube.patch(ctx.node_path, node, {"metadata": {"annotations": {CRI_SOCKET: socket}}})
             return
         ctx.run_command(membership.kubelet_of(ctx.facts).restart)

@@ -3,6 +3,9 @@
 `check` skips a host that another run is changing, and an edge node that is offline.
 """
 
+from contextlib import suppress
+from dataclasses import replace
+
 from nodes.models import JOINED, Mode, Node, NodeRole
 from provisioning.drift.models import Baseline
 from provisioning.engine import locks
@@ -11,8 +14,10 @@ from provisioning.engine.models import Run
 from provisioning.engine.step import Blocked, Done, Needed, Verdict
 from provisioning.errors import Failure, Unreachable
 from provisioning.notifications import announcements
+from provisioning.remote.kube import Object
 from provisioning.steps.base.context import Context, Step
 from provisioning.steps.base.kinds import RecordingStep
+from provisioning.steps.diagnosis import explain
 from provisioning.steps.node.readiness import ReadReadiness
 
 
@@ -73,8 +78,19 @@ class Reach(Step):
         return Blocked([Failure(f"{unseen} {error.cause}", error.remedy)])
 
 
+def _conditions(node: Object | None) -> str:
+    """Describe the Node's conditions that are not as they should be."""
+    conditions = (node or {}).get("status", {}).get("conditions") or []
+    return "".join(
+        f"{one['type']} is {one['status']} since {one.get('lastTransitionTime')}: {one.get('message', '')}\n"
+        for one in conditions
+        if one["status"] == ("False" if one["type"] == "Ready" else "True")
+        or (one["type"], one["status"]) == ("Ready", "Unknown")
+    )
+
+
 class ExpectReady(RecordingStep[Verdict]):
-    """Reports a NotReady node in `check`. This is not stored, as it can be neither repaired nor accepted."""
+    """Says why a node is NotReady. This is not drift, since it can be neither repaired nor accepted."""
 
     name, title = ReadReadiness.name, ReadReadiness.title
     always_runs = repeats_on_resume = True
@@ -85,8 +101,14 @@ class ExpectReady(RecordingStep[Verdict]):
         verdict, found = ReadReadiness().check(ctx), ctx.readiness.get(ctx.node.pk)
         if not (verdict.warning and found and found.ready is False) or is_skipped(ctx):
             return verdict
-        says = "{target} is NotReady: {note}"
-        return Needed([Change("not-ready", ctx.node.name, says=says, note=found.message)], verdict.warning)
+        node, message, report = ctx.node, found.message, ""
+        with suppress(Failure):
+            if cause := explain.why_not_ready(ctx, node_object := ctx.node_object()):
+                message = ctx.masker.text(cause.sentence)
+                report = f"{cause.remedy}\n{_conditions(node_object)}{cause.evidence}"
+        ctx.readiness[node.pk] = replace(found, message=message)
+        change = Change("not-ready", node.name, says="{target} is NotReady: {note}", note=message)
+        return Needed([change], str(change).strip(), report)
 
     def record(self, ctx: Context, verdict: Verdict) -> None:
         if verdict.changes and ctx.node.ready is not False:

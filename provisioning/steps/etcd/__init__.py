@@ -7,7 +7,7 @@ declare(
     files=[paths.ETCD_SETTINGS, paths.ETCD_UNIT, paths.ETCD_CA, paths.ETCD_CERTIFICATE],
     paths=[
         *(paths.ETCD_FOLDER, paths.ETCD_KEY, paths.ETCD_CA_KEY, paths.ETCD_DATA, f"{paths.ETCD_DATA}/member"),
-        *(paths.ETCD_PROGRAMS, f"{paths.ETCD_PROGRAMS}/*"),
+        *(paths.ETCD_HOME, f"{paths.ETCD_PROGRAMS}/*", paths.FORMER_ETCD_PROGRAMS),
     ],
     programs=["etcd", "etcdutl"],
     units=["etcd-member"],

@@ -7,7 +7,7 @@ import yaml
 
 from nodes.models import Node
 from provisioning.engine.changes import Change
-from provisioning.engine.step import Done, Needed, Verdict, Wait
+from provisioning.engine.step import Done, Needed, Verdict, Wait, unless
 from provisioning.engine.step_lists import each
 from provisioning.errors import Failure
 from provisioning.remote import paths
@@ -18,6 +18,7 @@ from provisioning.steps.base.changes import edit_file
 from provisioning.steps.base.context import Context, Step
 from provisioning.steps.base.files import write_files
 from provisioning.steps.base.kinds import IfReachable
+from provisioning.steps.host import manifest_copies
 
 Wanted = Callable[[Context], list[str]]
 FLAG = re.compile(r"""(?<=--etcd-servers=)[^\s"']+""")
@@ -58,7 +59,7 @@ class ApiServerEndpoints(IfReachable):
             rewritten = with_endpoints(manifest, wanted)
             edit = edit_file(paths.API_SERVER_MANIFEST, manifest, rewritten)
             report = "The API servers restart one at a time. Each must be ready before the next restarts.\n"
-            return Needed([edit], report=report, found=(rewritten, ""))
+            return unless(manifest_copies.problems(ctx), Needed([edit], report=report, found=(rewritten, "")))
         if not ctx.step.changed:
             return Done()
         is_old = set(readiness.running_flags(ctx).get("etcd-servers", "").split(",")) != set(wanted)

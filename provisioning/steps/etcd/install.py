@@ -24,7 +24,10 @@ from provisioning.steps.etcd.programs import Program
 from provisioning.steps.host import addresses, host_preflight
 
 PORTS = (etcd.CLIENT_PORT, etcd.PEER_PORT, etcd.METRICS_PORT)
-TRACES = (*virtual_ip.ETCD.files, paths.ETCD_UNIT, paths.ETCD_DATA, paths.ETCD_PROGRAMS, paths.ETCD_FOLDER)
+TRACES = (
+    *virtual_ip.ETCD.traces,
+    *(paths.ETCD_UNIT, paths.ETCD_DATA, paths.ETCD_HOME, paths.FORMER_ETCD_PROGRAMS, paths.ETCD_FOLDER),
+)
 
 
 class Origin:
@@ -112,6 +115,9 @@ def host_is_suitable(ctx: Context) -> Iterator[Failure]:
     yield from host_preflight.machine(ctx)
     if ctx.facts.units["etcd-member"].stopped:
         yield from addresses.ports_are_free(ctx, PORTS)
+    yield from host_preflight.can_write(
+        ctx, [paths.ETCD_UNIT, paths.ETCD_SETTINGS, f"{paths.ETCD_DATA}/member"]
+    )
     addresses.peer_address(ctx)
 
 

@@ -3,25 +3,28 @@
 import re
 from collections.abc import Callable
 
+from provisioning.engine.changes import Change
+from provisioning.engine.step import Done, Needed, Verdict
 from provisioning.remote import artifacts, paths
 from provisioning.scripts import script
 from provisioning.state.versions import numbers
 from provisioning.steps.base.binaries import Binary
-from provisioning.steps.base.context import Context
+from provisioning.steps.base.context import Context, Step
+from provisioning.steps.base.files import write_files
 
 # For each Kubernetes minor version, the first patch whose kubeadm needs external etcd 3.5.24 or later.
 NEEDS_3_5_24_FROM = {31: 14, 32: 10, 33: 6, 34: 2}
+FIRST_TO_PASS_FEATURE_GATES = 36  # its kubeadm gives a stacked etcd --feature-gates, which etcd 3.5 lacks
 
 
-def oldest_for(kubernetes: str) -> str:
+def oldest_for(kubernetes: str, *, stacked: bool = False) -> str:
+    """Return the oldest etcd that this version of kubeadm can use."""
     _, minor, patch = numbers(kubernetes)
+    if stacked:  # kubeadm does not check the version of a stacked etcd
+        return "v3.6.0" if minor >= FIRST_TO_PASS_FEATURE_GATES else "v3.5.11"
     if minor > 34 or patch >= NEEDS_3_5_24_FROM.get(minor, patch + 1):
         return "v3.5.24"
     return "v3.5.21" if minor == 34 else "v3.5.11"
-
-
-def default_for(kubernetes: str) -> str:
-    return "v3.6.14" if numbers(kubernetes)[1] >= 34 else "v3.5.33"
 
 
 def installed_version(ctx: Context, name: str) -> str:
@@ -49,3 +52,26 @@ class Program(Binary):
 
     def location(self, ctx: Context) -> str:
         return self.path if self.download(ctx) else ctx.facts.programs[self.program]
+
+
+class MoveProgram(Step):
+    """Moves etcd from its former folder, from which SELinux would not let a service start it."""
+
+    name = "move-etcd"
+    title = "Move the etcd binary"
+    irreversible = True
+
+    former, path = f"{paths.FORMER_ETCD_PROGRAMS}/etcd", f"{paths.ETCD_PROGRAMS}/etcd"
+
+    def check(self, ctx: Context) -> Verdict:
+        if f"ExecStart={self.former}" not in ctx.facts.files.get(paths.ETCD_UNIT, ""):
+            return Done()
+        says = "Move {old} to {target}, and point etcd's unit at it. etcd keeps running."
+        return Needed([Change("move-program", self.path, self.former, says=says)])
+
+    def apply(self, ctx: Context) -> None:
+        unit = {paths.ETCD_UNIT: ctx.facts.files[paths.ETCD_UNIT].replace(self.former, self.path)}
+        copy = script("copy-program", source=self.former, path=self.path)
+        ctx.run_command(
+            copy + write_files(ctx.facts, unit, script("move-etcd", former=paths.FORMER_ETCD_PROGRAMS))
+        )

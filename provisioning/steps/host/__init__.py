@@ -5,13 +5,18 @@ from provisioning.remote.declared_facts import declare
 
 declare(
     files=[
-        *(paths.IP_FORWARD, paths.MODULES, paths.SYSCTLS, paths.FSTAB, paths.CONTAINERD_CONFIG),
+        *(paths.MODULES, paths.SYSCTLS, paths.IPV6_SYSCTLS, paths.FSTAB, paths.CONTAINERD_CONFIG),
         *(f"{paths.CONTAINERD_REGISTRIES}/*/hosts.toml", paths.K3S_REGISTRIES),
         *(paths.CRIO_OWN_REGISTRIES, f"{paths.CRIO_OWN_REGISTRIES}.d/*.conf"),
         *(paths.DEBIAN_CAS, paths.RHEL_CAS, paths.PROXY_SETTINGS, paths.proxy_drop_in("*")),
-        *(*paths.virtual_ip_files("api"), *paths.virtual_ip_files("etcd")),
+        *(
+            *paths.virtual_ip_files("api"),
+            *paths.virtual_ip_files("etcd"),
+            paths.former_virtual_ip_check("*"),
+        ),
     ],
     paths=[
+        *(paths.RESOLV_CONF, paths.SYSTEMD_RESOLV_CONF),
         *("/run/systemd/system", "/usr/bin/kubeadm", "/usr/bin/kubelet", f"{paths.CNI_PLUGINS}/*"),
         *(f"{paths.LOCAL_PROGRAMS}/{name}" for name in ("containerd*", "ctr", "runc", "crictl")),
     ],
@@ -20,4 +25,5 @@ declare(
         *("conntrack", "ip", "iptables", "nft", "update-ca-certificates", "update-ca-trust"),
         *("apt-get", "dnf", "yum"),
     ],
+    units=["firewalld", "ufw", "nftables"],
 )

@@ -15,10 +15,14 @@ from tomlkit.items import InlineTable
 from provisioning.errors import Failure
 from provisioning.remote import paths
 from provisioning.remote.documents import dig
-
-CRI_PLUGIN = "io.containerd.grpc.v1.cri"
-# From version 3 of the format, these two plugins hold the CRI plugin's settings.
-RUNTIME_PLUGIN, IMAGES_PLUGIN = "io.containerd.cri.v1.runtime", "io.containerd.cri.v1.images"
+from provisioning.state.containerd_settings import (
+    CRI_NAMES,
+    CRI_PLUGIN,
+    IMAGES_PLUGIN,
+    RUNC_TYPE,
+    RUNTIME_PLUGIN,
+    ContainerdSettings,
+)
 
 Changes = dict[tuple[str, ...], object]  # new TOML values, by key path
 
@@ -33,8 +37,21 @@ class Defaults:
     registries: str = ""
 
 
+@dataclass(frozen=True)
+class Required:
+    """Values that replace those in the host's file. An empty value requires nothing."""
+
+    default_runtime: str = ""  # the runtime that needs the cgroup driver, if an imported file chooses it
+    cni_plugins: str = ""
+    only_registry_folder: bool = False  # whether `Defaults.registries` replaces a list that includes it
+
+
 def containerd_config(
-    current: str | None, *, systemd_cgroups: bool, defaults: Defaults = Defaults()
+    current: str | None,
+    *,
+    systemd_cgroups: bool,
+    defaults: Defaults = Defaults(),
+    required: Required = Required(),
 ) -> str | None:
     """Return the file with CRI enabled and the kubelet's cgroup driver set.
 
@@ -42,7 +59,7 @@ def containerd_config(
     """
     try:
         settings = tomllib.loads(current or "")
-        changes = _changes(settings, systemd_cgroups, defaults)
+        changes = _changes(settings, systemd_cgroups, defaults, required)
         for keys, value in changes.items():
             reduce(lambda table, key: table.setdefault(key, {}), keys[:-1], settings)[keys[-1]] = value
     except tomllib.TOMLDecodeError as error:
@@ -72,29 +89,54 @@ def containerd_config(
     )
 
 
-def _changes(settings: dict[str, Any], systemd_cgroups: bool, defaults: Defaults) -> Changes:
+def _changes(
+    settings: dict[str, Any], systemd_cgroups: bool, defaults: Defaults, required: Required
+) -> Changes:
     disabled = settings.get("disabled_plugins", [])
-    still_disabled = [
-        name for name in disabled if name not in ("cri", CRI_PLUGIN, RUNTIME_PLUGIN, IMAGES_PLUGIN)
-    ]
+    still_disabled = [name for name in disabled if name not in CRI_NAMES]
     # Only version 1 of the format uses short plugin names.
     is_old = "plugins" in settings or any("." not in name for name in still_disabled)
     version = settings.get("version", 1 if is_old else defaults.version)
     plugin = RUNTIME_PLUGIN if version > 2 else CRI_PLUGIN if version == 2 else "cri"
-    runc = ("plugins", plugin, "containerd", "runtimes", "runc")
 
     changes: Changes = {}
     if still_disabled != disabled:
         changes["disabled_plugins",] = still_disabled
-    if bool(dig(settings, *runc, "options", "SystemdCgroup")) != systemd_cgroups:
-        if not dig(settings, *runc, "runtime_type"):
-            # containerd 1.x drops its default runtime_type once this table exists.
-            changes[*runc, "runtime_type"] = "io.containerd.runc.v2"
-        changes[*runc, "options", "SystemdCgroup"] = systemd_cgroups
+    changes |= _cgroup_driver(settings, plugin, systemd_cgroups, required.default_runtime)
     changes |= _missing_defaults(settings, version, plugin, defaults)
+    changes |= _replacements(settings, version, plugin, defaults, required)
     if changes and version > 1 and "version" not in settings:
         return {("version",): version, **changes}
     return changes
+
+
+def _cgroup_driver(settings: dict[str, Any], plugin: str, is_systemd: bool, default_runtime: str) -> Changes:
+    """Set the driver of the default runtime, and of every other runtime that a RuntimeClass could name."""
+    own, runtimes = ContainerdSettings(settings), ("plugins", plugin, "containerd", "runtimes")
+    names = dict.fromkeys([default_runtime or own.default_runtime, *(dig(settings, *runtimes) or {})])
+    changes: Changes = {}
+    for name in filter(own.is_like_runc, names):
+        if bool(dig(settings, *runtimes, name, "options", "SystemdCgroup")) != is_systemd:
+            if not dig(settings, *runtimes, name, "runtime_type"):
+                # containerd 1.x drops its default runtime_type once this table exists.
+                changes[*runtimes, name, "runtime_type"] = RUNC_TYPE
+            changes[*runtimes, name, "options", "SystemdCgroup"] = is_systemd
+    return changes
+
+
+def _replacements(
+    settings: dict[str, Any], version: int, plugin: str, defaults: Defaults, required: Required
+) -> Changes:
+    wanted: Changes = {}
+    if folder := required.cni_plugins:
+        cni = ("plugins", plugin, "cni")
+        listed = dig(settings, *cni, "bin_dirs")
+        wanted |= {(*cni, "bin_dirs"): [folder, *listed]} if listed else {(*cni, "bin_dir"): folder}
+    if required.only_registry_folder and defaults.registries:
+        wanted["plugins", IMAGES_PLUGIN if version > 2 else plugin, "registry", "config_path"] = (
+            defaults.registries
+        )
+    return {keys: value for keys, value in wanted.items() if dig(settings, *keys) != value}
 
 
 def _missing_defaults(settings: dict[str, Any], version: int, plugin: str, defaults: Defaults) -> Changes:

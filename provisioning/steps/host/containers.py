@@ -24,20 +24,21 @@ class Container:
     name: str  # empty for a pod's sandbox
     started_at: float
     api_port: str
+    pid_file: str
 
 
 def parse_containers(output: bytes) -> list[Container]:
     containers = []
     for container_id, text in sections.of_kind(sections.split(output), "container").items():
-        started_at, _, configuration = text.partition("\n")
         try:
+            pid_file, started_at, configuration = text.split("\n", 2)
             spec = json.loads(configuration)
             pod, name = _identity(spec["annotations"])
         except (ValueError, KeyError):  # the container exited while it was read, or is not in a pod
             continue
         environment = dict(entry.partition("=")[::2] for entry in spec["process"].get("env", []))
         api_port = environment.get("KUBERNETES_SERVICE_PORT", "")
-        containers.append(Container(container_id, pod, name, float(started_at), api_port))
+        containers.append(Container(container_id, pod, name, float(started_at), api_port, pid_file))
     return sorted(containers, key=lambda container: (container.pod, container.name))
 
 
@@ -51,14 +52,13 @@ def _identity(annotations: dict[str, str]) -> tuple[str, str]:
 
 
 def running(ctx: Context) -> list[Container]:
-    return parse_containers(
-        ctx.shell.read(script("containers", mark=sections.MARK, unit=runtime.of(ctx.facts).unit))
-    )
+    reading = script("containers", mark=sections.MARK, unit=runtime.of(ctx.facts).unit)
+    return parse_containers(ctx.shell.read(reading))
 
 
 def stop(ctx: Context, chosen: list[Container], seconds: int) -> Script:
-    ids = " ".join(container.id for container in chosen)
-    return script("stop-containers", ids=ids, seconds=seconds, ctr=runtime.of(ctx.facts).ctr)
+    listed = "\n".join(f"{container.id} {container.pid_file}" for container in chosen)
+    return script("stop-containers", containers=listed, seconds=seconds, ctr=runtime.of(ctx.facts).ctr)
 
 
 def stop_running_pods(ctx: Context, spared: Collection[str] = ()) -> list[Change]:

@@ -32,14 +32,15 @@ def steps() -> list[Step]:
     def cas(ctx: Context) -> Contents:
         return ca_files(ctx.facts, ctx.cluster)
 
-    def proxy(ctx: Context) -> Contents:
-        return proxy_files(_runtime(ctx), ctx.cluster, _api_for_pods(ctx) if ctx.cluster.proxy else [])
-
     return [
         Files("trusted-cas", "Trust the cluster's private CAs", cas, trust, RESTARTS),
-        Files("proxy", "Configure the HTTP proxy", proxy, _restart, RESTARTS),
+        Files("proxy", "Configure the HTTP proxy", wanted_proxy_files, _restart, RESTARTS),
         Mirrors(),
     ]
+
+
+def wanted_proxy_files(ctx: Context) -> Contents:
+    return proxy_files(_runtime(ctx), ctx.cluster, _api_for_pods(ctx) if ctx.cluster.proxy else [])
 
 
 def _runtime(ctx: Context) -> Runtime:

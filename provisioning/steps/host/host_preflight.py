@@ -1,10 +1,12 @@
 """Preflight checks that every host must pass, whether it joins with kubeadm or with k3s."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from posixpath import dirname
 
 from provisioning.errors import Failure
 from provisioning.remote.facts import ARCHITECTURES
 from provisioning.remote.ssh import ForwardingForbidden
+from provisioning.scripts import script
 from provisioning.steps.base.cluster_access import split_endpoint
 from provisioning.steps.base.context import Context
 from provisioning.steps.base.preflight import Inspection
@@ -54,3 +56,15 @@ def settings(node_ip: str) -> Inspection:
                 )
 
     return inspect
+
+
+def can_write(ctx: Context, files: Iterable[str]) -> Iterator[Failure]:
+    folders = sorted({dirname(path) for path in files})
+    output = ctx.shell.read(script("read-only", folders="\n".join(folders))).decode(errors="replace")
+    if read_only := output.splitlines():
+        yield Failure(
+            f"Nodeyard has to write to these folders on {ctx.node}, but they are read-only: "
+            f"{', '.join(read_only)}.",
+            "Mount them read-write. If programs are missing there, "
+            "you can also add those to the host's image.",
+        )

@@ -1,8 +1,9 @@
 """Preparing a host to join: kernel settings, a container runtime, kubeadm and the kubelet."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import partial
 
+from provisioning.errors import Failure
 from provisioning.remote import artifacts, paths
 from provisioning.scripts import script, unit_file
 from provisioning.state import membership
@@ -13,23 +14,38 @@ from provisioning.steps.base.binaries import Binary
 from provisioning.steps.base.context import Context, Step
 from provisioning.steps.base.files import Files
 from provisioning.steps.base.units import Unit
-from provisioning.steps.host import containerd, egress, images, packages, swap
+from provisioning.steps.host import (
+    cni_plugins,
+    configure_containerd,
+    containerd,
+    egress,
+    host_preflight,
+    images,
+    packages,
+    swap,
+)
+from provisioning.steps.host.ipv6 import Ipv6Forwarding
 from provisioning.steps.host.kernel import Kernel
+from provisioning.steps.host.network_leftovers import RemoveStaleBridge
 
 
 def steps(*, control_plane: bool = False, kubelet_args: Mapping[str, str] | None = None) -> list[Step]:
     return [
         Kernel(),
+        Ipv6Forwarding(),
         swap.SwapOff(kubelet_args),
         *egress.steps(),
         packages.LockIsFree(),
         packages.Packages(),
         containerd.programs(),
         containerd.unit(),
-        containerd.configuration(),
+        cni_plugins.CniPlugins(),
+        RemoveStaleBridge(),
+        configure_containerd.Configure(),
         containerd.RuntimeRuns(),
         images.BundledImages(control_plane=control_plane),
         *binaries(),
+        configure_containerd.PauseImage(),
         Files(
             "kubelet-unit",
             "Install the kubelet systemd unit",
@@ -38,6 +54,20 @@ def steps(*, control_plane: bool = False, kubelet_args: Mapping[str, str] | None
         ),
         Unit("kubelet-at-boot", "Enable the kubelet at boot", "kubelet", running=None),
     ]
+
+
+def can_write(ctx: Context) -> Iterator[Failure]:
+    """Check the folders that the steps and kubeadm write to."""
+    programs = [one.path for one in binaries() if one.artifact(ctx)]
+    programs += [*containerd.missing_programs(ctx.facts, ctx.cluster), *cni_plugins.missing(ctx)]
+    always = (
+        paths.KUBELET_KUBECONFIG,
+        paths.KUBELET_CONFIG,
+        paths.KUBELET_UNIT,
+        paths.SYSCTLS,
+        paths.MODULES,
+    )
+    return host_preflight.can_write(ctx, [*programs, *always])
 
 
 class InstallKubeadm(Binary):

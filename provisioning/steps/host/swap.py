@@ -10,10 +10,10 @@ from provisioning.remote.facts import Facts
 from provisioning.scripts import script, unit_file
 from provisioning.state import membership
 from provisioning.state.kubelets.base import Contents
-from provisioning.steps.base import kubeadm_config
 from provisioning.steps.base.changes import run_command
 from provisioning.steps.base.context import Context, Step
 from provisioning.steps.base.files import Files, RestoreFiles
+from provisioning.steps.host import kubelet_in_effect
 
 ENTRY = re.compile(r"(?m)^(?=[ \t]*[^#\s]\S*[ \t]+\S+[ \t]+swap(?:\s|$))")
 
@@ -47,10 +47,8 @@ class SwapOff(Files):
         return Needed([*verdict.changes, run_command("swapoff --all")]) if ctx.facts.swap_is_on else verdict
 
     def _is_tolerated(self, ctx: Context) -> bool:
-        node_args = ctx.node.kubelet_args if self.kubelet_args is None else self.kubelet_args
-        if flag := {**ctx.cluster.kubelet_args, **node_args}.get("fail-swap-on"):
-            return flag.lower() in ("false", "f", "0")
-        return not kubeadm_config.of_kubelets(ctx).get("failSwapOn", True)
+        fails = kubelet_in_effect.after_join(ctx, "fail-swap-on", self.kubelet_args)
+        return (fails or "").lower() in ("false", "f", "0")
 
     def undo(self, saved: dict[str, Any]) -> Sequence[Step]:
         return [RestoreFiles(self.name, saved, script("swap-on"))]

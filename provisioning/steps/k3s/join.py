@@ -31,8 +31,7 @@ from provisioning.steps.base.files import Files, write_secrets
 from provisioning.steps.base.preflight import Inspection, can_be_planned
 from provisioning.steps.base.step_groups import JoinsCluster
 from provisioning.steps.base.units import Unit
-from provisioning.steps.host import egress, host_preflight
-from provisioning.steps.host.kernel import Kernel
+from provisioning.steps.host import egress, host_preflight, kernel, overrides
 from provisioning.steps.k3s import reset
 from provisioning.steps.node import bootstrap_token, node_identity
 from provisioning.steps.node.metadata import NodeMetadata
@@ -43,13 +42,14 @@ def inspections(registration: Registration) -> list[Inspection]:
     return [
         *(node_identity.identity, node_identity.name_is_free, host_preflight.api_is_reachable),
         *(host_preflight.machine, host_preflight.settings(registration.node_ip), can_be_planned(_programs())),
+        *(kernel.has_bridge_filter, overrides.of_sysctls, overrides.of_proxy),
         *(_host, _token_is_valid, settings_are_readable, partial(_settings_are_not_overridden, registration)),
     ]
 
 
 def steps(registration: Registration) -> list[Step]:
     return [
-        Kernel(),
+        kernel.Kernel(),
         *egress.steps(),
         _programs(),
         Files("k3s-config", "Configure the k3s agent", partial(_files, registration), script("reload-units")),
@@ -177,8 +177,6 @@ def _settings_are_not_overridden(registration: Registration, ctx: Context) -> It
 
 
 class AgentToken(bootstrap_token.CreateToken):
-    is_for_discovery = False
-
     def is_wanted(self, ctx: Context) -> bool:
         return not (ctx.cluster.k3s_token or _is_registered(ctx))
 

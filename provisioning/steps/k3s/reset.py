@@ -13,6 +13,7 @@ from provisioning.state.kubelets.k3s import K3sKubelet
 from provisioning.steps.base.changes import delete_files, delete_object
 from provisioning.steps.base.context import Context, Step
 from provisioning.steps.base.preflight import Preflight
+from provisioning.steps.host.network_leftovers import CleanNetwork
 from provisioning.steps.node import node_reset
 from provisioning.steps.node.bootstrap_token import SECRETS
 from provisioning.steps.node.own_node import other_claimant
@@ -21,7 +22,7 @@ MANAGED_FILES = (paths.K3S_JOIN_CONFIG, paths.K3S_HUB_CONFIG, paths.K3S_TOKEN)
 
 
 def wipe_and_delete() -> list[Step]:
-    return [K3sReset(), node_reset.DeleteNode(), DeletePassword(), node_reset.VerifyGone()]
+    return [K3sReset(), node_reset.DeleteNode(), DeletePassword(), CleanNetwork(), node_reset.VerifyGone()]
 
 
 def steps_to_undo_join() -> list[Step]:

@@ -4,10 +4,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from provisioning.engine.changes import Change
 from provisioning.engine.step import Done, Needed, Verdict
-from provisioning.remote import paths
+from provisioning.remote import paths, pki
+from provisioning.remote.shell import Script
 from provisioning.scripts import script
-from provisioning.state import membership, runtime
+from provisioning.state import membership
 from provisioning.state.registration import Registration
 from provisioning.steps.base import kubeadm_config
 from provisioning.steps.base.changes import delete_files, kubeadm, write_file
@@ -15,14 +17,23 @@ from provisioning.steps.base.context import Context, Step
 from provisioning.steps.base.files import Absent, write_secrets
 from provisioning.steps.base.step_groups import JoinsCluster
 from provisioning.steps.base.units import Unit
+from provisioning.steps.kubeadm.host_registration import for_host, worker_address
 from provisioning.steps.kubeadm.join_configuration import join_configuration
 from provisioning.steps.kubeadm.reset import steps_to_undo_join
 from provisioning.steps.node import bootstrap_token
 from provisioning.steps.node.metadata import NodeMetadata
 from provisioning.steps.node.readiness import NodeReady
+from provisioning.steps.node.serving_certificate import ApproveServingCertificate
 
-LEFT_OVER = "Delete {target}, left by an interrupted join"
-LEFTOVERS = (paths.CA_CERTIFICATE, paths.BOOTSTRAP_KUBECONFIG, paths.KUBELET_KUBECONFIG)
+LEFT_OVER = "Delete {target}, left by an earlier join"
+# A kubelet would present these certificates instead of requesting new ones, even if another CA issued them.
+KUBELET_CERTIFICATES = (paths.KUBELET_CERTIFICATE, paths.KUBELET_SERVING_CERTIFICATE)
+LEFTOVERS = (
+    paths.CA_CERTIFICATE,
+    paths.BOOTSTRAP_KUBECONFIG,
+    paths.KUBELET_KUBECONFIG,
+    *KUBELET_CERTIFICATES,
+)
 
 
 def steps(registration: Registration, kubeadm: Sequence[Step] = ()) -> list[Step]:
@@ -37,6 +48,7 @@ def steps(registration: Registration, kubeadm: Sequence[Step] = ()) -> list[Step
         ),
         KubeletRuns(),
         NodeReady(),
+        ApproveServingCertificate(registration.kubelet_args),
         NodeMetadata(
             "labels-and-taints", "Set the node's labels and taints", registration.labels, registration.taints
         ),
@@ -54,12 +66,10 @@ class KubeadmJoin(JoinsCluster):
         if membership.is_joined(ctx.facts):
             return Done()
         copies = [write_file(path, "Write the cluster's CA to {target}") for path in _ca_copies(ctx)]
-        join = kubeadm("join", self._configuration(ctx, "[hidden]"))
-        return Needed([*delete_files(_leftovers(ctx), LEFT_OVER), *copies, join])
+        return Needed([*delete_files(_leftovers(ctx), LEFT_OVER), *copies, *self._join_changes(ctx)])
 
     def apply(self, ctx: Context) -> None:
-        configuration = self._configuration(ctx, bootstrap_token.live_token(ctx))
-        join = script("kubeadm-join", configuration=configuration, leftovers=" ".join(_leftovers(ctx)))
+        join = self._script(ctx, "kubeadm-join", leftovers=" ".join(_leftovers(ctx)))
         if copies := _ca_copies(ctx):
             join = write_secrets(copies) + join
         ctx.run_command(join, seconds=3 * ctx.timeout + 60, stoppable=True)
@@ -67,18 +77,24 @@ class KubeadmJoin(JoinsCluster):
     def undo(self, saved: dict[str, Any]) -> Sequence[Step]:
         return steps_to_undo_join()
 
-    def _configuration(self, ctx: Context, secret: str) -> str:
-        registration, node = replace(self.registration, cri_socket=runtime.of(ctx.facts).socket), ctx.node
-        # With a cloud provider, the kubelet reports no address until the provider has initialized the Node.
-        if ctx.cluster.cloud_provider and not registration.node_ip and ctx.facts.owns(node.address):
-            registration = replace(registration, node_ip=node.address)
-        kubeadm = ctx.facts.versions.get("kubeadm", ctx.cluster.version)
+    def _join_changes(self, ctx: Context) -> list[Change]:
+        hashes = " ".join(pki.ca_hashes(ctx.cluster.ca_certificate))
+        says = "Connect to {target} with the bootstrap token, and trust only the CA {new}"
+        discovery = Change("discover-cluster", ctx.cluster.endpoint, new=hashes, says=says)
+        return [discovery, kubeadm("join", self._configuration(ctx))]
+
+    def _script(self, ctx: Context, name: str, **variables: str) -> Script:
+        discovery = bootstrap_token.bootstrap_kubeconfig(ctx, bootstrap_token.CreateToken)
+        join = script(name, configuration=self._configuration(ctx), discovery=discovery, **variables)
+        return script("watch-kubelet") + join
+
+    def _configuration(self, ctx: Context) -> str:
+        node_ip = self.registration.node_ip or worker_address(ctx, self.registration)
         return join_configuration(
             ctx.cluster,
-            node.kubernetes_name,
-            registration,
-            kubeadm=kubeadm,
-            token=secret,
+            ctx.node.kubernetes_name,
+            for_host(ctx, replace(self.registration, node_ip=node_ip)),
+            kubeadm=ctx.facts.versions.get("kubeadm", ctx.cluster.version),
             seconds=ctx.timeout,
         )
 

@@ -1,17 +1,22 @@
 """Building kubeadm's JoinConfiguration, in the API version that the host's kubeadm expects."""
 
 import json
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Collection, Mapping
+from operator import itemgetter
 from typing import Any
 
 from nodes.models import Cluster
 from nodes.validators import parse_taint
-from provisioning.remote import pki
+from provisioning.errors import Failure
 from provisioning.state.objects import CONTROL_PLANE
 from provisioning.state.registration import Registration, kubelet_may_set
 from provisioning.state.versions import minor
 
 FIRST_WITH_V1BETA4 = 31
+# A kubeconfig with the endpoint, the CA and the token. Discovery by token would rely on the ConfigMap
+# cluster-info, which can be closed to anonymous requests or name a former endpoint.
+DISCOVERY_FILE = "discovery.conf"
 
 
 def speaks_v1beta4(kubeadm: str) -> bool:
@@ -25,10 +30,17 @@ def header(kind: str, kubeadm: str) -> dict[str, Any]:
     }
 
 
-def as_arguments(arguments: Mapping[str, str], kubeadm: str) -> object:
+def as_arguments(arguments: Collection[tuple[str, str]], kubeadm: str) -> object:
+    by_name = sorted(arguments, key=itemgetter(0))  # the order of a repeated flag's values matters
     if speaks_v1beta4(kubeadm):
-        return [{"name": name, "value": value} for name, value in sorted(arguments.items())]
-    return dict(sorted(arguments.items()))
+        return [{"name": name, "value": value} for name, value in by_name]
+    for name, count in Counter(name for name, _ in by_name).items():
+        if count > 1:
+            raise Failure(
+                f"The flag {name} is repeated in extraArgs, which kubeadm {kubeadm} does not support.",
+                f"Give the flag once, or use Kubernetes v1.{FIRST_WITH_V1BETA4} or later.",
+            )
+    return dict(by_name)
 
 
 def as_text(*documents: Mapping[str, Any]) -> str:
@@ -36,9 +48,7 @@ def as_text(*documents: Mapping[str, Any]) -> str:
     return "---\n".join(json.dumps(document, indent=2) + "\n" for document in documents)
 
 
-def node_registration(
-    cluster: Cluster, name: str, registration: Registration, *, kubeadm: str, control_plane: bool = False
-) -> dict[str, Any]:
+def kubelet_flags(cluster: Cluster, registration: Registration) -> dict[str, str]:
     labels = (f"{key}={value}" for key, value in sorted(registration.labels.items()) if kubelet_may_set(key))
     from_fields = {
         "cloud-provider": cluster.cloud_provider,
@@ -46,11 +56,13 @@ def node_registration(
         "node-labels": ",".join(labels),
         "provider-id": registration.provider_id,
     }
-    arguments = (
-        cluster.kubelet_args
-        | registration.kubelet_args
-        | {key: value for key, value in from_fields.items() if value}
-    )
+    given = {key: value for key, value in from_fields.items() if value}
+    return {**cluster.kubelet_args, **registration.kubelet_args, **given}
+
+
+def node_registration(
+    cluster: Cluster, name: str, registration: Registration, *, kubeadm: str, control_plane: bool = False
+) -> dict[str, Any]:
     taints = [parse_taint(taint) for taint in registration.taints]
     if control_plane and not any(taint["key"] == CONTROL_PLANE for taint in taints):
         taints.append({"key": CONTROL_PLANE, "effect": "NoSchedule"})
@@ -59,7 +71,7 @@ def node_registration(
         "criSocket": registration.cri_socket,
         "taints": taints,
         "ignorePreflightErrors": registration.ignore_preflight_errors,
-        "kubeletExtraArgs": as_arguments(arguments, kubeadm),
+        "kubeletExtraArgs": as_arguments(kubelet_flags(cluster, registration).items(), kubeadm),
     }
 
 
@@ -69,18 +81,12 @@ def join_configuration(
     registration: Registration,
     *,
     kubeadm: str,
-    token: str,
     seconds: int,
     advertise: str = "",
 ) -> str:
     """Return the configuration as text. With an address to `advertise`, it is for a control-plane node."""
-    discovery = {
-        "apiServerEndpoint": cluster.endpoint,
-        "token": token,
-        "caCertHashes": pki.ca_hashes(cluster.ca_certificate),
-    }
     document = header("JoinConfiguration", kubeadm) | {
-        "discovery": {"bootstrapToken": discovery},
+        "discovery": {"file": {"kubeConfigPath": DISCOVERY_FILE}},
         "nodeRegistration": node_registration(
             cluster, name, registration, kubeadm=kubeadm, control_plane=bool(advertise)
         ),

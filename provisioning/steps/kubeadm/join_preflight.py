@@ -10,20 +10,30 @@ from provisioning.state.registration import Registration
 from provisioning.state.versions import skew_problems
 from provisioning.steps.base.binaries import downloadable
 from provisioning.steps.base.context import Context
-from provisioning.steps.base.preflight import Inspection, can_be_planned
-from provisioning.steps.host import containerd, host_setup, packages
+from provisioning.steps.base.preflight import Inspection, can_be_planned, each_alone
+from provisioning.steps.host import (
+    cni_plugins,
+    configure_containerd,
+    containerd,
+    firewall,
+    host_setup,
+    kernel,
+    overrides,
+    packages,
+)
 from provisioning.steps.host.host_preflight import api_is_reachable, machine, settings
+from provisioning.steps.kubeadm import kubelet_preflight
 from provisioning.steps.node.node_identity import identity, name_is_free
 
 
 def inspections(registration: Registration) -> list[Inspection]:
-    return [identity, name_is_free, api_is_reachable, *of_host(registration)]
+    return [identity, name_is_free, api_is_reachable, firewall.admits_control_plane, *of_host(registration)]
 
 
 def of_host(registration: Registration) -> list[Inspection]:
     """Return the checks that do not need an existing cluster."""
     ip_check = settings(registration.node_ip)
-    runtime = can_be_planned(containerd.programs(), containerd.configuration())
+    runtime = can_be_planned(containerd.programs(), configure_containerd.Configure())
     return [
         host,
         packages.can_be_installed,
@@ -31,6 +41,10 @@ def of_host(registration: Registration) -> list[Inspection]:
         versions,
         ip_check,
         downloadable(*host_setup.binaries()),
+        kubelet_preflight.will_start_as_requested(registration),
+        each_alone(
+            kernel.has_bridge_filter, host_setup.can_write, cni_plugins.can_be_downloaded, overrides.find
+        ),
     ]
 
 

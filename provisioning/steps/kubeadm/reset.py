@@ -5,16 +5,18 @@ from provisioning.engine.step import Needed, Verdict, needs
 from provisioning.remote import paths
 from provisioning.remote.shell import Script
 from provisioning.scripts import script
+from provisioning.state import runtime
 from provisioning.state.kubelets.kubeadm import TRACES
 from provisioning.steps.base.changes import delete_files, stop_pods
 from provisioning.steps.base.context import Context, Step
 from provisioning.steps.base.preflight import Preflight
 from provisioning.steps.host.containers import Container, StopContainers, running
+from provisioning.steps.host.network_leftovers import CleanNetwork
 from provisioning.steps.node.node_reset import DeleteNode, ResetHost, VerifyGone, drain_steps, inspections
 
 
 def wipe_and_delete() -> list[Step]:
-    return [KubeadmReset(), StopRemainingPods(), DeleteNode(), VerifyGone()]
+    return [KubeadmReset(), StopRemainingPods(), DeleteNode(), CleanNetwork(), VerifyGone()]
 
 
 def steps_to_undo_join() -> list[Step]:
@@ -42,7 +44,7 @@ class KubeadmReset(ResetHost):
         return [reset, *self.pods(ctx), *delete_files(manifests_on(ctx))]
 
     def command(self, ctx: Context) -> Script:
-        return script("kubeadm-reset", socket=ctx.facts.kubelet_flags.get("container-runtime-endpoint", ""))
+        return script("kubeadm-reset", socket=runtime.kubelet_endpoint(ctx.facts))
 
 
 def manifests_on(ctx: Context) -> list[str]:

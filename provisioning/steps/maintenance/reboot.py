@@ -13,6 +13,7 @@ from provisioning.state import membership, runtime
 from provisioning.state.objects import node_info
 from provisioning.steps.api_server import virtual_ip
 from provisioning.steps.base.context import Context, Step
+from provisioning.steps.host import manifest_copies, overrides
 from provisioning.steps.maintenance import disruption
 from provisioning.steps.node.readiness import NodeReady
 
@@ -28,6 +29,13 @@ def units_start_at_boot(ctx: Context) -> Iterator[Failure]:
                 f"The unit {name} on {ctx.node} is not enabled, so it would not start after the reboot.",
                 f"Run `repair` on {ctx.node} to enable the unit.",
             )
+
+
+def comes_back_as_it_is(ctx: Context) -> Iterator[Failure]:
+    """Report what works now, but would differ after the boot."""
+    if membership.is_joined(ctx.facts):
+        yield from overrides.of_sysctls(ctx)
+        yield from manifest_copies.problems(ctx)
 
 
 def role_matches_inventory(ctx: Context, *, is_known_as_vital: bool) -> Iterator[Failure]:

@@ -10,14 +10,13 @@ from typing import Any
 from django.utils import timezone
 
 from provisioning.engine.changes import Change
-from provisioning.engine.step import Done, Needed, Verdict, Wait
+from provisioning.engine.step import Done, Needed, Verdict
 from provisioning.remote import pki
 from provisioning.remote.kube import Object
 from provisioning.state import membership
 from provisioning.steps.base.context import Context, Step
 
 SECRETS = "/api/v1/namespaces/kube-system/secrets"
-CLUSTER_INFO = "/api/v1/namespaces/kube-public/configmaps/cluster-info"
 LIFETIME = timedelta(minutes=15)
 
 
@@ -49,7 +48,6 @@ def live_token(ctx: Context, of: "type[CreateToken] | None" = None) -> str:
             "expiration": expiration,
             "description": f"Nodeyard {ctx.run}",
             "usage-bootstrap-authentication": "true",
-            "usage-bootstrap-signing": str(of.is_for_discovery).lower(),
             "auth-extra-groups": f"system:bootstrappers:{ctx.cluster.distribution}:default-node-token",
         }
         metadata = {"name": f"bootstrap-token-{token['id']}"}
@@ -75,37 +73,20 @@ class CreateToken(Step):
     repeats_on_resume = True
     deleted_by, user = "delete-token", "join"
     deletion_title = "Delete the bootstrap token"
-    is_for_discovery = True  # kubeadm reads the CA from cluster-info, which must be signed with the token
 
     def is_wanted(self, ctx: Context) -> bool:
         return not membership.has_finished_joining(ctx.facts)
 
     def check(self, ctx: Context) -> Verdict:
-        if not self.is_wanted(ctx) or self._is_usable(ctx):
+        if not self.is_wanted(ctx) or _in_cluster(ctx, ctx.outputs(self)):
             return Done()
         return Needed(
             [Change("create-token", says="Create a bootstrap token that expires after 15 minutes.")]
         )
 
-    def _is_usable(self, ctx: Context) -> bool:
-        token = ctx.outputs(self)
-        if not _in_cluster(ctx, token):
-            return False
-        signed = (ctx.kube.get(CLUSTER_INFO) or {}).get("data", {}) if self.is_for_discovery else None
-        return signed is None or f"jws-kubeconfig-{token['id']}" in signed
-
     def apply(self, ctx: Context) -> None:
-        if not _in_cluster(ctx, ctx.outputs(self)):
-            ctx.save(id=_random(6), secret=_random(16))
-            live_token(ctx, type(self))
-        if self.is_for_discovery:
-            raise Wait(
-                "the cluster to sign the new token",
-                ctx.timeout,
-                "Check that kube-controller-manager is running with its bootstrapsigner controller, "
-                "then resume the run.",
-                status="The token is valid, but the ConfigMap cluster-info has no signature for it.",
-            )
+        ctx.save(id=_random(6), secret=_random(16))
+        live_token(ctx, type(self))
 
     def undo(self, saved: dict[str, Any]) -> Sequence[Step]:
         return [DeleteToken(saved, type(self))]

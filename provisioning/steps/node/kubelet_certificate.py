@@ -42,7 +42,6 @@ class KubeletToken(bootstrap_token.CreateToken):
     title = "Create a bootstrap token if the kubelet needs a new certificate"
     deleted_by, user = "delete-kubelet-token", "kubelet bootstrap"
     deletion_title = "Delete the kubelet's bootstrap token"
-    is_for_discovery = False
 
     def is_wanted(self, ctx: Context) -> bool:
         return needs_certificate(ctx)

@@ -1,20 +1,18 @@
 """Checking that the inventory's kubelet settings are in effect. They are applied only when a node joins."""
 
 from collections.abc import Iterator, Mapping
-from functools import partial
 
 from nodes.models import Mode, Node, NodeRole
 from provisioning.engine.changes import Change
 from provisioning.engine.masking import hide_secret_settings
 from provisioning.engine.step import Done, Verdict, unless
 from provisioning.errors import Failure
-from provisioning.remote.sections import read_files
 from provisioning.state import membership
-from provisioning.state.kubelets.settings import Settings
 from provisioning.state.registration import Registration
 from provisioning.steps.base.context import Context, Step
 from provisioning.steps.base.preflight import Inspection
 from provisioning.steps.base.step_groups import JoinsCluster
+from provisioning.steps.host import kubelet_in_effect
 from provisioning.steps.node.node_identity import identity
 
 NAME = "kubelet-settings"
@@ -40,7 +38,7 @@ def differences(ctx: Context, wanted: Mapping[str, str]) -> Iterator[Change]:
     """Yield a change for each setting that is not in effect. Its `old` is the value that was found."""
     if not wanted:
         return
-    settings = Settings(membership.kubelet_of(ctx.facts), ctx.node_object(), partial(read_files, ctx.shell))
+    settings = kubelet_in_effect.settings(ctx, ctx.node_object())
     for name, value in sorted(wanted.items()):
         path = settings.unread_file(name)
         if not settings.has(name, value):

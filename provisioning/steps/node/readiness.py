@@ -4,15 +4,18 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from nodes.models import JOINED, NodeRole
-from provisioning.engine.step import Done, StepRef, Verdict
+from provisioning.engine.step import Done, StepRef, Verdict, Wait
 from provisioning.errors import Failure
 from provisioning.remote.kube import Object
 from provisioning.state import membership
-from provisioning.state.objects import is_ready, ready_condition
+from provisioning.state.objects import CONTROL_PLANE, is_ready, lacks_network, ready_condition
 from provisioning.steps.base.context import Context, Step
 from provisioning.steps.base.kinds import WaitUntil
 from provisioning.steps.base.observations import Readiness
 from provisioning.steps.base.step_groups import JoinsCluster
+from provisioning.steps.diagnosis import explain
+from provisioning.steps.diagnosis.waiting import explained
+from provisioning.steps.host import cni
 
 
 def read(ctx: Context) -> Readiness | None:
@@ -48,6 +51,20 @@ class ReadReadiness(Step):
         return Done() if found.ready else Done(f"{ctx.node} is NotReady: {found.message}")
 
 
+def explained_for_node(ctx: Context, wait: Wait) -> Wait:
+    """Return the wait with the reason why the node is not Ready. Fail if waiting will not help."""
+    return explained(ctx, wait, lambda: explain.why_not_ready(ctx, ctx.node_object()))
+
+
+def awaits_pod_network(ctx: Context, node: Object) -> bool:
+    """Whether the Node is NotReady only because the whole cluster has no pod network yet."""
+    blueprint = ctx.inputs.blueprint
+    if ctx.cluster.is_k3s or not lacks_network(node) or (blueprint and blueprint.pod_network != "none"):
+        return False
+    control_planes = ctx.kube.list("/api/v1/nodes", labelSelector=CONTROL_PLANE)
+    return not any(map(is_ready, control_planes)) and cni.read(ctx).has_no_network
+
+
 UNINITIALIZED = "node.cloudprovider.kubernetes.io/uninitialized"
 
 
@@ -61,15 +78,20 @@ class NodeReady(WaitUntil):
     def unmet(self, ctx: Context) -> str:
         return self.why_not_ready(ctx, ctx.node_object())
 
+    def apply(self, ctx: Context, status: str) -> None:
+        raise explained_for_node(ctx, Wait(self.what, ctx.timeout, self.remedy, status=status))
+
     def why_not_ready(self, ctx: Context, node: Object | None) -> str:
         if node is None:
             return "The kubelet has not registered the Node."
         message = ready_condition(node).get("message", "no status yet")
-        return "" if is_ready(node) else f"The Node reports: {message}."
+        return "" if is_ready(node) or awaits_pod_network(ctx, node) else f"The Node reports: {message}."
 
     def check(self, ctx: Context) -> Verdict:
         verdict = super().check(ctx)
         node = ctx.node_object() if isinstance(verdict, Done) else None
+        if node and awaits_pod_network(ctx, node):
+            return Done(f"{ctx.node} stays NotReady until a pod network is installed in {ctx.cluster}.")
         if node and any(taint["key"] == UNINITIALIZED for taint in node["spec"].get("taints", [])):
             return Done(
                 f"The node still has the taint {UNINITIALIZED}, so no workloads are scheduled on it "

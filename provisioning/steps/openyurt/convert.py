@@ -23,6 +23,7 @@ def inspections_for(setup: HubSetup, distribution: Distribution) -> list[Inspect
         hub_preflight.cluster_checks(setup.mode, setup.pool),
         hub_preflight.runtime_and_hub_are_supported,
         hub_preflight.host_checks,
+        hub_preflight.can_restart_offline(setup),
         *distribution.hub_inspections(setup),
         *([downloadable(service.HubBinary())] if setup.form == HubForm.SERVICE else []),
     ]

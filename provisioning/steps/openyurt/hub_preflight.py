@@ -1,21 +1,28 @@
 """Preflight checks for converting a node to OpenYurt, and for reverting it."""
 
-import re
 from collections.abc import Iterator
 
+from nodes import releases
+from nodes.models import Mode
 from provisioning.errors import Failure
 from provisioning.remote import paths, pki
 from provisioning.state import hub_on_host, hub_setup, membership, runtime
 from provisioning.state.hub_setup import HubSetup
+from provisioning.state.kubelets import command_line, config_file
 from provisioning.state.objects import is_ready
+from provisioning.state.unit_environment import IN_UNIT
+from provisioning.state.versions import minor, numbers
 from provisioning.steps.base.context import Context
 from provisioning.steps.base.preflight import Inspection
+from provisioning.steps.host import kernel, kubelet_in_effect
 from provisioning.steps.openyurt import node_labels, node_pool
 from provisioning.steps.openyurt.hub.health import HEALTH_PORT, PROXY_PORT
 from provisioning.steps.openyurt.node_pool import helm_command
 
 # YurtHub lists and watches these resources as the node, and never becomes ready without them.
 HUB_READS = (("apps.openyurt.io", "nodepools"), ("", "configmaps"))
+# From Kubernetes 1.35, clients list by streaming a watch, to which an offline YurtHub sends no events.
+FIRST_WITH_WATCH_LIST, LAST_WITHOUT_WATCH_LIST = (1, 35), (1, 7)
 
 
 def setup_is_valid(setup: HubSetup) -> Inspection:
@@ -100,10 +107,53 @@ def host_checks(ctx: Context) -> Iterator[Failure]:
             f"Another process on {ctx.node} already listens on port {taken[0]}, which YurtHub needs.",
             "Stop that process. `ss -ltnp` on the host shows which one it is.",
         )
-    for path in paths.KUBELET_EXTRA_FLAGS:
-        if re.search(r"(?m)^[^#\n]*--kubeconfig\b", facts.files.get(path, "")):
-            cause = f"{path} on {ctx.node} sets --kubeconfig, so the kubelet would bypass YurtHub."
-            yield Failure(cause, "Remove --kubeconfig from that file.")
+    uses_dummy = ctx.cluster.yurthub_args.get("enable-dummy-if", "true").lower() not in ("false", "f", "0")
+    if uses_dummy and not has_hub and not kernel.can_load(ctx, "dummy"):
+        yield Failure(
+            f"The kernel of {ctx.node} has no dummy network interfaces, which YurtHub uses to serve pods.",
+            "Install the kernel module dummy. Or set enable-dummy-if to false in the cluster's yurthub_args, "
+            "but then only pods on the host's network can reach YurtHub.",
+        )
+    arguments = kubelet_in_effect.arguments_after_join(ctx, {"kubeconfig": paths.HUB_KUBECONFIG})
+    winner = command_line.flags_of(arguments).get("kubeconfig")
+    if winner and winner.source not in (paths.KUBELET_FLAGS, IN_UNIT) and not ctx.cluster.is_k3s:
+        cause = f"{winner.source} on {ctx.node} sets --kubeconfig, so the kubelet would bypass YurtHub."
+        yield Failure(cause, "Remove --kubeconfig from that file.")
+
+
+def can_restart_offline(setup: HubSetup) -> Inspection:
+    def inspect(ctx: Context) -> Iterator[Failure]:
+        hub, kubelet = ctx.cluster.yurthub_version, ctx.facts.kubelet_version or ctx.version
+        is_affected = (
+            numbers(kubelet) >= FIRST_WITH_WATCH_LIST and numbers(hub)[:2] <= LAST_WITHOUT_WATCH_LIST
+        )
+        if setup.mode != Mode.EDGE or not setup.redirects or not is_affected:
+            return
+        if membership.is_joined(ctx.facts):
+            gates = kubelet_in_effect.settings(ctx).value_of("feature-gates")
+        else:
+            gates = kubelet_in_effect.after_join(ctx, "feature-gates")
+        if not config_file.satisfies("feature-gates", gates or "none", "WatchListClient=false"):
+            yield Failure(
+                f"A {kubelet} kubelet could not restart offline behind YurtHub {hub}, "
+                "which does not serve its streamed lists from the cache.",
+                "Set feature-gates to WatchListClient=false in the cluster's kubelet_args before the "
+                "node joins, "
+                "or use a later YurtHub.",
+            )
+
+    return inspect
+
+
+def version_warning(ctx: Context) -> str:
+    hub, kubelet = ctx.cluster.yurthub_version, ctx.facts.kubelet_version or ctx.version
+    newest = releases.OPENYURT_SUPPORTS.get(numbers(hub)[:2])
+    if newest is None or minor(kubelet) <= newest:
+        return ""
+    return (
+        f"OpenYurt {hub} supports Kubernetes only up to v1.{newest}, "
+        f"and the kubelet of {ctx.node} is {kubelet}."
+    )
 
 
 def is_member(ctx: Context) -> Iterator[Failure]:

@@ -19,7 +19,7 @@ from provisioning.steps.base.kinds import RecordingStep
 POOL_VERSION = "apps.openyurt.io/v1beta2"
 OLDER_POOL_VERSION = "apps.openyurt.io/v1beta1"  # before v1.7
 POOL_API = f"/apis/{POOL_VERSION}/nodepools"
-CHARTS = "https://openyurtio.github.io/openyurt-helm"
+CHARTS = "https://openyurtio.github.io/charts"
 
 
 def pool_path(name: str, version: str = POOL_VERSION) -> str:

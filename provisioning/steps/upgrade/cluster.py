@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from nodes import releases
 from nodes.models import Mode, Node
 from provisioning.engine.changes import Change
 from provisioning.engine.masking import mask_secret_settings
@@ -20,12 +21,8 @@ from provisioning.steps.base.preflight import Inspection
 from provisioning.steps.etcd import health, programs, topology
 from provisioning.steps.upgrade import etcd
 
-# The newest Kubernetes minor version that each OpenYurt release supports.
-OPENYURT_SUPPORTS: dict[tuple[int, ...], int] = {(1, 4): 23, (1, 5): 28, (1, 6): 30, (1, 7): 34}
 EDIT = re.compile(r"(?m)^(?:--- /|[-+] ).*\n")
 OPENYURT_CHECK = "OpenYurtVersion"
-FIRST_WITH_ETCD_3_6 = 34  # the first Kubernetes minor version whose kubeadm upgrades stacked etcd to 3.6
-OLDEST_BEFORE_3_6 = "v3.5.20"  # the oldest etcd version that kubeadm can upgrade to 3.6
 
 
 def version_problem(current: str, wanted: str) -> Failure | None:
@@ -97,7 +94,8 @@ class Upgrade:
         if self.etcd_version:
             yield from etcd.version_problems(self.etcd_version, versions)
         elif self.layout.is_stacked:
-            yield from self._stacked(ctx, oldest)
+            local = (kubeadm_config.read(ctx.kube).get("etcd") or {}).get("local") or {}
+            yield from etcd.stacked_problems(self.version, oldest, str(local.get("imageTag") or ""))
         elif numbers(oldest) < numbers(least):
             yield Failure(
                 f"Kubernetes {self.version} needs etcd {least} or later, but a member runs {oldest}.",
@@ -105,29 +103,19 @@ class Upgrade:
                 "Then run `etcd-health` and start a new upgrade.",
             )
 
-    def _stacked(self, ctx: Context, oldest: str) -> Iterator[Failure]:
-        pinned = ((kubeadm_config.read(ctx.kube).get("etcd") or {}).get("local") or {}).get("imageTag")
-        if (
-            not pinned
-            and minor(self.version) >= FIRST_WITH_ETCD_3_6
-            and numbers(oldest) < numbers(OLDEST_BEFORE_3_6)
-        ):
-            yield Failure(
-                f"kubeadm would upgrade etcd from {oldest} to 3.6, but etcd must be at {OLDEST_BEFORE_3_6} "
-                "or later first.",
-                "Upgrade the cluster to the newest patch release of v1.33 first.",
-            )
-
     def openyurt(self, ctx: Context) -> Iterator[Failure]:
         hub, wanted = ctx.cluster.yurthub_version, minor(self.version)
-        is_beyond = wanted > max(OPENYURT_SUPPORTS.get(numbers(hub)[:2], wanted), minor(ctx.cluster.version))
+        is_beyond = wanted > max(
+            releases.OPENYURT_SUPPORTS.get(numbers(hub)[:2], wanted), minor(ctx.cluster.version)
+        )
         if (
             is_beyond
             and OPENYURT_CHECK not in self.ignored
             and ctx.cluster.nodes.exclude(mode=Mode.PLAIN).exists()
         ):
             yield Failure(
-                f"OpenYurt {hub} supports Kubernetes only up to v1.{OPENYURT_SUPPORTS[numbers(hub)[:2]]}.",
+                f"OpenYurt {hub} supports Kubernetes only up to "
+                f"v1.{releases.OPENYURT_SUPPORTS[numbers(hub)[:2]]}.",
                 f"Upgrade OpenYurt first, or add {OPENYURT_CHECK} to ignore_preflight_errors.",
             )
 

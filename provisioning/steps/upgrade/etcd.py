@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 
+from nodes import releases
 from provisioning.engine.changes import Change
 from provisioning.engine.step import Done, Needed, Verdict, Wait
 from provisioning.errors import Failure
@@ -20,6 +21,8 @@ from provisioning.steps.maintenance import disruption
 
 # For each minor version, the version that every member needs before any member is upgraded to it.
 REQUIRED_BEFORE: dict[tuple[int, ...], str] = {(3, 5): "v3.4.0", (3, 6): "v3.5.32", (3, 7): "v3.6.11"}
+# kubeadm itself moves from 3.5 to 3.6 at an earlier patch than etcd recommends.
+STACKED_BEFORE = REQUIRED_BEFORE | {(3, 6): "v3.5.20"}
 NEWEST: dict[tuple[int, ...], str] = {(3, 5): "v3.5.33", (3, 6): "v3.6.14"}
 
 
@@ -44,6 +47,38 @@ def version_problems(wanted: str, versions: Iterable[str]) -> Iterator[Failure]:
             first = f"First upgrade with etcd_version set to {required}."
             remedy = first if required else "Choose another etcd_version."
             yield Failure(f"etcd cannot be upgraded directly from {version} to {wanted}.", remedy)
+
+
+def stacked_problems(kubernetes: str, running: str, pinned: str) -> Iterator[Failure]:
+    """Check the etcd that kubeadm would run: the `pinned` image tag, or else kubeadm's own version."""
+    target = numbers(pinned)[:2] or releases.of(kubernetes).stacked_etcd
+    oldest = programs.oldest_for(kubernetes, stacked=True)
+    if target < numbers(oldest)[:2]:
+        yield Failure(
+            f"kubeadm-config pins etcd to {pinned}, "
+            f"which cannot start with the flags of kubeadm {kubernetes}.",
+            _way_to(numbers(oldest)[:2], running),
+        )
+    elif target > numbers(running)[:2] and numbers(running) < numbers(
+        required := STACKED_BEFORE.get(target, "")
+    ):
+        yield Failure(
+            f"kubeadm would upgrade etcd from {running} to {target[0]}.{target[1]}, "
+            f"but etcd must be at {required} or later first.",
+            _way_to(numbers(required)[:2], running),
+        )
+
+
+def _way_to(minor: tuple[int, ...], running: str) -> str:
+    stops = [
+        version for key, version in NEWEST.items() if key <= minor and numbers(version) > numbers(running)
+    ]
+    tags = ", and then again with ".join(f"{version[1:]}-0" for version in stops)
+    return (
+        "Upgrade etcd first: set etcd.local.imageTag in the ConfigMap kubeadm-config, "
+        "and run `kubeadm upgrade "
+        f"node phase control-plane` on one control-plane node after another. Do that with the tag {tags}."
+    )
 
 
 def settings_are_supported(wanted: str) -> Inspection:

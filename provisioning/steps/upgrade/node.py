@@ -25,9 +25,10 @@ from provisioning.steps.base.context import Context
 from provisioning.steps.base.files import Files
 from provisioning.steps.base.kinds import Once
 from provisioning.steps.base.preflight import Inspection
+from provisioning.steps.host import manifest_copies
 from provisioning.steps.maintenance import disruption
 from provisioning.steps.node.own_node import find_own_node
-from provisioning.steps.node.readiness import NodeReady
+from provisioning.steps.node.readiness import NodeReady, explained_for_node
 from provisioning.steps.openyurt.hub.redirect import KubeletHealthy
 from provisioning.steps.upgrade.programs import UpgradeKubelet
 
@@ -51,6 +52,7 @@ def can_upgrade_to(version: str) -> Inspection:
                 f"{name} is not a Ready node of {ctx.cluster}.",
                 "Fix the node first. If it is a worker, you can add it to `without` instead.",
             )
+        yield from manifest_copies.problems(ctx)
         if "kubeadm" not in facts.programs or membership.has_foreign_kubelet(facts):
             cause = f"{name} has no kubeadm, or another installer manages the flags of its kubelet."
             yield Failure(cause, "Upgrade the node with the tool that installed it.")
@@ -106,7 +108,7 @@ class IsHealthy(NodeReady):
     def apply(self, ctx: Context, status: str) -> None:
         what = f"{ctx.node} to be Ready before its upgrade"
         seconds = min(ctx.timeout, NOT_READY_GRACE_SECONDS)
-        raise Wait(what, seconds, "Fix the node, then resume.", status=status)
+        raise explained_for_node(ctx, Wait(what, seconds, "Fix the node, then resume.", status=status))
 
 
 @dataclass(eq=False)

@@ -36,6 +36,18 @@ Pool = Annotated[
 ]
 
 
+Verify = Annotated[
+    bool,
+    pydantic.Field(
+        description=(
+            "Finish by starting a test pod on each node, "
+            "and by checking that the API server reaches the node's "
+            "kubelet."
+        )
+    ),
+]
+
+
 def pool_for(node: Node, mode: str) -> str:
     return node.pool if node.pool not in ("", "default-edge", "default-cloud") else f"default-{mode}"
 

@@ -8,5 +8,6 @@ draft=${path%/*}/.nodeyard-draft
 install -D -m 755 "$upload" "$draft" || { rm -f "$draft" && exit 1; }
 sync "$draft"
 mv "$draft" "$path"
+! command -v restorecon >/dev/null || restorecon "${path%/*}" "$path" # gives them their SELinux labels
 rm "$upload"
 echo "Installed $path ($sha256)"

@@ -25,5 +25,7 @@ else
     case $path in *.sh) chmod u+x "$draft" ;; esac
     sync "$draft"
     mv "$draft" "$path"
+    # A new file gets the SELinux label of its folder, which may be new as well.
+    [ -n "$sha256_seen" ] || ! command -v restorecon >/dev/null || restorecon "${path%/*}" "$path"
     echo "Wrote $path"
 fi

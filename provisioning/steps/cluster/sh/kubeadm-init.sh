@@ -4,6 +4,6 @@ mkdir -p /etc/kubernetes
 touch "$unfinished"
 sync -f /etc/kubernetes
 (umask 077 && printf %s "$configuration" >init.yaml)
-kubeadm init --config init.yaml --skip-token-print ${skip:+--skip-phases="$skip"}
+watching_kubelet kubeadm init --config init.yaml --skip-token-print ${skip:+--skip-phases="$skip"}
 rm "$unfinished"
 sync -f /etc/kubernetes /var/lib/kubelet

@@ -1,4 +1,4 @@
-# Needs: configuration unfinished leftovers (files from an interrupted join) skip.
+# Needs: configuration discovery unfinished leftovers (files from an interrupted join) skip.
 touch "$unfinished"
 sync -f /etc/kubernetes
 if [ -n "$leftovers" ]; then
@@ -13,7 +13,7 @@ if systemctl is-active --quiet etcd-kubelet; then
     systemctl stop etcd-kubelet
 fi
 
-(umask 077 && printf %s "$configuration" >join.yaml)
-kubeadm join --config join.yaml ${skip:+--skip-phases="$skip"}
+(umask 077 && printf %s "$configuration" >join.yaml && printf %s "$discovery" >discovery.conf)
+watching_kubelet kubeadm join --config join.yaml ${skip:+--skip-phases="$skip"}
 rm "$unfinished"
 sync -f /etc/kubernetes /var/lib/kubelet

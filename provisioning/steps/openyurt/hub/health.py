@@ -13,10 +13,10 @@ from provisioning.scripts import script
 from provisioning.state.objects import service_addresses
 from provisioning.steps.base.context import Context, Step
 from provisioning.steps.base.kinds import WaitUntil
+from provisioning.steps.node import certificate_approval
 from provisioning.steps.openyurt.hub import certificate_requests
 
 PROXY_PORT, HEALTH_PORT, POD_PORT = 10261, 10267, 10268
-REQUESTS = "/apis/certificates.k8s.io/v1/certificatesigningrequests"
 HEAD_START_SECONDS = 2  # gives yurt-manager, if it is installed, time to approve the request first
 HUB_LOG = "YurtHub's log on the host (`journalctl -u yurthub`, or in /var/log/pods)"
 
@@ -64,7 +64,7 @@ class HubCertificate(Step):
     name = "hub-certificate"
     title = "Approve YurtHub's request for a serving certificate"
     what = "YurtHub's serving certificate"
-    path, signer = paths.HUB_CERTIFICATE, certificate_requests.SIGNER
+    path, signer = paths.HUB_CERTIFICATE, certificate_approval.SERVING_SIGNER
 
     def check(self, ctx: Context) -> Verdict:
         if not lacks(ctx, self.path):
@@ -96,26 +96,16 @@ class HubCertificate(Step):
 
     def _approve(self, ctx: Context) -> str:
         """Approve YurtHub's newest valid request, and return a status message."""
-        requester, objection_to = self.requester(ctx), self.judge(ctx)
-        requests = ctx.kube.list(REQUESTS, fieldSelector=f"spec.signerName={self.signer}")
-        requests = [one for one in requests if one["spec"].get("username") == requester]
-        status = "YurtHub has not requested the certificate."
-        for request in sorted(requests, key=lambda one: one["metadata"]["creationTimestamp"], reverse=True):
+        objection_to, status = self.judge(ctx), "YurtHub has not requested the certificate."
+        for request in certificate_approval.requests_of(ctx, self.signer, self.requester(ctx)):
             request_name = request["metadata"]["name"]
             if objection := objection_to(request):
                 status = f"The request {request_name} was not approved: {objection}."
                 continue
-            conditions = [condition["type"] for condition in request.get("status", {}).get("conditions", [])]
-            if not conditions:
-                ctx.kube.replace(f"{REQUESTS}/{request_name}/approval", _approved(request, str(ctx.run)))
-                ctx.log(f"Approved the request {request_name} of {requester}.")
-            return f"YurtHub's request {request_name} is {', '.join(conditions) or 'Approved'}."
+            if not (decisions := certificate_approval.decisions_on(request)):
+                certificate_approval.approve(ctx, request)
+            return f"YurtHub's request {request_name} is {', '.join(decisions) or 'Approved'}."
         return status
-
-
-def _approved(request: Object, by: str) -> Object:
-    condition = {"type": "Approved", "status": "True", "reason": "Nodeyard", "message": f"Approved by {by}."}
-    return request | {"status": {"conditions": [condition]}}
 
 
 class HubReady(WaitUntil):

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from provisioning.engine.changes import Change
-from provisioning.engine.step import Done, Needed, StepRef, Verdict
+from provisioning.engine.step import Done, Needed, StepRef, Verdict, Wait
 from provisioning.remote import paths
 from provisioning.remote.shell import Script
 from provisioning.scripts import unit_file
@@ -20,6 +20,7 @@ from provisioning.steps.base.kinds import WaitUntil
 from provisioning.steps.base.step_groups import JoinsCluster, RestoresKubeletFiles
 from provisioning.steps.node import kubelet_certificate
 from provisioning.steps.node.kubelet_certificate import NewCertificate
+from provisioning.steps.node.readiness import explained_for_node
 from provisioning.steps.openyurt.hub import health, removal
 from provisioning.steps.openyurt.hub.restarts import RestartContainersBehindHub
 
@@ -171,6 +172,9 @@ class KubeletHealthy(WaitUntil):
         if node and last_kubelet_write(ctx.kube, node) < int(kubelet.switched_at):
             return "The kubelet has not reported to the API server since its restart."
         return "" if node and is_ready(node) else "The node is not Ready."
+
+    def apply(self, ctx: Context, status: str) -> None:
+        raise explained_for_node(ctx, Wait(self.what, ctx.timeout, self.remedy, status=status))
 
 
 class PutBackIfUnhealthy(Unredirect):

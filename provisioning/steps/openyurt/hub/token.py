@@ -33,7 +33,6 @@ class HubToken(bootstrap_token.CreateToken):
     title = "Create a bootstrap token, if YurtHub has no certificate yet"
     deleted_by, user = "delete-hub-token", "YurtHub setup"
     deletion_title = "Delete YurtHub's bootstrap token"
-    is_for_discovery = False
 
     def is_wanted(self, ctx: Context) -> bool:
         return _needs_certificate(ctx)

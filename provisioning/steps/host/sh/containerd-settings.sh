@@ -1,0 +1,17 @@
+# Prints containerd's merged configuration, and when its running process started. Only reads.
+# Needs: mark program config.
+printf '\n%s dump\n' "$mark"
+if ! said=$("$program" --config "$config" config dump 2>/dev/null); then
+    printf '\n%s error\n' "$mark"
+    "$program" --config "$config" config dump 2>&1 >/dev/null || true
+else
+    printf '%s\n' "$said"
+fi
+
+# Counted back from now, because a host without a clock of its own corrects its time after the boot.
+pid=$(systemctl show --property MainPID --value containerd)
+if read -r status 2>/dev/null <"/proc/$pid/stat"; then
+    set -- ${status##*) }
+    read -r uptime _ </proc/uptime
+    printf '\n%s started\n%s %s %s\n' "$mark" "$(date +%s.%N)" "$uptime" "${20}"
+fi

@@ -1,0 +1,79 @@
+"""Services, DNS and traffic between hosts, with the real kube-proxy and CoreDNS."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+from provisioning.steps.cluster.pod_network import flannel_images
+from tests.clusters.plot import LAB_SETTINGS
+from tests.lab import Cluster, add_ons, images
+from tests.support import traffic, witness
+from tests.support.api import step
+
+FLANNEL = os.environ.get("NODEYARD_TEST_FLANNEL")
+KUBELET_CONFIG = LAB_SETTINGS["kubelet_config"]
+
+
+def chains(host):
+    return {line.split()[0][1:] for line in host.sh("iptables-save").splitlines() if line.startswith(":")}
+
+
+def test_pods_on_two_hosts_reach_each_other_by_a_services_name(plot):
+    (plane,), (worker,) = plot.hosts(1), plot.hosts(1, images=False)
+    for host in (plane, worker):
+        host.load_service_images()
+        host.route_pods_to(plane, worker)
+    worker.sh("iptables -N SITE; iptables -A INPUT -j SITE; iptables -A SITE -p tcp --dport 23 -j DROP")
+
+    plot.run("create-cluster", plane, pod_network="none", kubelet_config=KUBELET_CONFIG)
+    plot.run("join", worker)
+
+    cluster = Cluster(plane)
+    on_plane, on_worker = traffic.serve(cluster, plane), traffic.serve(cluster, worker)
+    assert traffic.answer(cluster, on_worker, on_plane) == plane.name
+    assert traffic.answer(cluster, on_plane, on_worker) == worker.name
+
+    assert "KUBE-SERVICES" in chains(worker)
+    plan = plot.planned("reset", worker)
+    assert "iptables chains" in step(plan, "clean-network")["diff"]
+    assert [name for name in chains(worker) if name.startswith("KUBE-")] == []
+    assert "-A INPUT -j SITE\n-A SITE -p tcp -m tcp --dport 23 -j DROP" in worker.sh("iptables-save")
+    assert worker.exists("/etc/cni/net.d/10-lab.conflist")
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not FLANNEL, reason="NODEYARD_TEST_FLANNEL names no folder")
+def test_the_default_cluster_has_a_working_flannel_also_after_a_reset_and_a_join(plot, mirror):
+    mirror.add_runtime()
+    (plane,), (worker,) = plot.hosts(1), plot.hosts(1, images=False)
+    for host in (plane, worker):
+        host.load_service_images()
+        host.load_images(images.archive_of(add_ons.flannel_images(Path(FLANNEL), *flannel_images())))
+        host.sh("rm /etc/cni/net.d/*")
+    # As `provision` leaves a machine: Debian's containerd, which reads /usr/lib/cni, and no CNI plugins.
+    worker.sh("dpkg --purge containernetworking-plugins")
+
+    plot.planned("create-cluster", plane, kubelet_config=KUBELET_CONFIG)
+    plot.planned("join", worker)
+
+    cluster = Cluster(plane)
+    on_plane, on_worker = traffic.serve(cluster, plane), traffic.serve(cluster, worker)
+    assert traffic.answer(cluster, on_worker, on_plane) == plane.name
+    assert traffic.answer(cluster, on_plane, on_worker) == worker.name
+    assert not plot.run("check")["changed"]
+    first_range = cluster.get("node", worker.name)["spec"]["podCIDR"]
+
+    plot.planned("reset", worker)
+    witness.assert_has_left(cluster, worker)
+    assert (
+        sorted(worker.sh("ls /sys/class/net /etc/cni/net.d | grep -e flannel -e cni0 || true").split()) == []
+    )
+    assert "10.244." not in worker.sh("ip route")
+    assert [name for name in chains(worker) if name.startswith(("KUBE-", "FLANNEL"))] == []
+
+    plot.planned("join", worker)
+    assert cluster.get("node", worker.name)["spec"]["podCIDR"] != first_range
+    again = traffic.serve(cluster, worker, "again")
+    assert traffic.answer(cluster, again, on_plane) == plane.name
+    assert traffic.answer(cluster, on_plane, again) == worker.name
