@@ -1,4 +1,4 @@
-"""Images of the programs that make Services, DNS and a pod network work, under the names that clusters use."""
+"""Images of the programs for Services, DNS and a pod network, under the names that clusters use."""
 
 import re
 from pathlib import Path

@@ -66,7 +66,7 @@ class Mirror:
         )
 
     def add_runtime(self, containerd: str = DEFAULT_CONTAINERD, folder: Path | None = None) -> None:
-        """Debian's programs as the releases that Nodeyard installs by default. `folder` holds another containerd."""
+        """Debian's programs as the releases that Nodeyard installs. `folder` holds another containerd."""
         runc, cni_plugins = DEFAULT_RUNC, DEFAULT_CNI_PLUGINS
         root, github = rootfs(), "github.com/{}/releases/download/{}".format
         programs = {
