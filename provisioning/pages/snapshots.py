@@ -10,12 +10,15 @@ from controlplane.accounts.models import Role
 from controlplane.pages.errors import requires_role
 from controlplane.pages.forms import PageForm, render_form
 from nodes.pages.kinds import CLUSTER
-from provisioning.snapshots import actions
+from provisioning.snapshots import actions, store
 from provisioning.snapshots.models import Snapshot
 
 PAGE_TEXTS = {
     "noun": "snapshot",
-    "on_delete": "The snapshot's file will be deleted from storage. This cannot be undone.",
+    "on_delete": (
+        "Nodeyard will delete the snapshot and its file, and cannot undo this. A bucket with versioning or "
+        "Object Lock keeps the file's data until a lifecycle rule or the bucket's owner deletes it."
+    ),
 }
 
 
@@ -26,7 +29,7 @@ def delete(request: HttpRequest, name: str) -> HttpResponse:
     form, back = PageForm(request), CLUSTER.url("show", snapshot.cluster.name)
     if form.is_valid():
         with form.showing_refusal():
-            actions.delete(snapshot, actor=actor)
-            messages.success(request, f"Deleted the snapshot {name}.")
+            note = f" {store.VERSIONS_KEPT}" if actions.delete(snapshot, actor=actor) else ""
+            messages.success(request, f"Deleted the snapshot {name}.{note}")
             return redirect(back)
     return render_form(request, "inventory/delete.html", form, kind=PAGE_TEXTS, item=snapshot, back=back)

@@ -20,8 +20,11 @@ class StorageUnavailable(Refusal):
     status = 503
 
 
-def delete(snapshot: Snapshot, *, actor: Actor) -> None:
-    """Delete the file, then the row. A leftover row can be deleted again; a leftover file is never found."""
+def delete(snapshot: Snapshot, *, actor: Actor) -> bool:
+    """Delete the file, then the row. A leftover row can be deleted again; a leftover file is never found.
+
+    Return whether the storage keeps versions of the file.
+    """
     authorize(actor, Role.ADMIN, snapshot)
     if run := locks.holder(snapshot.cluster):
         raise Conflict(
@@ -30,12 +33,19 @@ def delete(snapshot: Snapshot, *, actor: Actor) -> None:
             run=run.pk,
         )
     with _as_refusal():
-        store.remove(snapshot)  # may be slow, so outside the transaction
+        kept = store.remove(snapshot)  # may be slow, so outside the transaction
     with transaction.atomic():
         deleted, _ = Snapshot.objects.filter(pk=snapshot.pk).delete()
         if deleted:
             was = {"cluster": snapshot.cluster.name, "revision": snapshot.revision, "sha256": snapshot.sha256}
-            record(actor, "snapshot.delete", snapshot, before=was)
+            record(
+                actor,
+                "snapshot.delete",
+                snapshot,
+                before=was,
+                after={"versions_kept": True} if kept else None,
+            )
+    return kept
 
 
 def open_into(snapshot: Snapshot, folder: Path, *, actor: Actor) -> unpacking.Unpacked:

@@ -1,5 +1,7 @@
 """Storing snapshots in an S3 bucket. This module loads boto3, so `location.storage` imports it on demand."""
 
+import base64
+import hashlib
 import io
 import re
 from collections.abc import Generator, Iterator
@@ -35,12 +37,19 @@ CONNECTION_ERRORS = (
     HTTPError,
 )
 TRANSIENT_CODES = {"RequestTimeout", "OperationAborted", "NoSuchUpload"}
+DAMAGE_CODES = {"BadDigest", "InvalidDigest", "XAmzContentSHA256Mismatch"}
+SIGNATURE_CODES = {"InvalidAccessKeyId", "SignatureDoesNotMatch", "RequestTimeTooSkewed"}
 CHECK_SERVER = "Check NODEYARD_S3_ENDPOINT_URL, and that the S3 server is running."
 CHECK_LINK = "Check the S3 server and the worker's connection to it, then resume the run."
 CHECK_SETTINGS = "Check NODEYARD_SNAPSHOT_URL, NODEYARD_S3_ENDPOINT_URL and NODEYARD_S3_REGION."
 CHECK_KEYS = (
     "Check NODEYARD_S3_ACCESS_KEY and NODEYARD_S3_SECRET_KEY. They must allow listing, reading, writing and "
     "deleting objects in the bucket. Also check that this machine's clock is correct."
+)
+CHECK_RETENTION = (
+    "If a retention rule or a bucket policy protects the file, try again after the protection ends, and "
+    "raise the cluster's `snapshots_kept` so that runs delete only older snapshots. Otherwise check that "
+    "NODEYARD_S3_ACCESS_KEY may delete objects in the bucket."
 )
 
 
@@ -91,8 +100,19 @@ class Bucket(S3Storage, SnapshotStorage):
             raise Failure(f"{self} cannot be used ({type(error).__name__}).", CHECK_SETTINGS) from None
 
     def delete(self, name: str) -> None:
-        interruptible(partial(super().delete, name))
+        self.remove(name)
+
+    def remove(self, name: str) -> bool:
+        """Name no version, so that Object Lock allows the request and the bucket's rules stay in force."""
+        try:
+            answer = interruptible(self.bucket.Object(self._normalize_name(name)).delete)
+        except exceptions.ClientError as error:
+            if error.response.get("ResponseMetadata", {}).get("HTTPStatusCode") != 404:
+                raise
+            answer = {}
         interruptible(partial(self._abort_uploads, name))
+        # Not every server sends both headers with a delete marker.
+        return bool(answer.get("DeleteMarker")) or answer.get("VersionId", "null") != "null"
 
     def _open(self, name: str, mode: str = "rb") -> File:
         """Stream the object. The implementation in django-storages first loads all of it into memory."""
@@ -113,7 +133,10 @@ class Bucket(S3Storage, SnapshotStorage):
         upload = transfer.wait(self.bucket.Object(self._normalize_name(name)).initiate_multipart_upload)
         try:
             for number, block in enumerate(filter(None, blocks(content.chunks(), PART)), 1):
-                stored = transfer.wait(partial(upload.Part(number).upload, Body=_Part(block, transfer)))
+                send = partial(
+                    upload.Part(number).upload, Body=_Part(block, transfer), ContentMD5=_md5(block)
+                )
+                stored = transfer.wait(send)
                 parts.append({"PartNumber": number, "ETag": stored["ETag"]})
             interruptible(partial(upload.complete, MultipartUpload={"Parts": parts}))
         except BaseException:
@@ -138,6 +161,10 @@ class Bucket(S3Storage, SnapshotStorage):
         cause = f"{self} returned HTTP {status} {code}." if is_harmless else f"{self} returned HTTP {status}."
         if status >= 500 or status in (408, 429) or code in TRANSIENT_CODES:
             return Transient(cause, CHECK_SERVER)
+        if code in DAMAGE_CODES:
+            return Transient(f"{cause} The data that it received does not match its checksum.", CHECK_LINK)
+        if error.operation_name == "DeleteObject" and status in (403, 409) and code not in SIGNATURE_CODES:
+            return Failure(f"{cause} The snapshot's file was not deleted.", CHECK_RETENTION)
         if code == "NoSuchBucket":
             return Failure(cause, "Create the bucket, or correct NODEYARD_SNAPSHOT_URL.")
         return Failure(cause, CHECK_KEYS if status in (401, 403) else CHECK_SETTINGS)
@@ -179,6 +206,11 @@ class _Part(io.BytesIO):
         return data
 
 
+def _md5(block: bytes) -> str:
+    """Object Lock requires a checksum with each part. Content-MD5 is the most widely supported one."""
+    return base64.b64encode(hashlib.md5(block, usedforsecurity=False).digest()).decode()
+
+
 def _config(read_seconds: float, *, attempts: int) -> Config:
     return Config(
         connect_timeout=CONNECT_SECONDS,
@@ -187,7 +219,7 @@ def _config(read_seconds: float, *, attempts: int) -> Config:
         defaults_mode="standard",  # "auto" in an AWS configuration file would query the metadata service
         ignore_configured_endpoint_urls=True,
         s3={"addressing_style": "path" if settings.NODEYARD_S3_ENDPOINT_URL else "auto"},
-        # Not every S3 server supports the newer checksums, and the file is verified by reading it back.
+        # Not every S3 server supports the x-amz-checksum-* headers, so parts carry Content-MD5 instead.
         request_checksum_calculation="when_required",
         response_checksum_validation="when_required",
     )

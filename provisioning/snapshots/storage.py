@@ -15,6 +15,11 @@ class SnapshotStorage(Storage):
         """Raise an error if files cannot be stored here. Changes nothing."""
         raise NotImplementedError
 
+    def remove(self, name: str) -> bool:
+        """Delete the file, and return whether the storage keeps its versions."""
+        self.delete(name)
+        return False
+
     def translating_errors(self) -> AbstractContextManager[None]:
         """Return a context manager that converts this storage's errors into Failure."""
         raise NotImplementedError

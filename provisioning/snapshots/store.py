@@ -17,6 +17,10 @@ from provisioning.snapshots.models import Snapshot
 from provisioning.snapshots.storage import SnapshotStorage, Stream
 
 NAME = re.compile(r"\w[\w.:+-]{0,159}", re.ASCII)
+VERSIONS_KEPT = (
+    "The bucket uses versioning, so stored versions of the file remain until a lifecycle rule or the "
+    "bucket's owner deletes them."
+)
 
 
 class Missing(Failure):
@@ -72,11 +76,14 @@ def pki_of(snapshot: Snapshot) -> Pki:
     return manifest_of(snapshot).pki
 
 
-def remove(snapshot: Snapshot) -> None:
-    """Delete the snapshot's file if it exists, and any partial file that a killed worker left."""
+def remove(snapshot: Snapshot) -> bool:
+    """Delete the snapshot's file if it exists, and any partial file that a killed worker left.
+
+    Return whether the storage keeps versions of the file, in which case its data is not gone.
+    """
     storage, name = location.storage(), _name(snapshot)
     with storage.translating_errors():
-        storage.delete(name)
+        return storage.remove(name)
 
 
 def _name(snapshot: Snapshot) -> str:
@@ -130,6 +137,7 @@ def _opened(storage: SnapshotStorage, name: str) -> Iterator[IO[bytes]]:
             raise Missing(
                 f"The file of the snapshot {name} is not in {storage}.",
                 "If NODEYARD_SNAPSHOT_URL has changed, copy the files to the new location. "
+                "In a bucket with versioning, remove the file's delete marker if it has one. "
                 "Otherwise choose another snapshot.",
             ) from None
         with file:

@@ -25,6 +25,8 @@ def answer(settings):
             self.end_headers()
             self.wfile.write(body)
 
+        do_DELETE = do_GET
+
         def log_message(self, *_):
             pass
 
@@ -77,6 +79,14 @@ def test_an_error_that_quotes_the_keys_is_not_repeated(answer, status, code, kin
     assert (type(problem), str(status) in problem.cause) == (kind, True)
     assert "TheAccessKey" not in str(problem)
     assert "TheSecretKey" not in str(problem)
+
+
+@pytest.mark.parametrize(("status", "code"), [(403, "AccessDenied"), (409, "ObjectLockedByBucketPolicy")])
+def test_a_refused_delete_is_not_blamed_on_the_keys_alone(answer, status, code):
+    answer(status, f"<Error><Code>{code}</Code></Error>".encode())
+    with pytest.raises(Failure, match="was not deleted") as raised:
+        store.remove(unsaved())
+    assert "retention rule" in raised.value.remedy
 
 
 def test_a_download_that_breaks_off_is_not_called_damage(folder, request):

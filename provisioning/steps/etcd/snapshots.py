@@ -146,7 +146,14 @@ class PruneSnapshots(Step):
     def apply(self, ctx: Context, surplus: list[Snapshot]) -> None:
         for snapshot in surplus:
             ctx.lease.renew()
-            store.remove(snapshot)
+            kept = store.remove(snapshot)
             with ctx.lease.fenced():
-                record(ctx.run.actor, "snapshot.delete", snapshot)
+                record(
+                    ctx.run.actor,
+                    "snapshot.delete",
+                    snapshot,
+                    after={"versions_kept": True} if kept else None,
+                )
                 snapshot.delete()
+            if kept:
+                ctx.log(f"Deleted the snapshot {snapshot} from Nodeyard. {store.VERSIONS_KEPT}")
