@@ -53,15 +53,23 @@ class User(AbstractUser):
         until = self.oidc_expires_at
         return bool(self.oidc_subject) and (until is None or until <= timezone.now())
 
+    @property
+    def oidc_suspended(self) -> bool:
+        """Whether the user's last OIDC sign-in gave them no role. Stored roles then grant nothing."""
+        return bool(self.oidc_subject) and self.vouched_at is None
+
     def has_role(self, role: Role) -> bool:
         """Return whether the user has this role, or a higher one, globally."""
-        return self.is_active and includes(self.role, role)
+        return self._holds(self.role, role)
 
     def has_role_somewhere(self, role: Role) -> bool:
         return self.has_role(role) or bool(self.clusters_with(role))
 
     def clusters_with(self, role: Role) -> list[int]:
-        return [cluster for cluster, held in self._granted if self.is_active and includes(held, role)]
+        return [cluster for cluster, held in self._granted if self._holds(held, role)]
+
+    def _holds(self, held: str, wanted: Role) -> bool:
+        return self.is_active and not self.oidc_suspended and includes(held, wanted)
 
     @cached_property
     def _granted(self) -> list[tuple[int, str]]:

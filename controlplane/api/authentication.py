@@ -22,6 +22,12 @@ class BearerToken(TokenAuthentication):
             )
         if token.revoked_at:
             raise AuthenticationFailed(f"This API token ({token}) has been revoked.")
+        if token.user.oidc_suspended:
+            raise AuthenticationFailed(
+                f"This API token is suspended, because the last sign-in of {token.user} through the identity "
+                "provider gave them no role. Sign in to Nodeyard in a browser to see why. The token works "
+                "again after a sign-in succeeds."
+            )
         if token.user.oidc_expired:
             raise AuthenticationFailed(
                 f"This API token is suspended, because {token.user} has not signed in through the identity "

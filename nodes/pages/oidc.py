@@ -20,7 +20,7 @@ from controlplane.accounts.models import User
 from controlplane.errors import Refusal, Unauthenticated
 from controlplane.installation import public_url
 from controlplane.pages.accounts import attempt_sign_in, render_sign_in
-from nodes.teams import identities
+from nodes.teams import group_claims, identities
 
 SECONDS_TO_SIGN_IN = 600
 
@@ -83,9 +83,11 @@ def _user_of(request: HttpRequest, provider: Any) -> User:
     try:
         token = provider.authorize_access_token(request, claims_options=expected)
         claims = dict(token.get("userinfo") or {})  # from the verified ID token
-        if claims and settings.NODEYARD_OIDC_GROUPS_CLAIM not in claims:
+        groups = group_claims.read(claims)
+        if claims and groups.unread and provider.load_server_metadata().get("userinfo_endpoint"):
             more = provider.userinfo(token=token)
-            claims = dict(more) | claims if more.get("sub") == claims["sub"] else claims
+            if more.get("sub") == claims["sub"]:
+                claims, groups = dict(more) | claims, group_claims.read(claims, more)
     except (AuthlibBaseError, JoseError) as error:
         raise Unauthenticated(
             f"The sign-in was not accepted: {error.error!s:.80}.", "Try signing in again."
@@ -96,4 +98,4 @@ def _user_of(request: HttpRequest, provider: Any) -> User:
         raise Unauthenticated(
             "The identity provider sent no ID token.", "Ask an admin to add `openid` to NODEYARD_OIDC_SCOPES."
         )
-    return identities.sign_in(claims, anonymous=Actor.anonymous(request))
+    return identities.sign_in(claims, groups, anonymous=Actor.anonymous(request))

@@ -36,7 +36,7 @@ def add_user(name: str, fields: Mapping[str, Any], *, actor: Actor) -> User:
 def change_user(user: User, fields: Mapping[str, Any], *, actor: Actor) -> User:
     authorize(actor, Role.ADMIN)
     begin_change(user)
-    admins = list(User.objects.filter(role=Role.ADMIN, is_active=True))
+    admins = [one for one in User.objects.filter(role=Role.ADMIN) if one.has_role(Role.ADMIN)]
     before = _permissions_of(user)
     if user.oidc_subject and any(
         fields.get(name, before[name]) != before[name] for name in ("role", "grants")

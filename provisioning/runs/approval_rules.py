@@ -73,8 +73,8 @@ def _approver_is_authorized(approval: Approval) -> bool:
 def _require_authorized_approver(approval: Approval) -> None:
     if not _approver_is_authorized(approval):
         cause = (
-            f"The approval is no longer valid, because {approval.given_by} has been deactivated or has "
-            "lost the operator role for this plan."
+            f"The approval is no longer valid, because {approval.given_by} has been deactivated or "
+            "suspended, or has lost the operator role for this plan."
         )
         raise NeedsApproval(cause, HOW_TO_GET_APPROVAL)
 

@@ -1,6 +1,7 @@
 """A real OpenID Connect provider on loopback: Django OAuth Toolkit, in a process of its own.
 
 Usage: provider.py FOLDER PORT CALLBACK_URL. Its people and their groups are in FOLDER/people.json.
+An object in place of a list of groups gives that person's claims.
 """
 
 import json
@@ -70,10 +71,8 @@ def main(folder, port, callback):
 
         def get_additional_claims(self, request):
             name = request.user.username
-            return {
-                "preferred_username": name,
-                "groups": json.loads((folder / "people.json").read_text())[name],
-            }
+            person = json.loads((folder / "people.json").read_text())[name]
+            return {"preferred_username": name} | (person if isinstance(person, dict) else {"groups": person})
 
     globals()["WithGroups"] = WithGroups
     urlpatterns.extend([path("login/", LoginView.as_view()), path("o/", include("oauth2_provider.urls"))])

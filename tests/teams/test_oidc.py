@@ -2,6 +2,8 @@
 
 import json
 import os
+import select
+import socket
 import subprocess
 import sys
 from contextlib import contextmanager
@@ -20,7 +22,7 @@ from tests.support.installation import Installation, free_port
 from tests.teams import provider
 
 PEOPLE = {"pat": ["everyone", "platform"], "sam": ["shops"], "guest": ["everyone"], "admin": ["shops"]}
-PEOPLE |= {"Nodeyard": ["shops"], "lee": ["platform"]}
+PEOPLE |= {"Nodeyard": ["shops"], "lee": ["platform"], "kim": ["platform"]}
 ROLES = {"platform": "admin", "shops": "viewer@shops, operator@shops, admin@unknown"}
 
 
@@ -116,6 +118,39 @@ def test_someone_whom_the_provider_no_longer_gives_a_role_loses_tokens_and_brows
     site.people.write_text(json.dumps(PEOPLE))
     lee.expect(401, "GET", "me/")
     assert not is_signed_in(site, browser)
+
+
+@pytest.mark.parametrize(
+    ("claims", "said"),
+    [({}, "sent no `groups` claim"), ({"_claim_names": {"groups": "src1"}}, "more than 200 groups")],
+)
+def test_a_missing_claim_suspends_access_and_keeps_the_stored_roles(site, claims, said):
+    sign_in(site, "kim", browser := requests.Session())
+    kim = site.installation.api("kim")
+    with socket.create_server(("127.0.0.1", 0)) as source:
+        sources = {"src1": {"endpoint": f"http://127.0.0.1:{source.getsockname()[1]}/"}}
+        site.people.write_text(json.dumps(PEOPLE | {"kim": claims | {"_claim_sources": sources}}))
+        refused = sign_in(site, "kim")
+        site.people.write_text(json.dumps(PEOPLE))
+        assert select.select([source], [], [], 0)[0] == []
+    assert (refused.status_code, said in refused.text.replace("<code>", "`").replace("</code>", "`")) == (
+        403,
+        True,
+    )
+    assert site.api.get("users/kim/")["role"] == "admin"
+    assert "gave them no role" in kim.expect(401, "GET", "me/")["detail"]
+    assert said in site.api.get("audit/?action=user.suspend")["results"][0]["after"]["cause"]
+    sign_in(site, "kim")
+    assert (kim.get("me/")["role"], is_signed_in(site, browser)) == ("admin", False)
+
+
+def test_nested_and_several_claims_give_roles(tmp_path):
+    with site_with_provider(tmp_path, OIDC_GROUPS_CLAIM="realm_access.roles,hd") as site:
+        people = {"pat": {"realm_access": {"roles": ["platform"]}}, "sam": {"hd": "shops"}}
+        site.people.write_text(json.dumps(people))
+        assert [sign_in(site, name).status_code for name in people] == [200, 200]
+        assert site.api.get("users/pat/")["role"] == "admin"
+        assert site.api.get("users/sam/")["grants"] == {"shops": "operator"}
 
 
 @pytest.mark.slow
