@@ -49,6 +49,7 @@ nav:
   - Nodes:
       - workflows.md
       - hosts.md
+      - verification.md
       - ssh.md
       - openyurt.md
       - k3s.md

@@ -8,7 +8,10 @@ import pytest
 
 from nodes.models import Cluster
 from provisioning.engine.masking import Masker
+from provisioning.remote.sections import MARK
+from provisioning.steps.cluster.pod_network import flannel
 from provisioning.steps.host import host_setup
+from provisioning.steps.host.cni import USUAL_FOLDERS
 from tests.unit.hosts import RUNNING, host
 
 GOLDEN = Path(__file__).with_name("golden")
@@ -47,16 +50,26 @@ CASES = {
 
 def plan(facts, settings):
     cluster = Cluster(**{"version": "v1.33.4", "endpoint": "api.example:6443"} | settings)
-    answers = {"version": b"containerd containerd.io v2.1.4", "lock-holder": b""}
+    config = facts.files.get(CONFIG, "")
+    folders = "".join(f"\n{MARK} folder {folder}\n{folder}\n" for folder in USUAL_FOLDERS)
+    answers = {
+        "version": b"containerd containerd.io v2.1.4",
+        "lock-holder": b"",
+        "containerd-settings": f"\n{MARK} dump\n{config}".encode(),
+        "cni": folders.encode(),
+    }
     ctx = SimpleNamespace(
         facts=facts,
         cluster=cluster,
         version=cluster.version,
+        node=SimpleNamespace(kubelet_args={}),
         run=SimpleNamespace(workflow="join", params={}),
-        kube=SimpleNamespace(get=lambda _: ANY_OBJECT),
+        inputs=SimpleNamespace(blueprint=None),
+        kube=SimpleNamespace(get=lambda _: ANY_OBJECT, list=lambda _: flannel(["10.244.0.0/16"])),
         shell=SimpleNamespace(read=lambda script: answers[script.name]),
         fetch=lambda artifact: SimpleNamespace(name=f"of {artifact.location}"),
         will_change=lambda *_: False,
+        with_facts=lambda read: read(ctx),
         last_command_failed=False,
     )
     diffs = {step.name: step.check(ctx).diff for step in host_setup.steps(kubelet_args={})}

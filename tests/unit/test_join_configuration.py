@@ -4,13 +4,11 @@ import pytest
 import yaml
 
 from nodes.models import Cluster
-from provisioning.remote import pki
 from provisioning.state.registration import Registration, kubelet_may_set
 from provisioning.steps.kubeadm.join_configuration import join_configuration
 from tests.lab import binaries
 from tests.unit.certificates import certificate, new_key
 
-TOKEN = "abcdef.0123456789abcdef"
 CLUSTER = Cluster(
     endpoint="127.0.0.1:6443",
     ca_certificate=certificate("kubernetes", new_key()),
@@ -37,7 +35,7 @@ ARGUMENTS = {
 
 
 def text_for(version, registration=EVERYTHING, cluster=CLUSTER):
-    return join_configuration(cluster, "1e3", registration, kubeadm=f"v{version}", token=TOKEN, seconds=90)
+    return join_configuration(cluster, "1e3", registration, kubeadm=f"v{version}", seconds=90)
 
 
 def test_v1beta3_up_to_1_30():
@@ -61,11 +59,7 @@ def test_v1beta4_from_1_31(version):
             {"key": "size", "value": "1e3", "effect": "NoExecute"},
         ],
     }
-    assert document["discovery"]["bootstrapToken"] == {
-        "apiServerEndpoint": "127.0.0.1:6443",
-        "token": TOKEN,
-        "caCertHashes": pki.ca_hashes(CLUSTER.ca_certificate),
-    }
+    assert document["discovery"] == {"file": {"kubeConfigPath": "discovery.conf"}}
 
 
 def test_nothing_that_is_unset_is_passed():
@@ -84,8 +78,9 @@ def test_which_labels_a_kubelet_may_set():
 def test_the_real_kubeadm_accepts_it(tmp_path, version):
     def validate(text):
         (tmp_path / "join.yaml").write_text(text)
+        (tmp_path / "discovery.conf").touch()
         command = [binaries(version) / "kubeadm", "config", "validate", "--config", tmp_path / "join.yaml"]
-        return subprocess.run(command, capture_output=True, text=True, check=False)
+        return subprocess.run(command, capture_output=True, text=True, check=False, cwd=tmp_path)
 
     for registration in (EVERYTHING, Registration()):
         result = validate(text_for(version, registration))

@@ -1,6 +1,7 @@
 """Where a kubelet's setting in effect is read from, on hosts of each kind."""
 
 from dataclasses import replace
+from fnmatch import fnmatch
 
 import pytest
 
@@ -61,8 +62,14 @@ def test_a_flag_wins_over_the_file_but_not_over_the_nodes_provider_id():
 
 
 def test_a_stopped_kubelet_is_judged_by_what_it_would_start_with():
-    unit = replace(RUNNING, active=False, environment_files=("/etc/kubernetes/kubelet.env",))
+    unit = replace(
+        RUNNING,
+        active=False,
+        environment_files=("/etc/kubernetes/kubelet.env",),
+        command=("kubelet", "$ADDRESS", "$ARGS"),
+    )
     text = '# ARGS="--max-pods=1"\nADDRESS="--node-ip=192.0.2.9"\nARGS="--v 2 \\\n--max-pods=60 \\\n "\n'
+    text += "UNUSED=--v=9\n"
     kubelet = KubeadmKubelet(host(units={"kubelet": unit}))
     settings = Settings(kubelet, node(), lambda wanted: dict.fromkeys(wanted, text))
     assert [settings.value_of(name) for name in ("node-ip", "v", "max-pods")] == ["192.0.2.9", "2", "60"]
@@ -77,3 +84,20 @@ def test_a_k3s_agent_has_what_its_files_said_when_it_started():
 
     edited = Settings(K3sKubelet(replace(facts, changed_at={paths.K3S_CONFIG: 9.0})), node(), dict)
     assert (edited.unread_file("max-pods"), edited.unread_file("provider-id")) == (paths.K3S_CONFIG, "")
+
+
+def test_a_drop_in_of_the_configuration_wins_over_the_main_file():
+    files = {
+        "/own/kubelet.yaml": CONFIGURATION,
+        "/own/d/20.conf": "maxPods: 20",
+        "/own/d/10.conf": "maxPods: 10",
+    }
+    facts = host(
+        kubelet_flags={"config": "/own/kubelet.yaml", "config-dir": "/own/d"}, units={"kubelet": STARTED}
+    )
+
+    def read(patterns):
+        return {path: text for path, text in files.items() if any(fnmatch(path, one) for one in patterns)}
+
+    settings = Settings(KubeadmKubelet(facts), node(), read)
+    assert (settings.value_of("max-pods"), settings.value_of("fail-swap-on")) == ("20", "false")

@@ -38,7 +38,7 @@ def test_every_script_is_valid_sh():
 
 
 def test_a_script_that_another_follows_does_not_end_the_shell():
-    joined = script("stop-containers", ids="", seconds=1) + Script("next", "echo reached")
+    joined = script("stop-containers", containers="", ctr="", seconds=1) + Script("next", "echo reached")
     assert (
         subprocess.run(["sh"], input=joined.text, capture_output=True, text=True, check=True).stdout
         == "reached\n"
