@@ -5,13 +5,15 @@ from pathlib import Path
 
 import pytest
 
+from nodes.releases import DEFAULT_KUBERNETES
 from provisioning.steps.cluster.pod_network import flannel_images
 from tests.clusters.plot import LAB_SETTINGS
 from tests.lab import Cluster, add_ons, images
 from tests.support import traffic, witness
 from tests.support.api import step
 
-FLANNEL = os.environ.get("NODEYARD_TEST_FLANNEL")
+FLANNEL, ETCD_3_6 = (os.environ.get(f"NODEYARD_TEST_{name}") for name in ("FLANNEL", "ETCD36"))
+DEFAULT = DEFAULT_KUBERNETES.removeprefix("v")
 KUBELET_CONFIG = LAB_SETTINGS["kubelet_config"]
 
 
@@ -43,12 +45,18 @@ def test_pods_on_two_hosts_reach_each_other_by_a_services_name(plot):
 
 
 @pytest.mark.slow
-@pytest.mark.skipif(not FLANNEL, reason="NODEYARD_TEST_FLANNEL names no folder")
+@pytest.mark.timeout(1800)
+@pytest.mark.skipif(
+    not (FLANNEL and ETCD_3_6), reason="NODEYARD_TEST_FLANNEL or NODEYARD_TEST_ETCD36 is unset"
+)
 def test_the_default_cluster_has_a_working_flannel_also_after_a_reset_and_a_join(plot, mirror):
     mirror.add_runtime()
-    (plane,), (worker,) = plot.hosts(1), plot.hosts(1, images=False)
+    mirror.add_kubernetes(DEFAULT)
+    plane, worker = plot.hosts(2, images=False, kubernetes=None)
+    plane.load_control_plane_images(DEFAULT)
+    plane.load_images(images.archive_of([add_ons.etcd_image(DEFAULT, Path(ETCD_3_6))]))
     for host in (plane, worker):
-        host.load_service_images()
+        host.load_service_images(DEFAULT)
         host.load_images(images.archive_of(add_ons.flannel_images(Path(FLANNEL), *flannel_images())))
         host.sh("rm /etc/cni/net.d/*")
     # As `provision` leaves a machine: Debian's containerd, which reads /usr/lib/cni, and no CNI plugins.
@@ -62,6 +70,8 @@ def test_the_default_cluster_has_a_working_flannel_also_after_a_reset_and_a_join
     assert traffic.answer(cluster, on_worker, on_plane) == plane.name
     assert traffic.answer(cluster, on_plane, on_worker) == worker.name
     assert not plot.run("check")["changed"]
+    assert plot.inventory["version"] == DEFAULT_KUBERNETES
+    assert plot.inventory["etcd_members"][0]["version"].startswith("v3.6.")
     first_range = cluster.get("node", worker.name)["spec"]["podCIDR"]
 
     plot.planned("reset", worker)

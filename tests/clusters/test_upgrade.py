@@ -8,7 +8,7 @@ import pytest
 import yaml
 
 from tests.clusters.plot import assert_no_secret, assert_voters, etcdctl
-from tests.lab import Cluster, depot, wait_until
+from tests.lab import ETCD_VERSION, Cluster, add_ons, depot, wait_until
 from tests.support import witness, workloads
 from tests.support.api import changed_steps, step
 from tests.support.writer import Writer
@@ -160,6 +160,27 @@ def test_what_would_go_wrong_is_refused_before_any_change(plot, mirror):
     )
     assert "The kubelet on ancient is v1.29.4, which is too old" in refusal(NEW)
     assert plot.snapshots == []
+
+
+def test_to_1_34_with_a_pinned_stacked_etcd_and_then_a_new_node(plot, mirror):
+    target = "1.34.3"
+    mirror.add_kubernetes(target)
+    (plane,), (worker,) = plot.hosts(1), plot.hosts(1, images=False, kubernetes=None)
+    plane.load_control_plane_images(target)
+    built = add_ons.kubeadm_images(NEW)["etcd"]
+    plane.sh(f"ctr -n k8s.io images tag {built} registry.k8s.io/etcd:{ETCD_VERSION}-0")
+    cluster = plot.create([plane], etcd_version=ETCD_VERSION)
+
+    plot.run("upgrade", version=target, **WITHOUT_COREDNS)
+    with_openyurt(plot, cluster)
+    plot.planned("join", worker, mode="edge")
+
+    assert f'"gitVersion": "v{target}"' in cluster.kubectl("get", "--raw=/version")
+    assert kubelets(cluster) == {plane.name: f"v{target}", worker.name: f"v{target}"}
+    witness.assert_openyurt_node(cluster, worker)
+    assert not plot.run("check")["changed"]
+    plot.run("reset", worker)
+    witness.assert_has_left(cluster, worker)
 
 
 @pytest.mark.skipif("NODEYARD_TEST_ETCD" not in os.environ, reason="NODEYARD_TEST_ETCD names no etcd v3.5.33")

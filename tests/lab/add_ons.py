@@ -68,3 +68,12 @@ def flannel_images(folder: Path, plugin_tag: str, flannel_tag: str) -> list[Imag
     )
     daemon = {f"opt/bin/{name}": (folder / name).read_bytes() for name in ("flanneld", "install-conf")}
     return [([plugin_tag], "/flannel", plugin), ([flannel_tag], "/opt/bin/flanneld", daemon | _iptables())]
+
+
+def etcd_image(version: str, program: Path) -> Image:
+    """A static etcd binary, under the tag that this Kubernetes version asks for."""
+    return (
+        [kubeadm_images(version)["etcd"]],
+        "/usr/local/bin/etcd",
+        {"usr/local/bin/etcd": program.read_bytes()},
+    )

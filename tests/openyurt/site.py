@@ -43,8 +43,7 @@ class Site:
 
     def assert_no_drift(self, host):
         run = self.api.run("check", host.name)
-        compared = step(run, "compare")  # not `changed`: a restarted kubelet may briefly report NotReady
-        assert (compared["verdict"], compared["diff"], compared["warning"] or "") == ("done", "", "")
+        assert not run["changed"], self.api.story(run)
 
     def assert_hub(self, host, form=None, *, mode="edge", token=False, redirected=True):
         (hub,) = witness.hubs(host)

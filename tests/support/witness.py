@@ -84,6 +84,7 @@ def start_pod(cluster, host, suffix, **spec):
     wait_until(lambda: cluster.get("serviceaccount", "default"), "a new cluster's default service account")
     cluster.apply({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": pod_spec(host, **spec)})
     wait_until(lambda: is_ready(cluster.get("pod", name)), f"the pod {name} to run")
+    cluster.wait_until_ready(host.name)  # a kubelet that has just started runs pods before it reports Ready
     return name
 
 
