@@ -8,7 +8,7 @@ from typing import Any
 class Blueprint:
     """The settings that were requested for a new cluster."""
 
-    version: str
+    version: str  # if empty, it is the version of kubeadm on the first node, or else the default
     pod_range: str
     service_range: str
     pod_network: str
@@ -21,3 +21,4 @@ class Blueprint:
     kubelet_config: dict[str, Any]
     skip_phases: list[str]
     timeout: int
+    first_node_id: int = 0

@@ -1,5 +1,6 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import fields, replace
+from functools import partial
 
 from controlplane.errors import Conflict, Refusal
 from nodes import releases
@@ -8,13 +9,14 @@ from provisioning.engine.guards import LockCluster
 from provisioning.engine.models import Run, RunState
 from provisioning.engine.rollback import Rollback
 from provisioning.engine.step_lists import after, depending_on, each, on, once_on, only_if
+from provisioning.errors import Failure
 from provisioning.remote.etcd import url
 from provisioning.state.blueprint import Blueprint
 from provisioning.state.layout import ClusterLayout
 from provisioning.state.manifests import parse_manifests
 from provisioning.steps.api_server import virtual_ip
 from provisioning.steps.base.binaries import downloadable
-from provisioning.steps.base.context import RunInputs, Step
+from provisioning.steps.base.context import Context, RunInputs, Step
 from provisioning.steps.base.preflight import Inspection, Preflight, at
 from provisioning.steps.cluster import creation, creation_preflight, flannel, pod_network, teardown
 from provisioning.steps.cluster.adopt import Adopt
@@ -34,7 +36,7 @@ from provisioning.workflows.base.request import no_such_node
 from provisioning.workflows.base.scope import Host, JoiningHost, Scope, layout_of, nodes_of
 from provisioning.workflows.base.targets import AllNodes
 from provisioning.workflows.base.workflow import Workflow, belongs_to_another_cluster
-from provisioning.workflows.create_cluster_params import CreateParams, conflicts
+from provisioning.workflows.create_cluster_params import CreateParams, conflicts, version_conflicts
 
 
 class CreateScope(Scope, frozen=True):
@@ -64,10 +66,7 @@ class CreateCluster(Workflow[CreateParams, CreateScope]):
     def with_defaults(self, params: CreateParams, node: Node, cluster: Cluster | None) -> CreateParams:
         assert cluster
         defaults = {
-            "version": params.version
-            or cluster.version
-            or node.facts.get("kubeadm")
-            or releases.DEFAULT_KUBERNETES,
+            "version": params.version or cluster.version or node.facts.get("kubeadm", ""),
             "cloud_provider": params.cloud_provider or cluster.cloud_provider,
         }
         return self.parse(params.model_dump() | defaults)
@@ -90,7 +89,7 @@ class CreateCluster(Workflow[CreateParams, CreateScope]):
         )
 
     def inputs(self, params: CreateParams, scope: CreateScope, run: Run) -> RunInputs:
-        return replace(super().inputs(params, scope, run), blueprint=_blueprint(params))
+        return replace(super().inputs(params, scope, run), blueprint=_blueprint(params, scope))
 
     def offers(self, place: Place) -> Iterator[Offer]:
         if isinstance(place, ClusterPage) and not place.is_adopted:
@@ -106,7 +105,7 @@ class CreateCluster(Workflow[CreateParams, CreateScope]):
         first = control_planes[0]
         etcd_only_hosts = [host for host in members if host not in control_planes]
         openyurt_nodes = nodes_of(host for host in scope.planes if host.mode != Mode.PLAIN)
-        blueprint = _blueprint(params)
+        blueprint = _blueprint(params, scope)
         registration = scope.planes[0].registration(params.ignore_preflight_errors)
         etcd = creation.NewEtcd(members, params.etcd_virtual_ip, blueprint)
         init = creation.KubeadmInit(blueprint, registration, _endpoint(params), etcd)
@@ -117,7 +116,7 @@ class CreateCluster(Workflow[CreateParams, CreateScope]):
             Preflight(
                 *_inspections(params, scope, etcd),
                 at([first], validation.problems),
-                warning=lambda _: releases.untested_warning(params.version),
+                warning=lambda ctx: releases.untested_warning(ctx.version),
             ),
             *only_if(scope.is_new, creation.RecordCluster(**settings)),
             *each(control_planes, lambda: [_record_role(run, NodeRole.CONTROL_PLANE)]),
@@ -194,8 +193,9 @@ def _layout(params: CreateParams) -> ClusterLayout:
     return ClusterLayout(params.layout, params.virtual_ip, params.etcd_virtual_ip)
 
 
-def _blueprint(params: CreateParams) -> Blueprint:
-    return Blueprint(**params.model_dump(include={field.name for field in fields(Blueprint)}))
+def _blueprint(params: CreateParams, scope: CreateScope) -> Blueprint:
+    settings = params.model_dump(include={field.name for field in fields(Blueprint)})
+    return Blueprint(**settings, first_node_id=scope.planes[0].id)
 
 
 def _network(params: CreateParams) -> Step:
@@ -204,9 +204,16 @@ def _network(params: CreateParams) -> Step:
     return pod_network.PodNetwork(parse_manifests(params.manifests))
 
 
+def _version_suits(params: CreateParams, ctx: Context) -> Iterator[Failure]:
+    """Check the version again, because it may come from the first host's kubeadm."""
+    for refusal in version_conflicts(params, ctx.version):
+        yield Failure(refusal.cause, refusal.remedy)
+
+
 def _inspections(params: CreateParams, scope: CreateScope, etcd: creation.NewEtcd) -> Iterable[Inspection]:
     control_planes, members = nodes_of(scope.planes), list(etcd.hosts)
     all_hosts = list(dict.fromkeys([*control_planes, *members]))
+    yield partial(_version_suits, params)
     for node in all_hosts:
         is_control_plane, is_member = node in control_planes, node in members
         yield at([node], creation_preflight.is_untouched(control_plane=is_control_plane, member=is_member))

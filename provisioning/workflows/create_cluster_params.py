@@ -167,7 +167,7 @@ class CreateParams(Params):
         description=(
             f"The Kubernetes version, v1.{releases.OLDEST}.0 or later. "
             "The default is the cluster's version if it has "
-            "one, or the kubeadm version last seen on the first node, "
+            "one, or the version of kubeadm on the first node, "
             f"or otherwise {releases.DEFAULT_KUBERNETES}."
         ),
     )
@@ -289,11 +289,19 @@ def conflicts(params: CreateParams, control_planes: int, etcd_hosts: int) -> Ite
         yield refusal(
             "service_range", "The pod and service ranges overlap.", "Change `pod_range` or `service_range`."
         )
-    if numbers(params.version) < (1, releases.OLDEST, 0) or numbers(params.version)[0] != 1:
-        cause = f"Nodeyard cannot create a Kubernetes {params.version} cluster."
-        yield refusal("version", cause, f"Set `version` to v1.{releases.OLDEST}.0 or a later v1 release.")
+    if params.version:
+        yield from version_conflicts(params, params.version)
+
+
+def version_conflicts(params: CreateParams, version: str) -> Iterator[Refusal]:
+    if numbers(version) < (1, releases.OLDEST, 0) or numbers(version)[0] != 1:
+        yield Refusal(
+            f"Nodeyard cannot create a Kubernetes {version} cluster.",
+            f"Set `version` to v1.{releases.OLDEST}.0 or a later v1 release.",
+            field="params.version",
+        )
     elif params.etcd_version:
-        oldest = programs.oldest_for(params.version, stacked=params.layout == "stacked")
+        oldest = programs.oldest_for(version, stacked=params.layout == "stacked")
         if numbers(params.etcd_version) < numbers(oldest):
-            cause = f"Kubernetes {params.version} needs etcd {oldest} or later."
-            yield refusal("etcd_version", cause, f"Set `etcd_version` to {oldest} or later.")
+            cause = f"Kubernetes {version} needs etcd {oldest} or later."
+            yield Refusal(cause, f"Set `etcd_version` to {oldest} or later.", field="params.etcd_version")

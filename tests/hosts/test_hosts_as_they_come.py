@@ -192,8 +192,8 @@ def test_a_kernel_without_dummy_interfaces_is_refused_an_edge_join(yard):
 
 @pytest.mark.slow
 def test_a_copy_of_a_manifest_is_drift_and_stops_an_upgrade(yard, cluster):
-    plane, copy = cluster.control_plane, "/etc/kubernetes/manifests/etcd.yaml.backup"
-    plane.sh(f"cp /etc/kubernetes/manifests/etcd.yaml {copy}")
+    plane, copy = cluster.control_plane, "/etc/kubernetes/manifests/kube-scheduler.yaml.backup"
+    plane.sh(f"cp /etc/kubernetes/manifests/kube-scheduler.yaml {copy}")
     try:
         assert yard.api.run("check", plane.name)["changed"]
         (finding,) = yard.api.get("drift/")["results"]

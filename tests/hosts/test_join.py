@@ -119,7 +119,7 @@ def test_a_failed_join_deletes_its_token_and_can_be_resumed(yard, cluster):
 
 
 @pytest.mark.slow
-def test_a_token_that_is_never_signed_is_told_from_one_that_expired(yard, cluster):
+def test_a_stopped_controller_manager_is_named(yard, cluster):
     host, control_plane, tokens = yard.host(), cluster.control_plane, witness.tokens(cluster)
     manifest = "/etc/kubernetes/manifests/kube-controller-manager.yaml"
     control_plane.sh(f"mv {manifest} /var/tmp/")
@@ -127,13 +127,12 @@ def test_a_token_that_is_never_signed_is_told_from_one_that_expired(yard, cluste
         wait_until(
             lambda: not control_plane.sh("pgrep -x kube-controller || true"), "the controller manager to end"
         )
-        run = yard.api.run("join", host.name, cluster="lab", params={"timeout": 5}, state="failed")
+        run = yard.api.run("join", host.name, cluster="lab", params={"timeout": 15}, state="failed")
     finally:
         control_plane.sh(f"mv /var/tmp/kube-controller-manager.yaml {manifest}")
-    assert "The token is valid" in run["error"]
+    assert "has not issued it" in run["error"]
     assert "kube-controller-manager" in run["error"]
     assert witness.tokens(cluster) == tokens
-    assert not host.exists("/etc/kubernetes")
     yard.api.run("join", host.name, cluster="lab")
 
 

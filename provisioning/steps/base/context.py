@@ -11,6 +11,7 @@ from django.utils import timezone
 from django.utils.functional import cached_property  # Python 3.11's has one lock for all runs
 
 from controlplane import disk
+from nodes import releases
 from nodes.hardware.models import Hardware
 from nodes.models import JOINED, Cluster, Node, NodeState
 from provisioning.bundles import actions as bundles
@@ -66,7 +67,12 @@ class Context(context.Context):
     @property
     def version(self) -> str:
         """The cluster's Kubernetes version, or the requested version if this run creates the cluster."""
-        return self.cluster.version or self.blueprint.version
+        return self.cluster.version or self.blueprint.version or self._version_of_first_node
+
+    @cached_property
+    def _version_of_first_node(self) -> str:
+        facts = self.facts_of(Node(pk=self.blueprint.first_node_id))
+        return facts.versions.get("kubeadm", releases.DEFAULT_KUBERNETES)
 
     @property
     def blueprint(self) -> Blueprint:

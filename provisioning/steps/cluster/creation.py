@@ -72,7 +72,7 @@ class NewEtcd(install.Origin):
         for host in self.hosts:
             with ctx.visiting(host):
                 found.add(programs.installed_version(ctx, "etcd"))
-        kubernetes, oldest = self.blueprint.version, min(found, key=numbers)
+        kubernetes, oldest = ctx.version, min(found, key=numbers)
         is_usable = len(found) == 1 and numbers(oldest) >= numbers(programs.oldest_for(kubernetes))
         return oldest if is_usable else releases.of(kubernetes).etcd
 
@@ -130,11 +130,11 @@ class KubeadmInit(Step):
     def configuration(self, ctx: Context) -> str:
         address = addresses.peer_address(ctx)
         return init_configuration(
-            self.blueprint,
+            replace(self.blueprint, version=ctx.version),
             ctx.cluster,
             ctx.node.kubernetes_name,
             for_host(ctx, replace(self.registration, node_ip=self.registration.node_ip or address)),
-            kubeadm=ctx.facts.versions.get("kubeadm", self.blueprint.version),
+            kubeadm=ctx.facts.versions.get("kubeadm", ctx.version),
             advertise=address,
             endpoint=self.endpoint or etcd.url(address, 6443).removeprefix("https://"),
             etcd_endpoints=self.new_etcd.endpoints(ctx),

@@ -24,7 +24,7 @@ from provisioning.steps.node.serving_certificate import ApproveServingCertificat
 from provisioning.steps.openyurt import convert, openyurt_settings, revert
 
 MEMBERSHIP, WIRING, UNKNOWN_NODES = "membership", "wiring", "unknown-nodes"
-WITHOUT_API = ("units", "kubelet-files", "manifests")
+WITHOUT_API = ("units", "kubelet-files", "manifests", "manifest-copies")
 UNREPAIRABLE = ("kubelet-settings", "mirrors", "openyurt-settings", "overrides", "manifest-copies", "pods")
 NEED_THE_NODE = ("labels", WIRING, "kubelet-settings", "openyurt-settings", "serving-certificate", "pods")
 

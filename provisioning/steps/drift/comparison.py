@@ -59,7 +59,9 @@ class Compare(RecordingStep[Comparison | Verdict]):
         drift = unaccepted(ctx, seen.findings)
         if seen.api_error and ctx.run.only_reads and drift:
             cause = f"The API server is unreachable, and {ctx.node} has drifted. {drift[0].aspect.title}."
-            raise Transient(cause, f"Run `repair` on {ctx.node} with host_only set to true.")
+            is_repairable = aspects.is_repairable(drift[0].aspect.name, drift[0].steps)
+            repair = f"Run `repair` on {ctx.node} with host_only set to true."
+            raise Transient(cause, repair if is_repairable else "`nodeyard list drift` has the details.")
         if seen.api_error:
             raise seen.api_error
         return needs(one.as_change("drift") for one in drift)

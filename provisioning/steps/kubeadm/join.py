@@ -6,6 +6,7 @@ from typing import Any
 
 from provisioning.engine.changes import Change
 from provisioning.engine.step import Done, Needed, Verdict
+from provisioning.errors import Failure, Transient
 from provisioning.remote import paths, pki
 from provisioning.remote.shell import Script
 from provisioning.scripts import script
@@ -20,11 +21,12 @@ from provisioning.steps.base.units import Unit
 from provisioning.steps.kubeadm.host_registration import for_host, worker_address
 from provisioning.steps.kubeadm.join_configuration import join_configuration
 from provisioning.steps.kubeadm.reset import steps_to_undo_join
-from provisioning.steps.node import bootstrap_token
+from provisioning.steps.node import bootstrap_token, certificate_approval
 from provisioning.steps.node.metadata import NodeMetadata
 from provisioning.steps.node.readiness import NodeReady
 from provisioning.steps.node.serving_certificate import ApproveServingCertificate
 
+KUBELET_SIGNER = "kubernetes.io/kube-apiserver-client-kubelet"
 LEFT_OVER = "Delete {target}, left by an earlier join"
 # A kubelet would present these certificates instead of requesting new ones, even if another CA issued them.
 KUBELET_CERTIFICATES = (paths.KUBELET_CERTIFICATE, paths.KUBELET_SERVING_CERTIFICATE)
@@ -72,7 +74,12 @@ class KubeadmJoin(JoinsCluster):
         join = self._script(ctx, "kubeadm-join", leftovers=" ".join(_leftovers(ctx)))
         if copies := _ca_copies(ctx):
             join = write_secrets(copies) + join
-        ctx.run_command(join, seconds=3 * ctx.timeout + 60, stoppable=True)
+        try:
+            ctx.run_command(join, seconds=3 * ctx.timeout + 60, stoppable=True)
+        except Transient:
+            raise
+        except Failure as problem:
+            raise _unanswered_request(ctx) or problem from None
 
     def undo(self, saved: dict[str, Any]) -> Sequence[Step]:
         return steps_to_undo_join()
@@ -97,6 +104,19 @@ class KubeadmJoin(JoinsCluster):
             kubeadm=ctx.facts.versions.get("kubeadm", ctx.cluster.version),
             seconds=ctx.timeout,
         )
+
+
+def _unanswered_request(ctx: Context) -> Failure | None:
+    """kubeadm only reports a timeout if the cluster does not issue the kubelet's certificate."""
+    requester = f"system:bootstrap:{ctx.outputs(bootstrap_token.CreateToken)['id']}"
+    for request in certificate_approval.requests_of(ctx, KUBELET_SIGNER, requester)[:1]:
+        if not request.get("status", {}).get("certificate"):
+            return Failure(
+                f"The kubelet on {ctx.node} requested its certificate, but {ctx.cluster} has not issued it. "
+                f"The request is {request['metadata']['name']}.",
+                "Check that kube-controller-manager is running, then resume the run.",
+            )
+    return None
 
 
 def _ca_copies(ctx: Context) -> dict[str, str]:
