@@ -18,7 +18,9 @@ def install(tmp_path):
 @pytest.fixture(scope="package")
 def original(tmp_path_factory):
     """An embedded installation with data and a backup of it. It is stopped, and tests only read it."""
-    with Installation(tmp_path_factory.mktemp("original"), ENCRYPTION_KEYS=KEY) as installation:
+    with Installation(
+        tmp_path_factory.mktemp("original"), from_scratch=True, ENCRYPTION_KEYS=KEY
+    ) as installation:
         server = installation.serve()
         installation.client = installation.api()
         installation.runs = populate(installation.client)

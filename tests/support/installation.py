@@ -1,6 +1,7 @@
 """Nodeyard as users run it: real `serve` and `worker` processes on one data folder."""
 
 import os
+import shutil
 import signal
 import socket
 import subprocess
@@ -11,6 +12,7 @@ from pathlib import Path
 import requests
 
 from tests.lab import wait_until
+from tests.support import empty_database
 from tests.support.api import Api
 
 CHECKOUT = Path(__file__).parents[2]
@@ -23,15 +25,19 @@ def free_port():
 
 
 class Installation:
-    """`settings` are NODEYARD_* variables without the prefix."""
+    """`settings` are NODEYARD_* variables without the prefix.
+
+    The first `serve` gets a database that is already migrated, unless `from_scratch` is set.
+    """
 
     program = (sys.executable, str(CHECKOUT / "manage.py"))
 
-    def __init__(self, folder, *, test_workflows=False, address="127.0.0.1", **settings):
+    def __init__(self, folder, *, test_workflows=False, from_scratch=False, address="127.0.0.1", **settings):
         self.folder, self.port = folder, free_port()
         self.bind = f"{address}:{self.port}"
         self.url = f"http://{self.bind}"
         self.home = folder / "home"
+        self.from_scratch = from_scratch or "DATABASE_URL" in settings or "HOME" in settings
         self.processes = []
         self.server = None
         self._numbers = count(1)
@@ -73,6 +79,11 @@ class Installation:
         return process
 
     def serve(self, *options):
+        if not (self.from_scratch or self.home.exists() or self.program != Installation.program):
+            database = self.home / empty_database.NAME
+            self.home.mkdir(mode=0o700)
+            shutil.copy(empty_database.path_for(self.environment["DJANGO_SETTINGS_MODULE"]), database)
+            database.chmod(0o600)
         self.server = self.spawn("serve", "--bind", self.bind, *options)
         wait_until(self._is_up, "the server to answer")
         return self.server
