@@ -136,7 +136,7 @@ def test_the_kubelet_is_put_back_if_the_node_is_not_healthy_behind_the_hub(yard,
 def test_a_hub_that_does_not_start_leaves_the_kubelet_alone_and_can_be_reverted(yard, cluster):
     host = yard.joined()
     kubelet = host.sh("systemctl show -p MainPID kubelet")
-    with yard.cluster_setting(yurthub_args={"no-such-flag": "1"}):
+    with yard.cluster_setting(yurthub_args={"enable-dummy-if": "false", "no-such-flag": "1"}):
         run = yard.api.run("convert", host.name, state="failed")
     assert "YurtHub keeps stopping" in run["error"]
     assert "no-such-flag" in run["error"]

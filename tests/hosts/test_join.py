@@ -98,7 +98,7 @@ def test_containerd_is_configured_and_enabled_and_keeps_the_users_settings(yard,
 @pytest.mark.slow
 def test_a_failed_join_deletes_its_token_and_can_be_resumed(yard, cluster):
     host, tokens = yard.host(), witness.tokens(cluster)
-    host.write("/etc/default/kubelet", "KUBELET_EXTRA_ARGS=--no-such-flag\n")
+    host.write("/etc/default/kubelet", "KUBELET_EXTRA_ARGS=--max-pods=-1\n")  # rejected only at its start
 
     run = yard.api.run("join", host.name, cluster="lab", params={"timeout": 10}, state="failed")
     assert run["problems"][0]["step"] == "kubeadm-join"

@@ -166,7 +166,7 @@ def test_a_new_version_turns_a_static_pod_into_a_service(site):
 def test_a_pod_that_does_not_start_is_told_and_the_kubelet_stays_direct(site):
     host = site.joined()
     before = kubelet(host)
-    with site.yard.cluster_setting(yurthub_args={"no-such-flag": "1"}):
+    with site.yard.cluster_setting(yurthub_args={"enable-dummy-if": "false", "no-such-flag": "1"}):
         error = site.api.run("convert", host.name, state="failed")["error"]
     assert "keeps stopping" in error
     assert "no-such-flag" in error

@@ -89,7 +89,7 @@ class StartTestPod(Step):
     def check(self, ctx: Context) -> Verdict:
         if "warning" in ctx.saved:
             return Done(ctx.saved["warning"])
-        return self.forecast() if membership.is_joined(ctx.facts) or ctx.waited else Done()
+        return self.forecast() if ctx.waited or membership.is_joined(ctx.facts) else Done()
 
     def apply(self, ctx: Context) -> None:
         reason = _advance(ctx)
