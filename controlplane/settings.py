@@ -1,5 +1,6 @@
 """Django settings. Each comes from a NODEYARD_* variable, or from the file named by NODEYARD_*_FILE."""
 
+import gc
 import re
 import secrets
 from pathlib import Path
@@ -12,6 +13,9 @@ from django.core.exceptions import ImproperlyConfigured
 from controlplane import server_log
 from controlplane.accounts import group_roles
 from controlplane.home import default_home, read_or_create
+
+# With Python's default of 700, collecting garbage takes a fifth of the time that a command needs to start.
+gc.set_threshold(50_000)
 
 env = environ.FileAwareEnv()
 

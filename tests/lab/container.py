@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 from . import network
-from .settings import CHECKOUT, FILES, LAB_DIR
+from .settings import CHECKOUT, FILES, GO_ENVIRONMENT, LAB_DIR
 from .system import is_locked, run, wait_until, write
 
 RUNC_ROOT = LAB_DIR / "runc"
@@ -25,6 +25,7 @@ def name(number: int) -> str:
 def configure(number: int, home: Path) -> None:
     spec = json.loads((FILES / "container.json").read_text())
     spec["hostname"] = home.name
+    spec["process"]["env"] += GO_ENVIRONMENT
     capabilities = [f"CAP_{capability}" for capability in CAPABILITIES.split()]
     spec["process"]["capabilities"] = dict.fromkeys(("bounding", "effective", "permitted"), capabilities)
     spec["mounts"].append(

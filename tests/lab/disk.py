@@ -10,7 +10,7 @@ from .images import INTERPRETER, pause_archive
 from .network import pod_range
 from .releases import node_layer
 from .rootfs import client_key, generate_key, rootfs
-from .settings import FILES, USERNAME
+from .settings import FILES, GO_ENVIRONMENT, USERNAME
 from .system import LabError, run, write
 
 HOST_KEY = "etc/ssh/ssh_host_ed25519_key"
@@ -28,6 +28,8 @@ def create(home: Path, number: int, address: str, kubernetes: str | None, minima
 
     root = home / "root"
     _copy_tree(FILES / "host", root)
+    environment = f"[Manager]\nDefaultEnvironment={' '.join(GO_ENVIRONMENT)}\n"
+    write(root / "etc/systemd/system.conf.d/lab.conf", environment)
     if kubernetes:
         _copy_tree(FILES / "kubelet", root)
     _give_identity(root, home.name, address)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from .releases import SERVER_PROGRAMS, binaries, release_dir, servers
 from .rootfs import rootfs
-from .settings import FILES, LAB_DIR, PAUSE_IMAGE
+from .settings import FILES, GO_ENVIRONMENT, LAB_DIR, PAUSE_IMAGE
 from .system import build_once, run
 
 # kubeadm's preflight wants the tag of its own release to be present.
@@ -83,7 +83,8 @@ def control_plane_archive(version: str) -> Path:
                 images.append(([tag], f"/{path}", {path: programs[name].read_bytes(), **_libc()}))
         (folder / "control-plane.tar").write_bytes(archive_of(images))
 
-    return build_once(release_dir(version) / "images", fill) / "control-plane.tar"
+    recipe = hashlib.sha256(repr(GO_ENVIRONMENT).encode()).hexdigest()[:8]
+    return build_once(release_dir(version) / f"images-{recipe}", fill) / "control-plane.tar"
 
 
 def tar_bytes(files: dict[str, bytes]) -> bytes:
@@ -103,7 +104,7 @@ def layer_and_config(image: Image, architecture: str = "amd64") -> tuple[bytes, 
     config = {
         "architecture": architecture,
         "os": "linux",
-        "config": {"Entrypoint": [entry_point], "Env": ["PATH=/usr/local/bin"]},
+        "config": {"Entrypoint": [entry_point], "Env": ["PATH=/usr/local/bin", *GO_ENVIRONMENT]},
         "rootfs": {"type": "layers", "diff_ids": [f"sha256:{hashlib.sha256(layer).hexdigest()}"]},
     }
     return layer, json.dumps(config).encode()
