@@ -28,6 +28,7 @@ docs: $(VENV)/.installed-dev
 
 test: MARKS := not slow
 test-all: MARKS := (slow or not slow)
+test-all: MORE_PACKAGES := --machines
 test test-all: packages lint
 	$(BIN)/python -m tests.support.services $(PYTEST) $(SPREAD) -m "$(MARKS)" tests/api tests/engine tests/imports/test_applying.py \
 		tests/teams/test_approvals.py tests/teams/test_cluster_roles.py
@@ -52,7 +53,7 @@ wheel: $(BIN)/pip
 	$(BIN)/pip wheel --quiet --disable-pip-version-check --no-deps --wheel-dir dist .
 
 packages:
-	$(PYTHON) tests/install_packages.py
+	$(PYTHON) tests/install_packages.py $(MORE_PACKAGES)
 
 lab-packages:
 	$(PYTHON) tests/install_packages.py --lab

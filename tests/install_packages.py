@@ -1,5 +1,7 @@
 """Installs the Debian packages that the tests lack, or with --lab only those of the lab.
 
+--machines adds those for virtual machines.
+
 It runs before there is a virtual environment.
 """
 
@@ -22,6 +24,8 @@ PACKAGES = LAB_PACKAGES | {
     "redis-server": "redis-server",
     "tcsh": "tcsh",  # a login shell that is nothing like sh
 }
+# For `make test-all`.
+MACHINE_PACKAGES = {"qemu-system-x86": "qemu-system-x86_64", "qemu-utils": "qemu-img", "e2fsprogs": "mke2fs"}
 POLICY = Path("/usr/sbin/policy-rc.d")
 UNITS = {"postgresql": "postgresql.service", "redis-server": "redis-server.service"}
 
@@ -70,7 +74,8 @@ def install(packages):
 
 
 def main():
-    if not (missing := missing_packages(LAB_PACKAGES if "--lab" in sys.argv else PACKAGES)):
+    wanted = LAB_PACKAGES if "--lab" in sys.argv else PACKAGES
+    if not (missing := missing_packages(wanted | (MACHINE_PACKAGES if "--machines" in sys.argv else {}))):
         return 0
     if reason := why_not_install():
         print(f"Not installing {', '.join(missing)}: {reason}. Tests that need them are skipped.")

@@ -49,7 +49,7 @@ def east(fleet):
         (VIP | {"cluster_config": {"apiServer": {"extraArgs": ["v=2"]}}}, "cluster_config"),
         (VIP | {"etcd_args": {"data-dir": "/var/lib/etcd"}}, "etcd_args"),
         (VIP | {"etcd_args": {"a": "b\nETCD_C=d"}}, "etcd_args"),
-        (VIP | {"version": "v1.35.0", "etcd_version": "v3.5.16"}, "etcd_version"),
+        (VIP | {"version": "1.36.0", "etcd_version": "v3.5.16"}, "etcd_version"),
         (VIP | {"etcd_args": {"force-new-cluster": "true"}}, "etcd_args"),
         (VIP | {"version": "v1.20.0"}, "version"),
     ],

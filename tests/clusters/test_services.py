@@ -63,6 +63,11 @@ def test_the_default_cluster_has_a_working_flannel_also_after_a_reset_and_a_join
     worker.sh("dpkg --purge containernetworking-plugins")
 
     plot.planned("create-cluster", plane, kubelet_config=KUBELET_CONFIG)
+    rules = "table inet site { chain input { type filter hook input priority 0; udp dport 8472 drop; }; }\n"
+    worker.write("/etc/nftables.conf", rules)
+    worker.sh("systemctl start nftables")
+    assert f"nftables on {worker.name} blocks port 8472/udp" in plot.refused("join", worker)
+    worker.sh("nft flush chain inet site input")
     plot.planned("join", worker)
 
     cluster = Cluster(plane)

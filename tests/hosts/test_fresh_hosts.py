@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from provisioning.remote import registry
+from tests.hosts.test_drift import check
 from tests.lab import PAUSE_IMAGE, Mirror, binaries, wait_until
 from tests.lab.depot import NAME, PROXY_LOGIN, Depot
 from tests.lab.images import pause_image
@@ -20,6 +21,7 @@ from tests.support.yard import Yard
 
 pytestmark = pytest.mark.slow
 
+LATE_DROP_IN = "/etc/systemd/system/containerd.service.d/99-site.conf"
 CONFIG, LOCK = "/etc/containerd/config.toml", "/var/lib/dpkg/lock-frontend"
 CONTAINERD_2, CRI_O = (os.environ.get(f"NODEYARD_TEST_{name}") for name in ("CONTAINERD2", "CRIO"))
 # What no container starts without on a lab host.
@@ -125,6 +127,11 @@ def test_behind_a_proxy_it_waits_for_the_package_lock_and_pulls_from_a_private_m
             host.sh("systemctl stop first-upgrade")
             joined = api.finish(run_id)
             assert not api.run("join", host.name)["changed"]
+            host.write(LATE_DROP_IN, "[Service]\nEnvironmentFile=/etc/default/site-proxy\n")
+            host.write("/etc/default/site-proxy", "HTTPS_PROXY=http://former.lab.invalid:3128\n")
+            host.sh("systemctl daemon-reload")
+            assert "/etc/default/site-proxy on" in check(api, host)["overrides"]
+            host.sh(f"rm {LATE_DROP_IN}; systemctl daemon-reload")
         finally:
             api.change("clusters", "lab", proxy_login="")
 

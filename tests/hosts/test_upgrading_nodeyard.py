@@ -2,7 +2,9 @@
 
 import pytest
 
+from tests.clusters.plot import LAB_SETTINGS
 from tests.hosts.test_drift import check, drift
+from tests.lab import ETCD_VERSION, wait_until
 from tests.support import witness, workloads
 from tests.support.release import as_released
 from tests.support.yard import Yard
@@ -43,3 +45,33 @@ def test_accepted_drift_stays_accepted_and_a_planned_run_resumes(installation, l
     api.finish(api.steer(stopped["id"], "resume"))
     witness.assert_has_left(cluster, leaving)
     assert drift(api, leaving) == {}
+
+
+def test_programs_that_the_release_put_where_selinux_forbids_them_are_moved(installation, lab, request):
+    with as_released(installation):
+        api = installation.api()
+        yard = Yard(api, lab)
+        request.addfinalizer(yard.__exit__)
+        host, address = yard.host(), lab.spare_address()
+        host.load_control_plane_images()
+        host.sh("rm /usr/bin/etcd")
+        api.add("clusters", name="prod")
+        params = {"layout": "colocated", "virtual_ip": address, "etcd_version": ETCD_VERSION}
+        api.run("create-cluster", host.name, cluster="prod", params=LAB_SETTINGS | params)
+    former, etcd = (
+        ("/usr/local/lib/etcd-member/etcd", "/etc/virtual-ip/api-check.sh"),
+        host.sh("pgrep -x etcd"),
+    )
+    assert all(map(host.exists, former))
+
+    installation.serve()
+    assert api.run("check", host.name)["changed"]
+    assert drift(api, host).keys() == {"places"}
+    api.run("repair", host.name)
+
+    assert not any(map(host.exists, former))
+    assert host.sh("pgrep -x etcd") == etcd
+    host.power_off()
+    host.power_on()
+    wait_until(lambda: host.sh(f"curl -skm 5 https://{address}:6443/readyz", check=False) == "ok", "the API")
+    assert host.sh("readlink /proc/$(pgrep -x etcd)/exe") == "/opt/etcd-member/bin/etcd\n"

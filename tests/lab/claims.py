@@ -29,14 +29,14 @@ def taken_numbers() -> list[int]:
     return sorted(int(home.name.removeprefix("node")) for home in HOSTS_DIR.glob("node*"))
 
 
-def claim() -> Host:
+def claim(kind: type[Host] = Host) -> Host:
     """Take the next free number for this process."""
     with _registry():
         for number in itertools.islice(_numbers, len(network.HOST_NUMBERS)):
             home = Host(number).home
             if not home.exists():
                 home.mkdir()
-                return Host(number, try_lock(home))
+                return kind(number, try_lock(home))
     raise LabError("Every host number is taken; `python -m tests.lab down` frees those of kept hosts.")
 
 

@@ -7,6 +7,7 @@ from . import claims, network
 from .cluster import Cluster
 from .host import Host
 from .images import control_plane_archive, pause_archive
+from .machine import Machine
 from .releases import binaries
 from .rootfs import client_key, rootfs
 from .settings import DEFAULT_KUBERNETES, KEY_PATH, USERNAME, why_unavailable
@@ -66,6 +67,16 @@ class Lab:
         with ThreadPoolExecutor(max_workers=8) as pool:
             hosts = pool.map(lambda _: self.host(kubernetes, minimal), range(count))
             return sorted(hosts, key=lambda host: host.number)
+
+    def machine(self, selinux: bool = False) -> Machine:
+        """Boot a virtual machine. Call this from the main thread, since QEMU ends with its parent thread."""
+        machine = claims.claim(Machine)
+        assert isinstance(machine, Machine)
+        self._hosts.append(machine)
+        machine.selinux = selinux
+        machine.install_disks()
+        machine.power_on()
+        return machine
 
     def cluster(self, version: str = DEFAULT_KUBERNETES, cloud_provider: str | None = None) -> Cluster:
         """Run `kubeadm init` on a new host."""

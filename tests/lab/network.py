@@ -7,6 +7,7 @@ from .system import run
 BRIDGE = "nodeyard0"
 SUBNET = "198.18.9"  # from the range reserved for benchmarks, which no real network uses
 GATEWAY = f"{SUBNET}.250"
+NO_ROUTER = f"{SUBNET}.254"  # kubeadm wants a default route. Nothing owns this, so no packet leaves.
 HOST_NUMBERS = range(1, 250)
 
 
@@ -55,11 +56,17 @@ def plug(number: int) -> None:
         "link set lo up",
         f"address add {address(number)}/24 dev eth0",
         "link set eth0 up",
-        # kubeadm wants a default route. Nothing owns .254, so no packet leaves the bridge.
-        f"route add default via {SUBNET}.254",
+        f"route add default via {NO_ROUTER}",
         options=("-netns", namespace(number)),
     )
     forget(number)  # a look-up that failed while the host was off would fail the first connections
+
+
+def plug_tap(number: int) -> str:
+    """Add the bridge's port for a virtual machine, and return its name."""
+    _ip(f"tuntap add {_veth(number)} mode tap", f"link set {_veth(number)} master {BRIDGE} up")
+    forget(number)
+    return _veth(number)
 
 
 def forget(number: int) -> None:

@@ -52,6 +52,8 @@ def _is_installed(sign: str) -> bool:
 def _has_capabilities(*bits: int) -> bool:
     effective = int(Path("/proc/self/status").read_text().split("CapEff:")[1].split()[0], 16)
     return all(effective >> bit & 1 for bit in bits)
+
+
 # Dozens of Go programs share a few cores. By default, each would spend much of its time in idle threads
 # and in collecting garbage.
 GO_ENVIRONMENT = ("GOMAXPROCS=1", "GOGC=300")

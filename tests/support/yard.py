@@ -60,6 +60,13 @@ class Yard:
         self.enter(host, **fields or {})
         return host
 
+    def machine(self, **options):
+        """A new virtual machine that is in the inventory."""
+        host = self.lab.machine(**options)
+        self._hosts.append(host)
+        self.enter(host)
+        return host
+
     def joined(self, **params):
         host = self.host()
         self.api.run("join", host.name, cluster="lab", params=params)

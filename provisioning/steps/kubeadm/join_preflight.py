@@ -27,7 +27,7 @@ from provisioning.steps.node.node_identity import identity, name_is_free
 
 
 def inspections(registration: Registration) -> list[Inspection]:
-    return [identity, name_is_free, api_is_reachable, firewall.admits_control_plane, *of_host(registration)]
+    return [identity, name_is_free, api_is_reachable, firewall.admits_cluster, *of_host(registration)]
 
 
 def of_host(registration: Registration) -> list[Inspection]:
@@ -43,7 +43,11 @@ def of_host(registration: Registration) -> list[Inspection]:
         downloadable(*host_setup.binaries()),
         kubelet_preflight.will_start_as_requested(registration),
         each_alone(
-            kernel.has_bridge_filter, host_setup.can_write, cni_plugins.can_be_downloaded, overrides.find
+            kernel.has_bridge_filter,
+            firewall.forwards_pod_traffic,
+            host_setup.can_write,
+            cni_plugins.can_be_downloaded,
+            overrides.find,
         ),
     ]
 

@@ -1,0 +1,104 @@
+"""Workflows on a virtual machine, which has what container hosts lack: cgroup v2, swap and modules."""
+
+import json
+import os
+
+import pytest
+
+from tests.lab import STAND_IN, Mirror, machine, wait_until
+from tests.lab.images import pause_archive
+from tests.support import witness
+from tests.support.installation import Installation
+from tests.support.requirements import require
+from tests.support.yard import Yard
+
+pytestmark = [pytest.mark.slow, pytest.mark.alone, pytest.mark.timeout(3600)]
+
+REAL_HUB = os.environ.get("NODEYARD_TEST_YURTHUB")
+PATIENT = {"timeout": 900}
+# A unit that loads the pause image once Nodeyard has installed containerd, since no registry is reachable.
+LOAD_PAUSE = "[Service]\nExecStartPost=/usr/local/bin/ctr -n k8s.io images import /opt/pause.tar\n"
+
+
+@pytest.fixture
+def site(lab, cluster, tmp_path):
+    require(machine.why_unavailable())
+    with Mirror() as mirror, Installation(tmp_path, MIRROR_URL=mirror.url) as installation:
+        mirror.add_kubernetes()
+        mirror.add_runtime("v1.7.24")
+        mirror.add_yurthub("v1.7.0", REAL_HUB or STAND_IN)
+        installation.serve()
+        with Yard(installation.api(), lab) as yard:
+            yard.adopt(cluster)
+            yard.api.change("clusters", "lab", containerd_version="v1.7.24", yurthub_args={})
+            yield yard
+
+
+def boot(site, **options):
+    host = site.machine(**options)
+    plugin = {"type": "bridge", "isGateway": True, "ipam": {"type": "host-local", "subnet": "10.250.0.0/24"}}
+    host.write(
+        "/etc/cni/net.d/10-lab.conflist",
+        json.dumps({"cniVersion": "0.4.0", "name": "lab", "plugins": [plugin]}),
+    )
+    host.write("/opt/pause.tar", pause_archive().read_bytes())
+    host.write("/etc/systemd/system/containerd.service.d/lab.conf", LOAD_PAUSE)
+    return host
+
+
+def run(site, workflow, host, state="succeeded", **params):
+    run_id = site.api.start(workflow, host.name, cluster="lab", params=PATIENT | params)
+    return site.api.finish(run_id, state, seconds=1800)
+
+
+def test_a_stock_debian_becomes_an_edge_node_and_restarts_while_cut_off(site, cluster):
+    host = boot(site)
+    assert host.sh("stat -fc %T /sys/fs/cgroup; swapon --noheadings --show=NAME") == "cgroup2fs\n/dev/vdb\n"
+    assert not host.exists("/sys/module/br_netfilter")
+
+    run(site, "join", host, mode="edge", kubelet_args={"fail-swap-on": "true"})
+
+    witness.assert_openyurt_node(cluster, host)
+    assert "169.254.2.1" in host.sh("ip -oneline address show type dummy")
+    pod = witness.start_pod(cluster, host, "pod")
+    assert "/kubepods.slice/" in host.sh("cat /proc/$(pgrep -nx pause)/cgroup")
+
+    host.sh("sync")
+    with cluster.close_api_to(host.address):
+        host.power_off()
+        host.power_on()
+        wait_until(lambda: witness.hubs(host), "YurtHub to start offline", timeout=600, interval=2)
+        if REAL_HUB:  # the stand-in has no cache
+            wait_until(lambda: witness.pause_processes(host) == 2, "the pod", timeout=600, interval=2)
+    assert host.sh("swapon --show; cat /proc/sys/net/bridge/bridge-nf-call-iptables") == "1\n"
+    wait_until(
+        lambda: witness.container_status(cluster, pod)["restartCount"], "the pod", timeout=600, interval=2
+    )
+
+    run(site, "reset", host)
+    witness.assert_has_left(cluster, host)
+    assert not host.exists("/sys/class/net/cni0")
+
+
+def test_with_selinux_enforcing_and_firewalld(site, cluster):
+    host = boot(site, selinux=True)
+    assert host.sh("getenforce") == "Enforcing\n"
+    host.write("/etc/modprobe.d/hardening.conf", "install br_netfilter /bin/true\n")
+    host.sh("systemctl enable --now firewalld")
+
+    refusal = " ".join(problem["cause"] for problem in run(site, "join", host, "failed")["problems"])
+    assert f"firewalld on {host.name} blocks port 10250" in refusal
+    assert "does not forward the traffic of pods" in refusal
+    assert "cannot load the module br_netfilter" in refusal
+    host.sh(
+        "rm /etc/modprobe.d/hardening.conf; firewall-cmd --permanent --add-port=10250/tcp; "
+        "firewall-cmd --permanent --zone=trusted --add-source=10.250.0.0/24; firewall-cmd --reload"
+    )
+
+    run(site, "join", host)
+    before = witness.boot_id(host)
+    run(site, "reboot", host)
+
+    assert witness.boot_id(host) != before
+    assert host.sh("getenforce") == "Enforcing\n"
+    witness.assert_plain_node(cluster, host)
