@@ -112,7 +112,7 @@ def test_a_cluster_is_created_from_selected_nodes_and_planned_again(visitor, sig
     page = visitor.page
     visitor.follow("Nodes")
     page.get_by_label("Select all nodes").check()
-    visitor.press("Create-cluster")
+    visitor.press("Create cluster")
     expect(visitor.field("Cluster")).to_have_value("new")
     visitor.unfold("Network")
     visitor.field("Pod network").select_option("manifests")

@@ -81,7 +81,7 @@ class Workflow(Generic[P, S]):
     def offers(self, place: Place) -> Iterable[Offer]:
         """Return this workflow's buttons for a part of a page."""
         is_offered = isinstance(place, NodePage) and isinstance(self.targets, EachNode)
-        return only_if(is_offered, Offer(self.name.capitalize()))
+        return only_if(is_offered, Offer(self.name_in_words.capitalize()))
 
     def inputs(self, params: P, scope: S, run: Run) -> RunInputs:
         return RunInputs(params.timeout, [host.id for host in scope.nodes])
@@ -98,6 +98,10 @@ class Workflow(Generic[P, S]):
         return rollback_of(run, self.steps_of(run))
 
     # The rest is the same for every workflow.
+
+    @property
+    def name_in_words(self) -> str:
+        return self.name.replace("-", " ")
 
     @property
     def description(self) -> str:
