@@ -70,6 +70,15 @@ def test_preflight_names_everything_that_would_override_the_join(yard):
     assert f"{host.name} has no /etc/resolv.conf" in found
 
 
+def test_a_containerd_without_a_file_is_given_one(yard):
+    host = yard.host()
+    host.sh(f"rm {CONFIG}; systemctl restart containerd")
+
+    plan = yard.api.run("join", host.name, cluster="lab", plan=True)
+
+    assert "SystemdCgroup = true" in step(plan, "containerd-config")["diff"]
+
+
 def test_a_host_with_a_history_runs_pods(yard, cluster):
     """Its runtime, its routes, its files and the cluster's own settings each used to break the node."""
     host = yard.host()

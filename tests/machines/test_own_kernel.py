@@ -15,6 +15,7 @@ from tests.support.yard import Yard
 pytestmark = [pytest.mark.slow, pytest.mark.alone, pytest.mark.timeout(3600)]
 
 REAL_HUB = os.environ.get("NODEYARD_TEST_YURTHUB")
+POD_RANGE = "10.250.0.0/24"
 PATIENT = {"timeout": 900}
 # A unit that loads the pause image once Nodeyard has installed containerd, since no registry is reachable.
 LOAD_PAUSE = "[Service]\nExecStartPost=/usr/local/bin/ctr -n k8s.io images import /opt/pause.tar\n"
@@ -34,9 +35,9 @@ def site(lab, cluster, tmp_path):
             yield yard
 
 
-def boot(site, **options):
-    host = site.machine(**options)
-    plugin = {"type": "bridge", "isGateway": True, "ipam": {"type": "host-local", "subnet": "10.250.0.0/24"}}
+def boot(site):
+    host = site.machine(selinux=True)
+    plugin = {"type": "bridge", "isGateway": True, "ipam": {"type": "host-local", "subnet": POD_RANGE}}
     host.write(
         "/etc/cni/net.d/10-lab.conflist",
         json.dumps({"cniVersion": "0.4.0", "name": "lab", "plugins": [plugin]}),
@@ -51,10 +52,22 @@ def run(site, workflow, host, state="succeeded", **params):
     return site.api.finish(run_id, state, seconds=1800)
 
 
-def test_a_stock_debian_becomes_an_edge_node_and_restarts_while_cut_off(site, cluster):
+def test_a_hardened_debian_becomes_an_edge_node_and_restarts_while_cut_off(site, cluster):
+    """One test, because each boot and each join takes minutes."""
     host = boot(site)
-    assert host.sh("stat -fc %T /sys/fs/cgroup; swapon --noheadings --show=NAME") == "cgroup2fs\n/dev/vdb\n"
-    assert not host.exists("/sys/module/br_netfilter")
+    assert host.sh("getenforce; stat -fc %T /sys/fs/cgroup") == "Enforcing\ncgroup2fs\n"
+    assert host.sh("swapon --noheadings --show=NAME") == "/dev/vdb\n"
+    host.write("/etc/modprobe.d/hardening.conf", "install br_netfilter /bin/true\n")
+    host.sh("systemctl enable --now firewalld")
+
+    refusal = " ".join(problem["cause"] for problem in run(site, "join", host, "failed")["problems"])
+    assert f"firewalld on {host.name} blocks port 10250" in refusal
+    assert "does not forward the traffic of pods" in refusal
+    assert "cannot load the module br_netfilter" in refusal
+    host.sh(
+        "rm /etc/modprobe.d/hardening.conf; firewall-cmd --permanent --add-port=10250/tcp; "
+        f"firewall-cmd --permanent --zone=trusted --add-source={POD_RANGE}; firewall-cmd --reload"
+    )
 
     run(site, "join", host, mode="edge", kubelet_args={"fail-swap-on": "true"})
 
@@ -70,35 +83,18 @@ def test_a_stock_debian_becomes_an_edge_node_and_restarts_while_cut_off(site, cl
         wait_until(lambda: witness.hubs(host), "YurtHub to start offline", timeout=600, interval=2)
         if REAL_HUB:  # the stand-in has no cache
             wait_until(lambda: witness.pause_processes(host) == 2, "the pod", timeout=600, interval=2)
-    assert host.sh("swapon --show; cat /proc/sys/net/bridge/bridge-nf-call-iptables") == "1\n"
+    assert (
+        host.sh("getenforce; swapon --show; sysctl -n net.bridge.bridge-nf-call-iptables") == "Enforcing\n1\n"
+    )
     wait_until(
         lambda: witness.container_status(cluster, pod)["restartCount"], "the pod", timeout=600, interval=2
     )
 
+    cluster.kubectl("delete", "pod", pod, "--grace-period=1")
+    before = witness.boot_id(host)
+    run(site, "reboot", host)
+    assert witness.boot_id(host) != before
+
     run(site, "reset", host)
     witness.assert_has_left(cluster, host)
     assert not host.exists("/sys/class/net/cni0")
-
-
-def test_with_selinux_enforcing_and_firewalld(site, cluster):
-    host = boot(site, selinux=True)
-    assert host.sh("getenforce") == "Enforcing\n"
-    host.write("/etc/modprobe.d/hardening.conf", "install br_netfilter /bin/true\n")
-    host.sh("systemctl enable --now firewalld")
-
-    refusal = " ".join(problem["cause"] for problem in run(site, "join", host, "failed")["problems"])
-    assert f"firewalld on {host.name} blocks port 10250" in refusal
-    assert "does not forward the traffic of pods" in refusal
-    assert "cannot load the module br_netfilter" in refusal
-    host.sh(
-        "rm /etc/modprobe.d/hardening.conf; firewall-cmd --permanent --add-port=10250/tcp; "
-        "firewall-cmd --permanent --zone=trusted --add-source=10.250.0.0/24; firewall-cmd --reload"
-    )
-
-    run(site, "join", host)
-    before = witness.boot_id(host)
-    run(site, "reboot", host)
-
-    assert witness.boot_id(host) != before
-    assert host.sh("getenforce") == "Enforcing\n"
-    witness.assert_plain_node(cluster, host)

@@ -21,7 +21,9 @@ class Api:
 
     def expect(self, status, method, path, body=None):
         response = self.request(method, path, body)
-        assert response.status_code == status, f"{method} {path}: {response.status_code} {response.text:.2000}"
+        assert response.status_code == status, (
+            f"{method} {path}: {response.status_code} {response.text:.2000}"
+        )
         return response.json() if response.content else None
 
     def get(self, path):

@@ -35,8 +35,9 @@ def _read_containerd(ctx: Context) -> Containerd:
     facts = ctx.facts
     if not (program := _program(facts)):
         return Containerd(ContainerdSettings.parse(facts.files.get(paths.CONTAINERD_CONFIG, "")))
-    main_file = runtime.containerd_flag(facts, "config") or paths.CONTAINERD_CONFIG
-    reading = script("containerd-settings", mark=sections.MARK, program=program, config=main_file)
+    named = runtime.containerd_flag(facts, "config")
+    main_file = named or paths.CONTAINERD_CONFIG
+    reading = script("containerd-settings", mark=sections.MARK, program=program, config=named)
     found = sections.split(ctx.shell.read(reading))
     if "error" in found:
         raise Failure(

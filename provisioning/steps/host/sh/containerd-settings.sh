@@ -1,9 +1,9 @@
 # Prints containerd's merged configuration, and when its running process started. Only reads.
-# Needs: mark program config.
+# Needs: mark program config (empty if the unit names no file; the default file may then be missing).
 printf '\n%s dump\n' "$mark"
-if ! said=$("$program" --config "$config" config dump 2>/dev/null); then
+if ! said=$("$program" ${config:+"--config=$config"} config dump 2>/dev/null); then
     printf '\n%s error\n' "$mark"
-    "$program" --config "$config" config dump 2>&1 >/dev/null || true
+    "$program" ${config:+"--config=$config"} config dump 2>&1 >/dev/null || true
 else
     printf '%s\n' "$said"
 fi
