@@ -58,7 +58,9 @@ def test_a_hardened_debian_becomes_an_edge_node_and_restarts_while_cut_off(site,
     assert host.sh("getenforce; stat -fc %T /sys/fs/cgroup") == "Enforcing\ncgroup2fs\n"
     assert host.sh("swapon --noheadings --show=NAME") == "/dev/vdb\n"
     host.write("/etc/modprobe.d/hardening.conf", "install br_netfilter /bin/true\n")
-    host.sh("systemctl enable --now firewalld")
+    # Debian's policy denies every firewall-cmd, including the one in firewalld's own unit.
+    host.write("/etc/systemd/system/firewalld.service.d/lab.conf", "[Service]\nExecStartPost=\n")
+    host.sh("setenforce 0; systemctl enable --now firewalld; until firewall-cmd --state; do sleep 5; done")
 
     refusal = " ".join(problem["cause"] for problem in run(site, "join", host, "failed")["problems"])
     assert f"firewalld on {host.name} blocks port 10250" in refusal
@@ -66,7 +68,8 @@ def test_a_hardened_debian_becomes_an_edge_node_and_restarts_while_cut_off(site,
     assert "cannot load the module br_netfilter" in refusal
     host.sh(
         "rm /etc/modprobe.d/hardening.conf; firewall-cmd --permanent --add-port=10250/tcp; "
-        f"firewall-cmd --permanent --zone=trusted --add-source={POD_RANGE}; firewall-cmd --reload"
+        f"firewall-cmd --permanent --zone=trusted --add-source={POD_RANGE}; firewall-cmd --reload; "
+        "setenforce 1"
     )
 
     run(site, "join", host, mode="edge", kubelet_args={"fail-swap-on": "true"})

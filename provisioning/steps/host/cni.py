@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from provisioning.remote import artifacts, paths, sections
 from provisioning.scripts import script
 from provisioning.state import membership, pod_networks, runtime
+from provisioning.state.containerd_settings import ContainerdSettings
 from provisioning.state.manifests import parse_manifests
 from provisioning.state.pod_networks import CniConfig, PodNetwork
 from provisioning.steps.base.context import Context
@@ -79,7 +80,7 @@ def _read(ctx: Context) -> Cni:
     network, networks, folders = pod_network(ctx), paths.CNI_NETWORKS, list(USUAL_FOLDERS)
     if runtime.of(ctx.facts) == runtime.CONTAINERD:
         settings = runtime_in_effect.containerd(ctx).settings
-        networks, folders = settings.network_folder, settings.plugin_folders
+        networks, folders = settings.network_folder, _plugin_folders(ctx)
     listed = dict.fromkeys(filter(None, [*folders, network.plugin_folder, *USUAL_FOLDERS]))
     reading = script("cni", mark=sections.MARK, networks=networks, folders="\n".join(listed))
     found = sections.split(ctx.shell.read(reading))
@@ -92,3 +93,14 @@ def _read(ctx: Context) -> Cni:
         real_paths={folder: real_path for folder, (real_path, *_) in lines.items()},
         is_joined=membership.is_joined(ctx.facts),
     )
+
+
+def _plugin_folders(ctx: Context) -> list[str]:
+    """A containerd that Nodeyard installs will get `bin_dir`, so the default of its build does not count."""
+    in_effect = runtime_in_effect.containerd(ctx)
+    if runtime.is_managed(ctx.facts) and not membership.is_joined(ctx.facts):
+        main = ContainerdSettings.parse(ctx.facts.files.get(paths.CONTAINERD_CONFIG, ""))
+        files = (main, *in_effect.imported.values())
+        if not any(one.of_cri("cni", "bin_dir") or one.of_cri("cni", "bin_dirs") for one in files):
+            return [paths.CNI_PLUGINS]
+    return in_effect.settings.plugin_folders

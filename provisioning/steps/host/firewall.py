@@ -69,6 +69,9 @@ def forwards_pod_traffic(ctx: Context) -> Iterator[Failure]:
     if not (found.network.is_flannel or plugins & {"bridge", "ptp"}) or "firewall" in plugins:
         return
     said = sections.split(ctx.shell.read(script("firewalld", mark=sections.MARK)))
+    if "policies" not in said:
+        ctx.log(f"firewalld on {ctx.node} does not answer, so its rules for pods are not checked.")
+        return
     policies = set(re.findall(r"(?m)^\S+", said["policies"]))
     if not ACCEPTING_ZONE.search(said["zones"]) and policies <= STOCK_POLICIES:
         sources = " ".join(f"--add-source={one}" for one in kubeadm_config.pod_ranges(ctx) or ["POD_RANGE"])
