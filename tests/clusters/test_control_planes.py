@@ -48,7 +48,8 @@ def test_a_creation_that_failed_is_rolled_back_and_made_again(plot):
     )
     assert cluster.get("service", "kubernetes")["spec"]["clusterIP"] == "10.60.0.1"
     (flannel,) = cluster.get("daemonsets", None, "--namespace=kube-flannel")["items"]
-    assert "/usr/lib/cni" in str(flannel["spec"]["template"]["spec"]["volumes"])  # where these hosts look
+    assert "/opt/cni/bin" in str(flannel["spec"]["template"]["spec"]["volumes"])
+    assert 'bin_dir = "/opt/cni/bin"' in host.sh("containerd config dump")
     assert plot.api.request("POST", f"runs/{made['id']}/rollback/").status_code == 409
     assert "No other control-plane node" in plot.refused("reset", host, **CONTROL_PLANE)
 

@@ -17,6 +17,12 @@ TRACES = (
 _parsed = lru_cache(maxsize=256)(pki.Kubeconfig.parse)  # most steps need it, and parsing YAML is slow
 
 
+def _awaits_first_certificate(facts: Facts) -> bool:
+    """A kubelet writes its kubeconfig as soon as it starts, before the cluster has issued its certificate."""
+    is_named = paths.KUBELET_CERTIFICATE in facts.files.get(paths.KUBELET_KUBECONFIG, "")
+    return is_named and facts.has(paths.BOOTSTRAP_KUBECONFIG) and not facts.has(paths.KUBELET_CERTIFICATE)
+
+
 class KubeadmKubelet(Kubelet):
     unit = "kubelet"
     manifests = paths.MANIFESTS
@@ -27,7 +33,8 @@ class KubeadmKubelet(Kubelet):
         files = facts.files
         self.kubeconfig = _parsed(files.get(paths.KUBELET_KUBECONFIG, ""))
         self.server = self.kubeconfig.server
-        self.is_joined, self.has_traces = bool(self.server), any(map(facts.has, TRACES))
+        self.is_joined = bool(self.server) and not _awaits_first_certificate(facts)
+        self.has_traces = any(map(facts.has, TRACES))
         found = {
             Wiring.FLAGS: has_redirect(files.get(paths.KUBELET_FLAGS, "")),
             Wiring.DROP_IN: any(map(has_redirect, old_wirings.drop_ins(files).values())),
