@@ -35,9 +35,8 @@ def _read_containerd(ctx: Context) -> Containerd:
     facts = ctx.facts
     if not (program := _program(facts)):
         return Containerd(ContainerdSettings.parse(facts.files.get(paths.CONTAINERD_CONFIG, "")))
-    named = runtime.containerd_flag(facts, "config")
-    main_file = named or paths.CONTAINERD_CONFIG
-    reading = script("containerd-settings", mark=sections.MARK, program=program, config=named)
+    main_file = runtime.containerd_flag(facts, "config") or paths.CONTAINERD_CONFIG
+    reading = script("containerd-settings", mark=sections.MARK, program=program, config=main_file)
     found = sections.split(ctx.shell.read(reading))
     if "error" in found:
         raise Failure(

@@ -1,9 +1,11 @@
 # Prints containerd's merged configuration, and when its running process started. Only reads.
-# Needs: mark program config (empty if the unit names no file; the default file may then be missing).
+# Needs: mark program config.
+which=dump
+[ -e "$config" ] || which=default # containerd starts without its file, but cannot dump a missing one
 printf '\n%s dump\n' "$mark"
-if ! said=$("$program" ${config:+"--config=$config"} config dump 2>/dev/null); then
+if ! said=$("$program" --config "$config" config "$which" 2>/dev/null); then
     printf '\n%s error\n' "$mark"
-    "$program" ${config:+"--config=$config"} config dump 2>&1 >/dev/null || true
+    "$program" --config "$config" config "$which" 2>&1 >/dev/null || true
 else
     printf '%s\n' "$said"
 fi
