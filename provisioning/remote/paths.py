@@ -17,6 +17,7 @@ UNFINISHED = "/etc/kubernetes/.kubeadm-unfinished"
 STACKED_ETCD_DATA = "/var/lib/etcd"
 # The API server has separate copies of the etcd client files, so that a reset can delete them.
 ETCD_CLIENT_FILES = tuple(f"{PKI}/external-etcd/{name}" for name in ("ca.crt", "client.crt", "client.key"))
+SELINUX_CONFIG, SELINUX_ENFORCE = "/etc/selinux/config", "/sys/fs/selinux/enforce"
 
 # The etcd that Nodeyard installs. These paths avoid those of kubeadm and of a distribution's etcd package.
 ETCD_FOLDER = "/etc/etcd-member"

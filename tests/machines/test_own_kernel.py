@@ -5,6 +5,7 @@ import os
 
 import pytest
 
+from tests.hosts.test_hosts_as_they_come import causes
 from tests.lab import STAND_IN, Mirror, machine, wait_until
 from tests.lab.images import pause_archive
 from tests.support import witness
@@ -58,18 +59,19 @@ def test_a_hardened_debian_becomes_an_edge_node_and_restarts_while_cut_off(site,
     assert host.sh("getenforce; stat -fc %T /sys/fs/cgroup") == "Enforcing\ncgroup2fs\n"
     assert host.sh("swapon --noheadings --show=NAME") == "/dev/vdb\n"
     host.write("/etc/modprobe.d/hardening.conf", "install br_netfilter /bin/true\n")
-    # Debian's policy denies every firewall-cmd, including the one in firewalld's own unit.
-    host.write("/etc/systemd/system/firewalld.service.d/lab.conf", "[Service]\nExecStartPost=\n")
-    host.sh("setenforce 0; systemctl enable --now firewalld; until firewall-cmd --state; do sleep 5; done")
 
-    refusal = " ".join(problem["cause"] for problem in run(site, "join", host, "failed")["problems"])
+    refusal = causes(run(site, "join", host, "failed"))
+    assert f"{host.name} enforces Debian's SELinux policy" in refusal
+    assert "cannot load the module br_netfilter" in refusal
+    host.selinux = False
+    host.sh("setenforce 0; rm /etc/modprobe.d/hardening.conf; systemctl enable --now firewalld")
+
+    refusal = causes(run(site, "join", host, "failed"))
     assert f"firewalld on {host.name} blocks port 10250" in refusal
     assert "does not forward the traffic of pods" in refusal
-    assert "cannot load the module br_netfilter" in refusal
     host.sh(
-        "rm /etc/modprobe.d/hardening.conf; firewall-cmd --permanent --add-port=10250/tcp; "
-        f"firewall-cmd --permanent --zone=trusted --add-source={POD_RANGE}; firewall-cmd --reload; "
-        "setenforce 1"
+        "firewall-cmd --permanent --add-port=10250/tcp; "
+        f"firewall-cmd --permanent --zone=trusted --add-source={POD_RANGE}; firewall-cmd --reload"
     )
 
     run(site, "join", host, mode="edge", kubelet_args={"fail-swap-on": "true"})
@@ -86,9 +88,7 @@ def test_a_hardened_debian_becomes_an_edge_node_and_restarts_while_cut_off(site,
         wait_until(lambda: witness.hubs(host), "YurtHub to start offline", timeout=600, interval=2)
         if REAL_HUB:  # the stand-in has no cache
             wait_until(lambda: witness.pause_processes(host) == 2, "the pod", timeout=600, interval=2)
-    assert (
-        host.sh("getenforce; swapon --show; sysctl -n net.bridge.bridge-nf-call-iptables") == "Enforcing\n1\n"
-    )
+    assert host.sh("swapon --show; sysctl -n net.bridge.bridge-nf-call-iptables") == "1\n"
     wait_until(
         lambda: witness.container_status(cluster, pod)["restartCount"], "the pod", timeout=600, interval=2
     )

@@ -9,6 +9,7 @@ declare(
         *(f"{paths.CONTAINERD_REGISTRIES}/*/hosts.toml", paths.K3S_REGISTRIES),
         *(paths.CRIO_OWN_REGISTRIES, f"{paths.CRIO_OWN_REGISTRIES}.d/*.conf"),
         *(paths.DEBIAN_CAS, paths.RHEL_CAS, paths.PROXY_SETTINGS, paths.proxy_drop_in("*")),
+        *(paths.SELINUX_CONFIG, paths.SELINUX_ENFORCE),
         *(
             *paths.virtual_ip_files("api"),
             *paths.virtual_ip_files("etcd"),

@@ -20,6 +20,7 @@ from provisioning.steps.host import (
     kernel,
     overrides,
     packages,
+    selinux,
 )
 from provisioning.steps.host.host_preflight import api_is_reachable, machine, settings
 from provisioning.steps.kubeadm import kubelet_preflight
@@ -45,6 +46,7 @@ def of_host(registration: Registration) -> list[Inspection]:
         each_alone(
             kernel.has_bridge_filter,
             firewall.forwards_pod_traffic,
+            selinux.lets_kubelet_start,
             host_setup.can_write,
             cni_plugins.can_be_downloaded,
             overrides.find,

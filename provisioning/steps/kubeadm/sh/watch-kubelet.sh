@@ -26,7 +26,7 @@ watching_kubelet() {
     if [ "$status" != 0 ] && [ -e kubelet.log ]; then
         tail -n 15 kubelet.log
         said=$({ tail -n 1 kubelet.log && grep -E '^([EF][0-9]{4} |Error)' kubelet.log; } | tail -n 1)
-        echo "error: the kubelet keeps exiting, and says: ${said#[EF]*] }" >&2
+        echo "error: the kubelet keeps exiting${said:+, and says: ${said#[EF]*] }}" >&2
         return 1
     fi
     return "$status"
