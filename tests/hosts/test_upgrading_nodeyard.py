@@ -56,7 +56,7 @@ def test_programs_that_the_release_put_where_selinux_forbids_them_are_moved(inst
         host.load_control_plane_images()
         host.sh("rm /usr/bin/etcd")
         api.add("clusters", name="prod")
-        params = {"layout": "colocated", "virtual_ip": address, "etcd_version": ETCD_VERSION}
+        params = {"layout": "colocated", "virtual_ip": address, "etcd_version": f"v{ETCD_VERSION}"}
         api.run("create-cluster", host.name, cluster="prod", params=LAB_SETTINGS | params)
     former, etcd = (
         ("/usr/local/lib/etcd-member/etcd", "/etc/virtual-ip/api-check.sh"),

@@ -80,8 +80,8 @@ def test_a_node_from_before_its_join_until_it_is_not_ready(yard):
     wait_until(lambda: "NetworkPluginNotReady" in json.dumps(cluster.get("node", host.name)), "NotReady")
     run = api.run("check", host.name)
     assert (run["changed"], node()["ready"]) == (True, False)
-    assert "NetworkPluginNotReady" in node()["ready_message"]
-    assert "is NotReady: container runtime network not ready" in run["warnings"][0]
+    assert "has no CNI configuration" in node()["ready_message"]
+    assert f"is NotReady: {host.name} has no CNI configuration" in run["warnings"][0]
 
 
 def test_a_stopped_kubelet_is_not_ready_whatever_the_cluster_says_and_is_repaired_without_it(yard):
