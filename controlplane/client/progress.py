@@ -12,7 +12,7 @@ POLL_SECONDS = 0.5
 FINISHED_STEP_STATES = ("succeeded", "failed", "cancelled")
 FOUND_PROBLEMS = (
     "The check found the problems above. "
-    "To fix drift, run the `repair` workflow. To keep it, run `accept-drift`."
+    "Unless a problem names another remedy, run `repair` to fix it, or `accept-drift` to keep it."
 )
 
 

@@ -32,6 +32,7 @@ from provisioning.pages.step_grid import state_shown
 from provisioning.pages.time_bars import TimeBar
 from provisioning.runs import access, ended_runs, plan_summary, run_log
 from provisioning.runs import approval_rules as approvals
+from provisioning.steps.node.trial_pod import StartTestPod
 
 ACTIVE = (StepState.RUNNING, StepState.WAITING)
 MAX_GROUPS = 20
@@ -214,7 +215,8 @@ class RunPage:
 
 def _is_idle(row: RunStep) -> bool:
     """Return whether a step of a plan would change nothing, and has no report or warning."""
-    only_waits = row.verdict == Needed.name and row.changes == []
+    starts_pod = row.name.partition(".")[0] == StartTestPod.name  # no lasting change, but worth knowing
+    only_waits = row.verdict == Needed.name and row.changes == [] and not starts_pod
     return (
         row.state == StepState.SUCCEEDED
         and not row.warning

@@ -36,6 +36,7 @@ VERSION = re.compile(r"v\d+\.\d+\.\d+(\+k3s\d+)?")
 @dataclass(frozen=True)
 class Unit:
     exists: bool = False
+    is_masked: bool = False
     active: bool = False
     stopped: bool = True  # a unit that keeps crashing is neither active nor stopped
     failed: bool = False
@@ -203,6 +204,7 @@ def parse_unit(text: str) -> Unit:
     command = re.search(r"argv\[\]=(.*?) ; ignore_errors=", shown.get("ExecStart", ""))
     return Unit(
         exists=shown.get("LoadState", "not-found") != "not-found",
+        is_masked=shown.get("LoadState") == "masked",
         active=shown.get("ActiveState") == "active",
         stopped=shown.get("ActiveState", "inactive") in ("inactive", "failed"),
         failed=shown.get("ActiveState") == "failed",

@@ -27,6 +27,12 @@ def parse_environment_file(text: str) -> dict[str, str]:
     }
 
 
+def environment_in(drop_ins: Mapping[str, str]) -> tuple[str, ...]:
+    """Return the NAME=VALUE settings of a unit's drop-ins, in the order in which systemd applies them."""
+    lines = (re.findall(r"(?m)^\s*Environment\s*=(.*)", drop_ins[path]) for path in sorted(drop_ins))
+    return tuple(word for of_file in lines for line in of_file for word in words_of(line))
+
+
 def environment_of(unit: Unit, files: Mapping[str, str]) -> dict[str, Sourced]:
     """Environment files override the unit's own settings, and a later file overrides an earlier file."""
     own = (setting.partition("=") for setting in unit.environment)

@@ -19,6 +19,7 @@ from provisioning.steps.drift import aspects, kubelet, unrepairable
 from provisioning.steps.drift.aspects import Desired
 from provisioning.steps.drift.comparison import CompareAgain, CompareHostAgain
 from provisioning.steps.drift.unknown_nodes import DeleteUnknownNodes
+from provisioning.steps.node.trial_pod import DeleteTestPod, StartTestPod
 from provisioning.steps.openyurt import convert, hub_preflight
 from provisioning.steps.openyurt.hub.redirect import KubeletHealthy
 from provisioning.steps.openyurt.node_labels import no_conversion_under_way
@@ -62,6 +63,7 @@ class RepairScope(RollingScope, frozen=True):
     # None in the run for the cluster itself.
     desired: Annotated[Desired | None, BeforeValidator(lambda stored: stored or None)]
     accepted: dict[str, str]  # the titles of the aspects whose drift is accepted, by their names
+    starts_no_pods: bool = False  # as the last check found
 
 
 class Repair(OnMembers[RepairParams, RepairScope]):
@@ -92,7 +94,13 @@ class Repair(OnMembers[RepairParams, RepairScope]):
         accepted = cluster.drift.filter(node=nodes[0] if nodes else None, accepted=True)
         desired = Desired.of(nodes[0], cluster) if nodes else None
         titles = dict(accepted.values_list("aspect", "title"))
-        return RepairScope(**RepairScope.fields_for(nodes, cluster), desired=desired, accepted=titles)
+        starts_no_pods = cluster.drift.filter(node__in=nodes, aspect=aspects.PODS, accepted=False).exists()
+        return RepairScope(
+            **RepairScope.fields_for(nodes, cluster),
+            desired=desired,
+            accepted=titles,
+            starts_no_pods=starts_no_pods,
+        )
 
     def offers(self, place: Place) -> Iterator[Offer]:
         if isinstance(place, DriftSection):
@@ -117,7 +125,7 @@ class Repair(OnMembers[RepairParams, RepairScope]):
                 *only_if(scope.part != Part.ETCD, kubelet.is_joined),
             ),
             *_node_repairs(scope.desired, run.cluster, skipped, host_only=params.host_only),
-            *_verification(host_only=params.host_only),
+            *_verification(host_only=params.host_only, with_pod=scope.starts_no_pods),
         ]
 
 
@@ -139,11 +147,12 @@ def _node_repairs(
         yield from steps
 
 
-def _verification(*, host_only: bool) -> list[Step]:
+def _verification(*, host_only: bool, with_pod: bool) -> list[Step]:
     if host_only:
         return [kubelet.KubeletIsUp(), RecordCertificates(), CompareHostAgain()]
     return [
         KubeletHealthy(kubelet.KubeletFiles, "kubelet-settled"),
+        *only_if(with_pod, StartTestPod(), DeleteTestPod()),
         RecordCertificates(),
         CompareAgain(),
     ]

@@ -66,8 +66,11 @@ def test_the_default_cluster_has_a_working_flannel_also_after_a_reset_and_a_join
     rules = "table inet site { chain input { type filter hook input priority 0; udp dport 8472 drop; }; }\n"
     worker.write("/etc/nftables.conf", rules)
     worker.sh("systemctl start nftables")
-    assert f"nftables on {worker.name} blocks port 8472/udp" in plot.refused("join", worker)
-    worker.sh("nft flush chain inet site input")
+    worker.write("/etc/cni/net.d/10-containerd-net.conflist", '{"plugins": [{"type": "bridge"}]}')
+    refusal = plot.refused("join", worker)
+    assert f"nftables on {worker.name} blocks port 8472/udp" in refusal
+    assert "comes before Flannel's CNI configuration" in refusal
+    worker.sh("nft flush chain inet site input; rm /etc/cni/net.d/*")
     plot.planned("join", worker)
 
     cluster = Cluster(plane)

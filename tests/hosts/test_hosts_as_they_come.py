@@ -70,13 +70,34 @@ def test_preflight_names_everything_that_would_override_the_join(yard):
     assert f"{host.name} has no /etc/resolv.conf" in found
 
 
-def test_a_containerd_without_a_file_is_given_one(yard):
+def test_containerd_gets_the_cgroup_driver_of_a_kubelet_that_is_not_installed_yet(yard):
+    host = yard.host(kubernetes=None)
+
+    def planned_config():
+        return step(yard.api.run("join", host.name, cluster="lab", plan=True), "containerd-config")["diff"]
+
+    host.sh(
+        f"mv {CONFIG} /root/; systemctl restart containerd; mkdir -p /opt/cni; ln -s /usr/lib/cni "
+        "/opt/cni/bin"
+    )
+    assert "+SystemdCgroup = true" in planned_config()
+
+    host.sh(f"mv /root/config.toml {CONFIG}")
+    drop_in = "[Service]\nEnvironment=KUBELET_EXTRA_ARGS=--cgroup-driver=cgroupfs\n"
+    host.write("/etc/systemd/system/kubelet.service.d/20-site.conf", drop_in)
+    assert "SystemdCgroup = false" in planned_config()
+
+
+def test_a_masked_kubelet_and_a_full_disk_are_refused(yard):
     host = yard.host()
-    host.sh(f"rm {CONFIG}; systemctl restart containerd")
+    host.sh(
+        "systemctl mask kubelet; mkdir -p /var/lib/kubelet; mount -t tmpfs -o size=64k full /var/lib/kubelet"
+    )
 
-    plan = yard.api.run("join", host.name, cluster="lab", plan=True)
+    found = causes(refused(yard, host))
 
-    assert "SystemdCgroup = true" in step(plan, "containerd-config")["diff"]
+    assert f"The unit kubelet is masked on {host.name}" in found
+    assert f"The file system /var/lib/kubelet on {host.name} is full" in found
 
 
 def test_a_host_with_a_history_runs_pods(yard, cluster):

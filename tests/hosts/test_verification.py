@@ -134,8 +134,18 @@ def test_check_gives_the_cause(yard, cluster, mirror):
     yard.api.run("repair", host.name)
     assert not yard.api.run("check", host.name)["changed"]
 
-    host.sh(f"mv {NETWORK} /root/")
+    host.sh("mv /usr/sbin/runc /root/")
+    assert "starts every container with runc, which the host does not have" in findings(yard, host)["pods"]
+    assert "with runc" in yard.api.run("repair", host.name, state="failed")["error"]
+    host.sh(f"mv /root/runc /usr/sbin/; ctr -n k8s.io images remove {PAUSE_IMAGE}")
+    assert f"does not have its pause image, {PAUSE_IMAGE}" in findings(yard, host)["pods"]
+    host.sh("ctr -n k8s.io images import /opt/lab/pause.tar")
+
+    host.write("/etc/cni/net.d/00-old.conflist", '{"cniVersion": "0.4.0", "plug')
+    host.sh("systemctl restart containerd")
     until_not_ready()
+    assert "/etc/cni/net.d/00-old.conflist, which is not valid" in cause()
+    host.sh(f"rm /etc/cni/net.d/00-old.conflist; mv {NETWORK} /root/")
     assert f"{host.name} has no CNI configuration, and no DaemonSet" in cause()
     host.sh(f"mv /root/10-lab.conflist {NETWORK}")
 
@@ -147,7 +157,13 @@ def test_check_gives_the_cause(yard, cluster, mirror):
     host.sh("rm /etc/default/kubelet; systemctl stop containerd kubelet")
     assert f"containerd.service is not running on {host.name}" in cause()
 
-    host.sh("mount -t tmpfs -o size=64k full /var/log; systemctl start containerd")
+    host.sh("systemctl mask containerd")
+    assert "systemctl unmask containerd" in cause()
+    assert "systemctl unmask containerd" in yard.api.run("repair", host.name, state="failed")["error"]
+
+    host.sh(
+        "mount -t tmpfs -o size=64k full /var/log; systemctl unmask containerd; systemctl start containerd"
+    )
     assert f"The file system /var/log on {host.name} is full" in cause()
     host.sh("umount --lazy /var/log; systemctl start kubelet")
 

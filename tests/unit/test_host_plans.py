@@ -55,6 +55,7 @@ def plan(facts, settings):
     answers = {
         "version": b"containerd containerd.io v2.1.4",
         "lock-holder": b"",
+        "files": b"",
         "containerd-settings": f"\n{MARK} dump\n{config}".encode(),
         "cni": folders.encode(),
     }

@@ -4,9 +4,15 @@ from collections.abc import Sequence
 from typing import Any
 
 from provisioning.engine.step import StepRef, Verdict, needs
+from provisioning.errors import Failure
 from provisioning.scripts import script
 from provisioning.steps.base.changes import systemctl
 from provisioning.steps.base.context import Context, Step
+
+
+def masked(ctx: Context, name: str) -> Failure:
+    cause = f"The unit {name} is masked on {ctx.node}, so systemd does not start it."
+    return Failure(cause, f"Run `systemctl unmask {name}` on the host.")
 
 
 class Unit(Step):
@@ -49,6 +55,8 @@ class Unit(Step):
 
     def apply(self, ctx: Context) -> None:
         unit = ctx.facts.units[self.unit_name(ctx)]
+        if unit.is_masked and (self.enabled or self.running):
+            raise masked(ctx, self.unit_name(ctx))
         ctx.remember(unit=self.unit_name(ctx), enabled=unit.enabled, running=not unit.stopped)
         ctx.run_command(script("set-unit", unit=self.unit_name(ctx), **self.verbs(ctx)))
 

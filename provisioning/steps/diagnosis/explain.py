@@ -6,7 +6,7 @@ from contextlib import suppress
 from provisioning.errors import Failure, Transient
 from provisioning.remote.kube import Object
 from provisioning.steps.base.context import Context
-from provisioning.steps.diagnosis import of_pods, on_host
+from provisioning.steps.diagnosis import of_pods, of_runtime, on_host
 from provisioning.steps.diagnosis.cause import Cause, Finder
 
 NOT_READY: Sequence[Finder] = (
@@ -26,7 +26,9 @@ NO_PODS: Sequence[Finder] = (
     on_host.pressure,
     on_host.no_resolv_conf,
     of_pods.missing_plugins,
+    of_runtime.no_runc,
     of_pods.stuck_pods,
+    of_runtime.no_pause_image,
 )
 
 

@@ -6,6 +6,7 @@ from provisioning.state.objects import full_name, is_ready, lacks_network
 from provisioning.state.pod_networks import installs_network
 from provisioning.state.pods import failing_container, is_terminating
 from provisioning.steps.base.context import Context
+from provisioning.steps.diagnosis import of_runtime
 from provisioning.steps.diagnosis.cause import NEVER, Cause, last_error, quoted
 from provisioning.steps.host import cni
 
@@ -58,7 +59,7 @@ def no_network(ctx: Context, node: Object | None) -> Cause | None:
     if cause := network_pod_is_down(ctx, node):
         return cause
     if ctx.cluster.is_k3s or (found := cni.read(ctx)).configs:
-        return missing_plugins(ctx, node)
+        return invalid_network_file(ctx, node) or missing_plugins(ctx, node)
     if names := found.network.daemon_sets:
         sentence = (
             f"{ctx.node} has no CNI configuration, because the DaemonSet {names[0]} has not put one there."
@@ -72,6 +73,17 @@ def no_network(ctx: Context, node: Object | None) -> Cause | None:
     remedy = "Install a pod network, or give the host the CNI configuration that the other nodes have."
     # In a new cluster, an operator may still be about to create the DaemonSet.
     return Cause("no-network", sentence, remedy, patience=NEVER if ctx.inputs.blueprint else 10)
+
+
+def invalid_network_file(ctx: Context, node: Object | None) -> Cause | None:
+    active = cni.read(ctx).active if runtime.of(ctx.facts) == runtime.CONTAINERD else None
+    if active is None or active.programs:
+        return None
+    sentence = (
+        f"containerd on {ctx.node} uses the first CNI configuration by name, {active.path}, "
+        "which is not valid."
+    )
+    return Cause("cni-file", sentence, "Correct or delete that file.", patience=SANDBOX_SECONDS)
 
 
 def missing_plugins(ctx: Context, node: Object | None) -> Cause | None:
@@ -97,7 +109,10 @@ def sandbox_fails(ctx: Context, pod: Object, subject: str) -> Cause | None:
         return None
     message = max(events, key=lambda event: event.get("lastTimestamp") or "")["message"]
     sentence = f"{subject} cannot start on {ctx.node}: {quoted(message.rpartition('desc = ')[2])}."
-    remedy = "Fix what the container runtime reports. Its journal on the host has more."
+    unit = runtime.of(ctx.facts).unit
+    remedy = f"Fix that on the host. `journalctl -u {unit}` has the container runtime's full log."
+    if unit == "containerd" and "sandbox image" in message:
+        remedy = of_runtime.pause_image_remedy(ctx)
     return Cause("sandbox", sentence, remedy, f"{message}\n", SANDBOX_SECONDS)
 
 

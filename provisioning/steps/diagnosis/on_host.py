@@ -10,11 +10,13 @@ from provisioning.state import membership, runtime
 from provisioning.state.objects import condition, ready_condition
 from provisioning.steps.base.context import Context
 from provisioning.steps.base.files import missing_paths
+from provisioning.steps.base.units import masked
 from provisioning.steps.diagnosis.cause import NEVER, Cause, last_error, quoted
 from provisioning.steps.host import host_preflight, kubelet_in_effect, runtime_in_effect
 
 FULL_BELOW_KIB = 1024
 CRASH_SECONDS = 10  # one more start of the kubelet's unit
+HARMLESS = "Unable to read config path"  # a worker has no folder for static pods, and says so every second
 
 
 def journal(ctx: Context, unit: str) -> str:
@@ -22,7 +24,7 @@ def journal(ctx: Context, unit: str) -> str:
 
 
 def full_disk(ctx: Context, node: Object | None) -> Cause | None:
-    folders = [paths.KUBELET_FOLDER, "/var/log"]
+    folders = [paths.KUBELET_FOLDER, "/var/log", "/var/log/pods", "/run"]
     if runtime.of(ctx.facts) == runtime.CONTAINERD:
         folders.append(runtime_in_effect.containerd(ctx).settings.root)
     output = ctx.shell.read(script("free-space", folders="\n".join(folders))).decode(errors="replace")
@@ -55,6 +57,9 @@ def _unit_is_down(ctx: Context, name: str) -> Cause | None:
     unit = ctx.facts.units[name]
     if unit.active or not unit.exists:
         return None
+    if unit.is_masked:
+        problem = masked(ctx, name)
+        return Cause(f"{name}-masked", problem.cause, problem.remedy, patience=0)
     log = journal(ctx, name)
     if unit.stopped and not unit.failed:
         sentence = f"{name}.service is not running on {ctx.node}."
@@ -129,8 +134,10 @@ def as_the_kubelet_says(ctx: Context, node: Object | None) -> Cause:
         sentence = f"The kubelet on {ctx.node} reports: {quoted(ready.get('message', ''))}."
     else:
         sentence = f"The kubelet on {ctx.node} runs but does not report, and last said: {last_error(log)}."
-    return Cause("unknown", sentence, "Read the kubelet's journal on the host.", log)
+    remedy = "Read the journals of the kubelet and of the container runtime on the host."
+    return Cause("unknown", sentence, remedy, log)
 
 
 def _kubelets_log(ctx: Context) -> str:
-    return journal(ctx, membership.kubelet_of(ctx.facts).unit)
+    lines = journal(ctx, membership.kubelet_of(ctx.facts).unit).splitlines(keepends=True)
+    return "".join(line for line in lines if HARMLESS not in line)

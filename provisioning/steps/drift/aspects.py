@@ -23,10 +23,10 @@ from provisioning.steps.host.kernel import Forwarding
 from provisioning.steps.node.serving_certificate import ApproveServingCertificate
 from provisioning.steps.openyurt import convert, openyurt_settings, revert
 
-MEMBERSHIP, WIRING, UNKNOWN_NODES = "membership", "wiring", "unknown-nodes"
+MEMBERSHIP, WIRING, UNKNOWN_NODES, PODS = "membership", "wiring", "unknown-nodes", "pods"
 WITHOUT_API = ("units", "kubelet-files", "manifests", "manifest-copies")
-UNREPAIRABLE = ("kubelet-settings", "mirrors", "openyurt-settings", "overrides", "manifest-copies", "pods")
-NEED_THE_NODE = ("labels", WIRING, "kubelet-settings", "openyurt-settings", "serving-certificate", "pods")
+UNREPAIRABLE = ("kubelet-settings", "mirrors", "openyurt-settings", "overrides", "manifest-copies", PODS)
+NEED_THE_NODE = ("labels", WIRING, "kubelet-settings", "openyurt-settings", "serving-certificate", PODS)
 
 
 @dataclass(frozen=True)
@@ -112,7 +112,7 @@ def of_node(desired: Desired, cluster: Cluster | None) -> list[Aspect]:
         Aspect("openyurt-settings", "An OpenYurt setting is not in effect", foreign_hub),
         Aspect("etcd-endpoints", "The API server's etcd endpoints do not match the etcd members", lists),
         Aspect("serving-certificate", "The kubelet's serving certificate awaits approval", serving),
-        Aspect("pods", "The node cannot start pods", [unrepairable.PodsCannotStart()]),
+        Aspect(PODS, "The node cannot start pods", [unrepairable.PodsCannotStart()]),
     ]
 
 

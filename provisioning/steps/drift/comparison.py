@@ -81,7 +81,11 @@ class CompareAgain(Compare):
         return Done(self.warning(ctx, still_differs=bool(left)), left)
 
     def warning(self, ctx: Context, *, still_differs: bool) -> str:
-        return f"{ctx.run.subject} still differs from its desired state." if still_differs else ""
+        return (
+            f"{ctx.run.subject} still differs from its desired state. Its drift has the details."
+            if still_differs
+            else ""
+        )
 
 
 class CompareHostAgain(CompareAgain):

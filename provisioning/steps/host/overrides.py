@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import chain
+from posixpath import basename
 
 from provisioning.errors import Failure
 from provisioning.remote import paths
@@ -11,11 +12,13 @@ from provisioning.state import runtime, sysctls
 from provisioning.state.unit_environment import environment_of, parse_environment_file
 from provisioning.steps.base.context import Context
 from provisioning.steps.base.files import files_with
-from provisioning.steps.host import configure_containerd, egress, ipv6, kernel
+from provisioning.steps.host import cni, configure_containerd, egress, ipv6, kernel
 
 
 def find(ctx: Context) -> Iterator[Failure]:
-    return chain(of_sysctls(ctx), of_proxy(ctx), configure_containerd.overridden_settings(ctx))
+    return chain(
+        of_sysctls(ctx), of_proxy(ctx), of_pod_network(ctx), configure_containerd.overridden_settings(ctx)
+    )
 
 
 def of_sysctls(ctx: Context) -> Iterator[Failure]:
@@ -60,4 +63,18 @@ def of_proxy(ctx: Context) -> Iterator[Failure]:
             f"{path} on {ctx.node} sets {variable} for {name}, and overrides the cluster's proxy settings.",
             f"Remove the proxy settings from that file, and restart {name}.",
             about=[path, variable],
+        )
+
+
+def of_pod_network(ctx: Context) -> Iterator[Failure]:
+    """Report a CNI configuration that sorts before Flannel's. Multus does so on purpose."""
+    found = cni.read(ctx)
+    if not (found.network.is_flannel and found.active and basename(found.active.path) < "10-flannel.conf"):
+        return
+    if not any(name.startswith(("flannel", "multus")) for name in found.active.programs):
+        yield Failure(
+            f"{found.active.path} on {ctx.node} comes before Flannel's CNI configuration, "
+            "so pods would get addresses that other nodes cannot reach.",
+            "Delete that file, or move it out of its folder.",
+            about=found.active.path,
         )

@@ -4,13 +4,15 @@ from collections.abc import Iterator
 
 from provisioning.errors import Failure
 from provisioning.remote import paths
-from provisioning.state import membership
+from provisioning.state import membership, runtime
 from provisioning.state.kubelets.base import KUBELET_PORT
 from provisioning.state.registration import Registration
 from provisioning.state.versions import skew_problems
 from provisioning.steps.base.binaries import downloadable
 from provisioning.steps.base.context import Context
 from provisioning.steps.base.preflight import Inspection, can_be_planned, each_alone
+from provisioning.steps.base.units import masked
+from provisioning.steps.diagnosis import on_host
 from provisioning.steps.host import (
     cni_plugins,
     configure_containerd,
@@ -34,11 +36,12 @@ def inspections(registration: Registration) -> list[Inspection]:
 def of_host(registration: Registration) -> list[Inspection]:
     """Return the checks that do not need an existing cluster."""
     ip_check = settings(registration.node_ip)
-    runtime = can_be_planned(containerd.programs(), configure_containerd.Configure())
+    can_get_runtime = can_be_planned(containerd.programs(), configure_containerd.Configure())
     return [
         host,
+        units_can_start,
         packages.can_be_installed,
-        runtime,
+        can_get_runtime,
         versions,
         ip_check,
         downloadable(*host_setup.binaries()),
@@ -48,10 +51,21 @@ def of_host(registration: Registration) -> list[Inspection]:
             firewall.forwards_pod_traffic,
             selinux.lets_kubelet_start,
             host_setup.can_write,
+            has_disk_space,
             cni_plugins.can_be_downloaded,
             overrides.find,
         ),
     ]
+
+
+def units_can_start(ctx: Context) -> Iterator[Failure]:
+    names = (runtime.of(ctx.facts).unit, "kubelet")
+    return (masked(ctx, name) for name in names if ctx.facts.units[name].is_masked)
+
+
+def has_disk_space(ctx: Context) -> Iterator[Failure]:
+    if cause := on_host.full_disk(ctx, None):
+        yield Failure(cause.sentence, cause.remedy)
 
 
 def may_be_a_worker(ctx: Context) -> Iterator[Failure]:

@@ -46,11 +46,7 @@ class KubeletIsReachable(Step):
         if awaits_pod_network(ctx, node):
             return "The cluster has no pod network yet."
         is_edge = self.was_edge or ctx.node.mode == Mode.EDGE
-        if (
-            is_edge
-            and NO_ROUTE.search(said)
-            and not any(map(ctx.facts.interface_towards, api_server_addresses(ctx.kube)))
-        ):
+        if is_edge and NO_ROUTE.search(said) and not _shares_network_with_api_server(ctx, node):
             return (
                 "That is normal for an edge site behind NAT, "
                 "where `kubectl logs` needs a tunnel such as Raven."
@@ -74,3 +70,8 @@ class KubeletIsReachable(Step):
             f"so `kubectl logs` and `kubectl exec` would fail: {said}.",
             remedy,
         )
+
+
+def _shares_network_with_api_server(ctx: Context, node: Object) -> bool:
+    own = {ctx.facts.interface_towards(one) for one in addresses_of(node, "InternalIP", "ExternalIP")} - {""}
+    return any(ctx.facts.interface_towards(one) in own for one in api_server_addresses(ctx.kube))

@@ -9,7 +9,7 @@ from provisioning.state import membership
 from provisioning.state.objects import annotations_of, full_name, is_ready, labels_of
 from provisioning.state.pods import container_statuses, failing_container, is_terminating
 from provisioning.steps.base.context import Context, Step
-from provisioning.steps.diagnosis import explain, of_pods, on_host
+from provisioning.steps.diagnosis import explain, of_pods, of_runtime, on_host
 from provisioning.steps.diagnosis.cause import Cause, quoted
 from provisioning.steps.diagnosis.waiting import explained
 from provisioning.steps.host import runtime_in_effect
@@ -151,6 +151,7 @@ def _why_not_started(ctx: Context, node: Object, pod: Object) -> Cause | None:
         on_host.no_resolv_conf,
         of_pods.network_pod_is_down,
         of_pods.missing_plugins,
+        of_runtime.no_runc,
         lambda *_: of_pods.container_fails(ctx, pod, "The test pod"),
         lambda *_: of_pods.sandbox_fails(ctx, pod, "The test pod"),
     )
