@@ -8,7 +8,7 @@ import pytest
 from nodes.releases import DEFAULT_KUBERNETES
 from provisioning.steps.cluster.pod_network import flannel_images
 from tests.clusters.plot import LAB_SETTINGS
-from tests.lab import Cluster, add_ons, images
+from tests.lab import Cluster, add_ons, binaries, images
 from tests.support import traffic, witness
 from tests.support.api import step
 
@@ -55,6 +55,7 @@ def test_the_default_cluster_has_a_working_flannel_also_after_a_reset_and_a_join
     plane, worker = plot.hosts(2, images=False, kubernetes=None)
     plane.load_control_plane_images(DEFAULT)
     plane.load_images(images.archive_of([add_ons.etcd_image(DEFAULT, Path(ETCD_3_6))]))
+    plane.write("/usr/local/bin/kubectl", (binaries(DEFAULT) / "kubectl").read_bytes(), 0o755)
     for host in (plane, worker):
         host.load_service_images(DEFAULT)
         host.load_images(images.archive_of(add_ons.flannel_images(Path(FLANNEL), *flannel_images())))
