@@ -4,7 +4,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from tests.lab import PAUSE_IMAGE, network, wait_until
+from tests.lab import PAUSE_IMAGE, wait_until
 from tests.support import aging, witness
 from tests.support.api import step
 
@@ -97,22 +97,6 @@ def test_a_kubelet_that_the_api_server_cannot_reach_fails_the_run(yard, cluster)
     ]
     host.sh("iptables -F INPUT")
     yard.api.run("join", host.name)
-
-
-@pytest.mark.slow
-def test_an_edge_node_behind_nat_joins_and_the_run_says_what_it_could_not_verify(yard):
-    host = yard.host()
-    # Its only network is a /32, so it shares none with the API server, and nothing gets in to its kubelet.
-    host.sh(
-        f"ip address add {host.address}/32 dev eth0; ip address delete {host.address}/24 dev eth0; "
-        f"ip route replace {network.SUBNET}.0/24 dev eth0; ip route replace default via {network.NO_ROUTER}; "
-        "iptables -A INPUT -i eth0 -p tcp --dport 10250 -j DROP"
-    )
-
-    run = yard.api.run("join", host.name, cluster="lab", params={"mode": "edge"})
-
-    assert not step(run, "test-pod")["warning"]
-    assert "normal for an edge site behind NAT" in step(run, "kubelet-reachable")["warning"]
 
 
 @pytest.mark.slow

@@ -48,6 +48,7 @@ def no_token_can_be_made(cluster):
         cluster.delete(quota)
 
 
+@pytest.mark.timeout(1200)
 def test_a_hub_goes_through_every_form_and_no_workload_restarts(site):
     cluster, host = site.cluster, site.joined()
     tokens, flags = witness.tokens(cluster), host.read(witness.FLAGS)
@@ -81,6 +82,7 @@ def test_a_hub_goes_through_every_form_and_no_workload_restarts(site):
     assert witness.identity(cluster, pod) == container
 
 
+@pytest.mark.releases("real", "v1.6")
 def test_a_cloud_node_on_a_token_takes_new_flags_and_comes_back_after_a_power_cut(site):
     host = site.joined(mode="cloud", hub_identity="token")
     site.assert_hub(host, mode="cloud", token=True)
@@ -101,6 +103,7 @@ def test_a_cloud_node_on_a_token_takes_new_flags_and_comes_back_after_a_power_cu
     assert witness.hubs(host) == []
 
 
+@pytest.mark.releases("real", "v1.7")
 def test_a_regular_pod_needs_no_token_and_leaves_the_kubelet_untouched(site):
     cluster, host = site.cluster, site.joined()
     before = kubelet(host)

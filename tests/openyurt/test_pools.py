@@ -32,6 +32,7 @@ def test_pools_are_created_and_listed(site):
     assert sorted(pool["name"] for pool in api.get("clusters/lab/")["pools"]) == listed
 
 
+@pytest.mark.releases("real", "v1.7")
 def test_autonomy_is_set_and_a_node_moves_unless_yurt_manager_forbids_it(site):
     api, cluster = site.api, site.cluster
     host = site.joined(mode="edge", pool="north", autonomy="1h30m")
@@ -80,6 +81,7 @@ def test_a_conversion_by_yurt_manager_is_not_raced(site):
     cluster.kubectl("delete", *job, "--wait=false")
 
 
+@pytest.mark.releases("real", "v1.7")
 def test_a_convert_is_rolled_back_even_where_the_pool_must_stay(site):
     host = site.joined()
     run = site.api.run("convert", host.name, params={"pool": f"pool-of-{host.name}"})

@@ -96,9 +96,10 @@ def test_two_shops_behind_nat_with_the_same_private_address(yard, cluster, keyge
     # Both plans say that they will make the pool, and only one of the runs does.
     names, params = [shop.name for shop in shops.values()], {"mode": "edge", "pool": "behind-nat"}
     plan = api.run("join", *names, cluster="lab", params=params, first=names[0], plan=True)
-    api.run("join", from_plan=plan["id"])
+    runs = api.children(api.run("join", from_plan=plan["id"]))
 
     for shop in shops.values():
+        assert "normal for an edge site behind NAT" in step(runs[shop.name], "kubelet-reachable")["warning"]
         witness.assert_openyurt_node(cluster, shop, pool="behind-nat")
         status = cluster.get("node", shop.name)["status"]
         assert status["nodeInfo"]["machineID"] == shop.sh("cat /etc/machine-id").strip()
