@@ -140,6 +140,8 @@ class Agent:
             "config": KUBELET_SETTINGS,
             "kubeconfig": self.folder / "kubelet.kubeconfig",
             "cert-dir": self.folder,
+            "client-ca-file": self.folder
+            / "server-ca.crt",  # in the lab, it signed the API server as a client
             "pod-manifest-path": self.folder / "pod-manifests",
             "container-runtime-endpoint": f"unix://{SOCKET}",
             "hostname-override": self.name,

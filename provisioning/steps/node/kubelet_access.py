@@ -57,21 +57,27 @@ class KubeletIsReachable(Step):
         if ctx.waited < PATIENCE_SECONDS:
             raise Wait("the API server to reach the kubelet", 10 * PATIENCE_SECONDS, "Resume the run.")
         address = next(iter(addresses_of(node, "InternalIP", "ExternalIP") if node else ()), "no address")
-        remedy = (
-            "Check the kubelet's serving certificate, and `kubectl get csr` for a pending request. "
-            "Then resume the run."
-            if re.search("tls|x509", said)
-            else f"Open port {KUBELET_PORT} to the control-plane nodes, and resume the run. "
-            "If the address is the wrong one, "
-            "set the node's node_ip, and run `reset` and `join`."
-        )
         raise Failure(
             f"The API server cannot reach the kubelet of {ctx.node} at {address}, "
             f"so `kubectl logs` and `kubectl exec` would fail: {said}.",
-            remedy,
+            _remedy(said),
         )
 
 
 def _shares_network_with_api_server(ctx: Context, node: Object) -> bool:
     own = {ctx.facts.interface_towards(one) for one in addresses_of(node, "InternalIP", "ExternalIP")} - {""}
     return any(ctx.facts.interface_towards(one) in own for one in api_server_addresses(ctx.kube))
+
+
+def _remedy(said: str) -> str:
+    if re.search("tls|x509", said):
+        return (
+            "Check the kubelet's serving certificate, and `kubectl get csr` for a pending request. "
+            "Then resume the run."
+        )
+    if "Unauthorized" in said:
+        return "Check that the kubelet's clientCAFile has the cluster's CA, and resume the run."
+    return (
+        f"Open port {KUBELET_PORT} to the control-plane nodes, and resume the run. "
+        "If the address is the wrong one, set the node's node_ip, and run `reset` and `join`."
+    )
