@@ -148,8 +148,8 @@ def test_stacked_behind_a_virtual_ip(plot):
         alive = [host for host in planes if host != dead]
         dead.power_off()
         assert holder(alive, api_ip)
-        assert "would lose its quorum" in plot.refused("reset", alive[0], force=True, **CONTROL_PLANE)
-        assert "is not healthy, so no member can be added" in plot.refused("join", spare, **CONTROL_PLANE)
+        assert "might lose its quorum" in plot.refused("reset", alive[0], force=True, **CONTROL_PLANE)
+        assert "is unknown, so no member can be added" in plot.refused("join", spare, **CONTROL_PLANE)
         plot.planned("etcd-replace", spare, member=dead.name, host_gone=True, confirm=dead.name)
         assert_voters(*alive, spare)
         assert_control_planes(*alive, spare)
@@ -179,7 +179,7 @@ def test_external_behind_a_load_balancer(plot):
 
         dead, *alive = stores
         dead.power_off()
-        assert "would lose its quorum" in plot.refused("etcd-remove", alive[0])
+        assert "might lose its quorum" in plot.refused("etcd-remove", alive[0])
         plot.planned("etcd-replace", spare, member=dead.name)
     assert_unharmed(writer)
     assert_voters(*alive, spare)
