@@ -58,7 +58,7 @@ def test_one_control_plane_is_created_renewed_and_restored(plot):
     planes[0].sh("mv /etc/cni/net.d/10-lab.conflist /root/")
     created = plot.run("create-cluster", *planes, **LAB_SETTINGS, layout="colocated")
     assert "because prod has no pod network yet" in step(created, "test-pod.1")["warning"]
-    planes[0].sh("cp /usr/lib/cni/ptp /opt/cni/bin/; mv /root/10-lab.conflist /etc/cni/net.d/")
+    planes[0].sh("cp /usr/lib/cni/ptp /opt/cni/bin/; cp /root/10-lab.conflist /etc/cni/net.d/")
     assert_voters(*planes)
     served = planes[0].sh(SERVED)
     plot.planned("renew-certs")
