@@ -194,7 +194,8 @@ def _comparisons(node: Node) -> list[Comparison]:
     version, kubelet = node.cluster.version if node.cluster else "", node.facts.get("kubelet", "")
     addresses = node.facts.get("addresses", [])
     lacks_ip = bool(node.node_ip and addresses) and not set(node.node_ip.split(",")) <= set(addresses)
-    node_ip = Comparison("Node IP", node.node_ip or "automatic", addresses, lacks_ip, node.facts_at)
+    note = "These are all of the host's addresses." if len(addresses) > 1 else ""
+    node_ip = Comparison("Node IP", node.node_ip or "automatic", addresses, lacks_ip, node.facts_at, note)
     if node.role == NodeRole.ETCD:  # it belongs to a cluster, but is not a Kubernetes Node
         wanted, has_member = node.cluster is not None, node.etcd_members.exists()
         return [Comparison("etcd member", wanted, has_member, wanted != has_member), node_ip]

@@ -33,7 +33,7 @@ class Check(OnMembers[Params, MemberScope]):
         is_node_in_service = isinstance(place, NodePage) and place.is_in_service
         is_adopted_cluster = isinstance(place, ClusterPage) and place.is_adopted
         if is_node_in_service or is_adopted_cluster:
-            yield Offer("Check")
+            yield Offer("Check", primary=isinstance(place, NodePage) and place.subject.ready is False)
 
     def steps(self, params: Params, scope: MemberScope, run: Run) -> list[Step]:
         if scope.part == Part.CLUSTER:

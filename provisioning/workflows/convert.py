@@ -59,7 +59,7 @@ class Convert(Workflow[ConvertParams, Scope]):
     def offers(self, place: Place) -> Iterator[Offer]:
         if isinstance(place, NodePage) and place.is_managed_member:
             if place.subject.state == NodeState.PLAIN:
-                yield Offer("Convert", primary=True)
+                yield Offer("Convert", primary=place.subject.ready is not False)
             else:
                 yield Offer("Change YurtHub or pool", {"mode": place.subject.state})
 

@@ -98,6 +98,7 @@ def test_one_minor_with_an_edge_and_a_plain_worker_through_a_kill(plot):
         run, deaths = plot.site.see_through(api, run_id, seconds=1200)
 
     print(f"{len(web.counts)} looks at the Deployment, the fewest ready {min(web.counts)}")
+    assert not web.outages, yaml.safe_dump(web.outages)
     assert (deaths, min(web.counts)) == (1, 1)
     assert len(web.counts) > 100
     assert kubelets(cluster) == {host.name: f"v{NEW}" for host in (plane, edge, plain)} | {

@@ -2,6 +2,7 @@
 
 import json
 import threading
+import time
 
 from tests.lab import PAUSE_IMAGE, wait_until
 from tests.support import witness
@@ -32,13 +33,13 @@ def deploy(cluster, name, replicas, min_available, **spec):
 
 
 class ReadyPods:
-    """`counts` has one entry for each time that the API answered."""
+    """`counts` has an entry for each answer of the API. `outages` has the pods whenever none was ready."""
 
     def __init__(self, cluster, app):
         self._client = Writer.of(cluster.control_plane, cluster.endpoint).client()
         self._path = f"/api/v1/namespaces/default/pods?labelSelector=app%3D{app}"
         self._stop, self._thread = threading.Event(), threading.Thread(target=self._count, daemon=True)
-        self.counts = []
+        self.counts, self.outages = [], {}
 
     def __enter__(self):
         self._thread.start()
@@ -56,4 +57,8 @@ class ReadyPods:
                     pod for pod in json.loads(body)["items"] if "deletionTimestamp" not in pod["metadata"]
                 ]
                 self.counts.append(sum(map(witness.is_ready, pods)))
+                if not self.counts[-1]:
+                    self.outages[time.strftime("%T")] = [
+                        (p["spec"].get("nodeName"), p["status"]) for p in pods
+                    ]
         self._client.close()
