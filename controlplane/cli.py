@@ -30,6 +30,7 @@ CLIENT_COMMANDS = {
     "resume": "Continue a paused, failed or cancelled run",
     "rollback": "Undo the changes that a run made",
     "import": "Import hosts from an Ansible inventory, CSV or other file",
+    "accept": "Accept a machine that Tinkerbell has discovered",
     "export": "Print the inventory or the audit log",
 }
 HELP = """\

@@ -1,7 +1,8 @@
-"""Label selectors in Kubernetes syntax, such as `rack=a1,!retired,zone in (east, west)`."""
+"""Label selectors in Kubernetes syntax, such as `rack=a1,!retired,zone in (east, west),shelf>=3`."""
 
+import operator
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -14,6 +15,8 @@ from controlplane.errors import Refusal
 Labelled = TypeVar("Labelled", bound=Model)
 
 KEY = r"(?P<key>[A-Za-z0-9][\w./-]*)"
+NUMBER = r"[0-9]{1,18}"
+COMPARISONS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt}
 FORMS = (
     re.compile(rf"(?P<operator>!?)\s*{KEY}"),
     re.compile(rf"{KEY}\s*(?P<operator>==|!=|=)\s*(?P<values>[\w.-]*)"),
@@ -32,11 +35,28 @@ class Requirement:
         return found != self.negated
 
 
-def parse(selector: str) -> list[Requirement]:
+@dataclass(frozen=True)
+class Comparison:
+    key: str
+    operator: str
+    number: int
+
+    def holds(self, labels: Mapping[str, str]) -> bool:
+        value = labels.get(self.key, "")
+        return bool(re.fullmatch(NUMBER, value) and COMPARISONS[self.operator](int(value), self.number))
+
+
+def parse(selector: str) -> list[Requirement | Comparison]:
     return [_requirement(part.strip()) for part in re.split(r",(?![^(]*\))", selector)]
 
 
-def _requirement(text: str) -> Requirement:
+def all_hold(rules: Iterable[Requirement | Comparison], labels: Mapping[str, str]) -> bool:
+    return all(rule.holds(labels) for rule in rules)
+
+
+def _requirement(text: str) -> Requirement | Comparison:
+    if match := re.fullmatch(rf"{KEY}\s*(?P<operator>[<>]=?)\s*(?P<number>{NUMBER})", text):
+        return Comparison(match["key"], match["operator"], int(match["number"]))
     for form in FORMS:
         if match := form.fullmatch(text):
             listed = match.groupdict().get("values")
@@ -44,7 +64,7 @@ def _requirement(text: str) -> Requirement:
             return Requirement(match["key"], values, negated=match["operator"] in ("!", "!=", "notin"))
     raise Refusal(
         f"{text!r:.80} is not valid in a label selector.",
-        "Write key=value, key!=value, key, !key or key in (a,b), with commas between them.",
+        "Write key=value, key!=value, key, !key, key in (a,b) or key>=8, with commas between them.",
         field="selector",
     )
 
@@ -52,13 +72,18 @@ def _requirement(text: str) -> Requirement:
 def matching(rows: QuerySet[Labelled], selector: str) -> QuerySet[Labelled]:
     """Filter rows by searching the JSON text of their labels, so that no row is loaded into Python.
 
-    SQLite and PostgreSQL format a JSON object the same way.
+    SQLite and PostgreSQL format a JSON object the same way. Only comparisons are made in Python.
     """
 
     def has(text: str) -> Q:
         return Q(GreaterThan(StrIndex(Cast("labels", TextField()), Value(text)), 0))  # LIKE may ignore case
 
     for rule in parse(selector):
+        if isinstance(rule, Comparison):
+            rows = rows.filter(
+                pk__in=[pk for pk, labels in rows.values_list("pk", "labels") if rule.holds(labels)]
+            )
+            continue
         endings = [""] if rule.values is None else [f'"{value}"' for value in sorted(rule.values)]
         found = Q(*(has(f'"{rule.key}": {ending}') for ending in endings), _connector=Q.OR)
         rows = rows.exclude(found) if rule.negated else rows.filter(found)

@@ -7,6 +7,8 @@ from datetime import UTC, datetime
 from cronsim import CronSim, CronSimError
 from django.core.exceptions import ValidationError
 
+from nodes.disks import DiskSelector
+
 DNS_LABEL = r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?"
 DNS_NAME = rf"{DNS_LABEL}(\.{DNS_LABEL})*"
 LABEL_WORD = r"[A-Za-z0-9]([A-Za-z0-9_.-]{0,61}[A-Za-z0-9])?"
@@ -246,6 +248,31 @@ def validate_disks(disks: object) -> None:
         raise ValidationError(f'Provide a list of up to {MAX_ENTRIES} disks, such as ["/dev/sda"].')
     for disk in disks:
         _require(r"/dev(/[\w][\w.:+-]*)+", disk, "a disk device", "write it as /dev/sda", 255)
+
+
+def validate_disk_selector(text: str) -> None:
+    try:
+        DiskSelector.parse(text)
+    except ValueError as error:
+        raise ValidationError(str(error)) from None
+
+
+def plain_checksum(text: str) -> str:
+    """Return a checksum as `algorithm:digits`, also from a line of sha256sum. Empty if it is invalid."""
+    match = re.fullmatch(r"(?:sha256:|sha512:)?([0-9a-f]{64}|[0-9a-f]{128})(\s.*)?", text.strip().lower())
+    return f"sha{len(match[1]) * 4}:{match[1]}" if match else ""
+
+
+def validate_checksum(text: str) -> None:
+    if not plain_checksum(text):
+        raise ValidationError(
+            f"{text!r:.80} is not a checksum: write the 64 or 128 digits that sha256sum or sha512sum prints."
+        )
+
+
+def validate_image_prefix(text: str) -> None:
+    rule = "write it as registry.example:5000/tinkerbell, without https://"
+    _require(r"[a-z0-9][a-z0-9.-]*(:[0-9]{1,5})?(/[a-z0-9][a-z0-9._-]*)*", text, "a registry", rule, 200)
 
 
 def validate_networks(networks: object) -> None:

@@ -6,6 +6,7 @@ from provisioning.engine.models import Attempt, Command, DigestKey, Lock, LogChu
 from provisioning.runs.models import Approval
 from provisioning.schedules.models import Schedule
 from provisioning.snapshots.models import Snapshot
+from provisioning.tinkerbell.models import InstallerReport
 from provisioning.webhooks.models import CallToken, Delivery, Notification, Subscription, Trigger
 
 __all__ = [
@@ -18,6 +19,7 @@ __all__ = [
     "Delivery",
     "DigestKey",
     "Drift",
+    "InstallerReport",
     "Lock",
     "LogChunk",
     "Notification",

@@ -6,7 +6,7 @@ from argparse import ArgumentParser
 from collections.abc import Callable
 from functools import partial
 
-from controlplane.client import imports, inventory, output, runs
+from controlplane.client import accepting, imports, inventory, output, runs
 from controlplane.client.connection import ClientError, ServerUnavailable
 
 EXIT_REFUSED, EXIT_UNREACHABLE, EXIT_BROKEN_PIPE = 2, 4, 141
@@ -20,6 +20,7 @@ HANDLERS: dict[str, Handler] = {
     "logs": runs.logs,
     **{verb: partial(runs.act_on_run, verb) for verb in runs.ACTIONS},
     "import": imports.import_file,
+    "accept": accepting.accept,
     "export": inventory.export,
 }
 

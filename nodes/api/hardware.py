@@ -12,10 +12,10 @@ from rest_framework.response import Response
 from controlplane.accounts.actor import Actor
 from controlplane.accounts.models import Role
 from controlplane.api.renderers import AnyMediaType
-from controlplane.api.serializers import ActionValidatedSerializer, StrictSerializer, by_name
+from controlplane.api.serializers import ActionValidatedSerializer, StrictSerializer, by_name, validated
 from controlplane.downloads import YAML, attachment
 from nodes.api.inventory import NAME, SECRET, InventoryViewSet
-from nodes.hardware import actions, lookup
+from nodes.hardware import accepting, actions, lookup
 from nodes.hardware.models import Hardware, Stack, Template, TinkerbellWorkflow
 from nodes.models import Credential, JumpHost
 
@@ -56,7 +56,31 @@ class HardwareSerializer(PushableSerializer):
 
     class Meta:
         model = Hardware
-        exclude = ["id", "made_node", "mark", "edition", "pushed_edition"]
+        exclude = [
+            "id",
+            "made_node",
+            "mark",
+            "edition",
+            "pushed_edition",
+            "attributes_digest",
+            "data_of_cluster",
+        ]
+        extra_kwargs = {"bmc_password": SECRET}
+
+
+class AcceptSerializer(ActionValidatedSerializer):
+    name = serializers.CharField(required=False, help_text="A new name, which is also the hostname.")
+    ip = serializers.CharField(help_text=accepting.OF_BOOT_INTERFACE["ip"][1])
+    gateway = serializers.CharField(required=False, allow_blank=True)
+    name_servers = serializers.ListField(child=serializers.CharField(), required=False, max_length=10)
+    vlan_id = serializers.CharField(required=False, allow_blank=True)
+    confirm = serializers.CharField(
+        required=False, help_text="The machine's current name. Required if a node already has the address."
+    )
+
+    class Meta:
+        model = Hardware
+        fields = [*accepting.OF_BOOT_INTERFACE, *accepting.OF_MACHINE]
         extra_kwargs = {"bmc_password": SECRET}
 
 
@@ -79,6 +103,15 @@ class HardwareFilters(filters.FilterSet):
     id = filters.CharFilter(method="unfiltered", help_text="The machine's instance ID, agent ID or UID.")
     ip = filters.CharFilter(method="unfiltered")
     mac = filters.CharFilter(method="unfiltered", help_text="A MAC address in any common notation.")
+    state = filters.ChoiceFilter(
+        choices=[(name, name) for name in lookup.STATES],
+        method=lambda rows, _, state: rows.filter(lookup.STATES[state]),
+    )
+    selector = filters.CharFilter(
+        method=lambda rows, _, text: lookup.selected(rows, text),
+        max_length=500,
+        help_text="A selector of labels and facts, such as rack=a1,facts/memory-gb>=64.",
+    )
 
     class Meta:
         model = Hardware
@@ -127,6 +160,15 @@ class HardwareViewSet(InventoryViewSet):
     queryset = HARDWARE
     serializer_class = HardwareSerializer
     filterset_class = HardwareFilters
+
+    @extend_schema(request=AcceptSerializer, responses=HardwareSerializer)
+    @action(detail=True, methods=["post"])
+    def accept(self, request: Request, name: str) -> Response:
+        """Accept a pending machine that Tinkerbell has discovered, by giving it an address and a BMC."""
+        machine = accepting.accept(
+            self.get_object(), validated(AcceptSerializer, request), actor=Actor.of(request)
+        )
+        return Response(self.get_serializer(machine).data)
 
 
 class TemplateViewSet(Downloadable, InventoryViewSet):

@@ -1,12 +1,25 @@
-"""Finds a machine by its ID, IP address or MAC address."""
+"""Finds machines by ID, IP address, MAC address, state or selector."""
 
-from django.db.models import Q, QuerySet
+from django.db.models import F, Q, QuerySet, TextField, Value
+from django.db.models.functions import Cast, StrIndex
+from django.db.models.lookups import Exact
 
 from controlplane.errors import Refusal
+from nodes import selectors
 from nodes.hardware import addresses
-from nodes.hardware.models import Address, Hardware
+from nodes.hardware.models import DISCOVERED, Address, Hardware, Origin
 
 SELECTORS = ("id", "ip", "mac")
+HAS_NO_IP = Q(Exact(StrIndex(Cast("interfaces", TextField()), Value('"ip":')), 0))
+AVAILABLE = Q(claimed=False, taken_by="", deleted_upstream_at=None)
+PENDING = Q(HAS_NO_IP, origin=Origin.MIRRORED, labels__has_key=DISCOVERED)
+STATES = {
+    "pending": AVAILABLE & PENDING,
+    "free": AVAILABLE & ~PENDING & Q(pushed_edition=F("edition")),
+    "claimed": Q(claimed=True, installed_at=None),
+    "installed": Q(claimed=True, installed_at__isnull=False),
+    "taken": ~Q(taken_by=""),
+}
 
 
 def matching(machines: QuerySet[Hardware], **given: str) -> QuerySet[Hardware]:
@@ -23,6 +36,15 @@ def matching(machines: QuerySet[Hardware], **given: str) -> QuerySet[Hardware]:
                 )
                 raise Refusal(cause, "Use only the selector that you are sure of.", field=name)
     return found
+
+
+def selected(machines: QuerySet[Hardware], selector: str) -> QuerySet[Hardware]:
+    """Return the machines whose labels and facts match a selector."""
+    rules = selectors.parse(selector)
+    candidates = Hardware.objects.only("labels", "facts").iterator()
+    return machines.filter(
+        pk__in=[one.pk for one in candidates if selectors.all_hold(rules, one.selectable_labels)]
+    )
 
 
 def search(machines: QuerySet[Hardware], text: str) -> QuerySet[Hardware]:

@@ -14,10 +14,14 @@ from django.db.models import Q
 from controlplane.encryption import EncryptedDictField, EncryptedTextField
 from controlplane.errors import Conflict
 from nodes import validators
+from nodes.disks import DiskSelector
+from nodes.hardware import addresses
 from nodes.hardware.addresses import Interface, values_of
+from nodes.hardware.facts import Facts
 from nodes.named import Named
 
 MAX_TEMPLATE = 256 * 1024  # the largest template that Tinkerbell renders
+DISCOVERED = "tinkerbell.org/auto-discovered"  # the label of Hardware that Tinkerbell's discovery created
 
 
 def new_owner() -> str:
@@ -57,6 +61,20 @@ class Stack(Named):
         blank=True,
         validators=[validators.validate_public_url],
         help_text="The URL of a raw disk image that includes cloud-init. Used by the built-in template.",
+    )
+    image_checksum = models.CharField(
+        max_length=400,
+        blank=True,
+        validators=[validators.validate_checksum],
+        help_text="The SHA-256 or SHA-512 of the file at the image URL. "
+        "It is verified before a disk is touched.",
+    )
+    action_registry = models.CharField(
+        max_length=200,
+        blank=True,
+        validators=[validators.validate_image_prefix],
+        help_text="Your own registry for the container images that the machines run, such as "
+        "registry.example:5000/tinkerbell. By default, they are pulled from quay.io and docker.io.",
     )
     metadata_url = models.CharField(
         "metadata URL",
@@ -155,6 +173,11 @@ class Pushable(StackObject):
         return self.pushed_edition == self.edition
 
 
+class BondMode(models.TextChoices):
+    ACTIVE_BACKUP = "active-backup", "active-backup"
+    LACP = "802.3ad", "802.3ad (LACP)"
+
+
 class Hardware(Pushable):
     interfaces = models.JSONField(
         default=list,
@@ -167,7 +190,27 @@ class Hardware(Pushable):
         default=list,
         blank=True,
         validators=[validators.validate_disks],
-        help_text="The operating system is installed on the first disk.",
+        help_text="Device names. The operating system is installed on the first, "
+        "unless an install disk is set.",
+    )
+    install_disk = models.CharField(
+        max_length=300,
+        blank=True,
+        validators=[validators.validate_disk_selector],
+        help_text="The disk for the operating system, such as serial=S3Z9NB0K, wwn=0x5002538e40a1b2c3 or "
+        "size=480GB. Unlike a device name, this means the same disk at every boot.",
+    )
+    bond_mode = models.CharField(
+        max_length=16,
+        blank=True,
+        choices=BondMode,
+        help_text="If set, the installed system has the boot interface's address on a bond.",
+    )
+    bond_interfaces = models.JSONField(
+        default=list,
+        blank=True,
+        help_text="The MAC addresses of the interfaces to bond with the boot interface. "
+        "By default, these are all interfaces without an IP address.",
     )
     labels = models.JSONField(default=dict, blank=True, validators=[validators.validate_labels])
     hostname = models.CharField(
@@ -184,7 +227,10 @@ class Hardware(Pushable):
         "BMC address", max_length=253, blank=True, validators=[validators.validate_address]
     )
     bmc_port = models.PositiveIntegerField(
-        "BMC port", default=623, validators=[MinValueValidator(1), MaxValueValidator(65535)]
+        "BMC port",
+        default=623,
+        help_text="The IPMI port. Redfish always uses port 443.",
+        validators=[MinValueValidator(1), MaxValueValidator(65535)],
     )
     bmc_username = models.CharField("BMC user", max_length=128, blank=True)
     bmc_password = EncryptedTextField("BMC password", blank=True, validators=[MaxLengthValidator(1024)])
@@ -208,6 +254,21 @@ class Hardware(Pushable):
         help_text="The other owner, or the condition, that keeps Nodeyard from using the machine.",
     )
 
+    # Reported by the machine, to Tinkerbell or to a run.
+    facts = models.JSONField(
+        default=dict,
+        blank=True,
+        editable=False,
+        help_text="The machine's CPUs, memory, disks, interfaces and maker.",
+    )
+    facts_at = models.DateTimeField(
+        null=True,
+        blank=True,
+        editable=False,
+        help_text="When the facts were reported. Null if that is unknown.",
+    )
+    attributes_digest = models.CharField(max_length=64, blank=True, editable=False)
+
     # Recorded by Nodeyard's runs. A sync never overwrites these fields.
     claimed = models.BooleanField(default=False, editable=False)
     installed_at = models.DateTimeField(null=True, blank=True, editable=False)
@@ -219,11 +280,31 @@ class Hardware(Pushable):
         editable=False,
         help_text="Whether `provision` added the node. If so, `deprovision` deletes it.",
     )
+    installed_on = models.CharField(
+        max_length=300,
+        blank=True,
+        editable=False,
+        help_text="The disk that the last installation was written to.",
+    )
+    data_of = models.CharField(
+        max_length=320,
+        blank=True,
+        editable=False,
+        help_text="The name of the cluster whose data is on the disks, until the machine is wiped.",
+    )
+    data_of_cluster = models.ForeignKey(
+        "nodes.Cluster", models.SET_NULL, null=True, blank=True, editable=False, related_name="+"
+    )
 
     class Meta(Pushable.Meta):
         verbose_name_plural = "hardware"
 
     def clean(self) -> None:
+        known = {one.get("mac") for one in self.interfaces}
+        members = self.bond_interfaces
+        if not (isinstance(members, list) and all(addresses.mac(mac) in known for mac in members)):
+            message = "List only MAC addresses of the machine's own interfaces."
+            raise ValidationError({"bond_interfaces": message})
         if self.bmc_address and not (self.bmc_username and self.bmc_password):
             raise ValidationError({"bmc_password": "A BMC needs a user and a password."})
         if reserved := next((key for key in self.labels if "tinkerbell.org/owner" in key), None):
@@ -241,6 +322,24 @@ class Hardware(Pushable):
         return next((one for one in self.interfaces if one.get("ip")), {})
 
     @property
+    def known_facts(self) -> Facts:
+        return Facts.model_validate(self.facts)
+
+    @property
+    def selectable_labels(self) -> dict[str, str]:
+        return self.labels | self.known_facts.as_labels()
+
+    def disk_selector(self, chosen: str = "") -> DiskSelector | None:
+        """Return the selector of the install disk. Raise ValueError if a mirrored device name is invalid."""
+        text = chosen or self.install_disk or next(iter(self.disks), "")
+        return DiskSelector.parse(text) if text else None
+
+    @property
+    def is_pending(self) -> bool:
+        """Whether Tinkerbell has discovered the machine, and nobody has given it an address yet."""
+        return self.is_mirrored and DISCOVERED in self.labels and not self.boot_interface
+
+    @property
     def was_in_stack(self) -> bool:
         return bool(self.uid or self.pushed_edition or self.is_mirrored)
 
@@ -256,6 +355,8 @@ class Hardware(Pushable):
             return "taken"
         if self.claimed:
             return "installed" if self.installed_at else "claimed"
+        if self.is_pending:
+            return "pending"
         return "free" if self.is_pushed else "not pushed"
 
     @property

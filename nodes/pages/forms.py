@@ -19,6 +19,7 @@ EXAMPLES = {
     "taints": "gpu=true:NoSchedule",
     "kubelet_args": "max-pods=200",
     "disks": "/dev/sda",
+    "bond_interfaces": "3c:ec:ef:4c:4f:55",
     "networks": "192.0.2.0/24",
     "drain_policies": "shops=skip",
     "no_proxy": ".example.com",

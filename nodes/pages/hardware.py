@@ -6,7 +6,7 @@ from typing import Any
 import django_filters as filters
 from django import forms
 from django.contrib import messages
-from django.db.models import Count, F, Q, QuerySet
+from django.db.models import Count, QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_POST, require_safe
@@ -34,7 +34,15 @@ DELETED = (
 
 
 class StackForm(ItemForm):
-    field_order = ["name", "kubeconfig", "namespace", "credential", "image_url", "metadata_url"]
+    field_order = [
+        "name",
+        "kubeconfig",
+        "namespace",
+        "credential",
+        "image_url",
+        "image_checksum",
+        "metadata_url",
+    ]
 
     def adjust(self) -> None:
         how = "Paste the output of `kubectl config view --minify --flatten`."
@@ -49,9 +57,10 @@ class PushableForm(ItemForm):
 
 
 class HardwareForm(PushableForm):
-    field_order = ["name", "interfaces", "disks", "labels"]
+    field_order = ["name", "interfaces", "disks", "install_disk", "labels"]
     folded = {
         "BMC": ("bmc_address", "bmc_port", "bmc_username", "bmc_password", "bmc_insecure_tls"),
+        "Bond": ("bond_mode", "bond_interfaces"),
         "Stack and names": ("stack", "upstream_name", "hostname"),
         "Firmware": ("architecture", "uefi"),
     }
@@ -105,19 +114,13 @@ def _of_interface(key: str, machine: Hardware) -> object:
     return (machine.boot_interface or next(iter(machine.interfaces), {})).get(key)
 
 
-MACHINE_STATES = {
-    "free": Q(claimed=False, taken_by="", deleted_upstream_at=None, pushed_edition=F("edition")),
-    "claimed": Q(claimed=True, installed_at=None),
-    "installed": Q(claimed=True, installed_at__isnull=False),
-    "taken": ~Q(taken_by=""),
-}
 MACHINE_COLUMNS: Columns = {
     "name": "name",
     **{
         key: partial(_of_interface, key)
         for key in ("mac", "ip", "netmask", "gateway", "name_servers", "vlan_id")
     },
-    **{name: name for name in ("disks", "labels", "state", "power", "node", "stack", "origin")},
+    **{name: name for name in ("disks", "labels", "state", "power", "node", "stack", "origin", "data_of")},
 }
 
 
@@ -126,11 +129,11 @@ class HardwareFilters(InStack):
 
     state = filters.ChoiceFilter(
         label="State",
-        choices=[(name, name.capitalize()) for name in MACHINE_STATES],
+        choices=[(name, name.capitalize()) for name in lookup.STATES],
         empty_label="Any",
-        method=lambda rows, _, state: rows.filter(MACHINE_STATES[state]),
+        method=lambda rows, _, state: rows.filter(lookup.STATES[state]),
     )
-    labels = label_filter()
+    labels = label_filter(lambda rows, _, text: lookup.selected(rows, text), "rack=a1,facts/memory-gb>=64")
     q = filters.CharFilter(method="search", label="Name, MAC, IP or ID")
 
     def search(self, rows: QuerySet[Any], _: str, text: str) -> QuerySet[Any]:

@@ -49,16 +49,21 @@ def by_labels(rows: QuerySet[Any], _: str, selector: str) -> QuerySet[Any]:
     return selectors.matching(rows, selector)
 
 
-def label_filter() -> filters.CharFilter:
+def label_filter(
+    method: Callable[..., QuerySet[Any]] = by_labels, example: str = "rack=a1,!retired"
+) -> filters.CharFilter:
     def validate(selector: str) -> None:
         try:
             selectors.parse(selector)
         except Refusal as refusal:
             raise ValidationError(str(refusal)) from None
 
-    example = TextInput({"placeholder": "rack=a1,!retired"})
     return filters.CharFilter(
-        label="Labels", method=by_labels, max_length=500, validators=[validate], widget=example
+        label="Labels",
+        method=method,
+        max_length=500,
+        validators=[validate],
+        widget=TextInput({"placeholder": example}),
     )
 
 

@@ -10,6 +10,7 @@ from django.views.decorators.csrf import csrf_exempt
 from controlplane.accounts.actor import Actor
 from controlplane.api.problems import problem
 from controlplane.errors import Refusal, TooLarge, TooManyRequests
+from provisioning.tinkerbell import reports
 from provisioning.triggers import receiving
 from provisioning.triggers.formats import Call
 from provisioning.webhooks.models import Delivery, Trigger, Verdict
@@ -41,6 +42,17 @@ def receive(request: HttpRequest, name: str = "", secret: str = "") -> HttpRespo
             response["Retry-After"] = str(receiving.FAILURE_SECONDS)
         return response
     return JsonResponse(_response_body(delivery), status=delivery.status)
+
+
+@csrf_exempt
+@login_not_required
+def receive_report(request: HttpRequest, secret: str) -> HttpResponse:
+    """Only Nodeyard's installer program calls this, so it is not part of the documented API."""
+    try:
+        reports.receive(secret, request.body if request.method == "POST" else b"")
+    except Refusal as refusal:
+        return problem(refusal.status, refusal.cause, refusal.remedy)
+    return HttpResponse(status=204)
 
 
 def _response_body(delivery: Delivery) -> dict[str, object]:
@@ -83,4 +95,5 @@ def _call(request: HttpRequest, name: str, secret: str, caller: Actor) -> Call:
 urlpatterns = [
     re_path(r"^hooks/(?P<name>[A-Za-z0-9._-]+)(?:/(?P<secret>[\w-]+))?/?$", receive, name="hook"),
     re_path(r"^call/(?P<secret>[\w-]+)/?$", receive, name="call"),
+    re_path(r"^call/(?P<secret>[\w-]+)/report/$", receive_report, name="installer-report"),
 ]

@@ -7,6 +7,7 @@ from django.http import HttpRequest
 
 from controlplane.accounts.access import visible
 from controlplane.accounts.models import Role
+from controlplane.errors import some_of
 from controlplane.pages.fields import JsonField
 from controlplane.pages.forms import PageForm
 from controlplane.times import UtcDateTimeField
@@ -15,6 +16,7 @@ from provisioning.engine.models import Run
 from provisioning.engine.step_lists import only_if
 from provisioning.pages import choices, initial, schema_fields
 from provisioning.pages.offers import PARAM
+from provisioning.runs import plan_summary
 from provisioning.runs.approval_rules import is_destructive
 from provisioning.workflows import WORKFLOWS
 from provisioning.workflows.base.params import Params
@@ -56,7 +58,11 @@ class ConfirmForm(ScheduleForm):
             del self.fields["defer_until"]
         if self.expected:
             widget = forms.TextInput({"autocomplete": "off"})
-            self.fields["name"] = forms.CharField(label=f"Type {self.expected} to confirm", widget=widget)
+            summary = plan_summary.summarize(plan)
+            erased = some_of(summary.erasures, 20) if summary else ""
+            self.fields["name"] = forms.CharField(
+                label=f"Type {self.expected} to confirm", help_text=erased, widget=widget
+            )
         self.order_fields(self.field_order)
 
     def clean_name(self) -> None:

@@ -13,6 +13,8 @@ from controlplane.accounts.models import Role, User
 from controlplane.pages.lists import page_of
 from nodes import k3s_tokens
 from nodes.api.hardware import WORKFLOWS as TINKERBELL_WORKFLOWS
+from nodes.disks import Disk
+from nodes.hardware.models import Hardware
 from nodes.models import Cluster, EtcdMember, Mode, Node, NodeRole, NodeState, cluster_secrets
 from nodes.pages import etcd_drawing
 from nodes.pages.hardware import MACHINE
@@ -122,11 +124,24 @@ def machine(request: HttpRequest, name: str) -> HttpResponse:
         MACHINE,
         item,
         offers=_button_finder(item, request)(HardwarePage(item)),
+        facts=item.known_facts,
+        disks=_disks_with_tags(item),
         busy_with=locks.holder(item),
         duplicates=item.duplicates() if _is_global_viewer(request) else [],
         workflows=visible(workflows, request.user).order_by("-id")[:RECENT],
         runs=visible(listed_runs(), request.user).filter(hardware=item)[:RECENT],
     )
+
+
+def _disks_with_tags(machine: Hardware) -> list[tuple[Disk, list[str]]]:
+    disks = machine.known_facts.known_disks
+    return [
+        (
+            disk,
+            [*filter(None, [disk.spared_as, "installed" * (disk.identity(disks) == machine.installed_on)])],
+        )
+        for disk in disks
+    ]
 
 
 def _is_global_viewer(request: HttpRequest) -> bool:

@@ -2,6 +2,7 @@ from functools import partial
 
 from django.urls import path, re_path
 
+from nodes.pages.accepting import accept
 from nodes.pages.hardware import MACHINE
 from nodes.pages.kinds import CLUSTER, NODE
 from nodes.pages.urls import routes
@@ -20,7 +21,7 @@ urlpatterns = [
         kubeconfig=download,
         schedules=schedules.decide,
     ),
-    routes(MACHINE, inventory.machine, inventory.machines),
+    routes(MACHINE, inventory.machine, inventory.machines, accept=accept),
     routes(
         webhooks.TRIGGER,
         webhooks.trigger,

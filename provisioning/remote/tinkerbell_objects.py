@@ -10,6 +10,7 @@ OWNER_NAME = "v1alpha1.tinkerbell.org/ownerName"  # Cluster API claims only Hard
 OWNER_NAMESPACE = "v1alpha1.tinkerbell.org/ownerNamespace"
 OWNER_LABELS = (OWNER_NAME, OWNER_NAMESPACE)
 PROVISIONED = "v1alpha1.tinkerbell.org/provisioned"
+ATTRIBUTES = "tinkerbell.org/agent-attributes"  # Tinkerbell writes this annotation only while it is absent
 DISABLED = "tinkerbell.org/disabled"
 FINALIZERS = {
     "infrastructure.cluster.x-k8s.io/tinkerbellmachine",
@@ -120,6 +121,10 @@ class Progress:
     @property
     def current(self) -> Action | None:
         return next((action for action in self.actions if action.state != "SUCCESS"), None)
+
+    @property
+    def has_succeeded(self) -> bool:
+        return self.state in ("POST", "SUCCESS")
 
     @property
     def has_begun(self) -> bool:

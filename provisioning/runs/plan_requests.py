@@ -103,7 +103,7 @@ def _names_other_nodes(request: RunRequest, specs: list[RunSpec], user: Principa
 def _names_other_machines(request: RunRequest, specs: list[RunSpec]) -> bool:
     planned = {spec.subject if request.hardware else str(spec.node) for spec in specs}
     rules = selectors.parse(request.selector) if request.selector else []
-    match = all(rule.holds(spec.hardware.labels) for rule in rules for spec in specs if spec.hardware)
+    match = all(selectors.all_hold(rules, spec.hardware.selectable_labels) for spec in specs if spec.hardware)
     given = set(request.hardware or request.nodes)
     return given not in (set(), planned) or request.count not in (None, len(specs)) or not match
 

@@ -12,6 +12,7 @@ from provisioning.engine.models import PassedOver, Run, RunState, RunStep
 class DestructiveChange:
     node: str | None
     text: str
+    kind: str
 
 
 @dataclass
@@ -30,6 +31,10 @@ class PlanSummary:
     destructive: list[DestructiveChange] = field(default_factory=list)
     deferred: list[str] = field(default_factory=list)
     groups: list[Group] = field(default_factory=list)
+
+    @property
+    def erasures(self) -> list[str]:
+        return [change.text for change in self.destructive if change.kind == "erase-disk"]
 
     @property
     def text(self) -> str:
@@ -56,7 +61,9 @@ def summarize(plan: Run) -> PlanSummary | None:
         for change in changes or ():
             likenesses[run_id].append(change["likeness"])
             nodes |= {name: None} if name else {}
-            summary.destructive += [DestructiveChange(name, change["text"])] if change["destructive"] else []
+            summary.destructive += (
+                [DestructiveChange(name, change["text"], change["kind"])] if change["destructive"] else []
+            )
     summary.changes, summary.nodes = sum(map(len, likenesses.values())), list(nodes)
     groups: dict[tuple[str, ...], Group] = {}
     for run in by_id.values() if plan.is_batch else ():

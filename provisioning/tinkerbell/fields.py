@@ -1,9 +1,10 @@
 """Converting between a Tinkerbell Hardware object and a database row. Only the fields here are stored."""
 
+import hashlib
 import re
 from typing import Any
 
-from nodes.hardware import addresses
+from nodes.hardware import addresses, facts
 from nodes.hardware.addresses import Interface
 from nodes.hardware.models import Hardware
 from nodes.validators import DNS_NAME
@@ -43,6 +44,24 @@ def observed(found: Object, owner: str) -> dict[str, Any]:
     }
 
 
+def reported_by_agent(found: Object | None) -> dict[str, Any]:
+    """Return the fields for what the machine's agent has reported. There are none if it has not."""
+    text = dig(found, "metadata", "annotations", objects.ATTRIBUTES) or ""
+    known = facts.of_agent(text)
+    digest = hashlib.sha256(text.encode(errors="replace")).hexdigest()
+    return {"facts": known.model_dump(), "attributes_digest": digest} if known else {}
+
+
+def identify(spec: Object, agent_id: str) -> None:
+    """Tinkerbell's discovery and enrolment know a machine only by its agent ID.
+
+    Without one, the machine gets a second Hardware object, or a Workflow from somebody's rule set.
+    """
+    spec["agentID"] = agent_id
+    if dig(spec, "auto", "enrollmentEnabled"):
+        spec["auto"] = spec["auto"] | {"enrollmentEnabled": False}
+
+
 def _interface(dhcp: Object) -> Interface:
     fields = {
         "mac": addresses.mac(dhcp["mac"]),
@@ -68,6 +87,8 @@ def spec_of(hardware: Hardware, before: Object) -> Object:
         "id": (hardware.boot_interface or hardware.interfaces[0])["mac"],
         "hostname": hardware.hostname,
     }
+    given = spec.get("agentID")  # anything but a MAC address was set on purpose
+    identify(spec, given if given and not addresses.mac(given) else identity["id"])
     instance = (dig(spec, "metadata", "instance") or {}) | identity
     spec["metadata"] = (spec.get("metadata") or {}) | {"instance": instance}
     spec.pop("bmcRef", None)

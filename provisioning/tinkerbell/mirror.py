@@ -7,12 +7,13 @@ from typing import Any, TypeVar
 
 from django.db import transaction
 from django.utils import timezone
+from django.utils.dateparse import parse_datetime
 
 from controlplane import storable
 from controlplane.accounts.actor import Actor
 from controlplane.audit.events import auditable, record
 from controlplane.write_lock import take_write_lock
-from nodes.hardware.models import Hardware, Stack, StackObject, Template, TinkerbellWorkflow
+from nodes.hardware.models import DISCOVERED, Hardware, Stack, StackObject, Template, TinkerbellWorkflow
 from nodes.named import unused_name
 from provisioning.remote import tinkerbell_objects as objects
 from provisioning.remote.documents import dig
@@ -34,10 +35,8 @@ class Mirror:
     def __init__(self, stack: Stack, actor: Actor, renew_lease: Callable[[], None]) -> None:
         """Create this before listing the stack, so that a stale listing cannot restore a released claim."""
         self.stack, self.actor, self._renew_lease = stack, actor, renew_lease
-        self._claimed = set(stack.hardware_set.filter(claimed=True).values_list("pk", flat=True))
-        self._claimed |= set(
-            stack.hardware_set.filter(runs__locks__isnull=False).values_list("pk", flat=True)
-        )
+        self._busy = set(stack.hardware_set.filter(runs__locks__isnull=False).values_list("pk", flat=True))
+        self._claimed = self._busy | set(stack.hardware_set.filter(claimed=True).values_list("pk", flat=True))
 
     def update(self, listing: Listing) -> None:
         user_data = {objects.user_data_of(one).strip() for one in listing[HARDWARE].values()} - {""}
@@ -75,7 +74,7 @@ class Mirror:
         if is_claimed_in_stack and not row.claimed and row.pk not in self._claimed:
             # This happens after an older backup is restored. The machine may be in use.
             seen |= {"claimed": True, "installed_at": timezone.now()}
-        return seen
+        return seen if row.pk in self._busy else seen | _new_facts(row, found)  # a run records them itself
 
     def _store(self, row: StackObject, seen: Fields) -> None:
         """Save without validation: the stack has accepted the values, and a run checks those it uses."""
@@ -116,6 +115,19 @@ class Mirror:
             record(
                 self.actor, f"{kind}.mirror", row, before=auditable(row, earlier), after=auditable(row, shown)
             )
+
+
+def _new_facts(row: Hardware, found: Object) -> Fields:
+    reported = fields.reported_by_agent(found)
+    if reported.get("attributes_digest", row.attributes_digest) == row.attributes_digest:
+        return {}
+    if row.facts:
+        return reported | {"facts_at": timezone.now()}
+    # The annotation has no time of its own, but discovery writes it when it creates the object.
+    is_discovered = objects.label(found, DISCOVERED)
+    return reported | {
+        "facts_at": parse_datetime(found["metadata"]["creationTimestamp"]) if is_discovered else None
+    }
 
 
 def _template(row: Template, found: Object) -> Fields:

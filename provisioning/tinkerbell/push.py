@@ -21,6 +21,7 @@ from provisioning.tinkerbell import fields
 
 MARK = "nodeyard/mark"
 PUSHED_LABELS = "nodeyard/labels"  # lists Nodeyard's labels, so that only those are ever removed
+IPMI_PORT = 623
 
 Listing = dict[Kind, dict[str, Object]]
 
@@ -80,12 +81,20 @@ class Push:
             metadata["annotations"][PUSHED_LABELS] = " ".join(hardware.labels)
             found["spec"] = fields.spec_of(hardware, found)
 
+        self._mark_if_accepted(hardware)
         was_missing = self._put(HARDWARE, hardware.upstream_name, hardware.mark, edit)
         if hardware.bmc_address:
             self._bmc(hardware)
         else:
             self._delete_bmc(hardware.upstream_name, hardware.mark)
         return was_missing
+
+    def _mark_if_accepted(self, hardware: Hardware) -> None:
+        """An accepted machine's object was created by Tinkerbell's discovery, so it has no mark yet."""
+        found = None if hardware.pushed_edition else self.tinkerbell.get(HARDWARE, hardware.upstream_name)
+        if found and found["metadata"]["uid"] == hardware.uid and not mark_of(found):
+            found["metadata"].setdefault("annotations", {})[MARK] = hardware.mark
+            self.tinkerbell.replace(HARDWARE, found)
 
     def _bmc(self, hardware: Hardware) -> None:
         machine, secret = fields.bmc_names(hardware.upstream_name)
@@ -96,9 +105,8 @@ class Push:
 
         def edit_machine(found: Object) -> None:
             login = {"authSecretRef": {"name": secret, "namespace": self.stack.namespace}}
-            found["spec"] = {
-                "connection": (dig(found, "spec", "connection") or {}) | _connection(hardware) | login
-            }
+            earlier = dig(found, "spec", "connection") or {}
+            found["spec"] = {"connection": earlier | _connection(hardware, earlier) | login}
 
         if found := self.tinkerbell.get(MACHINE, machine):  # checked first, so no Secret is left orphaned
             self._require_mark(MACHINE, found, hardware.mark)
@@ -162,8 +170,19 @@ class Push:
             self.tinkerbell.delete(MACHINE, machine)
 
 
-def _connection(hardware: Hardware) -> Object:
-    return {"host": hardware.bmc_address, "port": hardware.bmc_port, "insecureTLS": hardware.bmc_insecure_tls}
+def _connection(hardware: Hardware, earlier: Object) -> Object:
+    """Rufio ignores the connection's `port`. Only the option of its IPMI provider has an effect."""
+    port, options = hardware.bmc_port, earlier.get("providerOptions") or {}
+    connection: Object = {
+        "host": hardware.bmc_address,
+        "port": port,
+        "insecureTLS": hardware.bmc_insecure_tls,
+    }
+    if port != IPMI_PORT or earlier.get("port", IPMI_PORT) != IPMI_PORT:
+        connection["providerOptions"] = options | {
+            "ipmitool": (options.get("ipmitool") or {}) | {"port": port}
+        }
+    return connection
 
 
 def _matches_stack(entry: Hardware | Template, listing: Listing) -> bool:
@@ -172,8 +191,12 @@ def _matches_stack(entry: Hardware | Template, listing: Listing) -> bool:
         return False
     if isinstance(entry, Template):
         return bool(dig(found, "spec", "data") == entry.data)
+    # Older stacks drop the agent ID, so it counts as missing only if this stack has had it.
+    has_lost_id = entry.agent_id and not dig(found, "spec", "agentID")
+    if has_lost_id or dig(found, "spec", "auto", "enrollmentEnabled"):
+        return False
     seen = fields.described(found)
     has_labels = entry.labels.items() <= seen.pop("labels").items()
     connection = dig(listing[MACHINE].get(objects.bmc_of(found)), "spec", "connection") or {}
-    has_bmc = not entry.bmc_address or _connection(entry).items() <= connection.items()
+    has_bmc = not entry.bmc_address or _connection(entry, connection).items() <= connection.items()
     return has_labels and has_bmc and all(getattr(entry, name) == value for name, value in seen.items())

@@ -1,5 +1,5 @@
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import Field
 
@@ -13,9 +13,10 @@ from provisioning.engine.models import Run
 from provisioning.engine.step import Step
 from provisioning.engine.step_lists import after, only_if, until
 from provisioning.steps.base.context import RunInputs
-from provisioning.steps.hardware import boot, ownership, power, preflight, workflow
+from provisioning.steps.hardware import boot, ownership, power, preflight, wiping, workflow
 from provisioning.steps.hardware.recording import RemoveNode
-from provisioning.workflows.base.offers import HardwarePage, Offer, Place
+from provisioning.workflows.base import netbooting, on_hardware
+from provisioning.workflows.base.offers import FormLayout, HardwarePage, Offer, Place
 from provisioning.workflows.base.on_hardware import (
     Job,
     OnHardware,
@@ -41,24 +42,40 @@ class DeprovisionParams(ResetParams):
     power_off: bool = Field(
         True, description="Power the machine off before releasing it. Set to false if its BMC is unreachable."
     )
+    wipe: Literal["none", "quick", "full"] = Field(
+        "none",
+        description=(
+            "Erase the machine's disks before releasing it, as the `wipe` workflow does. "
+            "A machine that is not wiped can be provisioned only for the same cluster."
+        ),
+    )
+    boot_timeout: netbooting.BootTimeout = 1200
+    wipe_timeout: netbooting.WipeTimeout = netbooting.WIPE_SECONDS
 
 
 class DeprovisionScope(LayoutScope, frozen=True):
     claimed: bool
     resets: bool  # the machine's node is removed from its cluster first
     confirmed: bool = False
+    url: str = ""  # Nodeyard's URL, if the machine is wiped
 
 
 class Deprovision(OnHardware[DeprovisionParams, DeprovisionScope]):
-    """Release a Tinkerbell machine: reset its node, remove what `provision` created, and power it off."""
+    """Release a Tinkerbell machine: reset its node, erase its disks if `wipe` is set, and power it off."""
 
     name = "deprovision"
     scope = DeprovisionScope
     destructive = True
     params = DeprovisionParams
     needs_cluster = False
+    form = FormLayout(in_view=("wipe", "power_off", "host_gone", "confirm"))
 
-    def may_select(self, params: DeprovisionParams, hardware: Hardware, occupancy: Occupancy) -> bool:
+    def is_resume_futile(self, run: Run) -> bool:
+        return netbooting.has_lost_its_workflow(run)
+
+    def may_select(
+        self, params: DeprovisionParams, hardware: Hardware, cluster: Cluster | None, occupancy: Occupancy
+    ) -> bool:
         return hardware.claimed
 
     def job(
@@ -72,6 +89,12 @@ class Deprovision(OnHardware[DeprovisionParams, DeprovisionScope]):
                     "Use `reset` to remove its node from the cluster, and `power` to switch it off.",
                     field="hardware",
                 )
+            if params.wipe != "none":
+                raise Refusal(
+                    f"{hardware} has already been released.",
+                    "Run `wipe` to erase its disks.",
+                    field="params.wipe",
+                )
             return Job(params, DeprovisionScope(claimed=False, resets=False))
         if params.host_gone and not is_confirmed(params.confirm, hardware):
             raise Refusal(
@@ -82,7 +105,13 @@ class Deprovision(OnHardware[DeprovisionParams, DeprovisionScope]):
         resets = bool(node and (node.cluster_id or is_live(node)))
         confirmed = require_confirmation(params.confirm, hardware, occupancy, ignoring=node)
         reset_scope = _reset_scope(params, node, cluster) if node and resets else LayoutScope()
-        scope = DeprovisionScope(claimed=True, resets=resets, confirmed=confirmed, **reset_scope.stored())
+        if wipe := _wipe(params):
+            on_hardware.require_available(hardware)
+            netbooting.refuse([*preflight.netboot_problems(hardware), *wipe.problems(hardware)])
+        url = netbooting.callback_url() if wipe else ""
+        scope = DeprovisionScope(
+            claimed=True, resets=resets, confirmed=confirmed, url=url, **reset_scope.stored()
+        )
         return Job(params, scope, node)
 
     def inputs(self, params: DeprovisionParams, scope: DeprovisionScope, run: Run) -> RunInputs:
@@ -96,11 +125,18 @@ class Deprovision(OnHardware[DeprovisionParams, DeprovisionScope]):
         lock = only_if(params.role == NodeRole.CONTROL_PLANE, LockCluster())
         if not scope.claimed:
             return [*lock, ownership.Release()]
+        wipe, switch_off = _wipe(params), power.OffBeforeRelease()
         inspect = preflight.Inspect(
             preflight.has_not_become_live(resets=scope.resets, by_address=False),
             preflight.is_idle(confirmed=scope.confirmed, apart_from_its_node=True),
+            *(
+                [preflight.is_available, preflight.of_inventory(preflight.netboot_problems, wipe.problems)]
+                if wipe
+                else []
+            ),
         )
-        switch_off = power.OffBeforeRelease()
+        start_wipe, finish_wipe = _wipe_steps(wipe, params, scope) if wipe else ([], [])
+        clean_up = workflow.RemoveObjects(workflow.CreateWorkflow, *only_if(params.power_off, switch_off))
         return [
             *lock,
             *until(RemoveNode, [inspect]),
@@ -108,10 +144,28 @@ class Deprovision(OnHardware[DeprovisionParams, DeprovisionScope]):
             *until(RemoveNode, reset_steps(params, scope, run) if scope.resets else []),
             RemoveNode(),
             workflow.RemoveLeftovers(),
+            *start_wipe,
             *after(RemoveNode, [boot.NetbootOff(), boot.ClearUserData()]),
-            *only_if(params.power_off, switch_off, *after(RemoveNode, [workflow.RemoveObjects(switch_off)])),
-            ownership.Release(),
+            *finish_wipe,
+            *only_if(params.power_off, switch_off),
+            *after(RemoveNode, only_if(params.power_off or wipe, clean_up)),
+            ownership.Release(warns_of_data=not wipe),
         ]
+
+
+def _wipe(params: DeprovisionParams) -> wiping.Wipe | None:
+    return None if params.wipe == "none" else wiping.Wipe(params.wipe, ())
+
+
+def _wipe_steps(
+    wipe: wiping.Wipe, params: DeprovisionParams, scope: DeprovisionScope
+) -> tuple[list[Step[Any]], list[Step[Any]]]:
+    template, create = (
+        wiping.WipeTemplate(wipe, params.wipe_timeout, scope.url),
+        wiping.CreateWipeWorkflow(wipe),
+    )
+    starting = netbooting.starting(template, create, params.boot_timeout, uses_bmc=params.power_off)
+    return starting, netbooting.finishing(create, params.wipe_timeout)
 
 
 def _reset_scope(params: DeprovisionParams, node: Node, cluster: Cluster | None) -> LayoutScope:

@@ -46,7 +46,9 @@ class Power(OnHardware[PowerParams, PowerScope]):
     params = PowerParams
     needs_cluster = needs_adopted_cluster = blocks_earlier_runs = False
 
-    def may_select(self, params: PowerParams, hardware: Hardware, occupancy: Occupancy) -> bool:
+    def may_select(
+        self, params: PowerParams, hardware: Hardware, cluster: Cluster | None, occupancy: Occupancy
+    ) -> bool:
         return hardware.has_bmc and not hardware.taken_by
 
     def job(

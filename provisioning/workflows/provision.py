@@ -1,14 +1,11 @@
-import ipaddress
 from collections.abc import Iterator
 from typing import Annotated, Any, Literal
-from urllib.parse import urlsplit
 
-from django.conf import settings
 from pydantic import Field
 
 from controlplane.errors import Refusal
 from nodes import credential_limits, validators
-from nodes.hardware.models import Hardware, Template
+from nodes.hardware.models import Hardware, Stack, Template
 from nodes.hardware.occupancy import Occupancy
 from nodes.models import Cluster, Credential, Mode, Node, NodeRole
 from nodes.models.hosts import is_live
@@ -16,13 +13,17 @@ from provisioning.engine.guards import WaitForSsh
 from provisioning.engine.models import Run
 from provisioning.engine.step import Step
 from provisioning.engine.step_lists import after, only_if, until
+from provisioning.errors import Failure
 from provisioning.steps.base.preflight import Preflight
-from provisioning.steps.hardware import boot, ownership, power, preflight, progress, workflow
+from provisioning.steps.hardware import boot, installation, ownership, power, preflight, progress, workflow
+from provisioning.steps.hardware.inspection import RecordFacts
 from provisioning.steps.hardware.recording import AddNode
+from provisioning.steps.hardware.templates import TryTemplate
 from provisioning.steps.kubeadm.reset import KubeadmReset
 from provisioning.steps.node import node_reset
 from provisioning.steps.openyurt import hub_preflight
-from provisioning.workflows.base import on_hardware
+from provisioning.tinkerbell import disk_images, templates
+from provisioning.workflows.base import netbooting, on_hardware
 from provisioning.workflows.base.offers import FormLayout, HardwarePage, Offer, Place
 from provisioning.workflows.base.on_hardware import Confirm, Job, OnHardware, params_subset
 from provisioning.workflows.base.params import checked_by
@@ -30,9 +31,12 @@ from provisioning.workflows.base.scope import LayoutScope
 from provisioning.workflows.join import Join, JoinParams
 
 JOIN = Join()
-SYSTEM_PARAMS = ("image_url", "root_partition", "root_filesystem", "packages", "credential", "variables")
+SYSTEM_PARAMS = (
+    *("image_url", "image_checksum", "root_partition", "root_filesystem", "packages", "credential"),
+    *("bond_mode", "keep_data", "variables"),
+)
 Variables = Annotated[
-    dict[str, Annotated[str, Field(max_length=1024)]], checked_by(workflow.validate_variables)
+    dict[str, Annotated[str, Field(max_length=1024)]], checked_by(installation.validate_variables)
 ]
 
 
@@ -64,6 +68,26 @@ class ProvisionParams(JoinParams):
         "",
         title="Image URL",
         description="The URL of a raw disk image that includes cloud-init. The default is the stack's image.",
+    )
+    image_checksum: Annotated[str, Field(max_length=400), checked_by(validators.validate_checksum)] = Field(
+        "",
+        description="The SHA-256 or SHA-512 of the image file. For the stack's image, the default is the "
+        "stack's checksum.",
+    )
+    disk: netbooting.DiskText = Field(
+        "",
+        description=(
+            "The disk to erase and install on, such as serial=S3Z9NB0K, wwn=0x5002538e40a1b2c3, size=480GB "
+            "or type=nvme,size<1TB. The default is the machine's install disk."
+        ),
+    )
+    bond_mode: Literal["", "active-backup", "802.3ad"] = Field(
+        "",
+        description="Put the machine's address on a bond of its interfaces. "
+        "The default is the machine's bond mode.",
+    )
+    keep_data: bool = Field(
+        False, description="Install even if the machine's disks still hold data of another cluster."
     )
     root_partition: int = Field(1, ge=1, le=128, description="The number of the image's root partition.")
     root_filesystem: Literal["ext4", "xfs", "btrfs"] = Field(
@@ -112,7 +136,7 @@ class Provision(OnHardware[ProvisionParams, ProvisionScope]):
     params = ProvisionParams
     destructive = needs_kubeadm = needs_count = True
     form = FormLayout(
-        in_view=("role", "mode", "template", "confirm"),
+        in_view=("role", "mode", "template", "disk", "confirm"),
         groups={
             **Join.form.groups,
             "System": SYSTEM_PARAMS,
@@ -121,24 +145,21 @@ class Provision(OnHardware[ProvisionParams, ProvisionScope]):
     )
 
     def is_resume_futile(self, run: Run) -> bool:
-        """A run creates only one Tinkerbell Workflow, and withdraws that Workflow when it stops."""
-        cleanup = run.steps.filter(name=workflow.RemoveObjects.name).first()
-        outputs: Any = cleanup.outputs if cleanup else {}
-        progress = workflow.last_progress(outputs)
-        return progress is not None and not progress.may_have_installed
+        outcome = netbooting.outcome_of(run)
+        return outcome is not None and not outcome.may_have_installed
 
-    def may_select(self, params: ProvisionParams, hardware: Hardware, occupancy: Occupancy) -> bool:
-        if hardware.claimed or hardware.taken_by or hardware.bmc_problem or hardware.push_problem:
-            return False
-        is_unfit = any(preflight.installation_problems(hardware, built_in=not params.template))
-        return not (is_unfit or hardware.has_unfinished_workflow or occupancy.possible_nodes(hardware))
+    def may_select(
+        self, params: ProvisionParams, hardware: Hardware, cluster: Cluster | None, occupancy: Occupancy
+    ) -> bool:
+        return netbooting.is_free(hardware) and not (
+            any(_problems(params, hardware, cluster)) or occupancy.possible_nodes(hardware)
+        )
 
     def job(
         self, params: ProvisionParams, hardware: Hardware, cluster: Cluster | None, occupancy: Occupancy
     ) -> Job[ProvisionParams, ProvisionScope]:
         on_hardware.require_available(hardware)
-        for problem in preflight.installation_problems(hardware, built_in=not params.template):
-            raise Refusal(problem.cause, problem.remedy, field="hardware")
+        netbooting.refuse([*preflight.netboot_problems(hardware), *_problems(params, hardware, cluster)])
         node = occupancy.node_on(hardware)
         resets = bool(node and is_live(node))
         if node and resets and (node.role != NodeRole.WORKER or node.etcd_members.exists()):
@@ -151,10 +172,7 @@ class Provision(OnHardware[ProvisionParams, ProvisionScope]):
         target = node or Node(name=hardware.name)
         join_params = params_subset(params, JoinParams, mode=params.mode or str(target.mode))
         join_params = JOIN.with_defaults(join_params, target, cluster)
-        defaults = {
-            "credential": _credential(params, hardware, cluster),
-            "image_url": params.image_url or hardware.stack.image_url,
-        }
+        defaults = {"credential": _credential(params, hardware, cluster)} | _image(params, hardware.stack)
         params = self.parse(params.model_dump() | join_params.model_dump() | defaults)
         scope = ProvisionScope(
             **JOIN.make_scope(join_params, [], cluster).stored(),
@@ -162,7 +180,7 @@ class Provision(OnHardware[ProvisionParams, ProvisionScope]):
             resets=resets,
             template=_template(params, hardware),
             metadata_url=hardware.stack.metadata_url,
-            url=_callback_url(),
+            url=netbooting.callback_url(),
         )
         return Job(params, scope, node)
 
@@ -171,23 +189,28 @@ class Provision(OnHardware[ProvisionParams, ProvisionScope]):
             yield Offer("Reinstall" if place.subject.installed_at else "Provision")
 
     def steps(self, params: ProvisionParams, scope: ProvisionScope, run: Run) -> list[Step[Any]]:
-        create = workflow.CreateWorkflow(_installation(params, scope))
-        sshd = WaitForSsh(params.boot_timeout)
+        wanted = _installation(params, scope.template, scope.metadata_url)
+        create, sshd = installation.CreateInstallWorkflow(wanted), WaitForSsh(params.boot_timeout)
+        is_built_in = not scope.template
         return [
             preflight.WaitForPush(params.template),
-            *until(create, [_inspect(params, scope), preflight.BmcReachable()]),
+            *until(create, [_inspect(params, scope, wanted), preflight.BmcReachable()]),
+            *until(create, only_if(is_built_in, installation.CheckImage(wanted))),
             ownership.Claim(),
+            *only_if(not is_built_in, TryTemplate(scope.template, wanted.template_variables)),
             *until(AddNode, only_if(scope.resets, *_reset_steps())),
             AddNode(params.credential),
             workflow.RemoveEarlierWorkflows(),
-            *until(create, only_if(not scope.template, workflow.BuiltInTemplate())),
+            *until(create, only_if(is_built_in, installation.InstallTemplate(wanted, scope.url))),
             boot.PrepareBoot(params.credential, params.packages, scope.url),
             *until(create, [power.OffBeforeNetboot(), power.Netboot()]),
             create,
-            *after(create, [progress.Rendered(params.timeout), progress.AgentStarted(params.boot_timeout)]),
+            *after(create, [progress.Rendered(), progress.AgentStarted(params.boot_timeout)]),
             # Turn netboot off early, or the reboot at the Workflow's end could start the installer again.
             *after(ownership.Claim, [boot.NetbootOff()]),
-            *after(create, [progress.Installed(params.install_timeout)]),
+            *after(
+                create, [progress.Installed(params.install_timeout, is_built_in=is_built_in), RecordFacts()]
+            ),
             *after(create, [progress.WaitForCallback(params.boot_timeout, scope.url)]),
             *after(ownership.Claim, [boot.ClearUserData(), workflow.RemoveObjects(create)]),
             *after(create, [sshd]),
@@ -196,24 +219,33 @@ class Provision(OnHardware[ProvisionParams, ProvisionScope]):
         ]
 
 
-def _installation(params: ProvisionParams, scope: ProvisionScope) -> workflow.Installation:
-    return workflow.Installation(
-        template=scope.template,
+def _installation(params: ProvisionParams, template: str, metadata_url: str) -> installation.Installation:
+    return installation.Installation(
+        template=template,
         variables=params.variables,
+        disk=params.disk,
+        bond_mode=params.bond_mode,
         image_url=params.image_url,
-        metadata_url=scope.metadata_url,
+        checksum=validators.plain_checksum(params.image_checksum),
+        metadata_url=metadata_url,
         root_partition=params.root_partition,
         root_filesystem=params.root_filesystem,
         seconds=params.install_timeout,
     )
 
 
-def _inspect(params: ProvisionParams, scope: ProvisionScope) -> Step[Any]:
+def _problems(params: ProvisionParams, hardware: Hardware, cluster: Cluster | None) -> Iterator[Failure]:
+    yield from _installation(params, params.template, "").problems(hardware)
+    yield from () if params.keep_data else preflight.data_problems(hardware, cluster)
+
+
+def _inspect(params: ProvisionParams, scope: ProvisionScope, wanted: installation.Installation) -> Step[Any]:
     assert params.mode
     confirmed, resets = scope.confirmed, scope.resets
     return preflight.Inspect(
         preflight.is_available,
-        preflight.can_be_installed(scope.template, params.credential),
+        preflight.of_inventory(preflight.netboot_problems, wanted.problems),
+        preflight.can_be_installed(scope.template, params.credential, keep_data=params.keep_data),
         preflight.is_idle(confirmed=confirmed),
         preflight.has_not_become_live(resets=resets),
         preflight.is_not_an_unknown_node(confirmed=confirmed, resets=resets),
@@ -251,6 +283,16 @@ def _credential(params: ProvisionParams, hardware: Hardware, cluster: Cluster | 
     return found[0].name
 
 
+def _image(params: ProvisionParams, stack: Stack) -> dict[str, str]:
+    url = params.image_url or stack.image_url
+    if not params.template and (problem := disk_images.problem_with_name(url)):
+        raise Refusal(problem.cause, problem.remedy, field="params.image_url")
+    return {
+        "image_url": url,
+        "image_checksum": params.image_checksum or stack.image_checksum * (url == stack.image_url),
+    }
+
+
 def _template(params: ProvisionParams, hardware: Hardware) -> str:
     stack = hardware.stack
     if not params.template:
@@ -268,15 +310,9 @@ def _template(params: ProvisionParams, hardware: Hardware) -> str:
             "Choose one of the stack's templates from `nodeyard list templates`.",
             field="params.template",
         )
-    return template.upstream_name
-
-
-def _callback_url() -> str:
-    host = urlsplit(settings.NODEYARD_URL).hostname or "localhost"
-    if host == "localhost" or (validators.is_ip(host) and ipaddress.ip_address(host).is_loopback):
+    if mistake := templates.mistake_in(template.data, [*installation.VARIABLES, *params.variables]):
+        cause = f"Tinkerbell could not render the template {template}: {mistake}."
         raise Refusal(
-            "NODEYARD_URL is unset or a loopback address, "
-            "so the installed machine could not call Nodeyard back.",
-            "Set NODEYARD_URL on the server to an address that the machine can reach.",
+            cause, "Correct the template, or give the missing value in `variables`.", field="params.template"
         )
-    return str(settings.NODEYARD_URL)
+    return template.upstream_name

@@ -1,63 +1,17 @@
-"""Plays Tinkerbell: its controller, its BMC controller, its metadata service, and the agent on each machine.
-
-A machine with a lab host is really erased and booted, and Debian's cloud-init then calls home from it.
-"""
+"""Plays Tinkerbell: its controllers, its discovery and metadata service, and each machine's agent."""
 
 import re
 import threading
-import time
 import traceback
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import yaml
 
+from tests.hardware.stand_in_machine import Machine
+
 DEAD_BMC = "127.0.0.2"
+ATTRIBUTES = "tinkerbell.org/agent-attributes"
 METADATA = "/2009-04-04/"
-
-
-class Machine:
-    """`stops` has, by an action's name, the state in which it stays; RUNNING until `go_on` is set."""
-
-    def __init__(self, name, mac, host=None):
-        self.name, self.agent_id, self.host = name, mac, host
-        self.stops, self.go_on = {}, threading.Event()
-        self.state, self.netboot_next, self.bmc_fails = "off", False, False
-        self.events, self.files, self.on_boot = [], {}, lambda: None
-
-    def power(self, action, may_netboot):
-        self.events.append(action)
-        if action != "on" and self.host:
-            self.host.power_off()
-        if action == "off":
-            self.state = "off"
-        elif self.netboot_next and may_netboot:
-            self.state = "installer"
-        else:
-            self.state = "on"
-            if self.host:
-                self.host.power_on()
-        self.netboot_next &= action == "off"
-
-    def carry_out(self, action):
-        environment = action.get("environment", {})
-        if "image2disk" in action["image"]:
-            self.events.append(f"erase {environment['DEST_DISK']}")
-            if self.host:
-                self.host.reinstall()
-        elif "writefile" in action["image"]:
-            self.files[environment["DEST_PATH"]] = environment["CONTENTS"]
-
-    def boot_new_system(self):
-        self.state = "on"
-        if self.host:
-            self.host.power_on()
-            self.on_boot()
-            for path, content in self.files.items():
-                self.host.write(path, content)
-            # On a real boot sshd also waits for its new keys. Here it is later still than the call.
-            self.host.sh("systemctl stop ssh; cloud-init init; cloud-init modules --mode final", check=False)
-            time.sleep(3)
-            self.host.sh("systemctl start ssh")
 
 
 class StandIn:
@@ -85,6 +39,21 @@ class StandIn:
     def add(self, name, mac, host=None):
         self.machines[name] = Machine(name, mac, host)
         return self.machines[name]
+
+    def discover(self, machine):
+        """Create the Hardware object of an unknown machine that has netbooted, and return its name."""
+        attributes = machine.attributes
+        machine.name, machine.state = f"discovery-{machine.agent_id.replace(':', '-')}", "installer"
+        self.machines[machine.name] = machine
+        spec = {
+            "agentID": machine.agent_id,
+            "auto": {"enrollmentEnabled": True},
+            "disks": [{"device": disk.device} for disk in machine.disks],
+            "interfaces": [{"dhcp": {"mac": mac}} for mac in ("02:42:00:00:00:01", *machine.macs)],
+        }
+        labels, annotations = {"tinkerbell.org/auto-discovered": "true"}, {ATTRIBUTES: attributes}
+        self.stack.create("hardware", machine.name, spec, labels=labels, annotations=annotations)
+        return machine.name
 
     def _start(self, work, *arguments):
         def guarded():
@@ -150,10 +119,15 @@ class StandIn:
 
     def switch(self, machine, task):
         if "powerAction" in task:
-            is_known = self.stack.get("hardware", machine.name)
-            machine.power(task["powerAction"], bool(is_known and self.stack.netboots(machine.name)))
+            name = self._name_of(machine)
+            machine.power(
+                task["powerAction"], bool(self.stack.get("hardware", name) and self.stack.netboots(name))
+            )
         else:
             machine.netboot_next = task["oneTimeBootDeviceAction"]["device"] == ["pxe"]
+
+    def _name_of(self, machine):
+        return next(name for name, known in self.machines.items() if known is machine)
 
     # The controller. Of Go's templates it knows only {{ .key }}.
 
@@ -209,6 +183,11 @@ class StandIn:
             status |= {"currentAction": action["name"]} if self.stack.old else {"currentState": position}
             return self.stack.patch("workflows", workflow["metadata"]["name"], status=status)
 
+        hardware = self.stack.get("hardware", self._name_of(machine))
+        if hardware and not self.stack.old and ATTRIBUTES not in hardware["metadata"].get("annotations", {}):
+            self.stack.patch(
+                "hardware", self._name_of(machine), metadata={"annotations": {ATTRIBUTES: machine.attributes}}
+            )
         actions = tasks[0]["actions"]
         for action in actions:
             stop = machine.stops.get(action["name"])
@@ -217,14 +196,15 @@ class StandIn:
             while stop == "RUNNING" and not machine.go_on.wait(0.1):
                 if self._stopping.is_set():
                     return
-            if stop in ("FAILED", "TIMEOUT"):
-                report(action, stop, stop)
+            if stop in ("FAILED", "TIMEOUT") or not machine.carry_out(tasks[0], action):
+                report(action, stop or "FAILED", stop or "FAILED")
+                break
+            if action["name"] == "reboot":  # which ends the agent before it can report
+                machine.boot_new_system()
                 return
-            machine.carry_out(action)
             ended = "SUCCESS" if "controller" in self.plays else "POST"
-            if stop != "UNREPORTED":
-                report(action, "SUCCESS", ended if action is actions[-1] else "RUNNING")
-        machine.boot_new_system()
+            report(action, "SUCCESS", ended if action is actions[-1] else "RUNNING")
+        machine.state = "installer"
 
     # The metadata service, which knows a machine by its address.
 

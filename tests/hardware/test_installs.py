@@ -25,18 +25,18 @@ def template(worker="{{ .device_1 }}"):
 @pytest.mark.parametrize("stack", ["current", "old"], indirect=True)
 def test_a_failed_action_is_named_and_nothing_stays_armed(rack):
     machine = rack.shell()
-    machine.stops |= {WRITE: "RUNNING", "point cloud-init at the stack": "FAILED"}
+    machine.stops |= {WRITE: "RUNNING", "enable cloud-init": "FAILED"}
     rack.sync()
     run = rack.start("provision", machine)
-    rack.api.until(run, lambda run: run["waiting_for"] == f"the action '{WRITE}' (1 of 4)")
+    rack.api.until(run, lambda run: run["waiting_for"] == f"the action '{WRITE}' (4 of 9)")
     assert rack.stack.netboots(machine.name) == []  # 9: already, and as the stack has it
-    assert TOKEN.search(rack.stack.user_data(machine.name))
-    assert not TOKEN.search(str(rack.stack.list("workflows") + rack.stack.list("templates")))
+    (token,) = TOKEN.findall(rack.stack.user_data(machine.name))
+    assert token not in str(rack.stack.list("workflows") + rack.stack.list("templates"))
     url = rack.call_url(machine)
     machine.go_on.set()
 
     failed = rack.api.finish(run, "failed")
-    assert "ended in the state FAILED at the action 'point cloud-init at the stack'" in failed["error"]
+    assert "ended in the state FAILED at the action 'enable cloud-init'" in failed["error"]
     assert rack.api.log(run, "install").count(f"{WRITE}: running") == 1
     rack.stack.assert_is_disarmed(machine.name)
 
@@ -54,7 +54,9 @@ def test_a_failed_action_is_named_and_nothing_stays_armed(rack):
 def test_each_phase_has_a_deadline_that_names_it(rack):
     unbooted, stuck, silent, unrendered = rack.shell(bmc=None), rack.shell(), rack.shell(), rack.shell()
     stuck.stops[WRITE] = "RUNNING"
-    rack.stack.create("templates", "broken", {"data": template("{{ .missing }}")})
+    rack.stack.create(
+        "templates", "broken", {"data": template("{{ .device_1 }}") + "\n# {{ .missing }} {{ printf }}"}
+    )
     rack.sync()
     expected = {
         rack.start("provision", unbooted, boot_timeout=5): "Waited 5 s for the machine to netboot",  # 14
@@ -66,6 +68,7 @@ def test_each_phase_has_a_deadline_that_names_it(rack):
         assert text in rack.api.finish(run, "failed")["error"]
     for machine in (unbooted, stuck, silent, unrendered):
         rack.stack.assert_is_disarmed(machine.name)
+    assert unrendered.events == []
     assert PLANTED not in rack.everything_shown()
 
     # The call never came, but someone has read the key off the console.
@@ -75,9 +78,10 @@ def test_each_phase_has_a_deadline_that_names_it(rack):
 
 def test_a_timeout_of_the_last_action_is_no_failure_and_the_token_is_good_once(rack):  # 1, 2, 13
     machine, key = rack.shell(), key_pair()[1]
-    machine.stops["reboot"] = "TIMEOUT"
+    machine.stops["flash"] = "TIMEOUT"
+    rack.stack.create("templates", "theirs", {"data": template()})
     rack.sync()
-    run = rack.start("provision", machine)
+    run = rack.start("provision", machine, template="theirs")
     assert "did not report that it finished" in " ".join(rack.reach(run, "called-home")["warnings"])
     (workflow,) = rack.stack.names("workflows")
     rack.stack.patch("workflows", workflow, status={"state": "RUNNING"})
@@ -140,9 +144,9 @@ def test_earlier_workflows_go_as_planned_and_one_interface_boots(rack):  # 3, 4,
         step(plan, "earlier-workflows")["diff"]
         == "Delete the Workflow a-ended\nDelete the Workflow b-stuck\n"
     )
-    assert (
-        "Allow netboot only on the interface 52:54:00:aa:00:02.\nDelete the machine's existing user data"
-        in step(plan, "prepare-boot")["diff"]
+    assert re.match(
+        "Allow netboot only on the interface 52:54:00:aa:00:02.*\nDelete the machine's existing user data",
+        step(plan, "prepare-boot")["diff"],
     )
     rack.api.expect(404, "GET", f"nodes/{machine.name}/")
 
@@ -221,6 +225,7 @@ def test_what_happened_to_its_node_since_stops_a_resume_and_a_rollback(rack, clu
         "a task for a machine other than"
         in rack.run("provision", stray, state="failed", template="stray")["error"]
     )
+    assert stray.events == []
     first, second = (rack.run("provision", machine, state="failed")["id"] for machine in (deleted, joined))
 
     api.expect(204, "DELETE", f"nodes/{deleted.name}/")

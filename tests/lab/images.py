@@ -104,7 +104,10 @@ def layer_and_config(image: Image, architecture: str = "amd64") -> tuple[bytes, 
     config = {
         "architecture": architecture,
         "os": "linux",
-        "config": {"Entrypoint": [entry_point], "Env": ["PATH=/usr/local/bin", *GO_ENVIRONMENT]},
+        "config": {
+            "Entrypoint": [entry_point] if entry_point else [],
+            "Env": ["PATH=/usr/local/bin", *GO_ENVIRONMENT],
+        },
         "rootfs": {"type": "layers", "diff_ids": [f"sha256:{hashlib.sha256(layer).hexdigest()}"]},
     }
     return layer, json.dumps(config).encode()

@@ -1,9 +1,11 @@
 """The entry point for tests: hosts and clusters that last as long as a `with` block."""
 
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
 from . import claims, network
+from .bare_metal import Drive, Server
 from .cluster import Cluster
 from .host import Host
 from .images import control_plane_archive, pause_archive
@@ -77,6 +79,14 @@ class Lab:
         machine.install_disks()
         machine.power_on()
         return machine
+
+    def server(self, disks: Sequence[Drive], *, uefi: bool, cabled: tuple[bool, bool]) -> Server:
+        """Add a virtual machine with empty disks, two network ports and a BMC. It is powered off."""
+        server = claims.claim(Server)
+        assert isinstance(server, Server)
+        self._hosts.append(server)
+        server.assemble(disks, uefi, cabled)
+        return server
 
     def cluster(self, version: str = DEFAULT_KUBERNETES, cloud_provider: str | None = None) -> Cluster:
         """Run `kubeadm init` on a new host."""

@@ -22,6 +22,12 @@ PACKAGES = (
     "iptables,python3,openssl,curl,firewalld,selinux-policy-default,policycoreutils"
 )
 BOOT_SECONDS = 900
+SSH_OPTIONS = (
+    "-oStrictHostKeyChecking=no",
+    "-oUserKnownHostsFile=/dev/null",
+    "-oLogLevel=ERROR",
+    "-oConnectTimeout=60",
+)
 
 
 def why_unavailable() -> str | None:
@@ -71,14 +77,8 @@ class Machine(Host):
             [
                 *("setpriv", "--pdeathsig", "KILL"),  # it must not outlive a test run that is killed
                 *("qemu-system-x86_64", "-accel", "tcg", "-cpu", "Nehalem", "-m", "2048", "-nodefaults"),
-                *(
-                    "-display",
-                    "none",
-                    "-serial",
-                    f"file:{self.home}/console.log",
-                    "-device",
-                    "virtio-rng-pci",
-                ),
+                *("-display", "none", "-serial", f"file:{self.home}/console.log"),
+                *("-device", "virtio-rng-pci"),
                 *("-kernel", base / "kernel", "-initrd", base / "initrd", "-append", arguments),
                 *("-drive", f"file={self.home}/disk,if=virtio,cache=unsafe"),
                 *("-drive", f"file={self.home}/swap,if=virtio,format=raw"),
@@ -103,21 +103,7 @@ class Machine(Host):
         self, script: str, check: bool = True, input: str | bytes | None = None, timeout: float = 300
     ) -> subprocess.CompletedProcess[bytes]:
         self._refuse_if_removed()
-        options = (
-            "StrictHostKeyChecking=no",
-            "UserKnownHostsFile=/dev/null",
-            "LogLevel=ERROR",
-            "ConnectTimeout=60",
-        )
-        ssh = (
-            "ssh",
-            "-F",
-            "none",
-            "-i",
-            KEY_PATH,
-            *(f"-o{one}" for one in options),
-            f"{USERNAME}@{self.address}",
-        )
+        ssh = ("ssh", "-F", "none", "-i", KEY_PATH, *SSH_OPTIONS, f"{USERNAME}@{self.address}")
         command = f"sudo sh -ec {shlex.quote(script)}"
         return run(
             *ssh, command, check=check, input=input, timeout=timeout, label=f"on {self.name}: {script}"

@@ -129,7 +129,7 @@ def a_workers_life(operator, fixture):
         assert cluster.get("pod", pod) is None
 
 
-@takes("provision", "power", "deprovision", marks=SLOW)
+@takes("provision", "power", "deprovision", "inspect", "wipe", marks=SLOW)
 def a_machines_life(operator, fixture):
     rack, cluster = fixture("rack"), fixture("cluster")
     operator.sign_in(rack.site, rack.api)
@@ -153,6 +153,19 @@ def a_machines_life(operator, fixture):
     # Nothing but the database can fail between the node's deletion and the end of that step.
     operator.take(page, "Deprovision", fails="kubeadm-reset.applied power-off.needed !forget-node.applied")
     assert cluster.get("node", machine.name) is None
+    assert (machine.state, rack.stack.owner(machine.name)) == ("off", None)
+    rack.stack.assert_is_disarmed(machine.name)
+
+    points = f"create-workflow.needed power-off.needed {NOT_WHILE_INSTALLING} !actions.needed"
+    machine.memory_gb = 128
+    operator.take(page, "Inspect", fails=points)
+    assert rack.api.get(f"hardware/{machine.name}/")["facts"]["memory"] == 128 * 2**30
+
+    operator.take(page, "Wipe", {"Mode": "full"}, fails=points)
+    assert [one for one in machine.events if "wipe" in one] == [
+        "wipe /dev/nvme0n1 full",
+        "wipe /dev/sda full",
+    ]
     assert (machine.state, rack.stack.owner(machine.name)) == ("off", None)
     rack.stack.assert_is_disarmed(machine.name)
 

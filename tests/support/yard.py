@@ -67,6 +67,11 @@ class Yard:
         self.enter(host)
         return host
 
+    def server(self, *arguments, **options):
+        """A new bare-metal server that Nodeyard does not know of."""
+        self._hosts.append(self.lab.server(*arguments, **options))
+        return self._hosts[-1]
+
     def joined(self, **params):
         host = self.host()
         self.api.run("join", host.name, cluster="lab", params=params)

@@ -16,6 +16,13 @@ from provisioning.webhooks import tokens
 
 HEADER = "#cloud-config\n# Written by Nodeyard, which clears it when the machine has called.\n"
 CALLBACK_TRIES = 200  # cloud-init tries the callback every 3 s, so this outlasts a restart of Nodeyard
+# At a later boot without the metadata service, cloud-init would wait four minutes, take the machine for a new
+# one, and replace its SSH host keys.
+KEEP_IDENTITY = {
+    "path": "/etc/cloud/cloud.cfg.d/99_nodeyard.cfg",
+    "content": "manual_cache_clean: true\nssh_deletekeys: false\n",
+    "defer": True,  # until the keys from the image have been replaced
+}
 
 
 def user_data(hostname: str, username: str, public_key: str, packages: Sequence[str], url: str) -> str:
@@ -24,6 +31,7 @@ def user_data(hostname: str, username: str, public_key: str, packages: Sequence[
         "hostname": hostname,
         "users": [account | {"sudo": "ALL=(ALL) NOPASSWD:ALL"}],
         "disable_root": username != "root",
+        "write_files": [KEEP_IDENTITY],
         "phone_home": {"url": url, "post": "all", "tries": CALLBACK_TRIES},
     }
     return HEADER + json.dumps(document | ({"packages": list(packages)} if packages else {}), indent=2) + "\n"
@@ -42,10 +50,38 @@ def _allow_netboot(found: Object, mac: str | None) -> None:
             interface.setdefault("netboot", {}).update(allowPXE=allowed, allowWorkflow=allowed)
 
 
-class PrepareBoot(Step):
+def _ready_to_netboot(ctx: Context) -> Object:
+    """Return the Hardware object for `write`. Without its old attributes, the agent reports new ones."""
+    found = ownership.identified(ctx)
+    _allow_netboot(found, ctx.hardware.boot_interface["mac"])
+    found["metadata"].get("annotations", {}).pop(objects.ATTRIBUTES, None)
+    return found
+
+
+def _netboot_change(mac: str) -> Change:
+    says = (
+        "Allow netboot only on the interface {target}, and keep Tinkerbell's auto-enrollment off the machine."
+    )
+    return Change("allow-netboot", mac, says=says)
+
+
+class AllowNetboot(Step):
     name = "prepare-boot"
-    title = "Allow netboot and set the machine's user data"
+    title = "Allow netboot"
     repeats_on_resume = irreversible = True
+
+    def check(self, ctx: Context) -> Verdict:
+        mac = ctx.hardware.boot_interface["mac"]
+        is_done = "round" in ctx.saved and _netboots(ownership.available(ctx)) == [mac]
+        return Done() if is_done else Needed([_netboot_change(mac)])
+
+    def apply(self, ctx: Context) -> None:
+        ctx.save(round=ctx.saved.get("round", 0) + 1)
+        ownership.write(ctx, _ready_to_netboot(ctx))
+
+
+class PrepareBoot(AllowNetboot):
+    title = "Allow netboot and set the machine's user data"
     only_until = progress.WaitForCallback
 
     def __init__(self, credential: str, packages: Sequence[str], nodeyard_url: str) -> None:
@@ -59,11 +95,7 @@ class PrepareBoot(Step):
         present = objects.user_data_of(found)
         if secret and present == self._user_data(ctx, secret) and (not mac or _netboots(found) == [mac]):
             return Done()
-        changes = (
-            [Change("allow-netboot", mac, says="Allow netboot only on the interface {target}.")]
-            if mac
-            else []
-        )
+        changes = [_netboot_change(mac)] if mac else []
         if present and not present.startswith(HEADER):
             says = "Delete the machine's existing user data, which is not shown here."
             changes.append(Change("delete-user-data", old=present, says=says, destructive=True))
@@ -77,10 +109,8 @@ class PrepareBoot(Step):
             saved = ctx.remember(secret=tokens.new_secret(), round=0)
             tokens.register_callback(ctx.run, saved["secret"])
             ctx.save(round=saved["round"] + 1)
-        found = ownership.owned(ctx)
+        found = _ready_to_netboot(ctx) if self._mac(ctx) else ownership.owned(ctx)
         found["spec"]["userData"] = self._user_data(ctx, saved["secret"])
-        if mac := self._mac(ctx):
-            _allow_netboot(found, mac)
         ownership.write(ctx, found)
 
     def _mac(self, ctx: Context) -> str:
@@ -96,7 +126,7 @@ class NetbootOff(Step):
     name = "netboot-off"
     title = "Turn off netboot"
     always_runs = irreversible = True
-    depends_on = [PrepareBoot]
+    depends_on = [AllowNetboot]
 
     def check(self, ctx: Context) -> Verdict:
         found = ownership.find_if_owned(ctx)

@@ -11,6 +11,7 @@ from provisioning.engine.changes import Change
 from provisioning.engine.step import Done, Needed, Verdict
 from provisioning.errors import Failure
 from provisioning.remote import tinkerbell_objects as objects
+from provisioning.remote.documents import dig
 from provisioning.remote.kube import Object
 from provisioning.remote.tinkerbell import HARDWARE
 from provisioning.steps.base.context import Context, Step
@@ -61,6 +62,18 @@ def find_if_owned(ctx: Context) -> Object | None:
     return found if is_owned else None
 
 
+def agent_id(ctx: Context) -> str:
+    """Return the ID with which the machine's agent asks for a Workflow."""
+    return str(dig(available(ctx), "spec", "agentID") or ctx.hardware.boot_interface["mac"])
+
+
+def identified(ctx: Context) -> Object:
+    """Return the Hardware object for `write`, with an agent ID and without automatic enrolment."""
+    found = owned(ctx)
+    fields.identify(found["spec"], found["spec"].get("agentID") or ctx.hardware.boot_interface["mac"])
+    return found
+
+
 def write(ctx: Context, edited: Object) -> None:
     """Write the Hardware object. If it has changed since it was read, this fails and the step is retried."""
     ctx.tinkerbell.replace(HARDWARE, edited)
@@ -97,10 +110,20 @@ class Release(Step):
     title = "Release the machine"
     irreversible = point_of_no_return = True
 
+    def __init__(self, *, warns_of_data: bool = False) -> None:
+        self.warns_of_data = warns_of_data
+
     def check(self, ctx: Context) -> Verdict:
         if ctx.hardware.claimed or has_owner_label(ctx, find(ctx)):
             says = "Remove Nodeyard's owner labels from the machine, so that anyone can claim it."
-            return Needed([Change("release-machine", says=says)])
+            warning = (
+                f"The disks of {ctx.hardware} are not erased. Until they are wiped, Nodeyard provisions the "
+                "machine only for the same cluster, but it cannot stop other tools from using it."
+            )
+            return Needed(
+                [Change("release-machine", says=says)],
+                warning * bool(self.warns_of_data and ctx.hardware.data_of),
+            )
         return Done()
 
     def apply(self, ctx: Context) -> None:

@@ -8,7 +8,7 @@ from provisioning.remote.kube import Object
 from provisioning.remote.tinkerbell import JOB, TASK
 from provisioning.steps.base.context import Context, Step
 from provisioning.steps.hardware import ownership, workflow
-from provisioning.steps.hardware.boot import PrepareBoot
+from provisioning.steps.hardware.boot import AllowNetboot
 
 TITLES = {"on": "Power on the machine", "off": "Cut the machine's power", "cycle": "Power-cycle the machine"}
 
@@ -71,15 +71,16 @@ class Power(Step):
 
     def _job_name(self, ctx: Context) -> str:
         """Return the Job's name. It changes each time netboot is allowed, so that the machine boots again."""
-        number = ctx.outputs(PrepareBoot).get("round", 1) + ctx.outputs(self).get("given_up", 0)
+        number = ctx.outputs(AllowNetboot).get("round", 1) + ctx.outputs(self).get("given_up", 0)
         return f"{workflow.name_for(ctx)}-{self.name}-{number}"
 
 
 class OffBeforeNetboot(Power):
     repeats_on_resume = True
 
-    def __init__(self) -> None:
+    def __init__(self, name: str = "power-off") -> None:
         super().__init__("off")
+        self.name = name
 
     def check(self, ctx: Context) -> Verdict:
         return Done() if workflow.was_created(ctx) else super().check(ctx)

@@ -1,13 +1,10 @@
-"""Preflight checks for installing a machine or controlling its power."""
+"""Preflight checks for netbooting a machine or controlling its power."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 
-from django.core.exceptions import ValidationError
-
-from nodes import validators
 from nodes.hardware.models import Hardware, Template
 from nodes.hardware.occupancy import Occupancy
-from nodes.models import Node
+from nodes.models import Cluster, Node
 from nodes.models.hosts import is_live
 from provisioning.engine.step import Done, Needed, Verdict, Wait
 from provisioning.errors import Failure, Transient
@@ -106,9 +103,12 @@ def is_available(ctx: Context) -> Iterator[Failure]:
         yield Failure(cause, "Sync the stack, then start a new run.")
 
 
-def installation_problems(hardware: Hardware, *, built_in: bool) -> Iterator[Failure]:
-    """Yield the reasons why a machine cannot be installed, as far as the inventory shows them."""
-    if not hardware.boot_interface:
+def netboot_problems(hardware: Hardware) -> Iterator[Failure]:
+    """Yield the reasons why a machine cannot be netbooted, as far as the inventory shows them."""
+    if hardware.is_pending:
+        cause = f"{hardware} has been discovered, but not accepted yet."
+        yield Failure(cause, "Accept it on its page, or with `nodeyard accept`.")
+    elif not hardware.boot_interface:
         yield Failure(
             f"{hardware} has no interface with both a MAC address and an IP address.",
             "Add such an interface to the machine.",
@@ -117,24 +117,35 @@ def installation_problems(hardware: Hardware, *, built_in: bool) -> Iterator[Fai
         yield Failure(
             f"{hardware} is not unique: {duplicate}", "Give each machine its own MAC and IP addresses."
         )
-    if built_in:
-        try:
-            validators.validate_disks(hardware.disks[:1] or [""])
-        except ValidationError:
-            yield Failure(
-                f"{hardware} has no valid disk to install on.", "Add a disk to the machine, such as /dev/sda."
-            )
-        if hardware.is_mirrored and not hardware.instance_id:
-            remedy = (
-                "Set spec.metadata.instance.id on its Hardware object in the stack. "
-                "By convention, it is the MAC address."
-            )
-            yield Failure(f"{hardware} has no instance ID, which cloud-init needs.", remedy)
 
 
-def can_be_installed(template: str, credential: str) -> Inspection:
+def data_problems(hardware: Hardware, cluster: Cluster | None) -> Iterator[Failure]:
+    if hardware.data_of and not (cluster and hardware.data_of_cluster_id == cluster.pk):
+        first = "`deprovision` with `wipe`" if hardware.node_id or hardware.installed_at else "`wipe`"
+        yield Failure(
+            f"The disks of {hardware} still hold data of another cluster, {hardware.data_of}.",
+            f"Run {first} first. If {cluster} may have that data, set `keep_data`.",
+        )
+
+
+def before_netboot(*more: Callable[[Hardware], Iterable[Failure]], confirmed: bool) -> Inspect:
+    """Return the checks for netbooting a machine that runs no live node."""
+    return Inspect(
+        is_available,
+        of_inventory(netboot_problems, *more),
+        is_idle(confirmed=confirmed),
+        has_not_become_live(resets=False),
+    )
+
+
+def of_inventory(*checks: Callable[[Hardware], Iterable[Failure]]) -> Inspection:
+    """Repeat the checks of the request, because a plan or a scheduled run may be old."""
+    return lambda ctx: [problem for check in checks for problem in check(ctx.hardware)]
+
+
+def can_be_installed(template: str, credential: str, *, keep_data: bool) -> Inspection:
     def inspect(ctx: Context) -> Iterator[Failure]:
-        yield from installation_problems(ctx.hardware, built_in=not template)
+        yield from () if keep_data else data_problems(ctx.hardware, ctx.cluster)
         credential_named(credential)
         if ctx.has_succeeded(AddNode) and ctx.hardware.node is None:
             yield Failure(

@@ -1,4 +1,4 @@
-"""Steps that follow an installation until the machine's callback, which is the only proof that it is up."""
+"""Steps that follow a Workflow, and wait for the callback that proves that an installed machine is up."""
 
 from dataclasses import replace
 
@@ -10,13 +10,14 @@ from provisioning.errors import Failure
 from provisioning.remote.tinkerbell_objects import ENDED, Progress
 from provisioning.steps.base.context import Context, Step
 from provisioning.steps.hardware import workflow
-from provisioning.steps.hardware.recording import AddNode, record_hardware
+from provisioning.steps.hardware.recording import AddNode, data_of, record_hardware
+from provisioning.steps.hardware.templates import CreateTemplate
+from provisioning.tinkerbell import reports
 from provisioning.webhooks import tokens
 
-PROVISION_AGAIN = (
-    "To install the machine again, start a new `provision` run. Each run creates only one Workflow."
-)
-CACHE_SECONDS = 10  # Tinkerbell's controller may not have a new Template in its cache yet
+
+def start_again(ctx: Context) -> str:
+    return f"To try again, start a new `{ctx.run.workflow}` run. Each run creates only one Workflow."
 
 
 def host_key(ctx: Context) -> str:
@@ -28,7 +29,8 @@ class Phase(Step):
     """Waits for one phase of the Workflow, with its own timeout. A finished phase stays finished."""
 
     makes_changes = False
-    remedy = PROVISION_AGAIN
+    remedy = ""
+    may_reboot = True  # whether the last action may end the agent before it has reported
 
     def __init__(self, seconds: int) -> None:
         self.seconds = seconds
@@ -48,67 +50,77 @@ class Phase(Step):
                 f"{ctx.hardware} sent its callback without having been installed, "
                 "so it has booted its old system."
             )
-            raise Failure(cause, f"Check that the machine can boot from the network. {PROVISION_AGAIN}")
+            raise Failure(cause, f"Check that the machine can boot from the network. {start_again(ctx)}")
         if has_called or (progress and not self.awaited(progress)):
             return Done()
         if progress is None:
             raise Failure(
                 "Someone has deleted the Workflow.",
-                f"If the machine's callback still arrives, resume the run. {PROVISION_AGAIN}",
+                f"If the machine's callback still arrives, resume the run. {start_again(ctx)}",
             )
-        if progress.may_have_rebooted and (progress.state == "TIMEOUT" or not is_there):
+        if self.may_reboot and progress.may_have_rebooted and (progress.state == "TIMEOUT" or not is_there):
             return Done(
                 "The last action did not report that it finished. This is normal for an action that reboots."
             )
         if progress.state in ENDED:
-            where = f" at the action '{progress.current.name}'" if progress.current else ""
-            raise Failure(
-                f"The Workflow ended in the state {progress.state}{where}.",
-                f"Read the machine's console. {PROVISION_AGAIN}",
-            )
+            raise _why_it_ended(ctx, progress)
         if not is_there:
-            raise Failure("Nodeyard deleted the Workflow when this run stopped.", PROVISION_AGAIN)
+            raise Failure("Nodeyard deleted the Workflow when this run stopped.", start_again(ctx))
         return replace(self.as_titled(), found=(progress,))
 
     def report(self, ctx: Context, progress: Progress) -> None:
         pass
 
     def apply(self, ctx: Context, progress: Progress) -> None:
-        problem = progress.rendering_problem
-        seconds, status = (CACHE_SECONDS, f"Rendering failed: {problem}.") if problem else (self.seconds, "")
-        remedy = (
-            f"Correct the template or the variables parameter. {PROVISION_AGAIN}" if problem else self.remedy
-        )
-        raise Wait(self.awaited(progress), seconds, remedy, status=status, every=workflow.POLL_SECONDS)
+        remedy = f"{self.remedy} {start_again(ctx)}"
+        raise Wait(self.awaited(progress), self.seconds, remedy, every=workflow.POLL_SECONDS)
+
+
+def _why_it_ended(ctx: Context, progress: Progress) -> Failure:
+    report, action = reports.of(ctx.run), progress.current
+    if action and report.cause:
+        cause = f"The action '{action.name}' failed on {ctx.hardware}. {report.cause}"
+        return Failure(cause, f"{report.remedy} {start_again(ctx)}")
+    where = f" at the action '{action.name}'" if action else ""
+    remedy = "Read the machine's console, and check that it can pull the action's container image"
+    if ctx.outputs(CreateTemplate) and report.disks is None:
+        remedy += " and reach NODEYARD_URL"
+    return Failure(
+        f"The Workflow ended in the state {progress.state}{where}.", f"{remedy}. {start_again(ctx)}"
+    )
 
 
 class Rendered(Phase):
     name = "rendered"
     title = "Wait for Tinkerbell to render the Workflow"
-    remedy = (
-        f"Check that Tinkerbell's controller is running and watches the stack's namespace. {PROVISION_AGAIN}"
-    )
+
+    def __init__(self) -> None:
+        pass
 
     def awaited(self, progress: Progress) -> str:
-        return "" if progress.state else "Tinkerbell's controller to render the Workflow"
+        return "" if progress.state else "the Workflow to be rendered"
+
+    def apply(self, ctx: Context, progress: Progress) -> None:
+        raise workflow.wait_for_rendering(progress, ctx.timeout, start_again(ctx))
 
 
 class AgentStarted(Phase):
     name = "agent-started"
     title = "Wait for the machine to netboot"
-    remedy = f"Check the machine's console, its MAC address and the DHCP server. {PROVISION_AGAIN}"
+    remedy = "Check the machine's console, its MAC address and the DHCP server."
 
     def awaited(self, progress: Progress) -> str:
         return "" if progress.has_begun else "the machine to netboot and begin its first action"
 
 
-class Installed(Phase):
-    name = "install"
+class Finished(Phase):
+    name = "actions"
     title = "Wait for the Workflow's actions to finish"
-    remedy = f"Read the machine's console. If its callback still arrives, resume the run. {PROVISION_AGAIN}"
+    remedy = "Read the machine's console."
+    may_reboot = False
 
     def awaited(self, progress: Progress) -> str:
-        if progress.state in ("POST", "SUCCESS"):
+        if progress.has_succeeded:
             return ""
         position = f"({progress.done + 1} of {len(progress.actions)})"
         return (
@@ -116,13 +128,34 @@ class Installed(Phase):
         )
 
     def report(self, ctx: Context, progress: Progress) -> None:
-        shown = ctx.outputs(self).get("shown", [])
-        for number, action in enumerate(progress.actions, 1):
-            line = f"Action {number} of {len(progress.actions)}, {action.name}: {action.state.lower()}"
-            if action.state != "PENDING" and line not in shown:
+        shown, report = ctx.outputs(self).get("shown", []), reports.of(ctx.run)
+        lines = [
+            f"Action {number} of {len(progress.actions)}, {action.name}: {action.state.lower()}"
+            for number, action in enumerate(progress.actions, 1)
+            if action.state != "PENDING"
+        ]
+        lines += report.notes
+        lines += [
+            f"Erased the disk {disk} ({mode}), and read back zeros." for disk, mode in report.erased.items()
+        ]
+        for line in lines:
+            if line not in shown:
                 with ctx.lease.fenced():
                     ctx.log(line)
                     shown = ctx.save(shown=[*shown, line])["shown"]
+
+
+class Installed(Finished):
+    name = "install"
+    remedy = "Read the machine's console. If its callback still arrives, resume the run."
+    may_reboot = True
+
+    def __init__(self, seconds: int, *, is_built_in: bool) -> None:
+        self.seconds, self.is_built_in = seconds, is_built_in
+
+    def awaited(self, progress: Progress) -> str:
+        """The built-in template's last action only reboots, so it never reports that it has finished."""
+        return "" if self.is_built_in and progress.may_have_rebooted else super().awaited(progress)
 
 
 class WaitForCallback(Step):
@@ -152,5 +185,5 @@ class WaitForCallback(Step):
             actions.write(
                 node, {"host_key": key, "offered_host_key": ""}, actor=ctx.run.actor, verb="pin-host-key"
             )
-            record_hardware(ctx, "install", installed_at=timezone.now())
+            record_hardware(ctx, "install", installed_at=timezone.now(), **data_of(ctx.cluster))
             ctx.save(pinned=True)

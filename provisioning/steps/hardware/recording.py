@@ -6,7 +6,7 @@ from typing import Any
 from controlplane.audit.events import auditable, record
 from nodes import actions
 from nodes.hardware.models import Hardware
-from nodes.models import Credential, Mode, Node, NodeState
+from nodes.models import Cluster, Credential, Mode, Node, NodeState
 from nodes.models.hosts import is_live
 from nodes.named import unused_name
 from provisioning.engine.changes import Change
@@ -28,6 +28,11 @@ def record_hardware(ctx: Context, verb: str, **fields: Any) -> None:
         record(ctx.run.actor, f"hardware.{verb}", hardware, **changes)
     for name, value in fields.items():
         setattr(hardware, name, value)
+
+
+def data_of(cluster: Cluster | None) -> dict[str, Any]:
+    """Return the fields that say that a machine's disks hold a cluster's data."""
+    return {"data_of": cluster.name, "data_of_cluster": cluster} if cluster else {}
 
 
 def node_on(ctx: Context) -> Node | None:
@@ -111,7 +116,15 @@ class RemoveNode(Step):
         node, was_added = ctx.hardware.node, ctx.hardware.made_node
         assert node
         with ctx.lease.fenced():
-            record_hardware(ctx, "unlink-node", node=None, made_node=False, installed_at=None)
+            # The node may have joined another cluster since it was installed.
+            joins = node.runs.filter(workflow="join", plan=False, changed=True, cluster__isnull=False)
+            last = joins.order_by("id").last()
+            used_by = (
+                data_of(ctx.run.cluster or (last.cluster if last else None))
+                if ctx.hardware.installed_at
+                else {}
+            )
+            record_hardware(ctx, "unlink-node", node=None, made_node=False, installed_at=None, **used_by)
             if was_added:
                 record(ctx.run.actor, "node.delete", node)
                 Node.objects.filter(pk=node.pk).delete()

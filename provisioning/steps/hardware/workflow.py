@@ -1,15 +1,10 @@
-"""Steps that prepare, create and delete the Tinkerbell Workflow that installs a machine."""
+"""Steps that prepare, create and delete the Tinkerbell Workflow that runs on a machine."""
 
-import re
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
-from pathlib import Path
+from dataclasses import asdict
 from typing import Any
 
-from django.core.exceptions import ValidationError
-
 from nodes.hardware import addresses
-from nodes.hardware.models import Hardware
 from provisioning.engine.changes import Change
 from provisioning.engine.step import Done, Needed, StepRef, Verdict, Wait, needs
 from provisioning.errors import Failure
@@ -23,62 +18,8 @@ from provisioning.steps.base.context import Context, Step
 from provisioning.steps.hardware import ownership
 from provisioning.tinkerbell.access import HARDWARE_LABEL, OWNER_LABEL, RUN_LABEL
 
-BUILT_IN = Path(__file__).with_name("install-os.yaml")
-COMPRESSED = (".gz", ".xz", ".bz2", ".zst")
-RESERVED_VARIABLES = (
-    r"device_\d+|disk|root_partition|root_filesystem|image_url|compressed|metadata_url|timeout"
-)
 POLL_SECONDS = 30  # a change in the stack wakes the run sooner
-
-
-@dataclass(frozen=True)
-class Installation:
-    template: str  # its name in the stack; empty for the built-in one
-    variables: Mapping[str, str]
-    image_url: str
-    metadata_url: str
-    root_partition: int
-    root_filesystem: str
-    seconds: int
-
-    def values(self, hardware: Hardware, found: Object) -> dict[str, str]:
-        """Return the variables that the template is rendered with."""
-        disk = hardware.disks[0] if hardware.disks else ""
-        return {
-            "device_1": dig(found, "spec", "agentID") or hardware.boot_interface["mac"],
-            "disk": disk,
-            "root_partition": partition(disk, self.root_partition),
-            "root_filesystem": self.root_filesystem,
-            "image_url": self.image_url,
-            "compressed": str(self.image_url.endswith(COMPRESSED)).lower(),
-            "metadata_url": self.metadata_url,
-            "timeout": str(self.seconds),
-            **self.variables,
-        }
-
-
-def validate_variables(variables: Mapping[str, str]) -> None:
-    """Reject variables that could change which machine or disk is erased, since the plan decides that."""
-    for name, value in variables.items():
-        if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]{0,62}", name) or not value.isprintable():
-            raise ValidationError(
-                f"The variable {name!r:.80} is invalid. Its name must be at most 63 letters, digits and "
-                "underscores, and must not start with a digit. Its value must be one line of text."
-            )
-        if re.fullmatch(RESERVED_VARIABLES, name) or addresses.mac(value):
-            raise ValidationError(
-                f"The variable {name} is set by Nodeyard, or its value is a MAC address. Remove the variable."
-            )
-
-
-def partition(disk: str, number: int) -> str:
-    """Return the device of a partition.
-
-    Templates cannot rely on formatPartition for this: in older Tinkerbell releases, it returns the whole
-    disk if it does not recognize the disk's name.
-    """
-    separator = "-part" if disk.startswith("/dev/disk/") else "p" if disk[-1:].isdigit() else ""
-    return disk and f"{disk}{separator}{number}"
+CACHE_SECONDS = 10  # Tinkerbell's controller may not have a new Template in its cache yet
 
 
 def name_for(ctx: Context) -> str:
@@ -105,10 +46,23 @@ def progress(ctx: Context) -> tuple[Progress | None, bool]:
     found = ctx.tinkerbell.get(WORKFLOW, name_for(ctx))
     if found and found["metadata"]["uid"] == ctx.outputs(CreateWorkflow).get("uid"):
         if objects.workers_of(found) - {found["spec"]["hardwareMap"]["device_1"]}:
-            cause = f"The template has a task for a machine other than {ctx.hardware}."
-            raise Failure(cause, "Set the worker of every task to {{ .device_1 }}, then start a new run.")
+            raise task_for_another_machine(ctx)
         return Progress.of(found), True
     return last_progress(ctx.outputs(RemoveObjects)), False
+
+
+def task_for_another_machine(ctx: Context) -> Failure:
+    cause = f"The template has a task for a machine other than {ctx.hardware}."
+    return Failure(cause, "Set the worker of every task to {{ .device_1 }}, then start a new run.")
+
+
+def wait_for_rendering(progress: Progress, seconds: float, then: str) -> Wait:
+    what = "Tinkerbell's controller to render the Workflow"
+    if problem := progress.rendering_problem:
+        remedy = f"Correct the template or the variables parameter. {then}"
+        return Wait(what, CACHE_SECONDS, remedy, status=f"Rendering failed: {problem}.", every=POLL_SECONDS)
+    remedy = f"Check that Tinkerbell's controller is running and watches the stack's namespace. {then}"
+    return Wait(what, seconds, remedy, every=POLL_SECONDS)
 
 
 def last_progress(outputs: Mapping[str, Any]) -> Progress | None:
@@ -156,7 +110,7 @@ class RemoveEarlierWorkflows(Step):
         return needs(deletions, found=(names,))
 
     def apply(self, ctx: Context, names: list[str]) -> None:
-        ownership.owned(ctx)
+        ownership.write(ctx, ownership.identified(ctx))  # or a machine without Workflows could be enrolled
         first_seen = ctx.remember(names=names)["names"]
         for found in _other_workflows(ctx):
             name = objects.name_of(found)
@@ -175,67 +129,50 @@ class RemoveEarlierWorkflows(Step):
             )
 
 
-class BuiltInTemplate(Step):
-    name = "template"
-    title = "Create the built-in Template in the stack"
-    repeats_on_resume = True
+def create(ctx: Context, name: str, template: str, variables: Mapping[str, str]) -> None:
+    ownership.owned(ctx)
+    spec = {"templateRef": template, "hardwareRef": ctx.hardware.upstream_name, "hardwareMap": variables}
+    ctx.tinkerbell.create(WORKFLOW, {"metadata": metadata(ctx, name), "spec": spec})
 
-    def check(self, ctx: Context) -> Verdict:
-        if ctx.tinkerbell.get(TEMPLATE, name_for(ctx)):
-            return Done()
-        return Needed([Change("create-template", new=BUILT_IN.read_text(), says="{new}")])
 
-    def apply(self, ctx: Context) -> None:
-        body = {"metadata": metadata(ctx, name_for(ctx)), "spec": {"data": BUILT_IN.read_text()}}
-        ctx.tinkerbell.create(TEMPLATE, body)
+def erasure(ctx: Context, disk: str, description: str, mode: str | None = None) -> Change:
+    says = "Erase {note} on {target}"
+    return Change("erase-disk", ctx.hardware.name, disk, mode, says=says, note=description, destructive=True)
 
 
 class CreateWorkflow(Step):
-    """Creates the Workflow at most once, so that a deleted Workflow does not cause a second installation."""
+    """Creates the Workflow at most once, so that a deleted Workflow does not erase a disk a second time."""
 
     name = "create-workflow"
-    title = "Create the Workflow that erases the disk and installs the machine"
     irreversible = point_of_no_return = True
+    template = ""  # the name of a team's Template; empty for the one that this run has created
 
-    def __init__(self, installation: Installation) -> None:
-        self.installation = installation
+    def variables(self, ctx: Context) -> dict[str, str]:
+        return {"device_1": ownership.agent_id(ctx)}
+
+    def erasures(self, ctx: Context) -> list[Change]:
+        return []
+
+    def remarks(self, ctx: Context) -> str:
+        return ""
 
     def check(self, ctx: Context) -> Verdict:
         if was_created(ctx):
             return Done()
-        values = self.installation.values(ctx.hardware, ownership.available(ctx))
-        template = (
-            f"the Template {self.installation.template}"
-            if self.installation.template
-            else "the built-in template"
+        creation = Change(
+            "create-workflow",
+            self.template,
+            new="".join(f"{name}: {value}\n" for name, value in self.variables(ctx).items() if value),
+            says="Create a Workflow from {note}, with these variables:\n{new}",
+            note=f"the Template {self.template}" if self.template else "the built-in template",
         )
-        listed = "".join(f"{name}: {value}\n" for name, value in values.items() if value)
-        disk = values["disk"] or "the disks that the template chooses"
-        return Needed(
-            [
-                Change(
-                    "erase-disk", ctx.hardware.name, disk, says="Erase {old} on {target}", destructive=True
-                ),
-                Change(
-                    "create-workflow",
-                    self.installation.template,
-                    new=listed,
-                    says="Create a Workflow from {note}, with these variables:\n{new}",
-                    note=template,
-                ),
-            ]
-        )
+        return Needed([*self.erasures(ctx), creation], report=self.remarks(ctx))
 
     def apply(self, ctx: Context) -> None:
         name = name_for(ctx)
         if ctx.tinkerbell.get(WORKFLOW, name) is None:
             refuse_other_workflows(ctx)
-            spec = {
-                "templateRef": self.installation.template or name,
-                "hardwareRef": ctx.hardware.upstream_name,
-                "hardwareMap": self.installation.values(ctx.hardware, ownership.owned(ctx)),
-            }
-            ctx.tinkerbell.create(WORKFLOW, {"metadata": metadata(ctx, name), "spec": spec})
+            create(ctx, name, self.template or name, self.variables(ctx))
         ctx.save(uid=dig(ctx.tinkerbell.get(WORKFLOW, name), "metadata", "uid"))
 
 

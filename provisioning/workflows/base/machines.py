@@ -56,7 +56,7 @@ def _selected(request: RunRequest, may_select: Callable[[Hardware], bool]) -> li
     # With a count, busy machines are skipped. Without one, a busy machine is a conflict.
     candidates = present.exclude(runs__locks__isnull=False) if count else present
     matching = (
-        one for one in candidates.order_by("name") if all(rule.holds(one.labels) for rule in requirements)
+        one for one in candidates.order_by("name") if selectors.all_hold(requirements, one.selectable_labels)
     )
     found = list(islice(filter(may_select, matching), count))
     if len(found) < (count or 1):

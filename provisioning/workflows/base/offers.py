@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 
 from nodes.hardware.models import Hardware
 from nodes.models import JOINED, Cluster, EtcdMember, Layout, Node, NodeRole
+from nodes.models.hosts import is_live
 from provisioning.snapshots.models import Snapshot
 
 Subject = Node | Cluster | Hardware
@@ -100,7 +101,11 @@ class HardwarePage(Place):
 
     @property
     def is_available(self) -> bool:
-        return not (self.subject.taken_by or self.subject.deleted_upstream_at)
+        return not (self.subject.taken_by or self.subject.deleted_upstream_at or self.subject.is_pending)
+
+    @property
+    def runs_live_node(self) -> bool:
+        return bool(self.subject.node and is_live(self.subject.node))
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from controlplane.errors import Refusal
 from nodes.hardware.models import Hardware
 from nodes.hardware.occupancy import Occupancy
 from nodes.models import Cluster, Node
+from nodes.models.hosts import is_live
 from provisioning.engine.models import Run
 from provisioning.steps.hardware.preflight import confirm_remedy
 from provisioning.workflows.base import machines
@@ -69,7 +70,9 @@ class Machines(Targets):
             scope = job.scope.stored()
             return RunSpec(job.node, run_cluster, job.params.model_dump(), scope=scope, hardware=hardware)
 
-        found = machines.find(request, lambda hardware: workflow.may_select(params, hardware, occupancy))
+        found = machines.find(
+            request, lambda hardware: workflow.may_select(params, hardware, cluster, occupancy)
+        )
         return [spec_for(hardware) for hardware in found]
 
     def deleted_target(self, run: Run) -> str | None:
@@ -81,7 +84,9 @@ class OnHardware(Workflow[P, S]):
     needs_global_role = True
     needs_count = False  # whether a request with a selector must also have a count
 
-    def may_select(self, params: P, hardware: Hardware, occupancy: Occupancy) -> bool:
+    def may_select(
+        self, params: P, hardware: Hardware, cluster: Cluster | None, occupancy: Occupancy
+    ) -> bool:
         """Whether a selector may choose this machine. A machine that is named is checked only by `job`."""
         raise NotImplementedError
 
@@ -105,6 +110,12 @@ def require_available(hardware: Hardware) -> None:
         raise Refusal(f"{hardware} was deleted in its stack.", remedy, field="hardware")
     if hardware.taken_by:
         raise Refusal(f"{hardware} is taken by {hardware.taken_by}.", remedy, field="hardware")
+
+
+def refuse_live_node(workflow: str, hardware: Hardware, occupancy: Occupancy) -> None:
+    if (node := occupancy.node_on(hardware)) and is_live(node):
+        cause = f"{hardware} runs the live node {node}, and `{workflow}` would cut its power."
+        raise Refusal(cause, f"Run `reset` on {node} first, or `deprovision`.", field="hardware")
 
 
 def require_confirmation(

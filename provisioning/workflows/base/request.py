@@ -135,8 +135,7 @@ def _select(nodes: QuerySet[Node], selector: str, cluster: Cluster | None) -> li
         name
         for name, labels, cluster_id in candidates
         # Skip the nodes of other clusters. A node that is in no cluster can still join this one.
-        if (cluster is None or cluster_id in (None, cluster.pk))
-        and all(one.holds(labels) for one in requirements)
+        if (cluster is None or cluster_id in (None, cluster.pk)) and selectors.all_hold(requirements, labels)
     ]
     if not names:
         raise Refusal(
