@@ -86,7 +86,8 @@ def test_a_cluster_with_a_cloud_provider_and_without_openyurt(empty_yard, cloud_
 
     before = witness.disk(host)
     refused = api.run("join", host.name, cluster=name, params={"mode": "edge"}, state="failed")
-    crd, rbac = refused["problems"]
+    # The kernel that lab hosts share has no dummy interfaces.
+    crd, rbac = (problem for problem in refused["problems"] if "dummy" not in problem["cause"])
     assert "NodePool CRD" in crd["cause"]
     assert "RBAC" in rbac["cause"]
     assert all("helm install" in problem["remedy"] for problem in (crd, rbac))

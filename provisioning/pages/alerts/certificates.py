@@ -13,7 +13,7 @@ from provisioning.certificates.expiry import NOTICE, renews_itself
 from provisioning.certificates.models import Certificate
 from provisioning.pages.alerts.base import MAX_PER_SOURCE, Alert, Fix, Kind, page_of, start
 from provisioning.remote import paths, pki
-from provisioning.workflows.base.scope import layout_of
+from provisioning.workflows.base.offers import known_layout
 
 
 def _alert(
@@ -49,7 +49,7 @@ def of_clusters(user: User) -> Iterator[Alert]:
         for member in cluster.etcd_members.all():
             if (end := member.certificate_expires_at) and end < soon:
                 fix, advice = renew, ""
-                if not (member.is_managed or layout_of(cluster) == Layout.STACKED):
+                if not (member.is_managed or known_layout(cluster) == Layout.STACKED):
                     fix = start("Check again", "etcd-health", cluster)
                     advice = "Renew the certificate with the tool that installed this etcd."
                 what = f"has an etcd member, {member}, whose certificate"
