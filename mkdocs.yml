@@ -54,6 +54,8 @@ nav:
       - openyurt.md
       - k3s.md
       - hardware.md
+      - provisioning.md
+      - wiping.md
       - import.md
   - Clusters:
       - clusters.md

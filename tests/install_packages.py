@@ -25,7 +25,15 @@ PACKAGES = LAB_PACKAGES | {
     "tcsh": "tcsh",  # a login shell that is nothing like sh
 }
 # For `make test-all`.
-MACHINE_PACKAGES = {"qemu-system-x86": "qemu-system-x86_64", "qemu-utils": "qemu-img", "e2fsprogs": "mke2fs"}
+MACHINE_PACKAGES = {
+    "qemu-system-x86": "qemu-system-x86_64",
+    "qemu-utils": "qemu-img",
+    "e2fsprogs": "mke2fs",
+    "zstd": "zstd",
+}
+if os.environ.get("NODEYARD_TEST_TINKERBELL_PROGRAMS"):
+    MACHINE_PACKAGES |= {name: name for name in ("cpio", "fdisk", "ipmitool", "mtools")}
+    MACHINE_PACKAGES |= {"dnsmasq-base": "dnsmasq", "openipmi": "ipmi_sim", "ovmf": "/usr/share/OVMF"}
 POLICY = Path("/usr/sbin/policy-rc.d")
 UNITS = {"postgresql": "postgresql.service", "redis-server": "redis-server.service"}
 

@@ -2,13 +2,14 @@
 
 from django.utils import timezone
 
-from nodes.hardware import actions
-from nodes.hardware.models import Hardware, Stack, Template
+from nodes.hardware import actions, facts
+from nodes.hardware.models import DISCOVERED, Hardware, Stack, Template
 from provisioning.notifications import actions as subscriptions
 from provisioning.triggers import actions as triggers
 from provisioning.webhooks.models import Subscription, Trigger
 from tests.api.tinkerbell import kubeconfig
 from tests.browser.samples import HOSTILE, PASSWORD, SHELL
+from tests.hardware.stand_in_machine import Machine
 
 
 def add(module, model, name, **fields):
@@ -28,6 +29,14 @@ def fill(inventory, text=HOSTILE):
     Template.objects.create(name="theirs", stack=stack, upstream_name="theirs", data=PASSWORD)
     seen = dict.fromkeys(("taken_by", "bmc_problem", "instance_id", "hostname"), text)
     Hardware.objects.create(name="theirs", stack=stack, upstream_name="theirs", disks=[text], **seen)
+    described = Machine(text, "52:54:00:cc:00:01")
+    found = {
+        "agent_id": described.agent_id,
+        "interfaces": [{"mac": described.agent_id}],
+        "labels": {DISCOVERED: "true"},
+    }
+    found["facts"] = facts.of_agent(described.attributes).model_dump()
+    Hardware.objects.create(name="discovered", stack=stack, upstream_name="discovered", **found)
     Hardware.objects.filter(name="m1").update(push_problem=text, node=inventory.nodes[1], claimed=True)
     Stack.objects.update(problem=text, synced_at=timezone.now())
     about = {"hardware_name": "m1", "template_name": text, "state": text[:32], "rendered": PASSWORD}

@@ -7,10 +7,12 @@ import pytest
 
 from tests.clusters.plot import LAB_SETTINGS, assert_control_planes, assert_voters, holder
 from tests.docs.reader import follows, names
-from tests.hardware.rack import IMAGE
+from tests.hardware import disk_images
 from tests.hardware.stack import Stack
 from tests.hardware.stand_in import StandIn
-from tests.lab import Cluster, wait_until
+from tests.hardware.stand_in_machine import Machine
+from tests.lab import Cluster, Mirror, network, wait_until
+from tests.lab.system import run
 from tests.support import witness
 from tests.support.installation import CHECKOUT
 from tests.support.witness import boot_id
@@ -121,27 +123,37 @@ def test_a_machine_joins_from_cloud_init(reader, boot, cluster, lab):
 
 @follows("tinkerbell")
 def test_a_machine_is_installed_and_released(reader, boot, cluster, lab, tmp_path):
-    host, stack = boot(), Stack(cluster, tmp_path)
+    host, stack, folder = boot(), Stack(cluster, tmp_path), reader.shell.folder
     host.power_off()
-    (reader.shell.folder / "deploy").symlink_to(CHECKOUT / "deploy")
-    with StandIn(stack, lab.gateway) as tinkerbell:
-        stack.add_hardware(host.name, host.mac, host.address)
-        machine = tinkerbell.add(host.name, host.mac, host)
+    (folder / "deploy").symlink_to(CHECKOUT / "deploy")
+    (folder / "bmc-password").write_text("calvin\n")
+    (tmp_path / "stock.raw").write_bytes(disk_images.image())
+    run(
+        "qemu-img", "convert", "-O", "qcow2", tmp_path / "stock.raw", folder / "debian-13-generic-amd64.qcow2"
+    )
+    with StandIn(stack, lab.gateway) as tinkerbell, Mirror() as web:
+        machine = Machine(host.name, host.mac, host)
         values = {
             "NAMESPACE=tinkerbell": f"NAMESPACE={stack.namespace}",
-            "http://192.0.2.2:7173/debian-13.raw.zst": IMAGE,
+            "http://192.0.2.2:7173": web.url,
             "http://192.0.2.2:7080": tinkerbell.metadata_url,
+            "discovery-3c-ec-ef-4c-4f-54": tinkerbell.discover(machine),
             "machine1": host.name,
+            "192.0.2.7": host.address,
+            "192.0.2.1": network.NO_ROUTER,
+            "192.0.2.107": "127.0.0.1",
         }
         with reader.open("tinkerbell", values) as guide:
-            guide.run(until="3. Provision the machine")
+            guide.run(until="4. Discover and accept the machine")
+            web.add("debian-13.raw.zst", (folder / "debian-13.raw.zst").read_bytes())
             wait_until(lambda: reader.api.get("hardware/")["results"], "the stack's hardware to be listed")
-            guide.run(until="Release the machine")
+            assert "and matches its checksum" in guide.run(until="Release the machine")
             assert machine.events.count("erase /dev/nvme0n1") == 1
             witness.assert_plain_node(cluster, host)
             guide.run()
         assert cluster.get("node", host.name) is None
-        assert (machine.state, stack.owner(host.name)) == ("off", None)
+        assert machine.events[-3:] == ["wipe /dev/nvme0n1 quick", "wipe /dev/sda quick", "off"]
+        assert stack.owner(values["discovery-3c-ec-ef-4c-4f-54"]) is None
 
 
 @pytest.mark.alone

@@ -43,7 +43,7 @@ class RealStack(ExitStack):
             "tink-server-auto-discovery-namespace": self.stack.namespace,
             "ipxe-http-script-osie-url": self.web,
             "ipxe-http-script-extra-kernel-args": (
-                f"console=ttyS0 quiet mitigations=off insecure_registries={self.registry}"
+                f"quiet mitigations=off insecure_registries={self.registry}"
             ),
             "rufio-enable-inventory-collection": False,
             **{f"enable-{part}": False for part in ("secondstar", "ui", "crd-migrations")},

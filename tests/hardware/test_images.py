@@ -11,9 +11,10 @@ import pytest
 
 from provisioning.errors import Failure, Transient
 from provisioning.installer import images
-from provisioning.tinkerbell import disk_images
+from provisioning.tinkerbell import disk_images, templates
 from tests.hardware.disk_images import MIB, image
 from tests.lab import Mirror
+from tests.support.installation import CHECKOUT
 
 RAW = image()
 COMPRESSORS = {
@@ -89,3 +90,8 @@ def test_the_worker_tells_a_missing_image_from_an_unreachable_server(tmp_path):
     assert not isinstance(missing.value, Transient)
     with pytest.raises(Transient):
         disk_images.examine("http://127.0.0.1:1/os.raw", tmp_path)
+
+
+def test_the_manual_names_the_pinned_container_images():
+    manual = (CHECKOUT / "docs/provisioning.md").read_text()
+    assert all(f"`{one}`" in manual for one in (templates.IMAGE2DISK, templates.WRITEFILE, templates.PYTHON))

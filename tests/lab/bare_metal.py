@@ -108,7 +108,9 @@ class Server(Machine):
         arguments = [
             *("qemu-system-x86_64", "-accel", "tcg", "-machine", "q35", "-cpu", "Nehalem", "-m", "3072"),
             *("-nodefaults", "-no-reboot", "-display", "none", "-S", "-monitor", "stdio"),
+            # Tinkerbell's iPXE script puts the console on the second serial port.
             *("-chardev", f"file,id=log,path={self.home}/console.log,append=on", "-serial", "chardev:log"),
+            *("-serial", f"file:{self.home}/installer.log"),
             *("-smbios", f"type=1,manufacturer=Lab Works,product=Rack 1U,serial=SN-{self.number}"),
             *("-device", "virtio-rng-pci", "-device", "virtio-scsi-pci", "-device", "qemu-xhci"),
             *("-netdev", f"tap,id=lan,ifname={tap},script=no,downscript=no"),
