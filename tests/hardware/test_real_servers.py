@@ -30,8 +30,9 @@ MIB = 1024 * 1024
 
 
 @pytest.fixture
-def real(bare_rack, stack, lab, tmp_path):
+def real(bare_rack, stack, lab, mirror, tmp_path):
     require(bare_metal.why_unavailable())
+    mirror.add_runtime()  # for the CNI plugins, which Debian's containerd lacks
     with RealStack(lab, stack, tmp_path) as real:
         bare_rack.use(stack, real, **real.settings)
         mirrors = {"registry.k8s.io": f"http://{real.registry}"}

@@ -1,7 +1,7 @@
 import pytest
 
 from provisioning.remote.tinkerbell_objects import OWNER_NAME, Action, Progress, other_owner
-from provisioning.steps.hardware.workflow import partition
+from provisioning.steps.hardware.installation import partition
 
 OURS = "nodeyard_1"
 

@@ -29,6 +29,7 @@ def user_data(hostname: str, username: str, public_key: str, packages: Sequence[
     account = {"name": username, "shell": "/bin/bash", "ssh_authorized_keys": [public_key]}
     document = {
         "hostname": hostname,
+        "manage_etc_hosts": "localhost",  # or sudo asks DNS for the hostname, and waits while offline
         "users": [account | {"sudo": "ALL=(ALL) NOPASSWD:ALL"}],
         "disable_root": username != "root",
         "write_files": [KEEP_IDENTITY],
