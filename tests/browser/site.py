@@ -44,11 +44,15 @@ class Site:
 
         self.reads = ["/", *LISTS, "/tokens/", *(f"/{kind}/{name}/" for kind, name in ITEMS.items())]
         self.reads += [f"/runs/{run.pk}/" for run in (failed, plan, batch)]
-        self.reads += ["/hardware/theirs/", "/templates/theirs/", "/nodes/web2/"]
+        self.reads += ["/hardware/theirs/", "/hardware/discovered/", "/templates/theirs/", "/nodes/web2/"]
         self.polls = [f"/runs/{run.pk}/updates/" for run in (failed, plan, batch)]
         self.forms = ["/runs/new/", f"/runs/{plan.pk}/start/"]
         self.forms += [f"/runs/new/?workflow={name}&nodes=web1" for name in WORKFLOWS]
-        self.forms += ["/nodes/web1/host-key/", "/jump-hosts/bastion/host-key/"]
+        self.forms += [
+            "/nodes/web1/host-key/",
+            "/jump-hosts/bastion/host-key/",
+            "/hardware/discovered/accept/",
+        ]
         for kind, name in ITEMS.items():
             self.forms += [f"/{kind}/-/add/", f"/{kind}/{name}/edit/", f"/{kind}/{name}/delete/"]
         self.forms += ["/triggers/racks/rotate/", "/triggers/racks/token/", "/subscriptions/chat/rotate/"]

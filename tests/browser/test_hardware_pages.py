@@ -8,6 +8,7 @@ from provisioning.engine.models import Run
 from provisioning.webhooks.models import Subscription
 from tests.api.client import end
 from tests.api.tinkerbell import kubeconfig
+from tests.browser import hardware_samples
 
 TEMPLATE = "tasks:\n  - name: <b>&</b>\n"
 
@@ -113,3 +114,22 @@ def test_a_subscription_keeps_its_url_when_it_is_edited(visitor):
         "https://hooks.invalid/a",
         ["run.failed"],
     )
+
+
+def test_a_discovered_machine_is_accepted_with_its_install_disk(visitor, inventory):
+    hardware_samples.fill(inventory, text="x")
+    visitor.go("/hardware/?state=pending")
+    visitor.follow("discovered")
+    expect(visitor.page.get_by_role("link", name="Provision")).to_have_count(0)
+    visitor.follow("Accept")
+    visitor.fill({"Name": "m7", "IP address": "127.5.0.1/24"})
+    visitor.field("Install disk").select_option("serial=x-boot")
+    visitor.press("Accept")
+    expect(visitor.page.locator("p.error")).to_contain_text("m1 also has 127.5.0.1")
+    visitor.fill({"IP address": "127.5.0.7/24", "Name servers": "127.5.0.53, 127.5.0.54"})
+    visitor.press("Accept")
+
+    machine = Hardware.objects.get(name="m7")
+    assert (machine.install_disk, machine.uefi, machine.origin) == ("serial=x-boot", True, "entered")
+    assert machine.boot_interface["name_servers"] == ["127.5.0.53", "127.5.0.54"]
+    expect(visitor.page.get_by_role("link", name="Wipe")).to_be_visible()

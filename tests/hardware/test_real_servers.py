@@ -5,6 +5,7 @@ Judged by the machines' disks and by the cluster. Each test is long, because eac
 
 import hashlib
 import os
+import re
 import time
 
 import pytest
@@ -71,7 +72,7 @@ def test_uefi_from_power_off_to_an_edge_node_and_back_to_wiped(bare_rack, real, 
     server = bare_rack.yard.server([DATA, STICK, SYSTEM], uefi=True, cabled=(False, True))
     untouched = fill(server, DATA, STICK)
     cabled = {"mac": server.mac, "ip": f"{server.address}/24", "gateway": network.NO_ROUTER}
-    interfaces = [{"mac": server.macs[0]}, cabled]
+    interfaces = [cabled, {"mac": server.macs[0], "ip": "198.19.0.7/24", "vlan_id": 40}]
     api.add(
         "hardware",
         name=server.name,
@@ -87,6 +88,7 @@ def test_uefi_from_power_off_to_an_edge_node_and_back_to_wiped(bare_rack, real, 
     assert server.boots == ["network", "disk"]
     assert server.sh("findmnt --noheadings --output SOURCE /") == "/dev/nvme0n1p1\n"
     assert digests(server, DATA, STICK) == untouched
+    assert re.search(r"(?s)802.1Q id 40.*198.19.0.7/24", server.sh("ip -details address show vlan40"))
     witness.assert_openyurt_node(cluster, server)
     cluster.kubectl("delete", "pod", witness.start_pod(cluster, server, "pod"), "--grace-period=1")
     real.stack.assert_is_disarmed(server.name)

@@ -35,7 +35,7 @@ DELETE /api/v1/clusters/*                                                       
 *      */kubeconfig/ /nodes/*/*/ /clusters/*/edit/ /clusters/*/schedules/ /snapshots/*          admin@
 WRITE  /api/v1/nodes/?* /api/v1/clusters/?* /api/v1/snapshots/?*                                admin@
 WRITE  *                                                                                        admin
-GET    */add/ */edit/ */delete/ */label/ */host-key/ */rotate/ */token/                         admin
+GET    */add/ */edit/ */delete/ */label/ */host-key/ */rotate/ */token/ */accept/               admin
 GET    */stacks/?* */templates/?* */tinkerbell-workflows/?* */subscriptions/?*                  viewer
 GET    */nodes/?* */clusters/?* */runs/?* */credentials/?* */jump-hosts/?* */hardware/?*        viewer@
 GET    */snapshots/?* */triggers/?* */deliveries/?*                                             viewer@

@@ -68,7 +68,7 @@ def _all_of(hardware: Hardware) -> Iterator[tuple[Disk, DiskSelector]]:
     disks = hardware.known_facts.known_disks
     for disk in disks:
         identity = disk.identity(disks)
-        is_system_disk = identity == hardware.installed_on
+        is_system_disk = identity == hardware.installed_on != disk.device  # a device name is no identity
         if is_system_disk or not disk.spared_as:
             yield disk, replace(DiskSelector.parse(identity), is_named=is_system_disk)
 
