@@ -112,8 +112,11 @@ def test_check_gives_the_cause(yard, cluster, mirror):
     def until_not_ready():
         wait_until(lambda: not witness.is_ready(cluster.get("node", host.name)), "the node to be NotReady")
 
-    host.sh("mv /usr/lib/cni/ptp /root/")
-    assert "looks for CNI plugins in /usr/lib/cni, and does not find ptp" in findings(yard, host)["pods"]
+    host.sh("mv /usr/lib/cni/ptp /usr/lib/cni/loopback /root/")
+    assert (
+        "looks for CNI plugins in /usr/lib/cni, and does not find loopback, ptp"
+        in findings(yard, host)["pods"]
+    )
     mirror.add_runtime()
     yard.api.run("repair", host.name)
     assert not yard.api.run("check", host.name)["changed"]

@@ -35,6 +35,7 @@ class Cni:
     plugins: dict[str, set[str]]  # by folder, for `folders` and the usual other places
     real_paths: dict[str, str]
     is_joined: bool
+    for_every_pod: frozenset[str] = frozenset()  # what the runtime calls, whatever the configuration names
 
     @property
     def active(self) -> CniConfig | None:
@@ -48,18 +49,20 @@ class Cni:
         return sorted(names.difference(*(self.plugins[folder] for folder in folders)))
 
     @property
+    def in_use(self) -> set[str]:
+        """The plugins that the runtime calls to start a pod with the active configuration."""
+        return self.active.programs | self.for_every_pod if self.active else set()
+
+    @property
     def missing_for_pods(self) -> list[str]:
-        """The plugins that the active configuration names, and that the runtime cannot find."""
-        return self.lacks(self.active.programs, self.folders) if self.active else []
+        return self.lacks(self.in_use, self.folders)
 
     @property
     def needed(self) -> set[str]:
         """The standard plugins that the host needs. Networks other than Flannel bring their own."""
         is_open = self.has_no_network and not self.is_joined  # Flannel may be installed later
         for_network = pod_networks.FOR_FLANNEL if self.network.is_flannel or is_open else set()
-        return (set(for_network) | (self.active.programs if self.active else set())) & set(
-            artifacts.CNI_PLUGINS
-        )
+        return (set(for_network) | self.in_use) & set(artifacts.CNI_PLUGINS)
 
     @property
     def better_folder(self) -> str:
@@ -78,9 +81,12 @@ def read(ctx: Context) -> Cni:
 
 def _read(ctx: Context) -> Cni:
     network, networks, folders = pod_network(ctx), paths.CNI_NETWORKS, list(USUAL_FOLDERS)
+    for_every_pod: frozenset[str] = frozenset()
     if runtime.of(ctx.facts) == runtime.CONTAINERD:
         settings = runtime_in_effect.containerd(ctx).settings
         networks, folders = settings.network_folder, _plugin_folders(ctx)
+        if not settings.of_cri("cni", "use_internal_loopback"):
+            for_every_pod = frozenset({"loopback"})
     listed = dict.fromkeys(filter(None, [*folders, network.plugin_folder, *USUAL_FOLDERS]))
     reading = script("cni", mark=sections.MARK, networks=networks, folders="\n".join(listed))
     found = sections.split(ctx.shell.read(reading))
@@ -92,6 +98,7 @@ def _read(ctx: Context) -> Cni:
         plugins={folder: set(names) for folder, (_, *names) in lines.items()},
         real_paths={folder: real_path for folder, (real_path, *_) in lines.items()},
         is_joined=membership.is_joined(ctx.facts),
+        for_every_pod=for_every_pod,
     )
 
 

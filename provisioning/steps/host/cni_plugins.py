@@ -25,7 +25,7 @@ def missing(ctx: Context) -> dict[str, str]:
         return {}  # they are installed together with containerd
     wanted = found.needed
     if found.better_folder and found.active:  # the host's present network must keep working
-        wanted |= found.active.programs - set(found.missing_for_pods)
+        wanted |= found.in_use - set(found.missing_for_pods)
     return {
         f"{folders[0]}/{name}": next(
             (f"{one}/{name}" for one, has in found.plugins.items() if name in has), ""
