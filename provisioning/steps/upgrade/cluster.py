@@ -22,6 +22,8 @@ from provisioning.steps.etcd import health, programs, topology
 from provisioning.steps.upgrade import etcd
 
 EDIT = re.compile(r"(?m)^(?:--- /|[-+] ).*\n")
+# Not an edit: kubeadm derives this from the default timeout with which Nodeyard creates a control-plane node.
+OWN_STARTUP_PROBE = "-      failureThreshold: 30\n+      failureThreshold: 24\n"
 OPENYURT_CHECK = "OpenYurtVersion"
 
 
@@ -135,6 +137,12 @@ class UpgradeIsNeeded(Step):
         return Needed() if moves or any(one.version != wanted for one in members) else Done()
 
 
+def edits_in(output: str) -> str:
+    """Return the edits that `kubeadm upgrade diff` shows. It prints the files in a random order."""
+    files = re.split(r"(?m)^(?=--- /)", "".join(EDIT.findall(output)).replace(OWN_STARTUP_PROBE, ""))
+    return "".join(sorted(one for one in files if one.count("\n") > 1))
+
+
 def _lost_edits(node: str, diff: str) -> Change:
     says, shown = "On {target}, kubeadm overwrites these edits:\n{note}", mask_secret_settings(diff)
     return Change("overwrite-manifests", node, diff, says=says, note=shown, destructive=True, incidental=True)
@@ -184,5 +192,7 @@ class ListSideEffects(Step):
             with ctx.visiting(node):
                 if (current := readiness.version_on(ctx.facts)) != self.upgrade.version:
                     result = ctx.shell.run(script("kubeadm-diff", version=current))
-                    diff = "".join(EDIT.findall(result.output.decode(errors="replace")))
-                    yield node.name, None if result.status else diff
+                    yield (
+                        node.name,
+                        None if result.status else edits_in(result.output.decode(errors="replace")),
+                    )
