@@ -76,7 +76,7 @@ def test_the_planned_disk_is_found_again_under_another_name_or_nothing_is_erased
     boot, data = machine.disks
     machine.disks = [replace(boot, name="sda", type="ssd"), replace(data, name="sdb")]
     rack.sync()
-    assert "Run `inspect`" in rack.refused("provision", machine, disk="size=480GB")["detail"]
+    assert "Run `inspect`" in rack.refused("provision", machine, disk="size=480GB")["remedy"]
     rack.run("inspect", machine)
     assert rack.stack.get("hardware", machine.name)["spec"]["agentID"] == machine.agent_id
 
