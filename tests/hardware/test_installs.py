@@ -99,7 +99,7 @@ def test_a_timeout_of_the_last_action_is_no_failure_and_the_token_is_good_once(r
     assert first.json()["run"] == again.json()["run"] == run
     rack.reach(run, "host-answers")
     assert rack.api.get(f"nodes/{machine.name}/")["host_key"] == key
-    assert len(rack.tinkerbell.workflows_seen) == 1
+    assert len(rack.tinkerbell.workflows_seen) == 2  # the other one only tried the template
     rack.stack.assert_is_disarmed(machine.name)
 
 
