@@ -69,6 +69,19 @@ class Disk:
         return f"{self.identity(among)} ({', '.join(filter(None, details))})"
 
 
+def without_second_paths(disks: Sequence[Disk]) -> list[Disk]:
+    """List a disk once, even if several devices lead to it. Such a disk is in shared storage."""
+    paths: dict[object, list[Disk]] = {}
+    for disk in disks:
+        paths.setdefault(
+            (disk.wwn, disk.serial, disk.size) if disk.wwn and disk.serial else disk.name, []
+        ).append(disk)
+    return [
+        replace(first, spared_as=first.spared_as or "shared") if others else first
+        for first, *others in paths.values()
+    ]
+
+
 @dataclass(frozen=True)
 class DiskSelector:
     text: str
@@ -86,7 +99,9 @@ class DiskSelector:
         terms = [_term(part.strip()) for part in text.split(",")]
         fields = {key: value for term in terms for key, value in term.items()}
         if len(fields) < sum(map(len, terms)):
-            raise ValueError(f"{text!r:.80} has the same condition twice. Describe one disk.")
+            raise ValueError(
+                f"{text!r:.80} has the same condition twice. Give each disk as a separate value."
+            )
         return cls(text.strip(), **fields, is_named=bool(fields.keys() & {"serial", "wwn"}))
 
     def matches(self, disk: Disk) -> bool:
@@ -113,17 +128,18 @@ class DiskSelector:
         if usable:
             raise ValueError(f"{len(usable)} disks match {self.text}: {listed}.")
         if found:
-            raise ValueError(f"{self.text} matches only a disk that is spared unless it is named: {listed}.")
+            raise ValueError(
+                f"{self.text} matches only a disk that must be named by its serial number or WWN: {listed}."
+            )
         raise ValueError(f"No disk matches {self.text}. The machine's disks are: {listed}.")
 
     def bound_to(self, disk: Disk, among: Sequence[Disk]) -> "DiskSelector":
         """Return a selector for the same disk at a later boot: its identity, and its size as a check."""
-        return replace(
-            DiskSelector.parse(disk.identity(among)),
-            smallest=max(self.smallest, disk.size - disk.rounding),
-            largest=min(self.largest, disk.size),
-            is_named=self.is_named,
-        )
+        bound = DiskSelector.parse(disk.identity(among))
+        if bound.device:  # without an identity, whatever else is known must match too
+            bound = replace(bound, serial=disk.serial, wwn=disk.wwn)
+        smallest, largest = max(self.smallest, disk.size - disk.rounding), min(self.largest, disk.size)
+        return replace(bound, smallest=smallest, largest=largest, is_named=self.is_named)
 
 
 def _term(text: str) -> dict[str, Any]:

@@ -32,7 +32,12 @@ def accept(parser: ArgumentParser, argv: list[str]) -> int:
     )
     add("--architecture", help="x86_64 (the default) or aarch64")
     add("--bond-mode", choices=("active-backup", "802.3ad"), help="put the address on a bond")
-    add("--bond-interfaces", metavar="MAC,MAC", type=_list, help="the bond's other interfaces (default: all)")
+    add(
+        "--bond-interfaces",
+        metavar="MAC,MAC",
+        type=_list,
+        help="the bond's other interfaces (needed if there are several)",
+    )
     add("--bmc-address", metavar="HOST", help="the address of the machine's BMC")
     add("--bmc-port", metavar="N", type=int, help="the BMC's IPMI port (default: 623)")
     add("--bmc-username", metavar="USER", help="the user to log in to the BMC with")
@@ -44,13 +49,14 @@ def accept(parser: ArgumentParser, argv: list[str]) -> int:
     body["labels"] = dict(body.get("labels", ()))
     if path := body.pop("bmc_password_file", None):
         body["bmc_password"] = read_file(path).decode("utf-8-sig", errors="replace").rstrip("\r\n")
-    accepted = Connection(name_field=flag).post(f"hardware/{quote(machine, safe='')}/accept/", json=body)
+    accepted = Connection(name_field=lambda field: field and flag(field)).post(
+        f"hardware/{quote(machine, safe='')}/accept/", json=body
+    )
     if as_json:
         output.as_json(accepted)
     else:
-        output.echo(
-            f"Accepted {accepted['name']}. To install it, run `nodeyard run provision {accepted['name']}`."
-        )
+        command = f"nodeyard run provision {accepted['name']} --cluster CLUSTER --plan"
+        output.echo(f"Accepted {accepted['name']}. To plan its installation, run `{command}`.")
     return 0
 
 

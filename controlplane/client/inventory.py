@@ -108,9 +108,28 @@ def show(parser: ArgumentParser, argv: list[str]) -> int:
         output.as_json(item)
     elif arguments.kind == "runs":
         Progress(api, to_stderr=False).report(item)
+    elif arguments.kind == "hardware":
+        _show_machine(item)
     else:
         output.properties(item)
     return 0
+
+
+def _show_machine(machine: JsonObject) -> None:
+    facts = machine.pop("facts")
+    disks, interfaces = facts.pop("disks", None) or [], facts.pop("interfaces", [])
+    facts["memory"] = facts.get("memory") and f"{facts['memory'] / 2**30:.0f} GB"
+    machine |= {"uefi": "unknown"} if machine["state"] == "pending" else {}
+    output.properties(machine | {f"facts.{name}": value for name, value in facts.items()})
+    for disk in disks:
+        disk["size"] = f"{'up to ' * bool(disk['rounding'])}{disk['size'] / 10**9:.0f} GB"
+    for columns, rows in (
+        ("serial size type model wwn name spared_as", disks),
+        ("mac name speed", interfaces),
+    ):
+        if rows:
+            output.echo()
+            output.table(columns.split(), rows)
 
 
 def export(parser: ArgumentParser, argv: list[str]) -> int:

@@ -51,9 +51,14 @@ def given(arguments: Namespace, schema: JsonObject) -> JsonObject:
     for name, values in found.items():
         if isinstance(values, list) and values and isinstance(values[0], tuple):
             found[name] = dict(values)
-        elif schema["properties"][name].get("type") == "array":
-            found[name] = [value for value in values if value != ""]  # so that '' gives an empty list
+        elif _is_emptied_by_nothing(schema["properties"][name]):
+            found[name] = [value for value in values if value != ""]
     return found
+
+
+def _is_emptied_by_nothing(declared: JsonObject) -> bool:
+    """Whether '' gives an empty list. It must not if that list means "all", as a wipe's `disks` does."""
+    return declared.get("type") == "array" and not declared["items"].get("minLength")
 
 
 def _options(declared: JsonObject) -> JsonObject:

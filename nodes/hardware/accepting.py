@@ -34,7 +34,8 @@ def require_pending(hardware: Hardware) -> None:
     if hardware.state != "pending":
         raise Conflict(
             f"{hardware} is not waiting to be accepted. Its state is `{hardware.state}`.",
-            "List the pending machines with `nodeyard list hardware state=pending`.",
+            "To change an accepted machine, press Edit on its page. To list the pending machines, run "
+            "`nodeyard list hardware state=pending`.",
         )
 
 

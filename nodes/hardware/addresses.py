@@ -80,7 +80,7 @@ def _address(text: str, netmask: str) -> Interface:
     except ValueError:
         raise _refusal(
             f"The netmask of {address} is missing or invalid.",
-            f"Add a prefix length, such as {address}/24, or set `netmask`.",
+            f"Add a prefix length, such as {address}/24.",
         ) from None
 
 

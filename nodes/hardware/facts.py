@@ -6,10 +6,14 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, BaseModel, Field, ValidationError
 from pydantic.alias_generators import to_camel
 
-from nodes.disks import PLACEHOLDERS, TYPES, Disk, plain_serial, plain_wwn
+from nodes.disks import PLACEHOLDERS, TYPES, Disk, plain_serial, plain_wwn, without_second_paths
 from nodes.hardware import addresses
 
 PREFIX = "facts/"  # of the keys with which selectors use facts
+KEYS = (
+    *("cpus", "gpus", "memory-gb", "maker", "model", "serial", "firmware"),
+    *("disks", "nvme-disks", "ssd-disks", "hdd-disks", "largest-disk-gb"),
+)
 MAX_DISKS = 256
 VIRTUAL_INTERFACES = re.compile(r"lo|(docker|veth|br-|dummy|bond|tun|sit|ip6|gre|erspan).*|.*\.\d+")
 AGENT_UNITS = ("B", "KB", "MB", "GB", "TB", "PB")  # all of them are binary
@@ -57,7 +61,7 @@ class Facts(BaseModel):
 
     @property
     def known_disks(self) -> list[Disk]:
-        return [Disk(**one.model_dump()) for one in self.disks or ()]
+        return without_second_paths([Disk(**one.model_dump()) for one in self.disks or ()])
 
     @property
     def memory_gb(self) -> int | None:
@@ -70,10 +74,11 @@ class Facts(BaseModel):
         if self.gpus is not None:
             values["gpus"] = len(self.gpus)
         if self.disks is not None:
-            fixed = [disk for disk in self.disks if not disk.spared_as]
+            fixed = [disk for disk in self.known_disks if not disk.spared_as]
             values["disks"] = len(fixed)
             values |= {f"{kind}-disks": sum(disk.type == kind for disk in fixed) for kind in TYPES}
-            values["largest-disk-gb"] = round(max((disk.size for disk in fixed), default=0) / 10**9)
+            if all(disk.rounding < 2**40 for disk in fixed):  # the agent reports 1.2 TB as 2TB
+                values["largest-disk-gb"] = round(max((disk.size for disk in fixed), default=0) / 10**9)
         return {
             PREFIX + key: re.sub(r"[^A-Za-z0-9_.]+", "-", str(value)).strip("-._")
             for key, value in values.items()

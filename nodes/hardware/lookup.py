@@ -6,7 +6,7 @@ from django.db.models.lookups import Exact
 
 from controlplane.errors import Refusal
 from nodes import selectors
-from nodes.hardware import addresses
+from nodes.hardware import addresses, facts
 from nodes.hardware.models import DISCOVERED, Address, Hardware, Origin
 
 SELECTORS = ("id", "ip", "mac")
@@ -38,9 +38,20 @@ def matching(machines: QuerySet[Hardware], **given: str) -> QuerySet[Hardware]:
     return found
 
 
+def parse_selector(selector: str) -> list[selectors.Requirement | selectors.Comparison]:
+    rules = selectors.parse(selector)
+    for rule in rules:
+        if rule.key.startswith(facts.PREFIX) and rule.key.removeprefix(facts.PREFIX) not in facts.KEYS:
+            known = ", ".join(facts.PREFIX + key for key in facts.KEYS)
+            raise Refusal(
+                f"There is no fact named {rule.key:.80}.", f"Use one of: {known}.", field="selector"
+            )
+    return rules
+
+
 def selected(machines: QuerySet[Hardware], selector: str) -> QuerySet[Hardware]:
     """Return the machines whose labels and facts match a selector."""
-    rules = selectors.parse(selector)
+    rules = parse_selector(selector)
     candidates = Hardware.objects.only("labels", "facts").iterator()
     return machines.filter(
         pk__in=[one.pk for one in candidates if selectors.all_hold(rules, one.selectable_labels)]

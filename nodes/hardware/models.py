@@ -210,7 +210,7 @@ class Hardware(Pushable):
         default=list,
         blank=True,
         help_text="The MAC addresses of the interfaces to bond with the boot interface. "
-        "By default, these are all interfaces without an IP address.",
+        "Optional if the machine has only one interface without an IP address.",
     )
     labels = models.JSONField(default=dict, blank=True, validators=[validators.validate_labels])
     hostname = models.CharField(

@@ -24,7 +24,7 @@ class Migration(migrations.Migration):
             field=models.JSONField(
                 blank=True,
                 default=list,
-                help_text="The MAC addresses of the interfaces to bond with the boot interface. By default, these are all interfaces without an IP address.",
+                help_text="The MAC addresses of the interfaces to bond with the boot interface. Optional if the machine has only one interface without an IP address.",
             ),
         ),
         migrations.AddField(

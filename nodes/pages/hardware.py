@@ -133,7 +133,7 @@ class HardwareFilters(InStack):
         empty_label="Any",
         method=lambda rows, _, state: rows.filter(lookup.STATES[state]),
     )
-    labels = label_filter(lambda rows, _, text: lookup.selected(rows, text), "rack=a1,facts/memory-gb>=64")
+    labels = label_filter(lambda rows, _, text: lookup.selected(rows, text), lookup.parse_selector)
     q = filters.CharFilter(method="search", label="Name, MAC, IP or ID")
 
     def search(self, rows: QuerySet[Any], _: str, text: str) -> QuerySet[Any]:

@@ -50,11 +50,12 @@ def by_labels(rows: QuerySet[Any], _: str, selector: str) -> QuerySet[Any]:
 
 
 def label_filter(
-    method: Callable[..., QuerySet[Any]] = by_labels, example: str = "rack=a1,!retired"
+    method: Callable[..., QuerySet[Any]] = by_labels,
+    parse: Callable[[str], object] = selectors.parse,
 ) -> filters.CharFilter:
     def validate(selector: str) -> None:
         try:
-            selectors.parse(selector)
+            parse(selector)
         except Refusal as refusal:
             raise ValidationError(str(refusal)) from None
 
@@ -63,7 +64,7 @@ def label_filter(
         method=method,
         max_length=500,
         validators=[validate],
-        widget=TextInput({"placeholder": example}),
+        widget=TextInput({"placeholder": "rack=a1,!retired"}),
     )
 
 

@@ -5,11 +5,10 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import replace
 from io import FileIO
 from pathlib import Path
 
-from nodes.disks import Disk, plain_serial, plain_wwn
+from nodes.disks import Disk, plain_serial, plain_wwn, without_second_paths
 from provisioning.installer import partitions
 
 SYS_BLOCK = Path("/sys/block")
@@ -25,10 +24,7 @@ CLUSTER_FILE_SYSTEMS = (
 
 
 def disks(sys_block: Path = SYS_BLOCK) -> list[Disk]:
-    found = [_disk(folder) for folder in sorted(sys_block.iterdir()) if _is_disk(folder)]
-    wwns = [disk.wwn for disk in found if disk.wwn]
-    # Two devices with one WWN are two paths to a disk in shared storage.
-    return [replace(disk, spared_as="shared") if wwns.count(disk.wwn) > 1 else disk for disk in found]
+    return without_second_paths([_disk(folder) for folder in sorted(sys_block.iterdir()) if _is_disk(folder)])
 
 
 def sector_size(disk: Disk) -> int:

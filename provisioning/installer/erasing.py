@@ -43,7 +43,7 @@ def erase(device: str, *, in_full: bool) -> None:
 def _metadata(size: int, table: list[partitions.Partition]) -> Iterator[range]:
     for start, end in [(0, size), *((one.start, min(one.start + one.size, size)) for one in table)]:
         regions = [(start, start + MARGIN), (end - MARGIN, end)]
-        regions += [(start + offset, start + offset + MIB) for offset in LABEL_COPIES]
+        regions += [(start + offset, start + offset + MARGIN) for offset in LABEL_COPIES]
         for first, last in regions:
             if inside := range(max(first, start), min(last, end)):
                 yield range(

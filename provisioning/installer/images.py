@@ -64,7 +64,8 @@ class Image:
         if checksum and self.checksums[algorithm] != expected:
             yield Failure(
                 f"The image's checksum is {algorithm}:{self.checksums[algorithm]}, not {checksum}.",
-                f"{UPLOAD_AGAIN} If it was replaced on purpose, set `image_checksum` to the new value.",
+                "`image_checksum` must be that of the file at `image_url`, after conversion and compression. "
+                f"If it is, the file is damaged. {UPLOAD_AGAIN}",
             )
         if self.file_systems.get(str(root_partition)) != root_filesystem:
             found = ", ".join(f"{kind} on partition {n}" for n, kind in self.file_systems.items() if kind)

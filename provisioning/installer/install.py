@@ -64,7 +64,8 @@ def _require_fit(image: images.Image, disk: Disk, disks: list[Disk]) -> None:
                 raise Failure(
                     f"The disk {other.describe(disks)} has a copy of the same image, "
                     "and the machine could boot that copy instead.",
-                    f"Install on that disk, or run `wipe` with `disks` set to {other.identity(disks)}.",
+                    "Install on that disk. Or run `deprovision`, and then "
+                    f"`wipe` with `disks` set to {other.identity(disks)}.",
                 )
 
 

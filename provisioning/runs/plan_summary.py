@@ -34,7 +34,7 @@ class PlanSummary:
 
     @property
     def erasures(self) -> list[str]:
-        return [change.text for change in self.destructive if change.kind == "erase-disk"]
+        return [f"{one.node}: {one.text}" for one in self.destructive if one.kind == "erase-disk"]
 
     @property
     def text(self) -> str:

@@ -32,6 +32,7 @@ def configuration(hardware: Hardware, bond_mode: str) -> Settings:
         if interface in bonded:
             ports = [f"port{hardware.interfaces.index(one)}" for one in bonded]
             parameters = {"mode": bond_mode, "mii-monitor-interval": 100}
+            parameters |= {"primary": name} if bond_mode == "active-backup" else {}
             name = BOND
             link = bonds[name] = {
                 "interfaces": ports,
@@ -47,6 +48,16 @@ def configuration(hardware: Hardware, bond_mode: str) -> Settings:
     return {"version": 2} | {key: section for key, section in sections.items() if section}
 
 
+def doubt(hardware: Hardware) -> str:
+    """Return a warning if the boot interface's gateway is probably a mistake."""
+    boot = hardware.boot_interface
+    settings = _addressing(boot, is_default_route=True)
+    if "addresses" in settings and "routes" not in settings:
+        return f"{hardware} has no gateway. Without a default route, its pods cannot reach Services."
+    is_outside = any("on-link" in route for route in settings.get("routes", ()))
+    return f"The gateway {boot['gateway']} of {hardware} is outside its subnet." if is_outside else ""
+
+
 def _bonded(hardware: Hardware) -> list[Interface]:
     boot, named = hardware.boot_interface, set(map(addresses.mac, hardware.bond_interfaces))
     others = [
@@ -57,6 +68,9 @@ def _bonded(hardware: Hardware) -> list[Interface]:
     if not others:
         cause = f"{hardware} has no second interface to bond with its boot interface."
         raise Failure(cause, "Add an interface without an IP address to the machine, or remove `bond_mode`.")
+    if others[1:] and not named:  # one may be on another network, or be the BMC's
+        cause = f"{hardware} has {len(others)} interfaces that could be bonded with its boot interface."
+        raise Failure(cause, "List the right ones in the machine's `bond_interfaces`.")
     if addressed := next((one for one in others if one.get("ip")), None):
         cause = (
             f"The interface {addressed['mac']} of {hardware} has its own IP address, so it cannot be bonded."

@@ -40,7 +40,9 @@ class DeprovisionParams(ResetParams):
         ),
     )
     power_off: bool = Field(
-        True, description="Power the machine off before releasing it. Set to false if its BMC is unreachable."
+        True,
+        description="Power the machine off before releasing it. Set to false if its BMC is unreachable. "
+        "For a wipe, you must then netboot the machine yourself.",
     )
     wipe: Literal["none", "quick", "full"] = Field(
         "none",
@@ -165,7 +167,12 @@ def _wipe_steps(
         wiping.CreateWipeWorkflow(wipe),
     )
     starting = netbooting.starting(template, create, params.boot_timeout, uses_bmc=params.power_off)
-    return starting, netbooting.finishing(create, params.wipe_timeout)
+    # The node is gone by now, so a resume has to look for a new one at the machine's address.
+    inspect = preflight.before_netboot(wipe.problems, confirmed=scope.confirmed)
+    inspect.name, inspect.title = "inspect-before-wipe", "Check that the machine is no longer in use"
+    return [*until(create, after(RemoveNode, [inspect])), *starting], netbooting.finishing(
+        create, params.wipe_timeout
+    )
 
 
 def _reset_scope(params: DeprovisionParams, node: Node, cluster: Cluster | None) -> LayoutScope:

@@ -24,7 +24,7 @@ class InspectParams(Params):
 
 class InspectScope(Scope, frozen=True):
     confirmed: bool
-    releases: bool  # false for a machine that `provision` has claimed
+    releases: bool  # false for a machine that `provision` or a failed wipe has claimed
     url: str
 
 
@@ -55,7 +55,9 @@ class Inspect(OnHardware[InspectParams, InspectScope]):
         on_hardware.refuse_live_node(self.name, hardware, occupancy)
         scope = InspectScope(
             confirmed=on_hardware.require_confirmation(params.confirm, hardware, occupancy),
-            releases=not (hardware.node_id or hardware.installed_at),
+            releases=not (
+                hardware.node_id or hardware.installed_at or (hardware.claimed and hardware.data_of)
+            ),
             url=netbooting.callback_url(),
         )
         return Job(params, scope, occupancy.node_on(hardware))

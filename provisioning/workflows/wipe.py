@@ -1,5 +1,5 @@
 from collections.abc import Iterator
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
@@ -26,7 +26,7 @@ class WipeParams(Params):
             "still find data. `full` overwrites every byte with zeros, which can take hours."
         ),
     )
-    disks: list[netbooting.DiskText] = Field(
+    disks: list[Annotated[netbooting.DiskText, Field(min_length=1)]] = Field(
         [],
         max_length=256,
         description=(

@@ -1,16 +1,22 @@
 """Requests to accept, install and wipe machines that are refused before anything is touched."""
 
+from argparse import Namespace
+
 import pytest
 from django.db import connection
 from django.db.migrations.executor import MigrationExecutor
 from django.test import Client
 from django.utils import timezone
 
+from controlplane.client import parameters
+from controlplane.errors import Refusal
 from nodes.hardware import facts
 from nodes.hardware.models import DISCOVERED, Hardware, Stack
-from nodes.models import Cluster
+from nodes.models import Cluster, Node
 from provisioning.engine.models import Run
+from provisioning.steps.hardware.wiping import may_hold_data
 from provisioning.tinkerbell import reports
+from provisioning.workflows import WORKFLOWS
 from tests.api import tinkerbell
 from tests.hardware.stand_in_machine import Machine
 
@@ -107,6 +113,32 @@ def test_a_machine_with_one_clusters_data_is_not_given_to_another(api):
     provision(api, 400, "east")
 
 
+def test_a_machine_holds_the_data_of_the_cluster_that_its_node_joined_last(api):
+    east, west = Cluster.objects.order_by("name")
+    api.add("nodes", name="n1", address="127.5.0.1", credential="deploy")
+    node = Node.objects.get()
+    Hardware.objects.filter(name="m1").update(node=node, data_of="east", data_of_cluster=east)
+    run = Run.objects.create(workflow="join", node=node, cluster=west, state="succeeded")
+    run.steps.create(name="kubeadm-join", node=node, changed=True)
+    assert "data of another cluster, west" in provision(api, 400, "east")["detail"]
+
+
+def test_a_spared_disk_may_hold_data_unless_the_system_is_known_to_be_elsewhere():
+    disks = [
+        {"name": "sda", "size": 1, "serial": "A"},
+        {"name": "sdb", "size": 1, "serial": "B", "spared_as": "shared"},
+    ]
+    for installed_on, expected in (("", "AB"), ("/dev/sda", "AB"), ("serial=B", "AB"), ("serial=A", "A")):
+        machine = Hardware(facts={"disks": disks}, installed_on=installed_on)
+        assert may_hold_data(machine) == [f"serial={one}" for one in expected]
+
+
+def test_an_empty_disk_on_the_command_line_does_not_mean_all_disks():
+    given = Namespace(**{"params.disks": [""]})
+    with pytest.raises(Refusal):
+        WORKFLOWS["wipe"].parse(parameters.given(given, WORKFLOWS["wipe"].schema()))
+
+
 def test_a_wipe_needs_known_disks_and_a_count(api):
     assert (
         "Run `inspect`"
@@ -116,6 +148,7 @@ def test_a_wipe_needs_known_disks_and_a_count(api):
     assert api.expect(400, "POST", "runs/", {"workflow": "wipe", "selector": "rack=a1"})["field"] == "count"
     assert len(api.get("hardware/?selector=rack=a1,facts/memory-gb>=64")["results"]) == 2
     assert not api.get("hardware/?selector=facts/memory-gb>64")["results"]
+    assert "no fact named facts/cpu." in api.expect(400, "GET", "hardware/?selector=facts/cpu>1")["detail"]
 
 
 def test_only_an_unfinished_run_takes_a_report_and_only_a_valid_one(api):

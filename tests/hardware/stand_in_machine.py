@@ -27,7 +27,7 @@ class Machine:
         self.stops, self.go_on = {}, threading.Event()
         self.state, self.netboot_next, self.bmc_fails = "off", False, False
         self.events, self.files, self.on_boot = [], {}, lambda: None
-        self.memory_gb = 64
+        self.serial, self.memory_gb = f"SN-{name}", 64
         self.disks = [
             Disk("nvme0n1", 480 * 10**9, type="nvme", serial=f"{name}-boot"),
             Disk("sda", 4 * 10**12, serial=f"{name}-data"),
@@ -71,7 +71,7 @@ class Machine:
                 "memory": {"total": f"{self.memory_gb}GB"},
                 "blockDevices": disks,
                 "networkInterfaces": [{"name": "docker0", "mac": "02:42:00:00:00:01"}, *interfaces],
-                "product": {"name": "Rack 1U", "vendor": "Lab Works", "serialNumber": f"SN-{self.name}"},
+                "product": {"name": "Rack 1U", "vendor": "Lab Works", "serialNumber": self.serial},
             }
         )
 

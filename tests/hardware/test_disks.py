@@ -51,6 +51,8 @@ def test_a_discovered_machine_is_accepted_inspected_and_chosen_by_its_facts(rack
     }
     assert (rack.stack.netboots(name), machine.events) == ([], [])
     assert "serial=found-boot (up to 481 GB, NVMe)" in rack.refused("provision", machine)["detail"]
+    by_facts = {"workflow": "provision", "cluster": "lab", "selector": "facts/cpus>8", "count": 1}
+    assert "skips m7, for example: No install disk" in api.expect(409, "POST", "runs/", by_facts)["detail"]
 
     machine.memory_gb = 128
     rack.run("inspect", machine, small)
@@ -67,7 +69,7 @@ def test_a_discovered_machine_is_accepted_inspected_and_chosen_by_its_facts(rack
     request = {"selector": "facts/memory-gb>=64,facts/nvme-disks>=1", "cluster": "lab", "plan": True}
     plan = api.finish(api.start("provision", count=1, params={"disk": "size=480GB"}, **request))
     (plan,) = api.children(plan).values()
-    assert erasures(plan) == ["Erase the disk serial=found-boot (480 GB, NVMe) on m7"]
+    assert erasures(plan) == ["Erase the disk serial=found-boot (480 GB, NVMe)"]
 
 
 @pytest.mark.slow
@@ -106,8 +108,9 @@ def test_a_clusters_data_stays_with_that_cluster_until_every_disk_is_wiped(rack)
     assert (machine.events, "are not erased" in " ".join(released["warnings"])) == (["off"], True)
     assert api.get(f"hardware/{machine.name}/")["data_of"] == "lab"
 
-    rack.run("wipe", machine, disks=["serial=stick", f"serial={machine.name}-boot"], mode="full")
+    partly = rack.run("wipe", machine, disks=["serial=stick", f"serial={machine.name}-boot"], mode="full")
     assert machine.events[3:-1] == ["wipe /dev/sdb full", "wipe /dev/nvme0n1 full"]
+    assert f"did not erase: serial={machine.name}-data" in " ".join(partly["warnings"])
     assert api.get(f"hardware/{machine.name}/")["data_of"] == "lab"
 
     # A disk that no plan has named stops the wipe, and the machine stays claimed.
@@ -116,6 +119,9 @@ def test_a_clusters_data_stays_with_that_cluster_until_every_disk_is_wiped(rack)
     assert "does not name: serial=added" in rack.run("wipe", machine, state="failed")["error"]
     assert (machine.events, bool(rack.stack.owner(machine.name))) == (["off", "on"], True)
     rack.stack.assert_is_disarmed(machine.name)
+
+    rack.run("inspect", machine)
+    assert rack.stack.owner(machine.name)
 
     machine.events.clear()
     plan = rack.run("deprovision", machine, plan=True, wipe="quick")

@@ -110,7 +110,7 @@ def planned(name, *, is_named=False):
 
 
 def test_each_kind_of_disk_is_recognized(box):
-    small, path = bytes(2 * MIB), {"device/wwid": "naa.600A098038303053"}
+    small, path = bytes(2 * MIB), {"device/wwid": "naa.600A098038303053", "device/serial": "LUN-1"}
     box.add("nvme0n1", small, wwid="eui.0025388B71B2C3D4", **{"device/serial": "S3Z9 NB0K   "})
     box.add(
         "sda", small, **{"device/serial": "", "device/vpd_pg80": "\0\0\0\x08  ZC1234", "queue/rotational": 0}
@@ -133,7 +133,7 @@ def test_each_kind_of_disk_is_recognized(box):
         2 * MIB,
     )
     assert (ssd["type"], ssd["serial"], ssd["spared_as"]) == ("ssd", "ZC1234", "")
-    assert [one["spared_as"] for one in others] == ["removable", *["shared"] * 4, "read-only"]
+    assert [one["spared_as"] for one in others] == ["removable", *["shared"] * 3, "read-only"]
 
 
 def test_a_wipe_erases_the_planned_disks_and_no_other(box):

@@ -4,7 +4,7 @@ from dataclasses import replace
 import pytest
 
 from nodes import selectors
-from nodes.disks import Disk, DiskSelector
+from nodes.disks import Disk, DiskSelector, without_second_paths
 from nodes.hardware import facts
 
 BOOT = Disk("sdb", 480_103_981_056, type="ssd", serial="S3Z9NB0K", wwn="5002538e40a1b2c3")
@@ -45,7 +45,7 @@ def test_a_disk_is_chosen_however_it_is_written(text):
         ("serial=a,serial=b", "twice"),
         ("size=1.92TB", "2 disks match size=1.92TB: wwn=002538b000000001"),
         ("size>1.92TB", "No disk matches"),
-        ("/dev/sda", "spared unless it is named"),
+        ("/dev/sda", "must be named by its serial number"),
     ],
 )
 def test_anything_but_one_disk_is_refused(text, error):
@@ -84,6 +84,7 @@ def test_selectors_use_facts_and_an_unknown_fact_matches_no_comparison():
         "facts/memory-gb>=64,facts/cpus>16,facts/disks=1,facts/maker=Dell-Inc,!facts/serial"
     )
     assert selectors.all_hold(rules, labels)
+    assert labels.keys() <= {facts.PREFIX + key for key in facts.KEYS}
     assert not selectors.all_hold(selectors.parse("facts/memory-gb<64"), labels)
     assert not selectors.all_hold(selectors.parse("facts/memory-gb<64"), facts.Facts().as_labels())
 
@@ -93,3 +94,16 @@ def test_selectors_use_facts_and_an_unknown_fact_matches_no_comparison():
 )
 def test_attributes_that_are_not_the_agents_give_no_facts(text):
     assert facts.of_agent(text) is None
+
+
+def test_a_disk_with_two_paths_is_one_shared_disk_that_can_be_named():
+    paths = [
+        Disk(f"sd{letter}", 10**12, serial=f"LUN{n % 2}", wwn=f"600a0980{n % 2:08}")
+        for n, letter in enumerate("abcd")
+    ]
+    disks = without_second_paths(paths)
+    assert [(disk.identity(disks), disk.spared_as) for disk in disks] == [
+        ("serial=LUN0", "shared"),
+        ("serial=LUN1", "shared"),
+    ]
+    assert without_second_paths([BOOT, twin := replace(BOOT, name="sdc", serial="OTHER")]) == [BOOT, twin]

@@ -71,6 +71,23 @@ def test_a_network_that_cannot_be_configured_is_refused(interface, bond, cause):
         network.configuration(Hardware(interfaces=[{"mac": A} | ADDRESS | interface]), bond)
 
 
+def test_a_bond_takes_no_interface_by_chance():
+    machine = Hardware(interfaces=[{"mac": A, **ADDRESS}, {"mac": B}, {"mac": C}])
+    with pytest.raises(Failure, match="2 interfaces that could be bonded"):
+        network.configuration(machine, "active-backup")
+    machine.bond_interfaces = [C.upper()]
+    bond = network.configuration(machine, "active-backup")["bonds"]["bond0"]
+    assert (bond["interfaces"], bond["parameters"]["primary"]) == (["port0", "port2"], "port0")
+
+
+def test_a_missing_or_distant_gateway_is_doubted():
+    doubts = [
+        network.doubt(Hardware(interfaces=[{"mac": A} | ADDRESS | {"gateway": one}]))
+        for one in ("192.0.2.1", "", "192.0.3.1")
+    ]
+    assert ["no gateway" in one or "outside" in one for one in doubts] == [False, True, True]
+
+
 def test_a_boot_entry_comes_first_once_and_goes_with_its_partition(tmp_path):
     def variable(name):
         return tmp_path / f"{name}-{boot_entries.GLOBAL}"

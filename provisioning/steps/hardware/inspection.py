@@ -26,7 +26,7 @@ class RecordFacts(Step):
 
     name = "record-facts"
     title = "Record the machine's hardware facts"
-    always_runs = irreversible = True
+    always_runs = True
 
     def check(self, ctx: Context) -> Verdict:
         return Done() if ctx.saved.get("recorded") else self.as_titled()

@@ -61,7 +61,10 @@ def install_disk(hardware: Hardware, chosen: str) -> tuple[DiskSelector, str]:
         selector = hardware.disk_selector(chosen)
         if selector is None:
             listed = "; ".join(disk.describe(disks) for disk in disks)
-            cause = f"{hardware} has no disk to install on." + bool(disks) * f" Its disks are: {listed}."
+            cause = (
+                f"No install disk has been chosen for {hardware}."
+                + bool(disks) * f" Its disks are: {listed}."
+            )
             raise Failure(
                 cause, choose if disks else "Set its `install_disk`, or add a disk such as /dev/sda."
             )
@@ -225,6 +228,9 @@ class InstallTemplate(CreateTemplate):
             "root_partition": wanted.root_partition,
             "root_filesystem": wanted.root_filesystem,
         }
+
+    def warning(self, ctx: Context) -> str:
+        return network.doubt(ctx.hardware)
 
     def details(self, ctx: Context) -> list[Change]:
         wanted = self.installation

@@ -109,6 +109,11 @@ class Netboot(OffBeforeNetboot):
         return [{"oneTimeBootDeviceAction": once}, {"powerAction": "on"}]
 
 
+class NetbootByHand(Netboot):
+    def check(self, ctx: Context) -> Verdict:
+        return Done(f"This run does not use the BMC. Netboot {ctx.hardware} by hand while the run waits.")
+
+
 class OffBeforeRelease(Power):
     def __init__(self) -> None:
         super().__init__("off")

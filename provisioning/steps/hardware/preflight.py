@@ -14,7 +14,13 @@ from provisioning.state.objects import addresses_of
 from provisioning.steps.base.context import Context, Step
 from provisioning.steps.base.preflight import Inspection, Preflight
 from provisioning.steps.hardware import ownership
-from provisioning.steps.hardware.recording import AddNode, credential_named, kubernetes_name, node_on
+from provisioning.steps.hardware.recording import (
+    AddNode,
+    credential_named,
+    kubernetes_name,
+    last_cluster_of,
+    node_on,
+)
 from provisioning.tinkerbell import fields
 
 
@@ -120,10 +126,16 @@ def netboot_problems(hardware: Hardware) -> Iterator[Failure]:
 
 
 def data_problems(hardware: Hardware, cluster: Cluster | None) -> Iterator[Failure]:
-    if hardware.data_of and not (cluster and hardware.data_of_cluster_id == cluster.pk):
-        first = "`deprovision` with `wipe`" if hardware.node_id or hardware.installed_at else "`wipe`"
+    last = last_cluster_of(hardware.node)
+    name, cluster_id = (last.name, last.pk) if last else (hardware.data_of, hardware.data_of_cluster_id)
+    if name and not (cluster and cluster_id == cluster.pk):
+        first = (
+            "`deprovision` with `wipe`"
+            if hardware.node_id or hardware.installed_at
+            else "`wipe` on all of its disks"
+        )
         yield Failure(
-            f"The disks of {hardware} still hold data of another cluster, {hardware.data_of}.",
+            f"The disks of {hardware} still hold data of another cluster, {name}.",
             f"Run {first} first. If {cluster} may have that data, set `keep_data`.",
         )
 
@@ -161,7 +173,7 @@ def can_be_installed(template: str, credential: str, *, keep_data: bool) -> Insp
 
 
 def confirm_remedy(hardware: Hardware) -> str:
-    return f"To continue anyway, put {hardware} in the confirm parameter."
+    return f"To take it out of service anyway, put {hardware} in the confirm parameter."
 
 
 def is_idle(*, confirmed: bool, apart_from_its_node: bool = False) -> Inspection:

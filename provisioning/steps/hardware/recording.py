@@ -10,11 +10,13 @@ from nodes.models import Cluster, Credential, Mode, Node, NodeState
 from nodes.models.hosts import is_live
 from nodes.named import unused_name
 from provisioning.engine.changes import Change
+from provisioning.engine.models import RunStep
 from provisioning.engine.step import Done, Needed, Verdict
 from provisioning.errors import Failure
 from provisioning.steps.base.context import Context, Step
 from provisioning.steps.base.observations import Readiness
 
+MEMBERSHIP_STEPS = r"^(kubeadm-init|kubeadm-join|delete-node)(\.|$)"
 UNSEEN: dict[str, Any] = {"state": NodeState.UNKNOWN, "facts": {}, "facts_at": None}
 
 
@@ -33,6 +35,15 @@ def record_hardware(ctx: Context, verb: str, **fields: Any) -> None:
 def data_of(cluster: Cluster | None) -> dict[str, Any]:
     """Return the fields that say that a machine's disks hold a cluster's data."""
     return {"data_of": cluster.name, "data_of_cluster": cluster} if cluster else {}
+
+
+def last_cluster_of(node: Node | None) -> Cluster | None:
+    """Return the cluster that a node was last part of. That need not be the one it was installed for."""
+    if node is None or node.is_member:
+        return node.cluster if node else None
+    steps = RunStep.objects.filter(node=node, changed=True, run__plan=False, name__regex=MEMBERSHIP_STEPS)
+    last = steps.select_related("run__cluster").order_by("id").last()
+    return last.run.cluster if last else None
 
 
 def node_on(ctx: Context) -> Node | None:
@@ -116,14 +127,7 @@ class RemoveNode(Step):
         node, was_added = ctx.hardware.node, ctx.hardware.made_node
         assert node
         with ctx.lease.fenced():
-            # The node may have joined another cluster since it was installed.
-            joins = node.runs.filter(workflow="join", plan=False, changed=True, cluster__isnull=False)
-            last = joins.order_by("id").last()
-            used_by = (
-                data_of(ctx.run.cluster or (last.cluster if last else None))
-                if ctx.hardware.installed_at
-                else {}
-            )
+            used_by = data_of(last_cluster_of(node))
             record_hardware(ctx, "unlink-node", node=None, made_node=False, installed_at=None, **used_by)
             if was_added:
                 record(ctx.run.actor, "node.delete", node)

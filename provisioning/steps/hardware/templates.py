@@ -35,13 +35,18 @@ class CreateTemplate(Step):
         """Return what a plan shows of the Template besides its actions."""
         return []
 
+    def warning(self, ctx: Context) -> str:
+        return ""
+
     def check(self, ctx: Context) -> Verdict:
         if ctx.tinkerbell.get(TEMPLATE, workflow.name_for(ctx)):
-            return Done()
+            return Done(self.warning(ctx))
         registry = ctx.hardware.stack.action_registry
         listed = "".join(f"  {one.name}: {one.image_in(registry)}\n" for one in self.actions(ctx))
         says = "Create a Template with these actions and container images:\n{new}"
-        return Needed([Change("create-template", new=listed, says=says), *self.details(ctx)])
+        return Needed(
+            [Change("create-template", new=listed, says=says), *self.details(ctx)], self.warning(ctx)
+        )
 
     def apply(self, ctx: Context) -> None:
         with ctx.lease.fenced():

@@ -19,6 +19,7 @@ from provisioning.tinkerbell import reports
 from provisioning.tinkerbell.templates import Action
 
 EXTENTS = {"quick": "the partition tables and file system labels of", "full": "every byte of"}
+IF_FIXED = ", unless it turns out to be removable or shared"  # the agent's facts do not say
 
 
 @dataclass(frozen=True)
@@ -95,18 +96,19 @@ class CreateWipeWorkflow(workflow.CreateWorkflow):
     def erasures(self, ctx: Context) -> list[Change]:
         disks, mode = ctx.hardware.known_facts.known_disks, self.wipe.mode
         return [
-            workflow.erasure(ctx, selector.text, f"{EXTENTS[mode]} the disk {disk.describe(disks)}", mode)
+            workflow.erasure(
+                ctx,
+                selector.text,
+                f"{EXTENTS[mode]} the disk {disk.describe(disks)}"
+                + IF_FIXED * bool(disk.rounding and not selector.is_named),
+                mode,
+            )
             for disk, selector in self.wipe.disks_of(ctx.hardware).items()
         ]
 
     def remarks(self, ctx: Context) -> str:
         disks, chosen = ctx.hardware.known_facts.known_disks, self.wipe.disks_of(ctx.hardware)
-        lines = [f"Spare the disk {disk.describe(disks)}.\n" for disk in disks if disk not in chosen]
-        if any(disk.rounding and not selector.is_named for disk, selector in chosen.items()):
-            lines.append(
-                "A disk that turns out to be removable or shared is spared. To see that now, run `inspect`.\n"
-            )
-        return "".join(lines)
+        return "".join(f"Spare the disk {disk.describe(disks)}.\n" for disk in disks if disk not in chosen)
 
 
 class RecordWipe(Step):
@@ -114,15 +116,26 @@ class RecordWipe(Step):
     title = "Record which disks were wiped"
 
     def check(self, ctx: Context) -> Verdict:
-        return Done() if ctx.saved.get("recorded") else self.as_titled()
+        return Done(ctx.saved["warning"]) if "warning" in ctx.saved else self.as_titled()
 
     def apply(self, ctx: Context) -> None:
         hardware, erased = ctx.hardware, reports.of(ctx.run).erased
-        left = [selector.text for _, selector in _all_of(hardware) if selector.text not in erased]
+        left = ", ".join(identity for identity in may_hold_data(hardware) if identity not in erased)
+        warning = (
+            f"Data of the cluster {hardware.data_of} may remain on these disks, "
+            f"which this run did not erase: {left}. "
+            f"{hardware} counts as wiped only when one run has erased all of its disks."
+        )
         with ctx.lease.fenced():
             record(ctx.run.actor, "hardware.wipe", hardware, after={"erased": erased})
+            ctx.save(warning=warning * bool(left and hardware.data_of))
             if not left:
                 record_hardware(ctx, "clear-data", data_of="", data_of_cluster=None, installed_on="")
-            elif hardware.data_of:
-                ctx.log(f"Data of the cluster {hardware.data_of} may remain on: {', '.join(left)}.")
-            ctx.save(recorded=True)
+
+
+def may_hold_data(hardware: Hardware) -> list[str]:
+    """Return the identities of the disks. Unless the system's disk is known, it may be any writable one."""
+    if hardware.installed_on and not hardware.installed_on.startswith("/dev/"):
+        return [selector.text for _, selector in _all_of(hardware)]
+    disks = hardware.known_facts.known_disks
+    return [disk.identity(disks) for disk in disks if disk.spared_as != "read-only"]

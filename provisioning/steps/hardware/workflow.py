@@ -136,7 +136,7 @@ def create(ctx: Context, name: str, template: str, variables: Mapping[str, str])
 
 
 def erasure(ctx: Context, disk: str, description: str, mode: str | None = None) -> Change:
-    says = "Erase {note} on {target}"
+    says = "Erase {note}"
     return Change("erase-disk", ctx.hardware.name, disk, mode, says=says, note=description, destructive=True)
 
 
@@ -166,7 +166,7 @@ class CreateWorkflow(Step):
             says="Create a Workflow from {note}, with these variables:\n{new}",
             note=f"the Template {self.template}" if self.template else "the built-in template",
         )
-        return Needed([*self.erasures(ctx), creation], report=self.remarks(ctx))
+        return Needed([creation, *self.erasures(ctx)], report=self.remarks(ctx))
 
     def apply(self, ctx: Context) -> None:
         name = name_for(ctx)

@@ -5,6 +5,7 @@ from itertools import islice
 
 from controlplane.errors import Conflict, Refusal
 from nodes import selectors
+from nodes.hardware import lookup
 from nodes.hardware.actions import default_stack
 from nodes.hardware.models import Hardware, Stack
 from provisioning.workflows.base.request import MAX_NODES, RunRequest
@@ -14,7 +15,10 @@ MACHINES = Hardware.objects.select_related("stack", "node__cluster").defer(
 )
 
 
-def find(request: RunRequest, may_select: Callable[[Hardware], bool]) -> list[Hardware]:
+def find(
+    request: RunRequest, may_select: Callable[[Hardware], bool], check: Callable[[Hardware], object]
+) -> list[Hardware]:
+    """`check` raises the Refusal that naming a machine would get."""
     is_selection = bool(request.selector or request.count)
     ways = [bool(request.hardware), bool(request.nodes), is_selection]
     if sum(ways) != 1 or (request.stack and not is_selection):
@@ -26,7 +30,7 @@ def find(request: RunRequest, may_select: Callable[[Hardware], bool]) -> list[Ha
             field="hardware",
         )
     if is_selection:
-        found = _selected(request, may_select)
+        found = _selected(request, may_select, check)
     else:
         found = _named(request.hardware or request.nodes, of_nodes=not request.hardware)
     if len(found) > MAX_NODES:
@@ -50,24 +54,38 @@ def _named(names: list[str], *, of_nodes: bool = False) -> list[Hardware]:
     return [found[name] for name in dict.fromkeys(names)]
 
 
-def _selected(request: RunRequest, may_select: Callable[[Hardware], bool]) -> list[Hardware]:
-    count, requirements = request.count, selectors.parse(request.selector) if request.selector else []
+def _selected(
+    request: RunRequest, may_select: Callable[[Hardware], bool], check: Callable[[Hardware], object]
+) -> list[Hardware]:
+    count, requirements = request.count, lookup.parse_selector(request.selector) if request.selector else []
     present = MACHINES.filter(stack=_find_stack(request.stack), deleted_upstream_at=None)
     # With a count, busy machines are skipped. Without one, a busy machine is a conflict.
     candidates = present.exclude(runs__locks__isnull=False) if count else present
-    matching = (
+    matching = [
         one for one in candidates.order_by("name") if selectors.all_hold(requirements, one.selectable_labels)
-    )
+    ]
     found = list(islice(filter(may_select, matching), count))
     if len(found) < (count or 1):
+        cause = (
+            f"Too few matching machines are available for `{request.workflow}`: "
+            f"found {len(found)}, need {count or 1}."
+        )
+        skipped = sorted((one for one in matching if one not in found), key=lambda one: one.state != "free")
+        reason, remedy = _why_skipped(skipped[0], check) if skipped else ("", "")
         raise Conflict(
-            f"Too few matching machines are available for `{request.workflow}`: found {len(found)}, "
-            f"need {count or 1}.",
-            "Lower `count` or change `selector`. "
-            "To see why a machine is not available, name it in `hardware`.",
+            f"{cause} {reason}".strip(),
+            remedy or "Compare `selector` and `count` with the machines in `nodeyard list hardware`.",
             field="count" if count else "selector",
         )
     return found
+
+
+def _why_skipped(hardware: Hardware, check: Callable[[Hardware], object]) -> tuple[str, str]:
+    try:
+        check(hardware)
+    except Refusal as refusal:
+        return f"The selector skips {hardware}, for example: {refusal.cause}", refusal.remedy
+    return f"The selector skips {hardware}, for example, whose state is `{hardware.state}`.", ""
 
 
 def _find_stack(name: str) -> Stack:

@@ -78,7 +78,8 @@ def starting(
     return [
         workflow.RemoveEarlierWorkflows(),
         *until(create, [template, boot.AllowNetboot()]),
-        *until(create, only_if(uses_bmc, power.OffBeforeNetboot("power-off-to-netboot"), power.Netboot())),
+        *until(create, only_if(uses_bmc, power.OffBeforeNetboot("power-off-to-netboot"))),
+        *until(create, [power.Netboot() if uses_bmc else power.NetbootByHand()]),
         create,
         *after(create, [progress.Rendered(), progress.AgentStarted(boot_timeout)]),
     ]

@@ -71,7 +71,7 @@ class Machines(Targets):
             return RunSpec(job.node, run_cluster, job.params.model_dump(), scope=scope, hardware=hardware)
 
         found = machines.find(
-            request, lambda hardware: workflow.may_select(params, hardware, cluster, occupancy)
+            request, lambda hardware: workflow.may_select(params, hardware, cluster, occupancy), spec_for
         )
         return [spec_for(hardware) for hardware in found]
 
