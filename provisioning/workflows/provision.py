@@ -1,7 +1,5 @@
 from collections.abc import Iterator
-from typing import Annotated, Any, Literal
-
-from pydantic import Field
+from typing import Any
 
 from controlplane.errors import Refusal
 from nodes import credential_limits, validators
@@ -15,7 +13,16 @@ from provisioning.engine.step import Step
 from provisioning.engine.step_lists import after, only_if, until
 from provisioning.errors import Failure
 from provisioning.steps.base.preflight import Preflight
-from provisioning.steps.hardware import boot, installation, ownership, power, preflight, progress, workflow
+from provisioning.steps.hardware import (
+    boot,
+    install_steps,
+    installation,
+    ownership,
+    power,
+    preflight,
+    progress,
+    workflow,
+)
 from provisioning.steps.hardware.inspection import RecordFacts
 from provisioning.steps.hardware.recording import AddNode
 from provisioning.steps.hardware.templates import TryTemplate
@@ -25,97 +32,16 @@ from provisioning.steps.openyurt import hub_preflight
 from provisioning.tinkerbell import disk_images, templates
 from provisioning.workflows.base import netbooting, on_hardware
 from provisioning.workflows.base.offers import FormLayout, HardwarePage, Offer, Place
-from provisioning.workflows.base.on_hardware import Confirm, Job, OnHardware, params_subset
-from provisioning.workflows.base.params import checked_by
+from provisioning.workflows.base.on_hardware import Job, OnHardware, params_subset
 from provisioning.workflows.base.scope import LayoutScope
 from provisioning.workflows.join import Join, JoinParams
+from provisioning.workflows.provision_params import ProvisionParams
 
 JOIN = Join()
 SYSTEM_PARAMS = (
     *("image_url", "image_checksum", "root_partition", "root_filesystem", "packages", "credential"),
     *("bond_mode", "keep_data", "variables"),
 )
-Variables = Annotated[
-    dict[str, Annotated[str, Field(max_length=1024)]], checked_by(installation.validate_variables)
-]
-
-
-class ProvisionParams(JoinParams):
-    template: str = Field(
-        "",
-        max_length=320,
-        description=(
-            "The name of the Tinkerbell template that installs the machine. "
-            "The default is the built-in template."
-        ),
-    )
-    variables: Variables = Field(
-        {},
-        max_length=50,
-        description=(
-            "Additional variables for the template. They are shown as plain text, so do not include secrets."
-        ),
-    )
-    credential: str = Field(
-        "",
-        max_length=320,
-        description=(
-            "The credential whose user and SSH key are installed on the machine. "
-            "The default is the stack's credential."
-        ),
-    )
-    image_url: Annotated[str, checked_by(validators.validate_public_url)] = Field(
-        "",
-        title="Image URL",
-        description="The URL of a raw disk image that includes cloud-init. The default is the stack's image.",
-    )
-    image_checksum: Annotated[str, Field(max_length=400), checked_by(validators.validate_checksum)] = Field(
-        "",
-        description="The SHA-256 or SHA-512 of the image file. For the stack's image, the default is the "
-        "stack's checksum.",
-    )
-    disk: netbooting.DiskText = Field(
-        "",
-        description=(
-            "The disk to erase and install on, such as serial=S3Z9NB0K, wwn=0x5002538e40a1b2c3, size=480GB "
-            "or type=nvme,size<1TB. The default is the machine's install disk."
-        ),
-    )
-    bond_mode: Literal["", "active-backup", "802.3ad"] = Field(
-        "",
-        description="Put the machine's address on a bond of its interfaces. "
-        "The default is the machine's bond mode.",
-    )
-    keep_data: bool = Field(
-        False, description="Install even if the machine's disks still hold data of another cluster."
-    )
-    root_partition: int = Field(1, ge=1, le=128, description="The number of the image's root partition.")
-    root_filesystem: Literal["ext4", "xfs", "btrfs"] = Field(
-        "ext4", description="The file system of the image's root partition."
-    )
-    packages: list[Annotated[str, Field(pattern=r"^[A-Za-z0-9][\w.+-]{0,99}$")]] = Field(
-        ["containerd"],
-        max_length=50,
-        description=(
-            "The packages that cloud-init installs before the machine sends its callback to Nodeyard."
-        ),
-    )
-    boot_timeout: int = Field(
-        1200,
-        ge=5,
-        le=10800,
-        description=(
-            "How long to wait for the netboot, in seconds. The same limit then applies to the installed "
-            "system's callback, and to its SSH server."
-        ),
-    )
-    install_timeout: int = Field(
-        3600,
-        ge=5,
-        le=21600,
-        description="The time limit for all of the template's actions together, in seconds.",
-    )
-    confirm: Confirm = ""
 
 
 class ProvisionScope(LayoutScope, frozen=True):
@@ -190,18 +116,18 @@ class Provision(OnHardware[ProvisionParams, ProvisionScope]):
 
     def steps(self, params: ProvisionParams, scope: ProvisionScope, run: Run) -> list[Step[Any]]:
         wanted = _installation(params, scope.template, scope.metadata_url)
-        create, sshd = installation.CreateInstallWorkflow(wanted), WaitForSsh(params.boot_timeout)
+        create, sshd = install_steps.CreateInstallWorkflow(wanted), WaitForSsh(params.boot_timeout)
         is_built_in = not scope.template
         return [
             preflight.WaitForPush(params.template),
             *until(create, [_inspect(params, scope, wanted), preflight.BmcReachable()]),
-            *until(create, only_if(is_built_in, installation.CheckImage(wanted))),
+            *until(create, only_if(is_built_in, install_steps.CheckImage(wanted))),
             ownership.Claim(),
             *only_if(not is_built_in, TryTemplate(scope.template, wanted.template_variables)),
             *until(AddNode, only_if(scope.resets, *_reset_steps())),
             AddNode(params.credential),
             workflow.RemoveEarlierWorkflows(),
-            *until(create, only_if(is_built_in, installation.InstallTemplate(wanted, scope.url))),
+            *until(create, only_if(is_built_in, install_steps.InstallTemplate(wanted, scope.url))),
             boot.PrepareBoot(params.credential, params.packages, scope.url),
             *until(create, [power.OffBeforeNetboot(), power.Netboot()]),
             create,
