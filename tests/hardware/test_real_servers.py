@@ -11,7 +11,7 @@ import time
 import pytest
 
 from tests.hardware.real_stack import PROGRAMS, RealStack
-from tests.lab import bare_metal, network, wait_until
+from tests.lab import PAUSE_IMAGE, bare_metal, network, wait_until
 from tests.lab.bare_metal import Drive
 from tests.support import witness
 from tests.support.api import step
@@ -57,6 +57,12 @@ def start_of(server, drive, offset=0):
         return os.pread(file.fileno(), MIB, offset)
 
 
+def start_pod(cluster, server):
+    """Debian's containerd has pulled an older pause image than the one that the tests' pods use."""
+    server.sh(f"ctr -n k8s.io images pull --hosts-dir /etc/containerd/certs.d {PAUSE_IMAGE}")
+    return witness.start_pod(cluster, server, "pod")
+
+
 def run(api, workflow, name, state="succeeded", **params):
     """Plan the workflow, and start it from the plan."""
     cluster = {"cluster": "lab"} if workflow == "provision" else {}
@@ -90,7 +96,7 @@ def test_uefi_from_power_off_to_an_edge_node_and_back_to_wiped(bare_rack, real, 
     assert digests(server, DATA, STICK) == untouched
     assert re.search(r"(?s)802.1Q id 40.*198.19.0.7/24", server.sh("ip -details address show vlan40"))
     witness.assert_openyurt_node(cluster, server)
-    cluster.kubectl("delete", "pod", witness.start_pod(cluster, server, "pod"), "--grace-period=1")
+    cluster.kubectl("delete", "pod", start_pod(cluster, server), "--grace-period=1")
     real.stack.assert_is_disarmed(server.name)
 
     identity = "cat /etc/ssh/ssh_host_*_key.pub /etc/machine-id /etc/hostname; sync"
@@ -167,4 +173,4 @@ def test_bios_from_discovery_to_a_node_on_a_bond(bare_rack, real, lab, cluster):
     assert server.address in server.sh("ip -brief address show bond0")
     server.plug((False, True))
     server.wait_for_ssh()
-    assert witness.start_pod(cluster, server, "pod")
+    assert start_pod(cluster, server)
