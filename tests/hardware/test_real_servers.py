@@ -114,7 +114,7 @@ def test_uefi_from_power_off_to_an_edge_node_and_back_to_wiped(bare_rack, real, 
     server.wait_for_ssh()
     assert server.sh(identity) == before
     assert server.sh("grep -c 'restored from cache' /var/log/cloud-init.log") != "0\n"
-    assert not server.sh("journalctl --boot --grep 'wait-online.*(failed|timed out)' --quiet", check=False)
+    assert "wait-online" not in server.sh("systemctl --failed")
     cluster.wait_until_ready(server.name)
 
     plan, _ = run(api, "deprovision", server.name, wipe="quick")
