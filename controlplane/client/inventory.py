@@ -122,7 +122,7 @@ def _show_machine(machine: JsonObject) -> None:
     machine |= {"uefi": "unknown"} if machine["state"] == "pending" else {}
     output.properties(machine | {f"facts.{name}": value for name, value in facts.items()})
     for disk in disks:
-        disk["size"] = f"{'up to ' * bool(disk['rounding'])}{disk['size'] / 10**9:.0f} GB"
+        disk["size"] = f"{'up to ' * bool(disk['rounding'])}{disk['size'] / 10**9:.1f} GB"
     for columns, rows in (
         ("serial size type model wwn name spared_as", disks),
         ("mac name speed", interfaces),

@@ -42,7 +42,9 @@ class DiskFacts(BaseModel):
 class InterfaceFacts(BaseModel):
     name: Text = ""
     mac: Annotated[str, AfterValidator(addresses.mac)] = ""
-    speed: Text = ""
+    speed: Annotated[Text, AfterValidator(lambda text: "" if text.startswith("-") else text)] = (
+        ""  # -1 is unknown
+    )
 
 
 class Facts(BaseModel):
