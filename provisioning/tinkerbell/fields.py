@@ -44,12 +44,12 @@ def observed(found: Object, owner: str) -> dict[str, Any]:
     }
 
 
-def reported_by_agent(found: Object | None) -> dict[str, Any]:
-    """Return the fields for what the machine's agent has reported. There are none if it has not."""
+def reported_by_agent(found: Object | None, known_digest: str = "") -> dict[str, Any]:
+    """Return the fields for what the machine's agent has reported. There are none if that is nothing new."""
     text = dig(found, "metadata", "annotations", objects.ATTRIBUTES) or ""
-    known = facts.of_agent(text)
     digest = hashlib.sha256(text.encode(errors="replace")).hexdigest()
-    return {"facts": known.model_dump(), "attributes_digest": digest} if known else {}
+    new = facts.of_agent(text) if text and digest != known_digest else None
+    return {"facts": new.model_dump(), "attributes_digest": digest} if new else {}
 
 
 def identify(spec: Object, agent_id: str) -> None:

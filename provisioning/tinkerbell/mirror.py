@@ -118,8 +118,8 @@ class Mirror:
 
 
 def _new_facts(row: Hardware, found: Object) -> Fields:
-    reported = fields.reported_by_agent(found)
-    if reported.get("attributes_digest", row.attributes_digest) == row.attributes_digest:
+    reported = fields.reported_by_agent(found, row.attributes_digest)
+    if not reported:
         return {}
     if row.facts:
         return reported | {"facts_at": timezone.now()}
