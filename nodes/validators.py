@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from cronsim import CronSim, CronSimError
 from django.core.exceptions import ValidationError
 
-from nodes.disks import DiskSelector
+from nodes.disks import DEVICE, DiskSelector
 
 DNS_LABEL = r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?"
 DNS_NAME = rf"{DNS_LABEL}(\.{DNS_LABEL})*"
@@ -247,7 +247,7 @@ def validate_disks(disks: object) -> None:
     if not isinstance(disks, list) or len(disks) > MAX_ENTRIES:
         raise ValidationError(f'Provide a list of up to {MAX_ENTRIES} disks, such as ["/dev/sda"].')
     for disk in disks:
-        _require(r"/dev(/[\w][\w.:+-]*)+", disk, "a disk device", "write it as /dev/sda", 255)
+        _require(DEVICE, disk, "a disk device", "write it as /dev/sda", 255)
 
 
 def validate_disk_selector(text: str) -> None:

@@ -170,9 +170,8 @@ def _wipe_steps(
     # The node is gone by now, so a resume has to look for a new one at the machine's address.
     inspect = preflight.before_netboot(wipe.problems, confirmed=scope.confirmed)
     inspect.name, inspect.title = "inspect-before-wipe", "Check that the machine is no longer in use"
-    return [*until(create, after(RemoveNode, [inspect])), *starting], netbooting.finishing(
-        create, params.wipe_timeout
-    )
+    finishing = netbooting.finishing(create, params.wipe_timeout, wiping.RecordWipe())
+    return [*until(create, after(RemoveNode, [inspect])), *starting], finishing
 
 
 def _reset_scope(params: DeprovisionParams, node: Node, cluster: Cluster | None) -> LayoutScope:

@@ -7,7 +7,7 @@ from nodes.models import Cluster
 from provisioning.engine.models import Run
 from provisioning.engine.step import Step
 from provisioning.engine.step_lists import after, only_if, until
-from provisioning.steps.hardware import boot, inspection, ownership, power, preflight, workflow
+from provisioning.steps.hardware import inspection, ownership, preflight
 from provisioning.workflows.base import netbooting, on_hardware
 from provisioning.workflows.base.offers import HardwarePage, Offer, Place
 from provisioning.workflows.base.on_hardware import Confirm, Job, OnHardware
@@ -71,15 +71,9 @@ class Inspect(OnHardware[InspectParams, InspectScope]):
             inspection.InspectTemplate(ACTION_SECONDS, scope.url),
             inspection.CreateInspectWorkflow(),
         )
-        switch_off = power.OffBeforeRelease()
         return [
             preflight.WaitForPush(),
             *until(create, [preflight.before_netboot(confirmed=scope.confirmed), preflight.BmcReachable()]),
-            ownership.Claim(),
-            *netbooting.starting(template, create, params.boot_timeout),
-            *after(ownership.Claim, [boot.NetbootOff()]),
-            *netbooting.finishing(create, ACTION_SECONDS),
-            *after(create, [switch_off]),
-            *after(ownership.Claim, [workflow.RemoveObjects(create, switch_off)]),
+            *netbooting.from_claim_to_power_off(template, create, params.boot_timeout),
             *after(create, only_if(scope.releases, ownership.Release())),
         ]

@@ -10,7 +10,7 @@ from nodes.models import Cluster
 from provisioning.engine.models import Run
 from provisioning.engine.step import Step
 from provisioning.engine.step_lists import after, until
-from provisioning.steps.hardware import boot, ownership, power, preflight, wiping, workflow
+from provisioning.steps.hardware import ownership, preflight, wiping
 from provisioning.workflows.base import netbooting, on_hardware
 from provisioning.workflows.base.offers import FormLayout, HardwarePage, Offer, Place
 from provisioning.workflows.base.on_hardware import Confirm, Job, OnHardware
@@ -90,7 +90,6 @@ class Wipe(OnHardware[WipeParams, WipeScope]):
             wiping.WipeTemplate(wipe, params.wipe_timeout, scope.url),
             wiping.CreateWipeWorkflow(wipe),
         )
-        switch_off = power.OffBeforeRelease()
         return [
             preflight.WaitForPush(),
             *until(
@@ -100,11 +99,6 @@ class Wipe(OnHardware[WipeParams, WipeScope]):
                     preflight.BmcReachable(),
                 ],
             ),
-            ownership.Claim(),
-            *netbooting.starting(template, create, params.boot_timeout),
-            *after(ownership.Claim, [boot.NetbootOff()]),
-            *netbooting.finishing(create, params.wipe_timeout),
-            *after(create, [switch_off]),
-            *after(ownership.Claim, [workflow.RemoveObjects(create, switch_off)]),
+            *netbooting.from_claim_to_power_off(template, create, params.boot_timeout, wiping.RecordWipe()),
             *after(create, [ownership.Release()]),
         ]

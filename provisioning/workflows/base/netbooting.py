@@ -16,7 +16,7 @@ from provisioning.engine.step import Step
 from provisioning.engine.step_lists import after, only_if, until
 from provisioning.errors import Failure
 from provisioning.remote.tinkerbell_objects import Progress
-from provisioning.steps.hardware import boot, power, preflight, progress, wiping, workflow
+from provisioning.steps.hardware import boot, ownership, power, preflight, progress, workflow
 from provisioning.steps.hardware.inspection import RecordFacts
 from provisioning.steps.hardware.templates import CreateTemplate
 from provisioning.workflows.base.params import checked_by
@@ -85,6 +85,20 @@ def starting(
     ]
 
 
-def finishing(create: workflow.CreateWorkflow, seconds: int) -> list[Step[Any]]:
-    is_wipe = isinstance(create, wiping.CreateWipeWorkflow)
-    return after(create, [progress.Finished(seconds), RecordFacts(), *only_if(is_wipe, wiping.RecordWipe())])
+def finishing(create: workflow.CreateWorkflow, seconds: int, *recording: Step[Any]) -> list[Step[Any]]:
+    return after(create, [progress.Finished(seconds), RecordFacts(), *recording])
+
+
+def from_claim_to_power_off(
+    template: CreateTemplate, create: workflow.CreateWorkflow, boot_timeout: int, *recording: Step[Any]
+) -> list[Step[Any]]:
+    """Return the steps that run a Template on a machine that is not in use."""
+    switch_off = power.OffBeforeRelease()
+    return [
+        ownership.Claim(),
+        *starting(template, create, boot_timeout),
+        *after(ownership.Claim, [boot.NetbootOff()]),
+        *finishing(create, template.seconds, *recording),
+        *after(create, [switch_off]),
+        *after(ownership.Claim, [workflow.RemoveObjects(create, switch_off)]),
+    ]
