@@ -91,12 +91,23 @@ class Migration(migrations.Migration):
         ),
         migrations.AddField(
             model_name="hardware",
-            name="installed_on",
-            field=models.CharField(
+            name="system_disks",
+            field=models.JSONField(
                 blank=True,
+                default=list,
                 editable=False,
-                help_text="The disk that the last installation was written to.",
-                max_length=300,
+                help_text="The disk of each installation since the machine was last wiped, oldest first. "
+                "An empty string is a disk that Nodeyard does not know.",
+            ),
+        ),
+        migrations.AddField(
+            model_name="hardware",
+            name="erased_disks",
+            field=models.JSONField(
+                blank=True,
+                default=list,
+                editable=False,
+                help_text="The disks that have been erased since the last installation, while others hold data.",
             ),
         ),
         migrations.AddField(

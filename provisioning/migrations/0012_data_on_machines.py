@@ -18,7 +18,9 @@ def record_whose_data(apps: Any, _: Any) -> None:
     )
     names = dict(apps.get_model("nodes", "Cluster").objects.values_list("pk", "name"))
     for machine, cluster in clusters.items():
-        machines.filter(pk=machine).update(data_of=names.get(cluster, "(deleted)"), data_of_cluster=cluster)
+        machines.filter(pk=machine).update(
+            data_of=names.get(cluster, "(deleted)"), data_of_cluster=cluster, system_disks=[""]
+        )
 
 
 def push_again(apps: Any, _: Any) -> None:

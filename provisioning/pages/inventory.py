@@ -138,7 +138,11 @@ def _disks_with_tags(machine: Hardware) -> list[tuple[Disk, list[str]]]:
     return [
         (
             disk,
-            [*filter(None, [disk.spared_as, "installed" * (disk.identity(disks) == machine.installed_on)])],
+            [
+                *filter(
+                    None, [disk.spared_as, "installed" * (disk.identity(disks) in machine.system_disks[-1:])]
+                )
+            ],
         )
         for disk in disks
     ]

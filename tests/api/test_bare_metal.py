@@ -128,8 +128,17 @@ def test_a_spared_disk_may_hold_data_unless_the_system_is_known_to_be_elsewhere(
         {"name": "sda", "size": 1, "serial": "A"},
         {"name": "sdb", "size": 1, "serial": "B", "spared_as": "shared"},
     ]
-    for installed_on, expected in (("", "AB"), ("/dev/sda", "AB"), ("serial=B", "AB"), ("serial=A", "A")):
-        machine = Hardware(facts={"disks": disks}, installed_on=installed_on)
+    for system_disks, erased, expected in (
+        ([], [], "AB"),
+        (["/dev/sda"], [], "AB"),
+        (["serial=B"], [], "AB"),
+        (["serial=A"], [], "A"),
+        (["serial=B", "serial=A"], [], "AB"),
+        (["serial=A", ""], [], "AB"),
+        (["", "serial=A"], [], "AB"),
+        ([""], ["serial=A"], "B"),
+    ):
+        machine = Hardware(facts={"disks": disks}, system_disks=system_disks, erased_disks=erased)
         assert may_hold_data(machine) == [f"serial={one}" for one in expected]
 
 

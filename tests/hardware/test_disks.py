@@ -110,7 +110,7 @@ def test_a_clusters_data_stays_with_that_cluster_until_every_disk_is_wiped(rack)
 
     partly = rack.run("wipe", machine, disks=["serial=stick", f"serial={machine.name}-boot"], mode="full")
     assert machine.events[3:-1] == ["wipe /dev/sdb full", "wipe /dev/nvme0n1 full"]
-    assert f"did not erase: serial={machine.name}-data" in " ".join(partly["warnings"])
+    assert f"have not been erased: serial={machine.name}-data" in " ".join(partly["warnings"])
     assert api.get(f"hardware/{machine.name}/")["data_of"] == "lab"
 
     # A disk that no plan has named stops the wipe, and the machine stays claimed.
@@ -135,6 +135,22 @@ def test_a_clusters_data_stays_with_that_cluster_until_every_disk_is_wiped(rack)
     ]
     assert (api.get(f"hardware/{machine.name}/")["data_of"], rack.stack.owner(machine.name)) == ("", None)
     rack.stack.assert_is_disarmed(machine.name)
+
+
+@pytest.mark.slow
+def test_wipes_of_single_disks_add_up_until_the_next_installation(rack):
+    machine = rack.shell()
+    rack.sync()
+
+    def data_after_erasing(disk):
+        rack.run("wipe", machine, disks=[f"serial={machine.name}-{disk}"])
+        return rack.api.get(f"hardware/{machine.name}/")["data_of"]
+
+    for first in ("data", "boot"):
+        install(rack, machine)
+        rack.run("deprovision", machine)
+        assert data_after_erasing(first) == "lab"
+    assert data_after_erasing("data") == ""
 
 
 @pytest.mark.slow

@@ -63,6 +63,11 @@ def start_pod(cluster, server):
     return witness.start_pod(cluster, server, "pod")
 
 
+def power_of(rack, server):
+    rack.sync()
+    return rack.api.get(f"hardware/{server.name}/")["power"]
+
+
 def run(api, workflow, name, state="succeeded", **params):
     """Plan the workflow, and start it from the plan."""
     cluster = {"cluster": "lab"} if workflow == "provision" else {}
@@ -91,7 +96,7 @@ def test_uefi_from_power_off_to_an_edge_node_and_back_to_wiped(bare_rack, real, 
     plan, _ = run(api, "provision", server.name, mode="edge")
 
     assert "Erase the disk serial=NV-SYSTEM" in step(plan, "create-workflow")["diff"]
-    assert server.boots == ["network", "disk"]
+    assert (server.boots, power_of(bare_rack, server)) == (["network", "disk"], "on")
     assert server.sh("findmnt --noheadings --output SOURCE /") == "/dev/nvme0n1p1\n"
     assert digests(server, DATA, STICK) == untouched
     assert re.search(r"(?s)802.1Q id 40.*198.19.0.7/24", server.sh("ip -details address show vlan40"))
@@ -126,6 +131,7 @@ def test_uefi_from_power_off_to_an_edge_node_and_back_to_wiped(bare_rack, real, 
     assert digests(server, STICK) == untouched[1:]
     machine = api.get(f"hardware/{server.name}/")
     assert (machine["state"], machine["data_of"]) == ("free", "")
+    wait_until(lambda: power_of(bare_rack, server) == "off", "Tinkerbell to read the power", 60)
 
 
 def test_bios_from_discovery_to_a_node_on_a_bond(bare_rack, real, lab, cluster):

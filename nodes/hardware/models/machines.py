@@ -123,11 +123,18 @@ class Hardware(Pushable):
         editable=False,
         help_text="Whether `provision` added the node. If so, `deprovision` deletes it.",
     )
-    installed_on = models.CharField(
-        max_length=300,
+    system_disks = models.JSONField(
+        default=list,
         blank=True,
         editable=False,
-        help_text="The disk that the last installation was written to.",
+        help_text="The disk of each installation since the machine was last wiped, oldest first. "
+        "An empty string is a disk that Nodeyard does not know.",
+    )
+    erased_disks = models.JSONField(
+        default=list,
+        blank=True,
+        editable=False,
+        help_text="The disks that have been erased since the last installation, while others hold data.",
     )
     data_of = models.CharField(
         max_length=320,

@@ -39,7 +39,7 @@ class RecordFacts(Step):
             facts = Facts.model_validate(changes.get("facts", {}) | exact).model_dump()
             changes |= {"facts": facts, "facts_at": timezone.now()}
         if report.installed_on:
-            changes["installed_on"] = report.installed_on[:300]
+            changes["system_disks"] = [*ctx.hardware.system_disks, report.installed_on[:300]]
         with ctx.lease.fenced():
             if changes:
                 record_hardware(ctx, "inspect", **changes)

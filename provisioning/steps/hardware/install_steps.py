@@ -14,6 +14,7 @@ from provisioning.installer.install import DISK_LINK, ROOT_LINK
 from provisioning.steps.base.context import Context, Step
 from provisioning.steps.hardware import workflow
 from provisioning.steps.hardware.installation import Installation, install_disk
+from provisioning.steps.hardware.recording import record_hardware
 from provisioning.steps.hardware.templates import CreateTemplate
 from provisioning.tinkerbell import network
 from provisioning.tinkerbell.templates import IMAGE2DISK, WRITEFILE, Action
@@ -124,3 +125,12 @@ class CreateInstallWorkflow(workflow.CreateWorkflow):
             return [workflow.erasure(ctx, disk, disk)]
         selector, description = install_disk(ctx.hardware, self.installation.disk)
         return [workflow.erasure(ctx, selector.text, f"the disk {description}")]
+
+    def apply(self, ctx: Context) -> None:
+        # Recorded first, since the machine may write to its disks however the run ends.
+        unknown = [""] if self.template else []  # the built-in template reports its disk later
+        if unknown or ctx.hardware.erased_disks:
+            record_hardware(
+                ctx, "write-disks", system_disks=ctx.hardware.system_disks + unknown, erased_disks=[]
+            )
+        super().apply(ctx)

@@ -5,11 +5,12 @@ from provisioning.engine.step import Done, Needed, Verdict, Wait
 from provisioning.errors import Failure
 from provisioning.remote import tinkerbell_objects as objects
 from provisioning.remote.kube import Object
-from provisioning.remote.tinkerbell import JOB, TASK
+from provisioning.remote.tinkerbell import JOB, MACHINE, TASK
 from provisioning.steps.base.context import Context, Step
 from provisioning.steps.hardware import ownership, workflow
 from provisioning.steps.hardware.boot import AllowNetboot
 
+LAST_JOB = "nodeyard/last-job"
 TITLES = {"on": "Power on the machine", "off": "Cut the machine's power", "cycle": "Power-cycle the machine"}
 
 
@@ -44,7 +45,8 @@ class Power(Step):
     def apply(self, ctx: Context) -> None:
         name = self._job_name(ctx)
         job = ctx.tinkerbell.get(JOB, name)
-        if objects.is_true(job, "Completed"):
+        if job and objects.is_true(job, "Completed"):
+            _request_power_reading(ctx, job)
             ctx.save(completed=name)
             return
         if objects.is_true(job, "Failed"):
@@ -126,6 +128,13 @@ class OffBeforeRelease(Power):
             f"Nodeyard does not power off {ctx.hardware}, because the machine has no BMC "
             "or Nodeyard does not own it in the stack."
         )
+
+
+def _request_power_reading(ctx: Context, job: Object) -> None:
+    """Rufio reads the power state only every 30 minutes, and whenever the BMC's Machine object changes."""
+    if machine := ctx.tinkerbell.get(MACHINE, job["spec"]["machineRef"]["name"]):
+        machine["metadata"].setdefault("annotations", {})[LAST_JOB] = objects.name_of(job)
+        ctx.tinkerbell.replace(MACHINE, machine)
 
 
 def _failure_message(ctx: Context, job: str) -> str:

@@ -65,11 +65,11 @@ def _named(disks: list[Disk], text: str) -> tuple[Disk, DiskSelector]:
 
 
 def _all_of(hardware: Hardware) -> Iterator[tuple[Disk, DiskSelector]]:
-    """Yield the disks that may hold a cluster's data: the fixed ones, and the one that was installed."""
+    """Yield the disks that may hold a cluster's data: the fixed disks, and those that had a system."""
     disks = hardware.known_facts.known_disks
     for disk in disks:
         identity = disk.identity(disks)
-        is_system_disk = identity == hardware.installed_on != disk.device  # a device name is no identity
+        is_system_disk = identity in hardware.system_disks and _is_stable(identity)
         if is_system_disk or not disk.spared_as:
             yield disk, replace(DiskSelector.parse(identity), is_named=is_system_disk)
 
@@ -123,19 +123,30 @@ class RecordWipe(Step):
         left = ", ".join(identity for identity in may_hold_data(hardware) if identity not in erased)
         warning = (
             f"Data of the cluster {hardware.data_of} may remain on these disks, "
-            f"which this run did not erase: {left}. "
-            f"{hardware} counts as wiped only when one run has erased all of its disks."
+            f"which have not been erased: {left}. To finish wiping {hardware}, name them in `disks`."
         )
         with ctx.lease.fenced():
             record(ctx.run.actor, "hardware.wipe", hardware, after={"erased": erased})
             ctx.save(warning=warning * bool(left and hardware.data_of))
-            if not left:
-                record_hardware(ctx, "clear-data", data_of="", data_of_cluster=None, installed_on="")
+            if left:
+                so_far = sorted({*hardware.erased_disks, *filter(_is_stable, erased)})
+                record_hardware(ctx, "erase-disks", erased_disks=so_far)
+            else:
+                record_hardware(
+                    ctx, "clear-data", data_of="", data_of_cluster=None, system_disks=[], erased_disks=[]
+                )
 
 
 def may_hold_data(hardware: Hardware) -> list[str]:
-    """Return the identities of the disks. Unless the system's disk is known, it may be any writable one."""
-    if hardware.installed_on and not hardware.installed_on.startswith("/dev/"):
-        return [selector.text for _, selector in _all_of(hardware)]
+    """Return the identities of the disks. Unless each system's disk is known, it may be any writable disk."""
     disks = hardware.known_facts.known_disks
-    return [disk.identity(disks) for disk in disks if disk.spared_as != "read-only"]
+    if hardware.system_disks and all(map(_is_stable, hardware.system_disks)):
+        used = [selector.text for _, selector in _all_of(hardware)]
+    else:
+        used = [disk.identity(disks) for disk in disks if disk.spared_as != "read-only"]
+    return [identity for identity in used if identity not in hardware.erased_disks]
+
+
+def _is_stable(identity: str) -> bool:
+    """Whether the identity means the same disk at the next boot, which a device name does not."""
+    return identity.startswith(("serial=", "wwn="))
