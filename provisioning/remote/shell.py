@@ -31,7 +31,8 @@ SLOW_REMEDY = (
     "Resuming the run continues the upload where it stopped."
 )
 MAX_OUTPUT = 16 * 1024 * 1024
-SUDO_PROMPT = "nodeyard-asks-for-the-sudo-password"
+# It must not end in a hexadecimal digit, which `_Stream` would hold back as the possible start of a marker.
+SUDO_PROMPT = "nodeyard-asks-for-the-sudo-password:"
 NO_STATUS = -1
 INTERRUPTED_STATUSES = (NO_STATUS, 128 + signal.SIGHUP, 128 + signal.SIGTERM)  # as when the host shuts down
 
