@@ -26,12 +26,16 @@ docs: $(VENV)/.installed-dev
 	$(BIN)/python -m tests.docs.reference
 	$(BUILD_MANUAL)
 
+# Every test runs on SQLite. `make test` repeats on PostgreSQL only those in which the two can differ.
+test: ON_POSTGRESQL := $(wildcard tests/api/test_*races.py) tests/api/test_conflicting_requests.py \
+	tests/api/test_generated_requests.py tests/api/test_runs.py tests/api/test_storable.py
+test-all: ON_POSTGRESQL := tests/api tests/teams/test_cluster_roles.py
 test: MARKS := not slow
 test-all: MARKS := (slow or not slow)
 test-all: MORE_PACKAGES := --machines
 test test-all: packages lint
-	$(BIN)/python -m tests.support.services $(PYTEST) $(SPREAD) -m "$(MARKS)" tests/api tests/engine tests/imports/test_applying.py \
-		tests/teams/test_approvals.py tests/teams/test_cluster_roles.py
+	$(BIN)/python -m tests.support.services $(PYTEST) $(SPREAD) -m "$(MARKS)" $(ON_POSTGRESQL) \
+		tests/engine tests/imports/test_applying.py tests/teams/test_approvals.py
 	$(PYTEST) $(SPREAD) -m "$(MARKS) and not alone"
 	$(if $(filter test-all,$@),$(PYTEST) --quiet -m alone)
 

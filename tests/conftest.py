@@ -10,10 +10,14 @@ from tests.support.yard import Yard
 KUBERNETES = "1.33.4"
 
 
+@pytest.hookimpl(wrapper=True)
 def pytest_collection_modifyitems(items):
     for item in items:
         if "lab" in item.fixturenames:
             item.add_marker(pytest.mark.lab)
+    yield
+    # Lab tests go last, so that no idle cluster takes the processor from the other tests.
+    items.sort(key=lambda item: "lab" in item.fixturenames)
 
 
 @pytest.fixture(scope="session")

@@ -72,6 +72,7 @@ def test_a_wrong_key_is_refused(served, monkeypatch, key, expected):
     assert expected in refusal(served, "serve", "--bind", f"127.0.0.1:{served.port}")
 
 
+@pytest.mark.slow
 def test_a_missing_key_is_refused_and_not_replaced(served):
     key = served.home / "encryption.key"
     hidden = key.rename(served.home / "hidden")
@@ -88,6 +89,7 @@ def test_a_port_that_is_taken_is_refused(served):
         assert f"Cannot listen on {bind}" in refusal(served, "serve", "--bind", bind)
 
 
+@pytest.mark.slow
 def test_sigterm_ends_serve_promptly_and_it_starts_again_with_its_data(served):
     api = served.api()
     api.add("clusters", name="east")

@@ -47,6 +47,7 @@ def run_snippet(visitor, name, secret=""):
     return json.loads(done.stdout)
 
 
+@pytest.mark.slow
 def test_every_snippet_works_as_shown(visitor, add_trigger):
     for kind in Format.values:
         secret = add_trigger(kind).secret

@@ -9,6 +9,7 @@ from tests.support import witness
 from tests.support.api import changed_steps, step
 
 
+@pytest.mark.slow
 def test_a_host_with_nothing_but_ssh_joins_while_the_api_port_is_closed(yard, cluster, mirror):
     host = yard.host(minimal=True, fields={"name": "minimal", "kubernetes_name": "minimal.example.com"})
     assert (

@@ -129,6 +129,7 @@ def test_a_mounted_data_volume_stops_the_reset(yard, cluster):
     assert host.read("/var/data/marker") == b"precious\n"
 
 
+@pytest.mark.slow
 def test_an_etcd_on_the_host_is_never_harmed(yard, cluster):
     api, host = yard.api, yard.joined()
     host.sh("systemctl start etcd; etcdctl put precious yes; touch /var/lib/etcd/marker")

@@ -128,6 +128,7 @@ def test_the_systemd_units_serve_alone_and_with_a_worker(tmp_path, lab, wheel, p
     assert host.sh("systemctl show --value -p Result nodeyard nodeyard-worker").split() == ["success"] * 2
 
 
+@pytest.mark.slow
 def test_behind_a_tls_proxy_the_deployment_check_is_clean(tmp_path):
     settings = {"URL": "https://nodeyard.invalid", "HTTPS_ONLY": "true"}
     with Installation(tmp_path, TRUSTED_PROXY="127.0.0.1", **settings) as installation:

@@ -43,6 +43,7 @@ def until_down(production, *down):
     return {name: check["detail"] for name, check in answers[-1]["checks"].items()}
 
 
+@pytest.mark.slow
 def test_readyz_says_when_no_worker_runs(production):
     assert "nodeyard worker" in production.without_workers["workers"]
     assert until_down(production)["workers"] == "1 running."

@@ -59,6 +59,7 @@ def _parsed(row):
     }
 
 
+@pytest.mark.slow
 def test_unfinished_runs_fail_and_can_be_resumed(install, original, postgres):
     restored, backup = install(ENCRYPTION_KEYS=KEY, DATABASE_URL=postgres.new_database()), original.backup
     caught = restored.folder / "caught-in-a-step"
@@ -222,6 +223,7 @@ def test_a_backup_in_every_format_so_far_restores(fixture, install):
 
 
 @pytest.mark.parametrize("store", ["sqlite", "postgresql"])
+@pytest.mark.slow
 def test_nodes_that_an_earlier_release_converted_keep_their_hub(store, install, request):
     where = {"DATABASE_URL": request.getfixturevalue("postgres").new_database()} if store != "sqlite" else {}
     target = install(ENCRYPTION_KEYS=FIXTURES[0].with_suffix(".key").read_text().strip(), **where)

@@ -146,6 +146,7 @@ def test_whoever_leaves_a_schedule_off_is_not_asked_again(prod, client):
 
 
 @pytest.mark.django_db(transaction=True)
+@pytest.mark.slow
 def test_an_upgrade_starts_no_schedule_and_keeps_etcds_findings():
     executor = MigrationExecutor(connection)
     before = [next(key for key in executor.loader.graph.nodes if key[1].endswith("_observations"))]

@@ -38,6 +38,7 @@ def host(hosts_only):
     return hosts_only.boot(kubernetes=None)
 
 
+@pytest.mark.slow
 def test_every_kind_of_key_with_a_passphrase_and_with_a_certificate(hosts_only, host, keygen):
     folder = keygen("-t", "ed25519", "-N", "", "-f", "ca")
     host.write("/etc/ssh/ca.pub", (folder / "ca.pub").read_text())
@@ -60,6 +61,7 @@ def test_a_host_key_of_any_type_can_be_given(hosts_only, host):
         log_in(hosts_only, host, node=node, private_key=hosts_only.lab.private_key)
 
 
+@pytest.mark.slow
 def test_passwords_for_the_login_and_for_sudo(hosts_only, host):
     password, key = " it's $(a) pass;word ", hosts_only.lab.private_key
     host.sh("chpasswd", input=f"ops:{password}\n")

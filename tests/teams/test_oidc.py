@@ -71,6 +71,7 @@ def sign_in(site, name, browser=None):
     return browser.get(until_the_callback(site, name, browser))
 
 
+@pytest.mark.slow
 def test_in_a_browser_it_leads_back_to_the_page_that_was_wanted(site, chromium):  # noqa: F811
     visitor = Visitor(chromium, site.url)
     visitor.go("/clusters/?q=core")
