@@ -2,6 +2,7 @@
 
 import os
 import sys
+from importlib import metadata
 
 COMMANDS = {
     "serve": "Start the web interface, the API and a worker",
@@ -19,6 +20,9 @@ COMMANDS = {
 CLIENT_COMMANDS = {
     "list": "List nodes, clusters, runs, workflows or other resources",
     "show": "Show the details of one resource",
+    "add": "Add a node, cluster, credential or other resource",
+    "edit": "Change fields of a resource",
+    "delete": "Delete a resource from Nodeyard",
     "run": "Plan or start a workflow, such as join, upgrade or reset",
     "watch": "Follow the progress of a run until it ends",
     "logs": "Print the log of a run",
@@ -32,6 +36,16 @@ CLIENT_COMMANDS = {
     "import": "Import hosts from an Ansible inventory, CSV or other file",
     "accept": "Accept a machine that Tinkerbell has discovered",
     "export": "Print the inventory or the audit log",
+    "set-key": "Give a credential a private key",
+    "accept-host-key": "Accept the new SSH host key of a node or a jump host",
+    "kubeconfig": "Get a personal kubeconfig for a cluster",
+    "unaccept": "Report an accepted difference as drift again",
+    "sync": "Sync a Tinkerbell stack now",
+    "call-token": "Create a single-use token with which one machine calls a trigger",
+    "replay": "Process a webhook delivery again",
+    "rotate-secret": "Give a trigger or a subscription a new secret",
+    "send-test": "Send a test notification to a subscriber",
+    "completion": "Print the completion script for bash or zsh",
 }
 HELP = """\
 usage: nodeyard COMMAND [options]
@@ -45,7 +59,8 @@ Client commands (run them anywhere; set NODEYARD_URL and NODEYARD_TOKEN):
 Server commands (run them on the Nodeyard server, with the server's settings):
 {server}
 
-For the options of a command, run `nodeyard COMMAND --help`."""
+For the options of a command, run `nodeyard COMMAND --help`.
+For the version of this program, run `nodeyard --version`."""
 
 
 def main() -> None:
@@ -57,6 +72,9 @@ def main() -> None:
     if command in COMMANDS or command in CLIENT_COMMANDS:
         manage()
         return
+    if command == "--version":
+        print(f"nodeyard {metadata.version('nodeyard')}")
+        return
     usage = HELP.format(client=_listed(CLIENT_COMMANDS), server=_listed(COMMANDS))
     if command not in ("--help", "-h", "help"):
         print(f"nodeyard has no command {command!r}.\n\n{usage}", file=sys.stderr)
@@ -65,7 +83,7 @@ def main() -> None:
 
 
 def _listed(commands: dict[str, str]) -> str:
-    return "\n".join(f"  {name:15}{purpose}" for name, purpose in commands.items())
+    return "\n".join(f"  {name:17}{purpose}" for name, purpose in commands.items())
 
 
 def ansible_inventory() -> None:

@@ -23,20 +23,20 @@ class HasRequiredRole(IsAuthenticated):
     """Rejects a request before its body is read. The action that the view calls makes the final check.
 
     A view may set `read_role` and `write_role`. It sets `per_cluster` if a role in one cluster can be enough
-    to write.
+    to write. A `write_role` of viewer marks a request that may only ask for a plan.
     """
 
     def has_permission(self, request: Request, view: Any) -> bool:
         if not super().has_permission(request, view):
             return False
-        actor = Actor.of(request)
+        actor, role = Actor.of(request), getattr(view, "write_role", Role.ADMIN)
         if request.method in SAFE_METHODS:
             authorize(replace(actor, read_only=False), getattr(view, "read_role", Role.NONE))
-        elif actor.read_only:
+        elif actor.read_only and role != Role.VIEWER:
             raise read_only_token()
         elif hasattr(view, (request.method or "").lower()):  # an unsupported method gets a 405 instead
             check = authorize_anywhere if getattr(view, "per_cluster", False) else authorize
-            check(actor, getattr(view, "write_role", Role.ADMIN))
+            check(actor, role)
         return True
 
 

@@ -6,7 +6,7 @@ from argparse import ArgumentParser
 from collections.abc import Callable
 from functools import partial
 
-from controlplane.client import accepting, imports, inventory, output, runs
+from controlplane.client import accepting, completion, editing, imports, inventory, operations, output, runs
 from controlplane.client.connection import ClientError, ServerUnavailable
 
 EXIT_REFUSED, EXIT_UNREACHABLE, EXIT_BROKEN_PIPE = 2, 4, 141
@@ -15,6 +15,9 @@ Handler = Callable[[ArgumentParser, list[str]], int]
 HANDLERS: dict[str, Handler] = {
     "list": inventory.list_items,
     "show": inventory.show,
+    "add": editing.add,
+    "edit": editing.edit,
+    "delete": editing.delete,
     "run": runs.start,
     "watch": runs.watch,
     "logs": runs.logs,
@@ -22,7 +25,20 @@ HANDLERS: dict[str, Handler] = {
     "import": imports.import_file,
     "accept": accepting.accept,
     "export": inventory.export,
+    "set-key": operations.set_key,
+    "accept-host-key": operations.accept_host_key,
+    "kubeconfig": operations.kubeconfig,
+    "call-token": operations.call_token,
+    **operations.OPERATIONS,
 }
+
+
+def _run_handler(words: list[str]) -> None:
+    if words[0] in HANDLERS:
+        run_command(HANDLERS[words[0]], words[0], words[1:])
+
+
+HANDLERS["completion"] = partial(completion.complete, HANDLERS, _run_handler)
 
 
 def run_command(handler: Handler, program: str, argv: list[str]) -> int:

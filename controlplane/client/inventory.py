@@ -3,10 +3,10 @@
 import sys
 from argparse import ArgumentParser
 from itertools import islice
-from urllib.parse import quote
 
 from controlplane.client import output
 from controlplane.client.connection import ClientError, Connection, JsonObject
+from controlplane.client.kinds import add_kind, path_of
 from controlplane.client.parameters import pair
 from controlplane.client.progress import Progress
 
@@ -19,7 +19,7 @@ COLUMNS = {
     "credentials": "name username fingerprint",
     "jump-hosts": "name address port via",
     "snapshots": "name cluster reason revision created_at",
-    "drift": "cluster node title accepted found_at",
+    "drift": "cluster node title accepted found_at id",
     "certificates": "cluster node name expires_at",
     "schedules": "cluster workflow cron due_at last_run problem",
     "stacks": "name server namespace synced_at",
@@ -27,16 +27,14 @@ COLUMNS = {
     "triggers": "name format workflow cluster enabled",
     "deliveries": "id trigger verdict subject run received_at",
     "subscriptions": "name host events enabled",
+    "notifications": "id subscription event state summary",
     "users": "name role grants is_active",
     "tokens": "id user name state read_only expires_at",
     "audit": "time actor source action target",
 }
-HISTORIES = ("runs", "audit", "deliveries")
+HISTORIES = ("runs", "audit", "deliveries", "notifications")
+ONLY_LISTED = ("audit", "workflows", "drift", "certificates", "schedules", "notifications")
 EXPORTS = {"inventory": "exports/inventory/", "ansible": "exports/ansible/", "audit": "audit/export/"}
-
-
-def _kind(word: str) -> str:
-    return next((one for one in (word, f"{word}s", f"{word[:-1]}ies") if one in COLUMNS), word)
 
 
 def _with_unknowns(item: JsonObject) -> JsonObject:
@@ -47,7 +45,7 @@ def _with_unknowns(item: JsonObject) -> JsonObject:
 def list_items(parser: ArgumentParser, argv: list[str]) -> int:
     parser.description = "List the resources of one kind as a table."
     add = parser.add_argument
-    add("kind", type=_kind, choices=COLUMNS, metavar="KIND", help=f"one of: {', '.join(COLUMNS)}")
+    add_kind(parser, COLUMNS)
     add(
         "filters",
         nargs="*",
@@ -59,7 +57,7 @@ def list_items(parser: ArgumentParser, argv: list[str]) -> int:
         "--limit",
         type=int,
         metavar="N",
-        help="list at most N resources (default: all; for runs, deliveries and audit, the newest 50)",
+        help="list at most N resources (default: all; for a history such as runs, the newest 50)",
     )
     add("--json", action="store_true", help="print all fields as JSON instead of a table")
     arguments, api = parser.parse_intermixed_args(argv), Connection()
@@ -93,17 +91,15 @@ def _filters(api: Connection, kind: str, given: dict[str, str]) -> JsonObject:
 
 
 def show(parser: ArgumentParser, argv: list[str]) -> int:
-    kinds = [
-        kind for kind in COLUMNS if kind not in ("audit", "workflows", "drift", "certificates", "schedules")
-    ]
+    kinds = [kind for kind in COLUMNS if kind not in ONLY_LISTED]
     parser.description = "Show the details of one resource, as in `nodeyard show node worker1`."
-    parser.add_argument("kind", type=_kind, choices=kinds, metavar="KIND", help=f"one of: {', '.join(kinds)}")
+    add_kind(parser, kinds)
     parser.add_argument(
         "name", metavar="NAME", help="the resource's name, or the ID of a run, delivery or token"
     )
     parser.add_argument("--json", action="store_true", help="print the resource as JSON")
     arguments, api = parser.parse_args(argv), Connection()
-    item = api.get(f"{arguments.kind}/{quote(arguments.name, safe='@+:')}/")
+    item = api.get(path_of(arguments.kind, arguments.name))
     if arguments.json:
         output.as_json(item)
     elif arguments.kind == "runs":

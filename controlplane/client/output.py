@@ -37,7 +37,30 @@ def table(columns: Sequence[str], items: Iterable[dict[str, Any]]) -> None:
         echo("  ".join(map(str.ljust, row, widths)).rstrip())
 
 
-def properties(item: dict[str, Any]) -> None:
+def properties(item: dict[str, Any], indent: str = "") -> None:
+    """Print a field on each line. Maps and lists get a line for each entry."""
     width = max(map(len, item))
     for name, value in item.items():
-        echo(f"{name:{width}}  {shown(value)}")
+        if _is_nested(value):
+            echo(f"{indent}{name}")
+            for part in value if isinstance(value, list) else [value]:
+                properties(part, f"{indent}  ")
+                if isinstance(value, list) and part is not value[-1]:
+                    echo()
+            continue
+        for number, line in enumerate(_lines(value)):
+            echo(f"{indent}{'' if number else name:{width}}  {line}")
+
+
+def _is_nested(value: Any) -> bool:
+    if isinstance(value, dict):
+        return not all(isinstance(one, str) for one in value.values())
+    return isinstance(value, list) and bool(value) and all(isinstance(one, dict) and one for one in value)
+
+
+def _lines(value: Any) -> list[str]:
+    if isinstance(value, str) and (count := value.count("-----BEGIN CERTIFICATE-----")):
+        return [f"{count} certificate{'s' * (count > 1)} (--json prints the text)"]
+    if isinstance(value, dict) and value:
+        return [f"{key}={' '.join(inner.split())}" for key, inner in value.items()]
+    return [shown(one) for one in value] if isinstance(value, list) and value else [shown(value)]

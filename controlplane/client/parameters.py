@@ -1,6 +1,8 @@
 """Builds command-line options from the JSON Schema of a workflow's parameters, which the server provides."""
 
+import re
 from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError, BooleanOptionalAction, Namespace
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,17 +11,19 @@ from controlplane.client import output
 from controlplane.client.connection import JsonObject, read_file
 
 PREFIX = "params."
+SHARED = ("timeout", "verify")  # parameters that many workflows have
 MAX_FILE_BYTES = 1024 * 1024 + 1
 
 
 def add_options(parser: ArgumentParser, schema: JsonObject) -> None:
     group = parser.add_argument_group("workflow parameters")
-    for name, declared in schema["properties"].items():
+    own_first = sorted(schema["properties"].items(), key=lambda entry: entry[0] in SHARED)
+    for name, declared in own_first:
         kinds = [one for one in declared.get("anyOf", ()) if one.get("type") != "null"]
         merged = kinds[0] | declared if len(kinds) == 1 else declared
-        options = _options(merged)
+        options = options_for(merged)
         # Only the server enforces required parameters, because --from-plan and --overrides can supply them.
-        about = _help(merged, options, is_required=name in schema.get("required", ()))
+        about = help_for(merged, options, is_required=name in schema.get("required", ()))
         group.add_argument(flag(name), dest=PREFIX + name, default=SUPPRESS, help=about, **options)
 
 
@@ -27,8 +31,13 @@ def flag(name: str) -> str:
     return f"--{name.replace('_', '-')}"
 
 
-def _help(declared: JsonObject, options: JsonObject, *, is_required: bool) -> str:
-    description = declared.get("description", "")
+def with_hyphens(argv: Sequence[str]) -> list[str]:
+    """Accept underscores in options too, because messages and the manual spell fields as the API does."""
+    return [re.sub(r"^--[\w-]+", lambda option: option[0].replace("_", "-"), word) for word in argv]
+
+
+def help_for(declared: JsonObject, options: JsonObject, *, is_required: bool) -> str:
+    description = re.sub(r"(?m)^\* `.*", "", declared.get("description", "")).strip()  # an enum's values
     sentences = ["Required.", description] if is_required else [description]
     match declared:
         case {"minimum": least, "maximum": most}:
@@ -61,7 +70,7 @@ def _is_emptied_by_nothing(declared: JsonObject) -> bool:
     return declared.get("type") == "array" and not declared["items"].get("minLength")
 
 
-def _options(declared: JsonObject) -> JsonObject:
+def options_for(declared: JsonObject) -> JsonObject:
     of_entries = declared.get("additionalProperties")
     match declared.get("type"):
         case _ if "enum" in declared:

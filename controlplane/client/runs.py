@@ -1,6 +1,5 @@
 """The commands that start, follow and control runs."""
 
-import re
 import uuid
 from argparse import SUPPRESS, ArgumentParser, Namespace
 
@@ -8,7 +7,7 @@ from controlplane.client import output, parameters
 from controlplane.client.connection import ClientError, Connection, JsonObject
 from controlplane.client.progress import EXIT_STATUS, Progress
 
-INTERRUPTED = 130
+DIFFERS, INTERRUPTED = 5, 130
 # The options of `run` that set the request field of the same name, by their heading in the help.
 # Each has a metavar and a help text.
 REQUEST_OPTIONS = {
@@ -67,7 +66,7 @@ def start(parser: ArgumentParser, argv: list[str]) -> int:
     )
     parser.epilog = (
         "The exit status is 0 if the run succeeded, 1 if it failed, 2 if the request was rejected, 3 if the "
-        "run was cancelled, and 4 if the server is unreachable. "
+        "run was cancelled, 4 if the server is unreachable, and 5 if `check` found a problem. "
         "Ctrl-C exits with 130 and does not stop the run."
     )
     workflow, request = None, {}
@@ -81,9 +80,7 @@ def start(parser: ArgumentParser, argv: list[str]) -> int:
         argv = ["--help"]
     _add_run_options(parser, hidden=HARDWARE_OPTIONS if workflow and workflow["takes"] != "hardware" else ())
 
-    # Accept underscores too, because messages and the manual spell parameters as the API does.
-    argv = [re.sub(r"^--[\w-]+", lambda option: option[0].replace("_", "-"), word) for word in argv]
-    arguments = parser.parse_intermixed_args(argv)
+    arguments = parser.parse_intermixed_args(parameters.with_hyphens(argv))
     if workflow:
         names = "hardware" if workflow["takes"] == "hardware" else "nodes"
         request = {"workflow": workflow["name"], names: arguments.names}
@@ -94,7 +91,8 @@ def start(parser: ArgumentParser, argv: list[str]) -> int:
     body = {name: value for name, value in request.items() if value or type(value) is int}
     headers = {"Idempotency-Key": arguments.idempotency_key or uuid.uuid4().hex}
     api = Connection(name_field=_option_for)
-    return _follow(api, api.post("runs/", json=body, headers=headers), arguments)
+    run = api.post("runs/", json=body, headers=headers)
+    return follow(api, run, arguments, tells_difference=run["workflow"] == "check")
 
 
 def _option_for(field: str) -> str:
@@ -131,7 +129,7 @@ def _add_run_options(parser: ArgumentParser, *, hidden: tuple[str, ...]) -> None
         metavar="JSON",
         help="""different parameters for single nodes, such as '{"worker1": {"mode": "edge"}}'""",
     )
-    _add_output_options(parser)
+    add_output_options(parser)
 
 
 def _add_workflows_to_help(parser: ArgumentParser) -> None:
@@ -163,9 +161,9 @@ def _workflow(api: Connection, name: str) -> JsonObject:
 def watch(parser: ArgumentParser, argv: list[str]) -> int:
     parser.description = "Follow the progress of a run until it ends. Ctrl-C does not stop the run."
     _add_run_id(parser)
-    _add_output_options(parser)
+    add_output_options(parser)
     arguments, api = parser.parse_args(argv), Connection()
-    return _follow(api, api.get(f"runs/{arguments.id}/"), arguments)
+    return follow(api, api.get(f"runs/{arguments.id}/"), arguments)
 
 
 def act_on_run(verb: str, parser: ArgumentParser, argv: list[str]) -> int:
@@ -175,7 +173,7 @@ def act_on_run(verb: str, parser: ArgumentParser, argv: list[str]) -> int:
         parser.add_argument(
             "--plan", action="store_true", help="show what would be undone, and change nothing"
         )
-    _add_output_options(parser, follows_run=verb not in CONFIRMATIONS)
+    add_output_options(parser, follows_run=verb not in CONFIRMATIONS)
     arguments, api = parser.parse_args(argv), Connection()
     run = api.post(
         f"runs/{arguments.id}/{verb}/", json={"plan": arguments.plan} if "plan" in arguments else {}
@@ -183,7 +181,7 @@ def act_on_run(verb: str, parser: ArgumentParser, argv: list[str]) -> int:
     if verb in CONFIRMATIONS:
         arguments.no_wait = True
         output.echo(CONFIRMATIONS[verb].format(run["id"]), to_stderr=True)
-    status = _follow(api, run, arguments)
+    status = follow(api, run, arguments)
     return 0 if verb == "cancel" and status == EXIT_STATUS["cancelled"] else status
 
 
@@ -201,7 +199,7 @@ def _add_run_id(parser: ArgumentParser) -> None:
     )
 
 
-def _add_output_options(parser: ArgumentParser, *, follows_run: bool = True) -> None:
+def add_output_options(parser: ArgumentParser, *, follows_run: bool = True) -> None:
     group = parser.add_argument_group("output")
     for flag, about in (
         ("--logs", "also print the log of each step"),
@@ -213,7 +211,8 @@ def _add_output_options(parser: ArgumentParser, *, follows_run: bool = True) -> 
     )
 
 
-def _follow(api: Connection, run: JsonObject, arguments: Namespace) -> int:
+def follow(api: Connection, run: JsonObject, arguments: Namespace, *, tells_difference: bool = False) -> int:
+    """Return the exit status. With `tells_difference`, it is DIFFERS if the run found a difference."""
     try:
         if not arguments.no_wait:
             run = Progress(api, to_stderr=arguments.json, with_logs=arguments.logs).follow(run["id"])
@@ -227,4 +226,7 @@ def _follow(api: Connection, run: JsonObject, arguments: Namespace) -> int:
         output.as_json(run)
     elif arguments.no_wait:
         output.echo(str(run["id"]))
-    return 0 if arguments.no_wait else EXIT_STATUS[run["state"]]
+    if arguments.no_wait:
+        return 0
+    differs = tells_difference and run["state"] == "succeeded" and run["changed"]
+    return DIFFERS if differs else EXIT_STATUS[run["state"]]

@@ -1,7 +1,7 @@
 from django.urls import path
 from rest_framework.routers import SimpleRouter
 
-from nodes.api import hardware, imports, inventory
+from nodes.api import hardware, imports, inventory, schema  # noqa: F401
 from nodes.api import users as teams
 
 router = SimpleRouter()

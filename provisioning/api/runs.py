@@ -28,7 +28,7 @@ run_action_schema = extend_schema(request=None, responses={202: run_serializers.
 class RunViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, viewsets.GenericViewSet[Run]):
     """Runs and plans. A run is one execution of a workflow, and a plan previews a run's changes."""
 
-    write_role, per_cluster = Role.OPERATOR, True
+    per_cluster = True
     pagination_class = NewestFirst
     lookup_value_regex = r"\d{1,18}"
     filterset_fields = [
@@ -40,6 +40,10 @@ class RunViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, viewsets.Gene
         "cluster__name",
         "parent__id",
     ]
+
+    @property
+    def write_role(self) -> Role:
+        return Role.VIEWER if self.action == "create" else Role.OPERATOR
 
     def get_queryset(self) -> QuerySet[Run]:
         runs = Run.objects.select_related("node", "hardware", "cluster").defer(

@@ -66,6 +66,7 @@ class Run(models.Model):
         help_text="The inventory data that the list of steps depends on, at the time of the request.",
     )
     plan = models.BooleanField(default=False)
+    is_preview = models.BooleanField(default=False, help_text="A plan whose author may not start it.")
     only_reads = models.BooleanField(
         default=False, help_text="The run takes no lock and applies nothing, but records what it finds."
     )

@@ -1,6 +1,7 @@
 """Who may start a run, and who may steer one: cancel, pause, resume, roll back or approve it."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from controlplane.accounts.actor import Actor, authorize
 from controlplane.accounts.models import Role
@@ -11,13 +12,27 @@ from provisioning.workflows.base.request import RunSpec
 from provisioning.workflows.base.workflow import AnyWorkflow
 
 
-def authorize_start(actor: Actor, workflow: AnyWorkflow | None, specs: Sequence[RunSpec]) -> None:
+def authorize_start(
+    actor: Actor, workflow: AnyWorkflow | None, specs: Sequence[RunSpec], *, plan: bool = False
+) -> None:
+    """A plan changes nothing, so a viewer and a read-only token may make one.
+
+    A workflow that can reach hosts outside a cluster needs the operator role even for a plan.
+    """
     if workflow is None or _needs_global_role(workflow, specs):
-        authorize(actor, Role.OPERATOR)
+        authorize(replace(actor, read_only=False) if plan else actor, Role.OPERATOR)
     elif specs:
         hosts = [host.node for spec in specs for host in workflow.scope.hosts_in(spec.scope)]
         named = [item for spec in specs for item in (spec.cluster, spec.node) if item]
-        authorize(actor, Role.OPERATOR, *named, *hosts)
+        authorize(actor, Role.VIEWER if plan else Role.OPERATOR, *named, *hosts)
+
+
+def may_start(actor: Actor, workflow: AnyWorkflow, specs: Sequence[RunSpec]) -> bool:
+    try:
+        authorize_start(actor, workflow, specs)
+    except Forbidden:
+        return False
+    return True
 
 
 def _needs_global_role(workflow: AnyWorkflow, specs: Sequence[RunSpec]) -> bool:

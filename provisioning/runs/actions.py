@@ -19,7 +19,7 @@ from provisioning.engine.batches import Rules
 from provisioning.engine.models import UNFINISHED, Run, RunStep, as_stored
 from provisioning.runs import approval_rules as approvals
 from provisioning.runs import ended_runs, plan_requests, requests
-from provisioning.runs.access import authorize_control, authorize_start
+from provisioning.runs.access import authorize_control, authorize_start, may_start
 from provisioning.workflows import WORKFLOWS
 from provisioning.workflows.base.request import RunRequest, RunSpec
 from provisioning.workflows.base.workflow import AnyWorkflow
@@ -28,7 +28,7 @@ CLOCK_SKEW = timedelta(minutes=1)  # this also lets a form give the current minu
 
 
 def start(request: RunRequest, *, actor: Actor, idempotency_key: str = "") -> Run:
-    authorize_anywhere(actor, Role.OPERATOR)
+    authorize_anywhere(actor, Role.VIEWER if request.plan else Role.OPERATOR)
     if len(idempotency_key) > 200 or not idempotency_key.isprintable():
         raise Refusal(
             "The Idempotency-Key is too long, or has characters that are not printable.",
@@ -60,7 +60,7 @@ def _start(request: RunRequest, actor: Actor, key: str) -> Run:
     _refuse_past_times(request)
     plan = plan_requests.find_plan(request.from_plan, actor.principal) if request.from_plan else None
     workflow = requests.find_workflow(plan.workflow if plan else request.workflow)
-    authorize_start(actor, workflow, [])
+    authorize_start(actor, workflow, [], plan=request.plan)
     if plan:
         specs = plan_requests.specs_from(plan, request, actor.principal)
     else:
@@ -110,9 +110,10 @@ def _create(
 
     `root_fields` are set only on the run that is returned.
     """
-    authorize_start(actor, workflow, specs)
+    authorize_start(actor, workflow, specs, plan=plan)
     shared = {"workflow": workflow.name, "plan": plan, "only_reads": workflow.only_reads, "wake_at": Now()}
     shared |= {"requested_by": actor.name, "source": actor.source, "request_id": actor.request_id}
+    shared["is_preview"] = plan and not may_start(actor, workflow, specs)
     runs = [Run(**shared, **vars(spec), subject=spec.subject) for spec in specs]
     if rules:
         clusters = {spec.cluster for spec in specs}

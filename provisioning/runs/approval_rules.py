@@ -108,6 +108,11 @@ def use_approval(root: Run, runs: Sequence[Run]) -> None:
             HOW_TO_GET_APPROVAL,
         )
     _require_authorized_approver(approval)
+    if plan.is_preview and approval.given_by == root.requested_by:
+        raise NeedsApproval(
+            f"Plan {plan.pk} was made with read access, so its author does not count as a second person.",
+            f"Ask an operator other than {approval.given_by} to start the run.",
+        )
     if approval.run_id is None and (approval.digest != digest_of(plan) or root.batch != plan.batch):
         cause = f"The nodes or the batch options differ from those that {approval.given_by} approved."
         raise NeedsApproval(cause, HOW_TO_GET_APPROVAL)

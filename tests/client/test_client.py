@@ -1,7 +1,6 @@
 """`nodeyard` as a client, in a process of its own, against a server whose worker the test plays."""
 
 import json
-import os
 import re
 import shlex
 import signal
@@ -16,41 +15,8 @@ from nodes.models import Cluster, Node
 from provisioning.engine.models import Run
 from provisioning.workflows import WORKFLOWS
 from tests.browser import samples
-from tests.lab import wait_until
+from tests.client.shell import ended, next_run
 from tests.support.installation import CHECKOUT
-from tests.teams.people import person
-
-NODEYARD = [sys.executable, str(CHECKOUT / "manage.py")]
-
-
-class Shell:
-    def __init__(self, url, token):
-        self.environment = {"PATH": os.environ["PATH"], "NODEYARD_URL": url, "NODEYARD_TOKEN": token}
-
-    def start(self, line, **more):
-        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-        interruptible = ["env", "--default-signal=INT"]  # a background job would pass on that it ignores it
-        words = line.split() if isinstance(line, str) else line
-        return subprocess.Popen([*interruptible, *NODEYARD, *words], env=self.environment | more, **pipes)
-
-    def __call__(self, line, status=0, **more):
-        return ended(self.start(line, **more), status)
-
-
-def ended(process, status):
-    out, err = process.communicate(timeout=60)
-    assert (process.returncode, "Traceback" in err) == (status, False), out + err
-    return out + err if status in (2, 4, 130) else out
-
-
-@pytest.fixture
-def nodeyard(live_server, transactional_db):
-    samples.inventory()
-    return Shell(live_server.url, person("alice", "admin").token)
-
-
-def next_run():
-    return wait_until(lambda: Run.objects.filter(state="queued", parent=None).first(), "the run")
 
 
 def test_it_starts_without_django():
@@ -225,3 +191,17 @@ def test_real_ansible_reads_the_dynamic_inventory_and_what_it_prints_imports(nod
         ("web1", "worker", 1, "bastion", {"rack": "a1"}),
         ("web2", "control-plane", 2222, "bastion", {"rack": "a1"}),
     ]
+
+
+@pytest.mark.parametrize(("changed", "status"), [(False, 0), (True, 5)])
+def test_a_check_that_finds_drift_has_its_own_exit_status(nodeyard, changed, status):
+    Node.objects.update(cluster=Cluster.objects.get())
+    process = nodeyard.start("run check web1")
+    samples.end(next_run(), changed=changed)
+    ended(process, status)
+
+
+def test_a_workflows_own_options_come_first_in_its_help(nodeyard):
+    options = re.findall(r"(?m)^  (--[\w-]+)", nodeyard("run convert --help"))
+    assert options[:2] == ["--mode", "--pool"]
+    assert options.index("--autonomy") < options.index("--timeout") < options.index("--cluster")

@@ -203,3 +203,22 @@ def test_an_open_page_follows_the_approval(two, bob, client):
     assert "Start reset" not in page.text
     approve(bob, plan)
     assert "Start reset" in client.get(page.context["live"].poll_url).text
+
+
+def test_a_plan_that_was_made_with_read_access_needs_two_more_people(two, bob):
+    pipeline = person("pipeline", "operator", read_only=True)
+    plan = planned(pipeline)
+    approve(bob, plan)
+    pipeline.refused(403, "POST", "runs/", {"from_plan": plan})
+    assert "does not count" in bob.refused(403, "POST", "runs/", {"from_plan": plan})["detail"]
+    two.start("reset", from_plan=plan)
+
+
+def test_read_access_plans_only_what_it_sees(two):
+    viewer = person("viewer", east="viewer", read_only=True)
+    assert viewer.get(f"runs/{planned(viewer)}/")["summary"]["changes"] == 1
+    request = {"workflow": "reset", "nodes": ["a"]}
+    viewer.refused(403, "POST", "runs/", request)
+    viewer.refused(403, "POST", "runs/", request | {"workflow": "adopt", "plan": True})
+    outsider = person("outsider", west="viewer")
+    assert "no node named" in outsider.refused(400, "POST", "runs/", request | {"plan": True})["detail"]
