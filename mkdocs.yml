@@ -48,6 +48,7 @@ nav:
       - webhooks.md
   - Nodes:
       - workflows.md
+      - configure.md
       - hosts.md
       - verification.md
       - ssh.md

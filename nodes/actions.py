@@ -12,7 +12,7 @@ from controlplane.audit.events import auditable, record
 from controlplane.errors import Conflict, Forbidden, Refusal, some_of
 from controlplane.validation import validate
 from controlplane.write_lock import begin_change
-from nodes import credential_limits, ssh_keys, validators
+from nodes import credential_limits, desired, ssh_keys, validators
 from nodes.models import Cluster, Credential, Named, Node, SshEndpoint
 from nodes.models.clusters import VERSION_FIELDS
 from nodes.models.hosts import is_live
@@ -150,6 +150,8 @@ def write(item: Item, fields: dict[str, Any], *, actor: Actor, verb: str = "") -
         ) from None
     action = f"{item._meta.model_name}.{verb or ('create' if is_new else 'update')}"
     record(actor, action, item, before=auditable(item, before), after=auditable(item, changes))
+    if not is_new:
+        desired.note_edits(item, changes)
     return item
 
 

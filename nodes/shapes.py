@@ -5,9 +5,20 @@ from typing import Any
 from django.db import models
 
 TEXT = {"type": "string"}
+MAP_OF_TEXT = {"type": "object", "additionalProperties": TEXT}
+ANY_OBJECT = {"type": "object", "additionalProperties": True}
 # Every other field is a list of strings or a map of strings, as its default is.
 NESTED: dict[str, dict[str, Any]] = {
-    "interfaces": {"type": "array", "items": {"type": "object", "additionalProperties": True}},
+    "interfaces": {"type": "array", "items": ANY_OBJECT},
+    "kubelet_config": ANY_OBJECT,
+    "pool_settings": {
+        "type": "object",
+        "additionalProperties": {
+            "type": "object",
+            "properties": {"kubelet_args": MAP_OF_TEXT, "kubelet_config": ANY_OBJECT},
+            "additionalProperties": False,
+        },
+    },
 }
 
 
@@ -16,4 +27,4 @@ def of(field: "models.Field[Any, Any]") -> dict[str, Any]:
         return dict(NESTED[field.name])
     if isinstance(field.get_default(), list):
         return {"type": "array", "items": TEXT}
-    return {"type": "object", "additionalProperties": TEXT}
+    return dict(MAP_OF_TEXT)

@@ -1,7 +1,7 @@
 """Imports this app's models from their packages, so that Django finds them."""
 
 from provisioning.certificates.models import Certificate
-from provisioning.drift.models import Baseline, Drift
+from provisioning.drift.models import Applied, Baseline, Drift, ReplacedFlag
 from provisioning.engine.models import Attempt, Command, DigestKey, Lock, LogChunk, Run, RunStep, Worker
 from provisioning.runs.models import Approval
 from provisioning.schedules.models import Schedule
@@ -10,6 +10,7 @@ from provisioning.tinkerbell.models import InstallerReport
 from provisioning.webhooks.models import CallToken, Delivery, Notification, Subscription, Trigger
 
 __all__ = [
+    "Applied",
     "Approval",
     "Attempt",
     "Baseline",
@@ -23,6 +24,7 @@ __all__ = [
     "Lock",
     "LogChunk",
     "Notification",
+    "ReplacedFlag",
     "Run",
     "RunStep",
     "Schedule",

@@ -89,6 +89,11 @@ def shown(value: object) -> str:
 
 
 @register.filter
+def as_json(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False)
+
+
+@register.filter
 def is_document(value: object) -> bool:
     return isinstance(value, str) and "\n" in value
 

@@ -17,6 +17,7 @@ JSON_STRING = r""""(?:[^"\\]++|\\.)*+"?"""
 # A value with its key, if it has one, up to the next comma or opening bracket outside a string.
 JSON_VALUE = re.compile(rf"""(?:\s*+({JSON_STRING})\s*+:)?(?:{JSON_STRING}|[^",\[{{]++)*+([,\[{{]?)""")
 NULLS = ("", "~", "null", "Null", "NULL")
+BARE = re.compile(r"-?(0|[1-9]\d{0,18})(\.\d{1,20})?|true|false|True|False")
 PARSER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 
 
@@ -32,6 +33,19 @@ class Map(dict[str, Any]):
 
     def line_of(self, key: str) -> int | None:
         return self.lines.get(key, self.line) if self.lines else self.line
+
+
+class Bare(str):
+    """A number or a boolean that was written without quotes."""
+
+
+def typed(value: Any) -> Any:
+    """Return a value with its numbers and booleans, for a document that has no fixed types."""
+    if isinstance(value, dict):
+        return {str(key): typed(inner) for key, inner in value.items()}
+    if isinstance(value, list):
+        return [typed(inner) for inner in value]
+    return json.loads(value.lower()) if isinstance(value, Bare) and BARE.fullmatch(value) else value
 
 
 class Encrypted(str):
@@ -86,7 +100,7 @@ def from_json(text: str) -> Any:
             counter.add_key(found[1])
     try:
         document = json.loads(
-            text, parse_int=str, parse_float=str, parse_constant=str, object_pairs_hook=_json_map
+            text, parse_int=Bare, parse_float=Bare, parse_constant=str, object_pairs_hook=_json_map
         )
     except RecursionError:
         _too_deep()
@@ -119,7 +133,7 @@ def _as_text(value: Any, depth: int) -> Any:
             "The file contains a NUL character or an unpaired Unicode surrogate.",
             "Remove that character.",
         )
-    return json.dumps(value) if isinstance(value, bool) else value
+    return Bare(json.dumps(value)) if isinstance(value, bool) else value
 
 
 def _too_deep() -> None:
@@ -237,4 +251,6 @@ def _scalar(event: Any) -> str | None:
             "A value begins with !, which YAML reads as a tag.",
             "Put the value in quotes.",
         )
-    return None if not event.style and event.value in NULLS else event.value
+    if event.style:
+        return str(event.value)
+    return None if event.value in NULLS else Bare(event.value) if BARE.fullmatch(event.value) else event.value

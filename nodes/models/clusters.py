@@ -1,6 +1,7 @@
 """Clusters. A cluster's settings are the defaults for its nodes."""
 
 from collections.abc import Callable, Collection
+from typing import Any
 
 from django.conf import settings
 from django.core.exceptions import ValidationError
@@ -9,7 +10,7 @@ from django.db import models
 from django.db.models import Q
 
 from controlplane.encryption import EncryptedTextField
-from nodes import host_settings, k3s_tokens, releases, validators
+from nodes import component_settings, host_settings, k3s_tokens, releases, validators
 from nodes.models.observed import observed_at, observed_text
 from nodes.named import Named
 
@@ -62,6 +63,16 @@ def _version(of: str, default: str, help_text: str = "") -> "models.CharField[st
     )
 
 
+def _arguments(name: str, program: str) -> "models.JSONField[Any, Any]":
+    return models.JSONField(
+        name,
+        default=dict,
+        blank=True,
+        validators=[component_settings.validate_control_plane_arguments],
+        help_text=f"Extra arguments for {program} on every control-plane node.",
+    )
+
+
 VERSION_FIELDS = ("yurthub_version", "containerd_version", "runc_version", "cni_plugins_version")
 
 
@@ -71,14 +82,30 @@ class Cluster(Named):
         blank=True,
         validators=[validators.validate_argument_value],
         help_text="Set to `external` if the cluster runs a cloud controller manager. "
-        "Passed to the kubelet of every node that joins.",
+        "Passed to the kubelet of every node.",
     )
     kubelet_args = models.JSONField(
         default=dict,
         blank=True,
         validators=[validators.validate_kubelet_arguments],
-        help_text="Extra kubelet arguments for every worker that joins.",
+        help_text="Extra kubelet arguments for every node.",
     )
+    kubelet_config = models.JSONField(
+        default=dict,
+        blank=True,
+        validators=[component_settings.validate_kubelet_config],
+        help_text="Fields of a KubeletConfiguration for every node, such as `maxPods`.",
+    )
+    pool_settings = models.JSONField(
+        default=dict,
+        blank=True,
+        validators=[component_settings.validate_pool_settings],
+        help_text="For each NodePool, the `kubelet_args` and `kubelet_config` of its nodes. "
+        "They take precedence over the cluster's.",
+    )
+    api_server_args = _arguments("API server args", "kube-apiserver")
+    controller_manager_args = _arguments("controller manager args", "kube-controller-manager")
+    scheduler_args = _arguments("scheduler args", "kube-scheduler")
     yurthub_version = _version("YurtHub", releases.DEFAULT_YURTHUB)
     yurthub_image = models.CharField(
         "YurtHub image",
@@ -222,6 +249,9 @@ class Cluster(Named):
         if self.is_k3s and self.snapshot_schedule:
             message = "Nodeyard cannot take snapshots of a k3s cluster. Leave the snapshot schedule empty."
             raise ValidationError({"snapshot_schedule": message})
+        for name in ("api_server_args", "controller_manager_args", "scheduler_args") if self.is_k3s else ():
+            if getattr(self, name):
+                raise ValidationError({name: "Nodeyard does not change k3s servers. Leave this field empty."})
 
     @property
     def is_k3s(self) -> bool:

@@ -9,7 +9,7 @@ from django.db.models import Q
 
 from controlplane.encryption import EncryptedTextField
 from controlplane.errors import Conflict
-from nodes import validators
+from nodes import component_settings, validators
 from nodes.models.clusters import Cluster
 from nodes.models.observed import observed_at, observed_text
 from nodes.named import Named
@@ -264,6 +264,13 @@ class Node(SshEndpoint):
         help_text="Extra kubelet arguments for this node. "
         "They are merged with the cluster's, and take precedence.",
     )
+    kubelet_config = models.JSONField(
+        default=dict,
+        blank=True,
+        validators=[component_settings.validate_kubelet_config],
+        help_text="Fields of a KubeletConfiguration for this node, such as `maxPods`. "
+        "They are merged with those of the cluster and the pool, and take precedence.",
+    )
 
     state = models.CharField(max_length=8, choices=NodeState, default=NodeState.UNKNOWN, editable=False)
     seen_at = observed_at("When `state` was last observed.")
@@ -281,6 +288,9 @@ class Node(SshEndpoint):
     facts_error = observed_text("Why the latest attempt to read `facts` failed.")
     not_seen_since = observed_at("When the host was last seen. Set only while the host cannot be read.")
     checked_at = observed_at("When the node was last fully checked for drift.")
+    unchecked_edits = observed_text(
+        "The settings of the node or its cluster that were edited after that check, separated by spaces."
+    )
 
     class Meta:
         indexes = [models.Index(fields=["cluster", "role", "ready", "state"], name="nodes_to_count")]

@@ -9,8 +9,9 @@ from django.utils.text import capfirst
 
 from controlplane.accounts.access import visible
 from controlplane.encryption import EncryptedTextField
-from controlplane.pages.fields import CodeArea, LinesField, PairsField, SecretField
+from controlplane.pages.fields import CodeArea, JsonField, LinesField, PairsField, SecretField
 from controlplane.pages.forms import PageForm
+from nodes import desired
 from nodes.models import Named
 
 SECRETS = ("private_key", "password", "sudo_password")
@@ -18,6 +19,7 @@ EXAMPLES = {
     "labels": "rack=a1",
     "taints": "gpu=true:NoSchedule",
     "kubelet_args": "max-pods=200",
+    "api_server_args": "event-ttl=2h",
     "disks": "/dev/sda",
     "bond_interfaces": "3c:ec:ef:4c:4f:55",
     "networks": "192.0.2.0/24",
@@ -25,12 +27,15 @@ EXAMPLES = {
     "no_proxy": ".example.com",
     "registry_mirrors": "docker.io=https://mirror.example",
 }
+DOCUMENTS = {"kubelet_config": "maxPods: 200", "pool_settings": "shops: {kubelet_config: {maxPods: 50}}"}
 
 
 def _form_field(field: "models.Field[Any, Any]", **_: Any) -> forms.Field | None:
     words: dict[str, Any] = {"label": capfirst(field.verbose_name), "help_text": field.help_text}
     if isinstance(field, EncryptedTextField):
         return SecretField(multiline=field.name == "private_key", **words)
+    if field.name in DOCUMENTS:
+        return JsonField(required=False, example=DOCUMENTS[field.name], **words)
     if isinstance(field, models.JSONField):
         kind = LinesField if isinstance(field.get_default(), list) else PairsField
         return kind(required=False, example=EXAMPLES.get(field.name, ""), **words)
@@ -131,6 +136,7 @@ class JumpHostForm(ItemForm):
 class ClusterForm(FormWithSecrets):
     secrets = ("proxy_login", "k3s_token")
     folded = {
+        "Kubelet and control plane": ("kubelet_config", "pool_settings", *desired.CONTROL_PLANE_ARGUMENTS),
         "Schedules and draining": ("check_schedule", "snapshot_schedule", "drain_policies"),
         "OpenYurt": ("yurthub_version", "yurthub_image", "yurthub_args"),
         "Container runtime": ("containerd_version", "runc_version", "cni_plugins_version"),
@@ -147,7 +153,14 @@ class NodeForm(ItemForm):
     folded = {
         "SSH port, jump host and host key": ("port", "via", "host_key"),
         "Labels and taints": ("labels", "taints"),
-        "Cluster and kubelet": ("cluster", "kubernetes_name", "node_ip", "provider_id", "kubelet_args"),
+        "Cluster and kubelet": (
+            "cluster",
+            "kubernetes_name",
+            "node_ip",
+            "provider_id",
+            "kubelet_args",
+            "kubelet_config",
+        ),
         "OpenYurt": ("mode", "pool", "hub_form", "hub_identity", "hub_clients", "autonomy"),
     }
 

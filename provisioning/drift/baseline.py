@@ -6,7 +6,7 @@ Changes that Nodeyard makes update the baseline. Any other change is drift.
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from provisioning.drift import manifest_baseline
+from provisioning.drift import edits, manifest_baseline
 from provisioning.drift.models import Baseline
 from provisioning.engine.models import RunStep
 from provisioning.remote import paths
@@ -64,11 +64,8 @@ def _follow_kubelet_files(node_id: int, facts: Facts, rows: list[RunStep]) -> No
     if before is None or any(row.name.partition(".")[0] in STEPS_THAT_REWRITE_ALL for row in rows):
         take(node_id, facts.files)
         return
-    files: dict[str, str | None] = dict(before)
-    for row in (row for row in rows if row.name != "undo-kubelet-files"):  # that step restores the drift
-        saved: Any = row.outputs
-        old, new = kubelet_files(saved.get("before", {})), kubelet_files(saved.get("after", {}))
-        # If a file had drifted before the step edited it, it still counts as drifted.
-        files |= {path: new.get(path) for path in old | new if old.get(path) == files.get(path)}
+    saved: Any = [row.outputs for row in rows if row.name != "undo-kubelet-files"]  # that restores the drift
+    pairs = ((kubelet_files(one.get("before", {})), kubelet_files(one.get("after", {}))) for one in saved)
+    files = edits.followed(before, pairs, kubelet_files(facts.files))
     if files != before:
         take(node_id, files)

@@ -7,6 +7,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from provisioning.drift import edits
 from provisioning.drift.models import Baseline
 from provisioning.engine.models import RunStep
 from provisioning.remote import paths
@@ -61,5 +62,9 @@ def follow(node_id: int, facts: Facts, changed: Sequence[RunStep]) -> None:
         wanted = before | {path: found[path] for path in found if facts.changed_at.get(path, 0) >= began - 2}
     elif "api-server-endpoints" in rows:
         wanted = with_etcd_servers_of(found, before)
+    saved: Any = [row.outputs for name, row in rows.items() if name.endswith("control-plane-args")]
+    if saved and before and not has_joined:
+        pairs = ((one.get("before", {}), one.get("after", {})) for one in saved)
+        wanted = edits.followed(with_etcd_servers_of(found, wanted), pairs, found)
     if wanted != before:
         take(node_id, wanted)

@@ -1,4 +1,4 @@
-"""The models for drift findings and baselines."""
+"""The models for drift findings, for baselines, and for what Nodeyard has set."""
 
 from django.db import models
 from django.db.models import Q
@@ -56,3 +56,33 @@ class Baseline(models.Model):
 
     def __str__(self) -> str:
         return f"the kubelet's files of {self.node}"
+
+
+class Applied(models.Model):
+    """What Nodeyard has set on a node. Only these are removed when the inventory no longer has them."""
+
+    node = models.OneToOneField(Node, models.CASCADE, related_name="+")
+    labels = models.JSONField(default=dict)
+    taints = models.JSONField(default=list)
+    kubelet_flags = models.JSONField(default=list, help_text="Only their names.")
+
+    def __str__(self) -> str:
+        return f"the applied settings of {self.node}"
+
+
+class ReplacedFlag(models.Model):
+    """What a control plane's flag was before Nodeyard set it, so that it can go back to that."""
+
+    cluster = models.ForeignKey(Cluster, models.CASCADE, related_name="+")
+    program = models.CharField(max_length=32)
+    name = models.CharField(max_length=100)
+    values = models.JSONField(default=list, help_text="The values in the manifest. Empty if it had none.")
+    was_stored = models.BooleanField(default=False, help_text="Whether kubeadm-config had these values too.")
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["cluster", "program", "name"], name="flag_replaced_once")
+        ]
+
+    def __str__(self) -> str:
+        return f"--{self.name} of {self.program}"

@@ -21,6 +21,7 @@ class Rules:
     max_failures: int | None = None
     per_pool: int | None = None
     in_turn: int = 0  # this many leading children run first, one at a time, and each must succeed
+    first_alone: bool = False  # the other children also go one at a time, until one has made a change
 
 
 def take_turn(lease: Lease) -> None:
@@ -28,7 +29,12 @@ def take_turn(lease: Lease) -> None:
         parent = Run.objects.get(pk=lease.run.pk)
         rules = Rules(**(parent.batch or {}))
         if parent.plan:  # a plan changes nothing, and should find every node's problems at once
-            rules = replace(rules, parallelism=max(rules.parallelism, Rules.parallelism), max_failures=None)
+            rules = replace(
+                rules,
+                parallelism=max(rules.parallelism, Rules.parallelism),
+                max_failures=None,
+                first_alone=False,
+            )
         children = list(parent.children.select_related("node").defer("node__facts").order_by("id"))
         _cancel_unstartable(rules, children)
         if all(child.is_finished for child in children):
@@ -108,9 +114,11 @@ def _start_children(rules: Rules, children: list[Run]) -> None:
     first = _blocking_child(rules, children)
     unfinished = [first] if first and not first.is_finished else [c for c in children if not c.is_finished]
     active = Counter(_pool(child) for child in unfinished if not child.held)
+    is_proven = any(one.changed and one.state == RunState.SUCCEEDED for one in children[rules.in_turn :])
+    limit = 1 if rules.first_alone and not is_proven else rules.parallelism
     # Nodes that have not been tried yet go before those that were unreachable.
     for child in sorted((child for child in unfinished if child.held), key=_is_deferred):
-        if active.total() >= rules.parallelism:
+        if active.total() >= limit:
             return
         pool = _pool(child)
         is_sleeping = _is_deferred(child) and child.wake_at and child.wake_at > timezone.now()

@@ -48,6 +48,8 @@ KUBELET_EXTRA_FLAGS = ("/etc/default/kubelet", "/etc/sysconfig/kubelet")
 KUBELET_UNIT = "/etc/systemd/system/kubelet.service"
 KUBELET_DROP_IN = f"{KUBELET_UNIT}.d/10-kubeadm.conf"
 
+KUBELET_CONFIG_FOLDER = "/etc/kubernetes/kubelet.conf.d"  # kubeadm leaves this alone in an upgrade
+KUBELET_CONFIG_DROP_IN = f"{KUBELET_CONFIG_FOLDER}/50-nodeyard.conf"
 KUBELET_SWAP_DROP_IN = f"{KUBELET_UNIT}.d/20-nodeyard-swap.conf"
 FSTAB = "/etc/fstab"
 

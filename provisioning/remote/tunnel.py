@@ -1,5 +1,6 @@
 """HTTPS over the stream that a `dial` function returns: a socket or an SSH channel."""
 
+import http.client
 import math
 import selectors
 import socket
@@ -7,7 +8,7 @@ import ssl
 import tempfile
 import threading
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import closing, suppress
 from typing import Any, TypeVar
 
 import paramiko
@@ -21,6 +22,7 @@ from provisioning.remote.waiting import POLL_SECONDS, polls
 Stream = socket.socket | paramiko.Channel
 Dial = Callable[[], Stream]
 REQUEST_SECONDS = 15
+MAX_RESPONSE_BYTES = 1024 * 1024
 HTTP_ERRORS = (urllib3.exceptions.HTTPError, OSError)
 
 T = TypeVar("T")
@@ -100,6 +102,21 @@ def served_certificate(dial: Dial) -> str:
         with context.wrap_socket(plain) as secured:
             return ssl.DER_cert_to_PEM_cert(secured.getpeercert(binary_form=True) or b"")
     return ""
+
+
+def get_unverified(dial: Dial, path: str, certificate_and_key: str) -> tuple[int, bytes]:
+    """GET from a server with a self-signed certificate, such as a kubelet. Raises OSError."""
+    context = client_tls(None, certificate_and_key)
+    context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+    with _as_socket(dial()) as plain, closing(http.client.HTTPConnection("localhost")) as connection:
+        plain.settimeout(REQUEST_SECONDS)
+        connection.sock = context.wrap_socket(plain)
+        try:
+            connection.request("GET", path)
+            response = connection.getresponse()
+            return response.status, response.read(MAX_RESPONSE_BYTES)
+        except http.client.HTTPException as error:
+            raise OSError(f"the response is not HTTP ({type(error).__name__})") from None
 
 
 def _as_socket(stream: Stream) -> socket.socket:

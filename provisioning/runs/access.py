@@ -24,7 +24,8 @@ def authorize_start(
     elif specs:
         hosts = [host.node for spec in specs for host in workflow.scope.hosts_in(spec.scope)]
         named = [item for spec in specs for item in (spec.cluster, spec.node) if item]
-        authorize(actor, Role.VIEWER if plan else Role.OPERATOR, *named, *hosts)
+        role = workflow.scope.load(specs[0].scope).needed_role  # a batch's run for the cluster comes first
+        authorize(actor, Role.VIEWER if plan else role, *named, *hosts)
 
 
 def may_start(actor: Actor, workflow: AnyWorkflow, specs: Sequence[RunSpec]) -> bool:

@@ -11,7 +11,17 @@ for module in pkgutil.iter_modules(__path__):
 __all__ = ["WORKFLOWS", "in_page_order"]
 
 PAGE_ORDER = (
-    *("create-cluster", "adopt", "provision", "join", "convert", "revert", "reset", "deprovision"),
+    *(
+        "create-cluster",
+        "adopt",
+        "provision",
+        "join",
+        "configure",
+        "convert",
+        "revert",
+        "reset",
+        "deprovision",
+    ),
     *("inspect", "wipe", "power"),
     *("check", "upgrade", "reboot", "renew-certs", "repair", "accept-drift", "pools", "create-pool"),
     *("etcd-health", "etcd-snapshot", "etcd-add", "etcd-replace", "etcd-remove", "etcd-restore", "probe"),

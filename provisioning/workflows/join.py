@@ -1,4 +1,5 @@
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from typing import Annotated, Literal
 
@@ -11,7 +12,7 @@ from provisioning.engine.guards import LockCluster
 from provisioning.engine.models import Run
 from provisioning.state.registration import Registration
 from provisioning.steps import distributions
-from provisioning.steps.base.context import Context, Step
+from provisioning.steps.base.context import Context, RunInputs, Step
 from provisioning.steps.base.preflight import Inspection, Preflight
 from provisioning.steps.control_plane import join as control_plane
 from provisioning.steps.control_plane import preflight
@@ -90,9 +91,7 @@ class JoinParams(Params):
 
 
 class Join(Workflow[JoinParams, LayoutScope]):
-    """Join a host to a cluster as a worker or a control-plane node, and verify that it runs pods. On a node
-    that has already joined, this applies labels and taints.
-    """
+    """Join a host to a cluster as a worker or a control-plane node, and verify that it runs pods."""
 
     name = "join"
     params = JoinParams
@@ -123,6 +122,10 @@ class Join(Workflow[JoinParams, LayoutScope]):
     def make_scope(self, params: JoinParams, nodes: list[Node], cluster: Cluster | None) -> LayoutScope:
         return LayoutScope.of(cluster) if params.role == NodeRole.CONTROL_PLANE else LayoutScope()
 
+    def inputs(self, params: JoinParams, scope: LayoutScope, run: Run) -> RunInputs:
+        pool = {"mode": params.mode, "pool": params.pool} if params.mode else {}  # for the pool's settings
+        return replace(super().inputs(params, scope, run), node_edits=pool)
+
     def offers(self, place: Place) -> Iterator[Offer]:
         if isinstance(place, ClusterPage) and place.is_adopted_kubeadm:
             yield Offer("Join a worker")
@@ -132,8 +135,6 @@ class Join(Workflow[JoinParams, LayoutScope]):
         elif isinstance(place, NodePage) and place.is_managed_node:
             if not place.is_joined:
                 yield Offer("Join", place.role_param, primary=True)
-            elif place.subject.cluster:
-                yield Offer("Set labels and taints", place.role_param)
         elif isinstance(place, NodePage) and _runs_only_colocated_etcd(place):
             yield Offer("Join as control plane", AS_CONTROL_PLANE, primary=True)
 

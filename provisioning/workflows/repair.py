@@ -11,18 +11,16 @@ from provisioning.engine.guards import LockCluster
 from provisioning.engine.models import Run
 from provisioning.engine.step_lists import only_if
 from provisioning.errors import Failure, PlanOutdated
-from provisioning.steps import distributions
 from provisioning.steps.base.context import Context, Step
-from provisioning.steps.base.preflight import Inspection, Preflight
+from provisioning.steps.base.preflight import Preflight
 from provisioning.steps.certificates.reading import RecordCertificates
 from provisioning.steps.drift import aspects, kubelet, unrepairable
 from provisioning.steps.drift.aspects import Desired
 from provisioning.steps.drift.comparison import CompareAgain, CompareHostAgain
 from provisioning.steps.drift.unknown_nodes import DeleteUnknownNodes
+from provisioning.steps.drift.wiring_preflight import WiringPreflight
 from provisioning.steps.node.trial_pod import DeleteTestPod, StartTestPod
-from provisioning.steps.openyurt import convert, hub_preflight
 from provisioning.steps.openyurt.hub.redirect import KubeletHealthy
-from provisioning.steps.openyurt.node_labels import no_conversion_under_way
 from provisioning.workflows.base.offers import DriftSection, Offer, Place
 from provisioning.workflows.base.on_members import BatchTargets, OnMembers, Part, RollingScope, vital_first
 from provisioning.workflows.base.params import Params, checked_by
@@ -143,7 +141,7 @@ def _node_repairs(
             continue
         steps = unrepairable.for_repair(aspect.steps)
         if steps and aspect.name == aspects.WIRING:
-            yield WiringPreflight(*_hub_inspections(desired, cluster))
+            yield WiringPreflight(desired.hub, cluster)
         yield from steps
 
 
@@ -169,21 +167,3 @@ def _is_still_desired(then: Desired, accepted_then: Set[str], ctx: Context) -> I
             "or drift was accepted."
         )
         yield PlanOutdated(cause, "Plan or start a new `repair`.")
-
-
-class WiringPreflight(Preflight):
-    """A separate preflight, because it needs the API server, which earlier steps may have to repair."""
-
-    name = "wiring-preflight"
-    title = "Check the host and the cluster for YurtHub"
-
-
-def _hub_inspections(desired: Desired, cluster: Cluster | None) -> list[Inspection]:
-    distribution = distributions.of(cluster)
-    if desired.hub:
-        return convert.inspections_for(desired.hub, distribution)
-    return [
-        hub_preflight.runtime_and_hub_are_supported,
-        no_conversion_under_way,
-        *distribution.hub_inspections(None),
-    ]

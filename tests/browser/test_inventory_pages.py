@@ -116,18 +116,18 @@ def test_a_node_is_offered_the_workflows_that_fit_it(signed_in, inventory, role,
     assert {name for name in life if f"?workflow={name}&" in page} == offered
 
 
-def test_a_joined_worker_is_offered_the_join_form_to_set_its_labels_and_taints(visitor, inventory):
+def test_a_joined_worker_is_offered_a_form_to_set_its_labels_and_taints(visitor, inventory):
     samples.add(Cluster, "other")
     Node.objects.filter(name="web2").update(cluster=inventory.cluster, state="plain", ready=True)
     page = visitor.page
     visitor.go("/nodes/web1/")
     expect(page.get_by_role("link", name="Join", exact=True)).to_be_visible()
-    expect(page.get_by_role("link", name="Set labels and taints")).to_have_count(0)
+    expect(page.get_by_role("link", name="Configure")).to_have_count(0)
 
     visitor.go("/nodes/web2/")
     expect(page.get_by_role("link", name="Join", exact=True)).to_have_count(0)
-    visitor.follow("Set labels and taints")
-    expect(page.locator("h1")).to_have_text("Join")
+    visitor.follow("Configure")
+    expect(page.locator("h1")).to_have_text("Configure")
     expect(visitor.field("Nodes")).to_have_value("web2")
     for label in ("Labels", "Taints"):
         expect(visitor.field(label)).to_be_visible()

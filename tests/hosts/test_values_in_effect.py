@@ -28,35 +28,24 @@ def test_a_kubelet_setting_is_drift_until_it_is_in_effect(yard):
     assert (api.get(f"nodes/{host.name}/")["kubelet_args"], capacity(cluster, host)) == ({}, "110")
 
     with yard.cluster_setting(kubelet_args={"max-pods": "50"}):
-        assert "`reset`" in check(api, host)["kubelet-settings"]
+        assert "--max-pods=50 is desired" in check(api, host)["kubelet-settings"]
         host.sh(f"sleep 1; echo 'maxPods: 77' >>{CONFIG}; systemctl disable --quiet containerd")
         assert "has not read yet, has --max-pods=77" in check(api, host)["kubelet-settings"]
-        repair = api.run("repair", from_plan=api.run("repair", host.name, plan=True)["id"])
+        api.run("repair", from_plan=api.run("repair", host.name, plan=True)["id"])
         assert witness.unit(host, "containerd") == "enabled active"
-        assert any("cannot fix a difference" in warning for warning in repair["warnings"])
-        assert drift(api, host).keys() == {"kubelet-settings"}
-
-        api.run("reset", host.name)
-        api.run("join", host.name, cluster="lab")
-        assert (capacity(cluster, host), check(api, host)) == ("50", {})
+        wait_until(lambda: capacity(cluster, host) == "50", "the setting to be in effect")
+        assert drift(api, host) == {}
 
 
-def test_the_remedy_for_a_control_planes_kubelet_setting_works(yard):
-    api, plane = yard.api, yard.cluster.control_plane
-    before = plane.sh("cat /etc/default/kubelet || true")
-
-    def set_by_hand(text):
-        plane.write("/etc/default/kubelet", text)
-        plane.sh("systemctl restart kubelet")
-        api.run("accept-drift", plane.name)
-
-    with yard.cluster_setting(kubelet_args={"max-pods": "50"}):
-        assert "KUBELET_EXTRA_ARGS" in check(api, plane)["kubelet-settings"]
-        set_by_hand("KUBELET_EXTRA_ARGS=--max-pods=50\n")
-        wait_until(lambda: capacity(yard.cluster, plane) == "50", "the setting to be in effect")
-        assert api.get(f"drift/?node__name={plane.name}")["results"] == []
-    set_by_hand(before)
-    wait_until(lambda: capacity(yard.cluster, plane) == "110", "the setting to be gone")
+def test_a_kubelet_setting_that_the_host_overrides_is_reported_and_not_applied(yard):
+    api, host = yard.api, yard.joined()
+    host.write("/etc/default/kubelet", "KUBELET_EXTRA_ARGS=--max-pods=77\n")
+    host.sh("systemctl restart kubelet")
+    api.run("accept-drift", host.name)
+    api.change("nodes", host.name, kubelet_args={"max-pods": "50"})
+    assert "/etc/default/kubelet sets --max-pods=77" in check(api, host)["kubelet-settings"]
+    assert "would override --max-pods=50" in refused(yard, host, workflow="configure")["error"]
+    assert any("cannot fix a difference" in warning for warning in api.run("repair", host.name)["warnings"])
 
 
 def test_a_node_joins_with_its_own_mode_and_pool(yard):

@@ -86,7 +86,7 @@ def a_cluster_that_exists(operator, fixture):
     }
 
 
-@takes("join", "convert", "repair", "accept-drift", "reboot", "revert", "reset", marks=SLOW)
+@takes("join", "configure", "convert", "repair", "accept-drift", "reboot", "revert", "reset", marks=SLOW)
 def a_workers_life(operator, fixture):
     site, cluster = fixture("site"), fixture("cluster")
     operator.sign_in(site, site.api())
@@ -99,6 +99,13 @@ def a_workers_life(operator, fixture):
         operator.take(page, "Join", {"Labels": "rack=a1"}, fails="kernel.applied kubeadm-join.applied")
         witness.assert_plain_node(cluster, host)
         assert (witness.labels(cluster, host)["rack"], witness.tokens(cluster)) == ("a1", tokens)
+
+        typed = {"Labels": "disk=ssd", "Kubelet args": "max-pods=50"}
+        operator.take(
+            page, "Configure", typed, fails="apply-kubelet-settings.applied labels-and-taints.needed"
+        )
+        assert witness.labels(cluster, host)["disk"] == "ssd"
+        assert "--max-pods=50" in host.sh("pgrep -ax kubelet")
 
         pod = witness.start_pod(cluster, host, "tenant")
         operator.take(page, "Convert", fails="hub-binary.applied redirect-kubelet.applied")

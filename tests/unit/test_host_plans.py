@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from nodes.models import Cluster
+from nodes.models import Cluster, Node
 from provisioning.engine.masking import Masker
 from provisioning.remote.sections import MARK
 from provisioning.steps.cluster.pod_network import flannel
@@ -63,7 +63,7 @@ def plan(facts, settings):
         facts=facts,
         cluster=cluster,
         version=cluster.version,
-        node=SimpleNamespace(kubelet_args={}),
+        node=Node(),
         run=SimpleNamespace(workflow="join", params={}),
         inputs=SimpleNamespace(blueprint=None),
         kube=SimpleNamespace(get=lambda _: ANY_OBJECT, list=lambda _: flannel(["10.244.0.0/16"])),

@@ -6,7 +6,7 @@ from django.db import models
 
 from controlplane.encryption import EncryptedTextField
 from nodes.hardware.models import Hardware
-from nodes.imports.documents import Map, list_at, map_at, maps_at, text_at
+from nodes.imports.documents import Map, list_at, map_at, maps_at, text_at, typed
 from nodes.imports.parsed_file import Entry, InvalidInput, ParsedFile
 from nodes.models import Cluster, Credential, JumpHost, Named, Node
 
@@ -63,11 +63,19 @@ def _value(item: Map, field: "models.Field[Any, Any]") -> Any:
     name = field.name
     if field.many_to_many or field.get_default() == []:
         return list_at(item, name)
+    if name == "pool_settings":
+        pools = map_at(item, name)
+        return {pool: {key: _map(map_at(pools, pool), key) for key in map_at(pools, pool)} for pool in pools}
     if isinstance(field, models.JSONField):
-        return {key: text_at(map_at(item, name), key) for key in map_at(item, name)}
+        return _map(item, name)
     text = text_at(item, name)
     if isinstance(field, models.BooleanField) and text.lower() in ("true", "false"):
         return text.lower() == "true"
     return (
         int(text) if isinstance(field, models.IntegerField) and text.isdecimal() and len(text) < 10 else text
     )
+
+
+def _map(item: Map, name: str) -> dict[str, Any]:
+    given = map_at(item, name)
+    return typed(given) if name == "kubelet_config" else {str(key): str(text_at(given, key)) for key in given}

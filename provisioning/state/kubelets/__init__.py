@@ -7,6 +7,7 @@ declare(
     files=[
         *(paths.CA_CERTIFICATE, paths.KUBELET_KUBECONFIG, paths.KUBELET_FLAGS, *paths.KUBELET_EXTRA_FLAGS),
         *(paths.KUBELET_CONFIG, paths.KUBELET_INSTANCE_CONFIG, paths.KUBESPRAY_KUBELET_CONFIG),
+        paths.KUBELET_CONFIG_DROP_IN,
         *(paths.KUBELET_UNIT, f"{paths.KUBELET_UNIT}.d/*.conf"),
         *(paths.K3S_CONFIG, f"{paths.K3S_DROP_INS}/*", *paths.K3S_AGENT_ENVIRONMENT),
     ],

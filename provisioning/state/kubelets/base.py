@@ -48,6 +48,14 @@ class Kubelet(ABC):
     def direct(self, own_kubeconfig: str) -> Contents:
         """Return the file contents that make the kubelet connect directly to the API server."""
 
+    @abstractmethod
+    def own_flags(self) -> dict[str, str]:
+        """Return the flags in the file that a join writes. Other files may override them."""
+
+    @abstractmethod
+    def with_flags(self, flags: Mapping[str, str | None]) -> Contents:
+        """Return that file's content with these flags set, and without those whose value is None."""
+
     @property
     def is_outdated(self) -> bool:
         return self.facts.units[self.unit].started_at < int(self.switched_at)

@@ -1,6 +1,7 @@
 """Reading the value for a kubelet flag from a KubeletConfiguration file, and comparing such values."""
 
 import re
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import yaml
@@ -61,6 +62,26 @@ def satisfies(flag: str, found: str, desired: str) -> bool:
     if flag == "feature-gates":  # other gates may be set too
         return desired_parts <= found_parts
     return found_parts == desired_parts or (not found and desired_parts == {"true"})  # a flag with no value
+
+
+def not_in_effect(desired: Mapping[str, Any], running: Mapping[str, Any], within: str = "") -> Iterator[str]:
+    """Describe each desired field that a kubelet's /configz contradicts. It omits fields with zero values."""
+    for name, value in desired.items():
+        found = running.get(name)
+        if isinstance(value, dict) and isinstance(found, dict):
+            yield from not_in_effect(value, found, f"{within}{name}.")
+        elif found is None and value and _comparable(value) != 0:
+            yield f"It does not know the field {within}{name}."
+        elif found is not None and _comparable(found) != _comparable(value):
+            yield f"It runs with {within}{name} set to {_text(found)} instead of {_text(value)}."
+
+
+def _comparable(value: Any) -> object:
+    if isinstance(value, list):
+        return [_comparable(one) for one in value]
+    if isinstance(value, dict):
+        return {key: _comparable(one) for key, one in value.items() if one}
+    return _normalized(value) if isinstance(value, str) else value
 
 
 def _normalized(part: str) -> object:

@@ -1,9 +1,11 @@
 """The kubelet that is embedded in k3s. It has no unit or command line, so k3s's settings configure it."""
 
+from collections.abc import Mapping
+
 from provisioning.remote import paths
 from provisioning.remote.facts import Facts
 from provisioning.scripts import script, unit_file
-from provisioning.state.kubelets import k3s_settings
+from provisioning.state.kubelets import k3s_join_file, k3s_settings
 from provisioning.state.kubelets.base import KUBELET_PORT, Contents, Kubelet, Wiring
 
 
@@ -56,3 +58,10 @@ class K3sKubelet(Kubelet):
 
     def direct(self, own_kubeconfig: str) -> Contents:
         return {paths.K3S_HUB_CONFIG: None}
+
+    def own_flags(self) -> dict[str, str]:
+        return k3s_join_file.read(self.facts.files.get(paths.K3S_JOIN_CONFIG, ""))
+
+    def with_flags(self, flags: Mapping[str, str | None]) -> Contents:
+        text = self.facts.files.get(paths.K3S_JOIN_CONFIG, "")
+        return {paths.K3S_JOIN_CONFIG: k3s_join_file.edited(text, flags)}

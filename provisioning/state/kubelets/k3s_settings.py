@@ -17,7 +17,7 @@ Settings = dict[str, list[str]]  # every value as a list, since flags may be rep
 def merge(files: Mapping[str, str], command: Sequence[str]) -> Settings:
     settings = _of_environment(files)
     for path in config_files(files):
-        for key, value in _document(files[path]).items():
+        for key, value in document(files[path]).items():
             name, values = str(key).removesuffix("+"), value if isinstance(value, list) else [value]
             before = settings.get(name, []) if str(key).endswith("+") else []
             settings[name] = [*before, *(str(one) for one in values if not isinstance(one, dict | list))]
@@ -44,7 +44,7 @@ def is_readable(text: str) -> bool:
         return False
 
 
-def _document(text: str) -> dict[Any, Any]:
+def document(text: str) -> dict[Any, Any]:
     return (yaml.safe_load(text) or {}) if is_readable(text) else {}
 
 

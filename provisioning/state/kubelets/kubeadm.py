@@ -1,11 +1,12 @@
 """The kubelet as kubeadm sets it up: a separate systemd unit that reads its flags from files."""
 
+from collections.abc import Mapping
 from functools import lru_cache
 
 from provisioning.remote import paths, pki
 from provisioning.remote.facts import Facts
 from provisioning.scripts import script
-from provisioning.state.kubelets import old_wirings
+from provisioning.state.kubelets import flags_file, old_wirings
 from provisioning.state.kubelets.base import HUB_PROXY, Contents, Kubelet, Wiring
 from provisioning.state.kubelets.redirect_flags import has_redirect, with_redirect, without_redirect
 
@@ -61,3 +62,9 @@ class KubeadmKubelet(Kubelet):
             files = old_wirings.restored_drop_ins(self.facts.files) | files
         flags = flags and old_wirings.without_openyurt_labels(without_redirect(flags))
         return {paths.KUBELET_FLAGS: flags, **files}
+
+    def own_flags(self) -> dict[str, str]:
+        return flags_file.read(self.facts.files.get(paths.KUBELET_FLAGS, ""))
+
+    def with_flags(self, flags: Mapping[str, str | None]) -> Contents:
+        return {paths.KUBELET_FLAGS: flags_file.edited(self.facts.files[paths.KUBELET_FLAGS], flags)}

@@ -1,9 +1,10 @@
 """Extends the engine's context with access to the run's cluster, etcd and Tinkerbell stack."""
 
-from collections.abc import Collection
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
+from typing import Any
 
 from django.conf import settings
 from django.db.models import F, Q
@@ -12,10 +13,11 @@ from django.utils.functional import cached_property  # Python 3.11's has one loc
 
 from controlplane import disk
 from nodes import releases
+from nodes.desired import edited
 from nodes.hardware.models import Hardware
 from nodes.models import JOINED, Cluster, Node, NodeState
 from provisioning.bundles import actions as bundles
-from provisioning.drift import baseline
+from provisioning.drift import applied, baseline
 from provisioning.engine import context, locks, step
 from provisioning.engine.lease import Lease
 from provisioning.errors import Failure
@@ -42,6 +44,9 @@ class RunInputs:
     node_ids: Collection[int] = ()  # the hosts that the request names, besides the run's own node
     host_gone: bool = False  # the user has confirmed that the machine of the node to remove is dead
     blueprint: Blueprint | None = None
+    # Fields that will be in the inventory when the steps run. A plan judges the host by these.
+    node_edits: Mapping[str, Any] = field(default_factory=dict)
+    cluster_edits: Mapping[str, Any] = field(default_factory=dict)
 
 
 class Context(context.Context):
@@ -55,8 +60,23 @@ class Context(context.Context):
         self._facts_at: dict[int, datetime] = {}
         self._failed_logins: dict[int, FailedLogin] = {}
 
-    @cached_property
+    @property
+    def node(self) -> Node:
+        node = self.stored_node
+        return edited(node, self.inputs.node_edits) if self.planning and node.pk == self.run.node_id else node
+
+    @property
+    def stored_node(self) -> Node:
+        return super().node
+
+    @property
     def cluster(self) -> Cluster:
+        return (
+            edited(self.stored_cluster, self.inputs.cluster_edits) if self.planning else self.stored_cluster
+        )
+
+    @property
+    def stored_cluster(self) -> Cluster:
         if self.run.cluster is None:
             raise Failure(
                 "This run's cluster has been deleted.",
@@ -81,7 +101,7 @@ class Context(context.Context):
         return self.inputs.blueprint
 
     def take_cluster(self, cluster: Cluster) -> None:
-        self.cluster = self.run.cluster = cluster
+        self.run.cluster = cluster
 
     @property
     def kube(self) -> Kube:
@@ -198,7 +218,8 @@ class Context(context.Context):
         if Node.objects.filter(is_latest, pk=node_id).update(**seen, not_seen_since=None, facts_error=""):
             if state == NodeState.BARE:
                 Readiness().store(node_id)
-            changed = (row for row in self.rows.values() if row.changed and row.node_id == node_id)
+            changed = [row for row in self.rows.values() if row.changed and row.node_id == node_id]
+            applied.follow(node_id, facts, changed)
             baseline.follow(node_id, facts, changed)
 
     def _announce_drift(self, node_id: int, state: NodeState) -> None:

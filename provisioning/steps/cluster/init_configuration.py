@@ -1,11 +1,11 @@
 """Building the configuration for `kubeadm init`."""
 
-from collections.abc import Mapping
 from typing import Any
 
 from nodes.models import Cluster
 from provisioning.remote import paths
 from provisioning.state.blueprint import Blueprint
+from provisioning.state.kubelets.desired import merged
 from provisioning.state.registration import Registration
 from provisioning.steps.base.kubeadm_config import COMPONENTS, extra_arguments
 from provisioning.steps.kubeadm.join_configuration import (
@@ -15,14 +15,6 @@ from provisioning.steps.kubeadm.join_configuration import (
     node_registration,
     speaks_v1beta4,
 )
-
-
-def merged(base: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
-    result = dict(base)
-    for key, value in overrides.items():
-        both = isinstance(value, dict) and isinstance(result.get(key), dict)
-        result[key] = merged(result[key], value) if both else value
-    return result
 
 
 def init_configuration(

@@ -20,12 +20,15 @@ from provisioning.steps.host import configure_containerd, egress
 from provisioning.steps.host.cni_plugins import CniPlugins
 from provisioning.steps.host.ipv6 import Ipv6Forwarding
 from provisioning.steps.host.kernel import Forwarding
+from provisioning.steps.node import kubelet_settings
 from provisioning.steps.node.serving_certificate import ApproveServingCertificate
 from provisioning.steps.openyurt import convert, openyurt_settings, revert
+from provisioning.steps.settings import control_plane, guarded
+from provisioning.steps.settings.metadata import ForgetAtRegistration
 
 MEMBERSHIP, WIRING, UNKNOWN_NODES, PODS = "membership", "wiring", "unknown-nodes", "pods"
 WITHOUT_API = ("units", "kubelet-files", "manifests", "manifest-copies")
-UNREPAIRABLE = ("kubelet-settings", "mirrors", "openyurt-settings", "overrides", "manifest-copies", PODS)
+UNREPAIRABLE = ("mirrors", "openyurt-settings", "overrides", "manifest-copies", PODS)
 NEED_THE_NODE = ("labels", WIRING, "kubelet-settings", "openyurt-settings", "serving-certificate", PODS)
 
 
@@ -64,19 +67,20 @@ def of_node(desired: Desired, cluster: Cluster | None) -> list[Aspect]:
     if desired.role == NodeRole.ETCD:
         return [units, places]
     is_k3s, is_control_plane = bool(cluster and cluster.is_k3s), desired.role == NodeRole.CONTROL_PLANE
-    labels: list[Step] = [LabelsAndTaints(desired.labels, desired.taints)]
+    labels: list[Step] = [ForgetAtRegistration(), LabelsAndTaints(desired.labels, desired.taints)]
     if is_control_plane and not is_k3s and CONTROL_PLANE not in desired.labels:
         labels.append(MarkControlPlane())
     of_its_node = [
         Aspect(MEMBERSHIP, "The node has left its cluster", [Register()], accept_actions.departure),
         Aspect("labels", "Labels or taints differ", labels, accept_actions.labels),
-        Aspect("kubelet-settings", "A kubelet setting is not in effect", [unrepairable.of_kubelet()]),
     ]
+    title = "A kubelet setting is not in effect"
+    settings = Aspect("kubelet-settings", title, [unrepairable.of_kubelet(), *guarded.steps()])
     if is_k3s and is_control_plane:
-        return of_its_node
+        return [*of_its_node, settings]
     host: list[Step] = [*egress.steps(), *([] if is_k3s else _of_kubeadm_host())]
     serving: list[Step] = [] if is_k3s else [ApproveServingCertificate()]
-    wiring = [] if desired.is_wired_by_others else _wiring(desired.hub, distributions.of(cluster))
+    wiring = [] if desired.is_wired_by_others else wiring_steps(desired.hub, distributions.of(cluster))
     foreign_hub = [unrepairable.of_foreign_hub()] if desired.is_wired_by_others else []
     lists: list[Step] = [etcd_lists.of_api_server()] if is_control_plane else []
     return [
@@ -109,6 +113,12 @@ def of_node(desired: Desired, cluster: Cluster | None) -> list[Aspect]:
             wiring,
             accept_actions.mode,
         ),
+        settings,
+        Aspect(
+            "control-plane-args",
+            "The control plane's arguments differ",
+            control_plane.steps() if is_control_plane else [],
+        ),
         Aspect("openyurt-settings", "An OpenYurt setting is not in effect", foreign_hub),
         Aspect("etcd-endpoints", "The API server's etcd endpoints do not match the etcd members", lists),
         Aspect("serving-certificate", "The kubelet's serving certificate awaits approval", serving),
@@ -137,10 +147,10 @@ def of_cluster(cluster: Cluster | None) -> list[Aspect]:
 
 def is_repairable(aspect: str, steps: list[str]) -> bool:
     """Whether `repair` can do anything about a finding."""
-    return aspect not in UNREPAIRABLE and steps != [manifests.RISKY]
+    return aspect not in UNREPAIRABLE and steps not in ([manifests.RISKY], [kubelet_settings.NAME])
 
 
-def _wiring(setup: HubSetup | None, distribution: Distribution) -> list[Step]:
+def wiring_steps(setup: HubSetup | None, distribution: Distribution) -> list[Step]:
     return convert.steps_for(setup, distribution) if setup else revert.revert_steps(distribution)
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from django.db.models import QuerySet
 from django.utils import timezone
 
+from nodes import desired
 from nodes.models import NodeRole
 from provisioning.drift.models import Drift
 from provisioning.engine import released_diffs
@@ -151,3 +152,5 @@ def store(
         if not among:
             subject = ctx.run.node or ctx.cluster
             type(subject).objects.filter(pk=subject.pk).update(checked_at=timezone.now())
+            if ctx.run.node_id:
+                desired.note_comparison(ctx.node)

@@ -1,6 +1,6 @@
 """Steps that restore a node's kubelet files, systemd units and Node object to their desired state."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 
 from nodes.validators import format_taint, parse_taint
@@ -24,8 +24,9 @@ from provisioning.steps.base.step_groups import RestoresKubeletFiles
 from provisioning.steps.base.units import Unit
 from provisioning.steps.drift.reachability import awaits_join
 from provisioning.steps.node import drain, node_identity
-from provisioning.steps.node.metadata import ADD_TAINT, NodeMetadata
+from provisioning.steps.node.metadata import ADD_TAINT
 from provisioning.steps.node.own_node import find_own_node
+from provisioning.steps.settings.metadata import DesiredMetadata
 
 CRI_SOCKET = "kubeadm.alpha.kubernetes.io/cri-socket"
 
@@ -102,21 +103,21 @@ class KeepRunning(Unit):
         return super().check(ctx) if unit and ctx.facts.units[unit].exists else Done()
 
 
-class LabelsAndTaints(NodeMetadata):
+class LabelsAndTaints(DesiredMetadata):
     """Sets labels and taints, but refuses to add a NoExecute taint that would evict pods.
 
     Such an eviction ignores PodDisruptionBudgets, and the taint may have been meant only for node startup.
     """
-
-    def __init__(self, labels: Mapping[str, str], taints: Sequence[str]) -> None:
-        super().__init__("labels-and-taints", "Set the node's labels and taints", labels, taints)
 
     def check(self, ctx: Context) -> Verdict:
         verdict = super().check(ctx)
         added = [parse_taint(change.target) for change in verdict.changes if change.kind == ADD_TAINT]
         added = [taint for taint in added if taint["effect"] == "NoExecute"]
         pods = drain.pods_on(ctx, ctx.node_object()) if added else []
-        remedy = "Move the pods to other nodes first, or run `accept-drift` to accept that the taint is gone."
+        remedy = (
+            "Move the pods to other nodes first, run `configure` to evict them, "
+            "or run `accept-drift` to accept that the taint is gone."
+        )
         problems = (
             Failure(
                 f"The taint {format_taint(taint)} is missing. Adding it would evict pods from {ctx.node}.",

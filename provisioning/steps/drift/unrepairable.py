@@ -13,6 +13,7 @@ from provisioning.steps.host import egress, manifest_copies, overrides
 from provisioning.steps.node import kubelet_settings
 from provisioning.steps.node.trial_pod import StartTestPod
 from provisioning.steps.openyurt import openyurt_settings
+from provisioning.steps.settings import kubelet
 
 
 class Unrepairable(Step):
@@ -62,9 +63,9 @@ def for_repair(steps: Iterable[Step]) -> list[Step]:
 def of_kubelet() -> Step:
     return Unrepairable(
         kubelet_settings.NAME,
-        "Look for kubelet settings that are not in effect",
-        lambda ctx: kubelet_settings.differences(ctx, kubelet_settings.desired(ctx, ctx.node)),
-        kubelet_settings.how_to_apply,
+        "Look for kubelet settings that cannot be applied",
+        lambda ctx: kubelet.differences(ctx) if kubelet.obstacles(ctx) else (),
+        lambda ctx: " ".join(map(str, kubelet.obstacles(ctx))),
         [KubeletFiles],
     )
 

@@ -19,13 +19,13 @@ from provisioning.state.kubelets.base import Contents
 from provisioning.state.objects import service_addresses
 from provisioning.state.runtime import MANAGED_MARK, RESTARTS, Runtime
 from provisioning.steps.base.cluster_access import split_endpoint
-from provisioning.steps.base.context import Context, Step
+from provisioning.steps.base.context import Context
 from provisioning.steps.base.files import Files
 
 HEADER = f"# {MANAGED_MARK}, from the cluster's settings.\n"
 
 
-def steps() -> list[Step]:
+def steps() -> list[Files]:
     def trust(ctx: Context) -> Script:
         return script("update-trust") + _restart(ctx)
 

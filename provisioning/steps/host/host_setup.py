@@ -21,6 +21,7 @@ from provisioning.steps.host import (
     egress,
     host_preflight,
     images,
+    kubelet_drop_in,
     packages,
     swap,
 )
@@ -52,6 +53,7 @@ def steps(*, control_plane: bool = False, kubelet_args: Mapping[str, str] | None
             _kubelet_unit_files,
             then=script("reload-units"),
         ),
+        kubelet_drop_in.before_join(),
         Unit("kubelet-at-boot", "Enable the kubelet at boot", "kubelet", running=None),
     ]
 

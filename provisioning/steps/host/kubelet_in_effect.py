@@ -8,7 +8,7 @@ from provisioning.remote import paths
 from provisioning.remote.kube import Object
 from provisioning.remote.sections import read_matching
 from provisioning.state import membership
-from provisioning.state.kubelets import command_line, config_file
+from provisioning.state.kubelets import command_line, config_file, desired
 from provisioning.state.kubelets.settings import Settings
 from provisioning.state.unit_environment import Sourced, environment_in
 from provisioning.steps.base import kubeadm_config
@@ -36,10 +36,8 @@ def after_join(ctx: Context, flag: str, kubelet_args: Mapping[str, str] | None =
 
     If `kubelet_args` is None, the node's kubelet_args from the inventory apply.
     """
-    requested = {
-        **ctx.cluster.kubelet_args,
-        **(ctx.node.kubelet_args if kubelet_args is None else kubelet_args),
-    }
+    requested = desired.arguments(ctx.cluster, ctx.node, kubelet_args)
     if found := command_line.flags_of(arguments_after_join(ctx, requested)).get(flag):
         return found.value
-    return config_file.value_of(flag, kubeadm_config.of_kubelets(ctx))
+    own = desired.configuration(ctx.cluster, ctx.node)
+    return config_file.value_of(flag, desired.merged(kubeadm_config.of_kubelets(ctx), own))

@@ -1,6 +1,5 @@
 """Joining a host as a k3s agent."""
 
-import json
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -19,7 +18,7 @@ from provisioning.remote.artifacts import Artifact
 from provisioning.remote.shell import error_summary
 from provisioning.scripts import script, unit_file
 from provisioning.state import membership
-from provisioning.state.kubelets import k3s_settings
+from provisioning.state.kubelets import desired, k3s_join_file, k3s_settings
 from provisioning.state.kubelets.base import KUBELET_PORT, Contents
 from provisioning.state.kubelets.k3s import K3sKubelet
 from provisioning.state.registration import Registration, kubelet_may_set
@@ -31,7 +30,7 @@ from provisioning.steps.base.files import Files, write_secrets
 from provisioning.steps.base.preflight import Inspection, can_be_planned
 from provisioning.steps.base.step_groups import JoinsCluster
 from provisioning.steps.base.units import Unit
-from provisioning.steps.host import egress, host_preflight, kernel, overrides
+from provisioning.steps.host import egress, host_preflight, kernel, kubelet_drop_in, overrides
 from provisioning.steps.k3s import reset
 from provisioning.steps.node import bootstrap_token, node_identity
 from provisioning.steps.node.metadata import NodeMetadata
@@ -52,6 +51,7 @@ def steps(registration: Registration) -> list[Step]:
         kernel.Kernel(),
         *egress.steps(),
         _programs(),
+        kubelet_drop_in.before_join(),
         Files("k3s-config", "Configure the k3s agent", partial(_files, registration), script("reload-units")),
         reset.DeleteOldPassword(),
         AgentToken(),
@@ -98,8 +98,7 @@ def configuration(cluster: Cluster, name: str, registration: Registration) -> st
         "node-taint+": registration.taints,
         "kubelet-arg+": [f"{key}={value}" for key, value in sorted(arguments.items())],
     }
-    lines = (f"{key}: {json.dumps(value)}\n" for key, value in settings.items() if value)
-    return "# Written by Nodeyard.\n" + "".join(lines)
+    return k3s_join_file.as_text(settings)
 
 
 def _files(registration: Registration, ctx: Context) -> Contents:
@@ -109,6 +108,9 @@ def _files(registration: Registration, ctx: Context) -> Contents:
     # With a cloud provider, the kubelet reports no address until the provider has initialized the Node.
     if ctx.cluster.cloud_provider and not registration.node_ip and facts.owns(ctx.node.address):
         registration = replace(registration, node_ip=ctx.node.address)
+    registration = replace(
+        registration, kubelet_args=desired.arguments(ctx.cluster, ctx.node, registration.kubelet_args)
+    )
     files = {paths.K3S_JOIN_CONFIG: configuration(ctx.cluster, ctx.node.kubernetes_name, registration)}
     if not facts.units["k3s-agent"].exists:
         files[paths.K3S_AGENT_UNIT] = unit_file(

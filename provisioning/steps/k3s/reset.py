@@ -18,7 +18,7 @@ from provisioning.steps.node import node_reset
 from provisioning.steps.node.bootstrap_token import SECRETS
 from provisioning.steps.node.own_node import other_claimant
 
-MANAGED_FILES = (paths.K3S_JOIN_CONFIG, paths.K3S_HUB_CONFIG, paths.K3S_TOKEN)
+MANAGED_FILES = (paths.K3S_JOIN_CONFIG, paths.K3S_HUB_CONFIG, paths.KUBELET_CONFIG_DROP_IN, paths.K3S_TOKEN)
 
 
 def wipe_and_delete() -> list[Step]:

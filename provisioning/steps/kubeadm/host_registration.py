@@ -6,6 +6,7 @@ from dataclasses import replace
 from provisioning.remote import paths, sections
 from provisioning.scripts import script
 from provisioning.state import runtime
+from provisioning.state.kubelets import desired
 from provisioning.state.objects import api_server_addresses
 from provisioning.state.registration import Registration
 from provisioning.steps.base.context import Context
@@ -13,7 +14,7 @@ from provisioning.steps.host import kubelet_in_effect
 
 
 def for_host(ctx: Context, registration: Registration) -> Registration:
-    flags = registration.kubelet_args
+    flags = desired.arguments(ctx.cluster, ctx.node, registration.kubelet_args)
     # kubeadm may have stored the path of systemd-resolved's file for all nodes, if the first node had it.
     resolv_conf = kubelet_in_effect.after_join(ctx, "resolv-conf", flags)
     if resolv_conf == paths.SYSTEMD_RESOLV_CONF and not ctx.facts.has(resolv_conf):

@@ -9,7 +9,7 @@ from provisioning.remote import paths
 from provisioning.remote.shell import error_summary
 from provisioning.scripts import script
 from provisioning.state import membership
-from provisioning.state.kubelets import command_line, config_file
+from provisioning.state.kubelets import command_line, config_file, desired
 from provisioning.state.kubelets.old_wirings import restored_drop_ins
 from provisioning.state.registration import Registration
 from provisioning.state.unit_environment import IN_UNIT, Sourced
@@ -32,9 +32,11 @@ def will_start_as_requested(registration: Registration) -> Inspection:
         arguments = kubelet_in_effect.arguments_after_join(ctx, own)
         # The join itself repairs the drop-ins that OpenYurt's reset command leaves behind.
         of_unit = {} if restored_drop_ins(ctx.facts.files) else command_line.OF_THE_UNIT
-        yield from _overridden(ctx, own | of_unit, command_line.flags_of(arguments))
-        if registration.kubelet_args or ctx.cluster.kubelet_args or len(arguments) > len(own) + len(of_unit):
-            yield from _rejected(ctx, arguments)
+        yield from overridden(ctx, own | of_unit, command_line.flags_of(arguments))
+        if desired.arguments(ctx.cluster, ctx.node, registration.kubelet_args) or len(arguments) > len(
+            own
+        ) + len(of_unit):
+            yield from rejected(ctx, arguments)
         yield from _without_resolv_conf(ctx, completed)
 
     return inspect
@@ -44,7 +46,7 @@ def _place(source: str) -> str:
     return "the kubelet's systemd unit (see `systemctl cat kubelet`)" if source == IN_UNIT else source
 
 
-def _overridden(ctx: Context, wanted: Mapping[str, str], found: Mapping[str, Sourced]) -> Iterator[Failure]:
+def overridden(ctx: Context, wanted: Mapping[str, str], found: Mapping[str, Sourced]) -> Iterator[Failure]:
     for name, value in wanted.items():
         winner = found.get(name)
         if name in ADDED_TOGETHER or (winner and config_file.satisfies(name, winner.value, value)):
@@ -64,7 +66,7 @@ def _overridden(ctx: Context, wanted: Mapping[str, str], found: Mapping[str, Sou
             )
 
 
-def _rejected(ctx: Context, arguments: list[Sourced]) -> Iterator[Failure]:
+def rejected(ctx: Context, arguments: list[Sourced]) -> Iterator[Failure]:
     if "kubelet" not in ctx.facts.versions:
         return
     words = shlex.join(word.value for word in arguments)

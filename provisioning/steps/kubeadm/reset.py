@@ -9,6 +9,7 @@ from provisioning.state import runtime
 from provisioning.state.kubelets.kubeadm import TRACES
 from provisioning.steps.base.changes import delete_files, stop_pods
 from provisioning.steps.base.context import Context, Step
+from provisioning.steps.base.files import Absent
 from provisioning.steps.base.preflight import Preflight
 from provisioning.steps.host.containers import Container, StopContainers, running
 from provisioning.steps.host.network_leftovers import CleanNetwork
@@ -16,7 +17,10 @@ from provisioning.steps.node.node_reset import DeleteNode, ResetHost, VerifyGone
 
 
 def wipe_and_delete() -> list[Step]:
-    return [KubeadmReset(), StopRemainingPods(), DeleteNode(), CleanNetwork(), VerifyGone()]
+    drop_in = Absent(
+        "delete-kubelet-config", "Delete the node's KubeletConfiguration", [paths.KUBELET_CONFIG_DROP_IN]
+    )
+    return [KubeadmReset(), StopRemainingPods(), DeleteNode(), CleanNetwork(), drop_in, VerifyGone()]
 
 
 def steps_to_undo_join() -> list[Step]:

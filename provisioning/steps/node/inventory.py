@@ -43,12 +43,14 @@ class Record(Step):
         return {
             name: value
             for name, value in self.wanted(ctx).items()
-            if ctx.node.serializable_value(name) != value
+            if ctx.stored_node.serializable_value(name) != value
         }
 
     def check(self, ctx: Context) -> Verdict:
         differing = with_cluster(self.differing(ctx))
-        return needs(set_field(name, getattr(ctx.node, name), value) for name, value in differing.items())
+        return needs(
+            set_field(name, getattr(ctx.stored_node, name), value) for name, value in differing.items()
+        )
 
     def apply(self, ctx: Context) -> None:
         fields = self.differing(ctx)

@@ -1,13 +1,14 @@
-"""Checking that the inventory's kubelet settings are in effect. They are applied only when a node joins."""
+"""Checking that the inventory's kubelet settings are in effect."""
 
 from collections.abc import Iterator, Mapping
 
-from nodes.models import Mode, Node, NodeRole
+from nodes.models import Cluster, NodeRole
 from provisioning.engine.changes import Change
 from provisioning.engine.masking import hide_secret_settings
 from provisioning.engine.step import Done, Verdict, unless
 from provisioning.errors import Failure
 from provisioning.state import membership
+from provisioning.state.kubelets.desired import flags
 from provisioning.state.registration import Registration
 from provisioning.steps.base.context import Context, Step
 from provisioning.steps.base.preflight import Inspection
@@ -19,19 +20,12 @@ NAME = "kubelet-settings"
 DIFFERS = "kubelet-setting"
 
 
-def desired(ctx: Context, source: Node | Registration) -> dict[str, str]:
+def desired(ctx: Context, requested: Registration | None = None) -> dict[str, str]:
     """Return the desired values by flag name.
 
     The cluster's values do not apply to a k3s server, because Nodeyard does not join servers.
     """
-    inherits = not _is_k3s_server(ctx)
-    named = {
-        "cloud-provider": ctx.cluster.cloud_provider if inherits else "",
-        "node-ip": source.node_ip,
-        "provider-id": source.provider_id,
-    }
-    shared = ctx.cluster.kubelet_args if inherits else {}
-    return shared | source.kubelet_args | {name: value for name, value in named.items() if value}
+    return flags(Cluster() if is_k3s_server(ctx) else ctx.cluster, ctx.node, requested)
 
 
 def differences(ctx: Context, wanted: Mapping[str, str]) -> Iterator[Change]:
@@ -43,36 +37,25 @@ def differences(ctx: Context, wanted: Mapping[str, str]) -> Iterator[Change]:
         path = settings.unread_file(name)
         if not settings.has(name, value):
             found = settings.value_of(name)
-            has = "does not set it" if found is None else f"has {_flag(name, found)}"
+            has = "does not set it" if found is None else f"has {as_flag(name, found)}"
             holder = f"{path}, which the kubelet has not read yet," if path else "the kubelet"
-            note = f"{_flag(name, value)} is desired, but {holder} {has}."
+            note = f"{as_flag(name, value)} is desired, but {holder} {has}."
             yield Change(DIFFERS, name, found, value, says="{note}", note=note)
         elif path:
-            note = f"{_flag(name, value)} is in {path}, but the kubelet started before that file was written."
+            note = (
+                f"{as_flag(name, value)} is in {path}, but the kubelet started before that file was written."
+            )
             yield Change(
                 "unread-kubelet-setting", name, new=value, says="{note} Restart the kubelet.", note=note
             )
 
 
-def _flag(name: str, value: str) -> str:
+def as_flag(name: str, value: str) -> str:
     return hide_secret_settings(f"--{name}={value}")
 
 
-def _is_k3s_server(ctx: Context) -> bool:
+def is_k3s_server(ctx: Context) -> bool:
     return ctx.cluster.is_k3s and ctx.node.role == NodeRole.CONTROL_PLANE
-
-
-def how_to_apply(ctx: Context) -> str:
-    if _is_k3s_server(ctx):
-        return f"Add the settings to the k3s configuration on {ctx.node}, and restart k3s."
-    if ctx.node.role == NodeRole.CONTROL_PLANE:  # resetting it is often not an option
-        return (
-            "Add the flags to KUBELET_EXTRA_ARGS in /etc/default/kubelet (/etc/sysconfig/kubelet on RHEL), "
-            "restart the kubelet, and run `accept-drift` to keep that edit."
-        )
-    # `reset` clears the node's mode, so the join has to give it again.
-    mode = "" if ctx.node.mode == Mode.PLAIN else f" with mode set to {ctx.node.mode}"
-    return f"A kubelet gets its settings only when it joins. Run `reset` on {ctx.node}, then `join`{mode}."
 
 
 def _problem(ctx: Context, registration: Registration) -> str:
@@ -86,7 +69,8 @@ def are_in_effect_if_joined(registration: Registration) -> Inspection:
             return
         if problem := _problem(ctx, registration):
             yield Failure(
-                f"{ctx.node} has already joined with different kubelet settings. {problem}", how_to_apply(ctx)
+                f"{ctx.node} has already joined with different kubelet settings. {problem}",
+                f"Run `configure` on {ctx.node} to apply the settings.",
             )
 
     return inspect

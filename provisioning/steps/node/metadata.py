@@ -55,6 +55,9 @@ class NodeMetadata(Step):
     def wanted_labels(self, ctx: Context, node: Object | None) -> Mapping[str, str | None]:
         return self.labels
 
+    def unwanted_taints(self, ctx: Context, present: Sequence[str]) -> Sequence[str]:
+        return self.without_taints
+
     def _differences(
         self, ctx: Context, found: Object | None
     ) -> tuple[dict[str, str | None], list[str], list[str]]:
@@ -63,7 +66,8 @@ class NodeMetadata(Step):
         labels = {key: value for key, value in sorted(wanted.items()) if labels_of(node).get(key) != value}
         added = [taint for taint in map(_normal, self.taints) if taint not in present]
         replaced = {_slot(parse_taint(taint)) for taint in added}
-        removed = [t for t in present if t in self.without_taints or _slot(parse_taint(t)) in replaced]
+        unwanted = self.unwanted_taints(ctx, present)
+        removed = [t for t in present if t in unwanted or _slot(parse_taint(t)) in replaced]
         return labels, added, removed
 
     def _annotations(self, node: Object) -> dict[str, str | None]:

@@ -7,7 +7,7 @@ from provisioning.engine.step import Done, Needed, Verdict, Wait
 from provisioning.remote import paths, pki
 from provisioning.remote.kube import Object
 from provisioning.state import membership
-from provisioning.state.kubelets import config_file
+from provisioning.state.kubelets import config_file, desired
 from provisioning.steps.base import kubeadm_config
 from provisioning.steps.base.context import Context, Step
 from provisioning.steps.host import kubelet_in_effect
@@ -63,8 +63,9 @@ class ApproveServingCertificate(Step):
 
     def verdict(self, ctx: Context) -> Verdict:
         if ctx.will_change(*self.depends_on) or (ctx.planning and not membership.is_joined(ctx.facts)):
-            flag = {**ctx.cluster.kubelet_args, **self.kubelet_args}.get(FLAG)
-            configured = config_file.value_of(FLAG, kubeadm_config.of_kubelets(ctx))
+            flag = desired.arguments(ctx.cluster, ctx.node, self.kubelet_args).get(FLAG)
+            own = desired.configuration(ctx.cluster, ctx.node)
+            configured = config_file.value_of(FLAG, kubeadm_config.of_kubelets(ctx) | own)
             return Needed([APPROVAL], RENEWAL) if _is_on(configured if flag is None else flag) else Done()
         return self.check(ctx)
 

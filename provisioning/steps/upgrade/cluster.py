@@ -140,7 +140,16 @@ class UpgradeIsNeeded(Step):
 def edits_in(output: str) -> str:
     """Return the edits that `kubeadm upgrade diff` shows. It prints the files in a random order."""
     files = re.split(r"(?m)^(?=--- /)", "".join(EDIT.findall(output)).replace(OWN_STARTUP_PROBE, ""))
-    return "".join(sorted(one for one in files if one.count("\n") > 1))
+    return "".join(sorted(one for one in map(_without_moved_flags, files) if one.count("\n") > 1))
+
+
+def _without_moved_flags(diff: str) -> str:
+    """Each release of kubeadm orders extra arguments in its own way."""
+    lines = diff.splitlines(keepends=True)
+    removed, added = (
+        {line[1:] for line in lines if re.match(rf"{sign} +- --", line)} for sign in ("-", r"\+")
+    )
+    return "".join(line for line in lines if line[1:] not in removed & added)
 
 
 def _lost_edits(node: str, diff: str) -> Change:

@@ -145,7 +145,7 @@ class Members(Targets):
 class OnMembers(Workflow[P, M]):
     scope: type[M] = MemberScope  # type: ignore[assignment]
     targets = Members()
-    resumable_after = ("repair", "convert")  # these can fix the node at which the batch stopped
+    resumable_after = ("repair", "convert", "configure")  # these can fix the node at which the batch stopped
     same_for_all: ClassVar[tuple[str, ...]] = ()  # parameters that cannot be overridden for one node
 
     def for_cluster(self, params: P, cluster: Cluster) -> BatchTargets:

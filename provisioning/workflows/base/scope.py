@@ -9,6 +9,7 @@ from typing import Any, Self, TypeVar
 
 import pydantic
 
+from controlplane.accounts.models import Role
 from controlplane.errors import Refusal
 from nodes.models import JOINED, Cluster, EtcdCluster, Mode, Node, NodeRole
 from provisioning.state.layout import ClusterLayout
@@ -70,6 +71,10 @@ class Scope(pydantic.BaseModel, frozen=True, extra="forbid"):
     def goes_first(self) -> bool:
         """Whether this run goes before the rest of its batch. Such runs go one at a time and must succeed."""
         return False
+
+    @property
+    def needed_role(self) -> Role:
+        return Role.OPERATOR
 
     @property
     def needs_global_role(self) -> bool:
