@@ -33,6 +33,8 @@ CLIENT_COMMANDS = {
     "pause": "Pause a batch (a run on several nodes) once its current nodes finish",
     "resume": "Continue a paused, failed or cancelled run",
     "rollback": "Undo the changes that a run made",
+    "diff": "Show what applying a fleet file would change",
+    "apply": "Bring the inventory and the hosts to what a fleet file says",
     "import": "Import hosts from an Ansible inventory, CSV or other file",
     "accept": "Accept a machine that Tinkerbell has discovered",
     "export": "Print the inventory or the audit log",

@@ -36,6 +36,14 @@ def edited(item: Item, edits: Mapping[str, Any]) -> Item:
     return result
 
 
+def merged(base: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
+    result = dict(base)
+    for key, value in overrides.items():
+        both = isinstance(value, dict) and isinstance(result.get(key), dict)
+        result[key] = merged(result[key], value) if both else value
+    return result
+
+
 def concerning(node: Node, cluster_fields: Iterable[str]) -> set[str]:
     """Return those of a cluster's fields that are settings of this node."""
     others = set() if node.role == NodeRole.CONTROL_PLANE else set(CONTROL_PLANE_ARGUMENTS)

@@ -28,6 +28,21 @@ class Named(models.Model):
         super().clean_fields(exclude)
 
 
+class Manageable(models.Model):
+    """An item that a fleet file can own."""
+
+    managed_by = models.CharField(
+        "fleet file",
+        max_length=100,
+        blank=True,
+        validators=[validators.validate_name],
+        help_text="The fleet file that owns this item. Clear this field to let another file take the item.",
+    )
+
+    class Meta:
+        abstract = True
+
+
 def free_name(name: str, prefix: str, taken: Collection[str]) -> str:
     prefixed = f"{prefix[:60]}-{name}"[: LONGEST_NAME - 6]  # with room for a number
     candidates = (name if n == 0 else prefixed + (f"-{n}" if n > 1 else "") for n in count())

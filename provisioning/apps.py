@@ -11,6 +11,7 @@ class ProvisioningConfig(AppConfig):
         from nodes.signals import about_to_change
         from provisioning.drift import cleanup
         from provisioning.engine import lifecycle
+        from provisioning.fleet import workflow  # noqa: F401 (this registers it)
         from provisioning.notifications import announcements
 
         about_to_change.connect(_refuse_while_busy)

@@ -3,6 +3,7 @@
 from provisioning.certificates.models import Certificate
 from provisioning.drift.models import Applied, Baseline, Drift, ReplacedFlag
 from provisioning.engine.models import Attempt, Command, DigestKey, Lock, LogChunk, Run, RunStep, Worker
+from provisioning.fleet.models import FleetUpload
 from provisioning.runs.models import Approval
 from provisioning.schedules.models import Schedule
 from provisioning.snapshots.models import Snapshot
@@ -20,6 +21,7 @@ __all__ = [
     "Delivery",
     "DigestKey",
     "Drift",
+    "FleetUpload",
     "InstallerReport",
     "Lock",
     "LogChunk",

@@ -19,7 +19,7 @@ REMEDIES = {
     "or on the server with `nodeyard token USER`.",
     404: "Check that the name or ID exists and that you have a role for it. /api/v1/schema/ lists all URLs.",
     405: "See /api/v1/schema/ for the methods that this URL accepts.",
-    415: "Send `Content-Type: application/json`. For /api/v1/imports/, send a multipart form.",
+    415: "Send `Content-Type: application/json`. For imports/ and applies/, send a multipart form.",
     429: "Wait for the number of seconds in the Retry-After header, then try again.",
 }
 DEFAULT_REMEDY = "Correct the request and send it again."

@@ -6,7 +6,17 @@ from argparse import ArgumentParser
 from collections.abc import Callable
 from functools import partial
 
-from controlplane.client import accepting, completion, editing, imports, inventory, operations, output, runs
+from controlplane.client import (
+    accepting,
+    completion,
+    editing,
+    fleet,
+    imports,
+    inventory,
+    operations,
+    output,
+    runs,
+)
 from controlplane.client.connection import ClientError, ServerUnavailable
 
 EXIT_REFUSED, EXIT_UNREACHABLE, EXIT_BROKEN_PIPE = 2, 4, 141
@@ -22,6 +32,8 @@ HANDLERS: dict[str, Handler] = {
     "watch": runs.watch,
     "logs": runs.logs,
     **{verb: partial(runs.act_on_run, verb) for verb in runs.ACTIONS},
+    "diff": fleet.diff,
+    "apply": fleet.apply,
     "import": imports.import_file,
     "accept": accepting.accept,
     "export": inventory.export,

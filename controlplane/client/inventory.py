@@ -34,7 +34,12 @@ COLUMNS = {
 }
 HISTORIES = ("runs", "audit", "deliveries", "notifications")
 ONLY_LISTED = ("audit", "workflows", "drift", "certificates", "schedules", "notifications")
-EXPORTS = {"inventory": "exports/inventory/", "ansible": "exports/ansible/", "audit": "audit/export/"}
+EXPORTS = {
+    "inventory": "exports/inventory/",
+    "ansible": "exports/ansible/",
+    "audit": "audit/export/",
+    "schema": "applies/schema/",
+}
 
 
 def _with_unknowns(item: JsonObject) -> JsonObject:
@@ -135,7 +140,8 @@ def export(parser: ArgumentParser, argv: list[str]) -> int:
         choices=EXPORTS,
         nargs="?",
         default="inventory",
-        help="inventory (the default) prints YAML that `nodeyard import` can read, ansible prints the nodes "
+        help="inventory (the default) prints YAML for `nodeyard apply` and `nodeyard import`, schema prints "
+        "the JSON Schema of that YAML, ansible prints the nodes "
         "as an Ansible inventory in JSON, and audit prints the audit log as JSON Lines",
     )
     path = EXPORTS[parser.parse_args(argv).what]

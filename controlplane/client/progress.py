@@ -47,6 +47,8 @@ class Progress:
                 self._step(run, step)
             if run["children"]:
                 self._children(run)
+            for number in () if run["plan"] else run["parts"]:
+                self._part(number)
         if run["waiting_for"]:
             self._print_if_new("waiting", f"  waiting for {run['waiting_for']}")
         if run["state"] in EXIT_STATUS:
@@ -100,6 +102,12 @@ class Progress:
         elif state in ("running", "waiting") and not _is_read_only(run):
             attempt = f" (attempt {len(step['attempts'])})" if len(step["attempts"]) > 1 else ""
             self._print_if_new(topic, f"  {'running':10} {step['title']}{attempt}")
+
+    def _part(self, number: int) -> None:
+        if self._printed.get(("state", number)) not in EXIT_STATUS:
+            part = self.api.get(f"runs/{number}/")
+            self._printed["state", number] = part["state"]
+            self._children(part)
 
     def _children(self, run: JsonObject) -> None:
         children = self.api.paginate("runs/", {"parent__id": run["id"], "limit": 1000})

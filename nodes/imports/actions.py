@@ -45,7 +45,7 @@ def apply(data: bytes, options: Options, mapping: Mapping, *, actor: Actor, dige
             raise _stale_preview()
         if plan.changed:
             try:
-                _write(plan, hashlib.sha256(data).hexdigest(), actor)
+                write(plan, hashlib.sha256(data).hexdigest(), actor)
             except (IntegrityError, ObjectDoesNotExist):
                 raise _stale_preview() from None
     return plan
@@ -57,7 +57,8 @@ def _stale_preview() -> Conflict:
 
 
 @transaction.atomic
-def _write(plan: Plan, sha256: str, actor: Actor) -> None:
+def write(plan: Plan, sha256: str, actor: Actor) -> None:
+    """Write a plan that has no errors. The caller must authorize."""
     take_write_lock()
     record_on(actor, "inventory.import", "import", plan.parsed.format, {"sha256": sha256, **plan.counts})
     for kind, changes in plan.changes.items():

@@ -71,12 +71,21 @@ class FieldGuard:
         self.item, self.fields, self._entry, self._parsed = item, dict(fields), entry, parsed
         self.refused: dict[str, Any] = {}
 
+    @property
+    def wanted(self) -> dict[str, Any]:
+        return self.fields if self._parsed.is_exact else merged_with(self.item, self.fields)
+
     def keep(self, name: str, current: Any, why: str, remedy: str) -> None:
         given = self.fields.pop(name, current)
         if str(given or "") == str(current or ""):
             return
         self.refused[name] = given
         own, other = (_shown(name, value) for value in (current, given))
+        if self._parsed.is_exact:
+            cause = f"The {name.replace('_', ' ')} of {self.item} cannot change from {own} to {other}"
+            cause += f", because {why}."
+            self._parsed.fail_at(self._entry, name, cause, remedy)
+            return
         cause = (
             f"{self.item} keeps its {name.replace('_', ' ')} ({own}) instead of the file's value "
             f"({other}), because {why}."
@@ -123,15 +132,17 @@ def _validate(item: Named, fields: dict[str, Any], entry: Entry) -> None:
         name, messages = next(iter(error.message_dict.items()))
         cause = f"The {name.replace('_', ' ')} of {entry.name!r:.80} is not valid."
         cause = cause if entry.name else "This entry has no name."
-        raise InvalidInput(entry.line, cause, " ".join(messages)) from None
+        raise InvalidInput(entry.line, cause, " ".join(messages), field=name) from None
 
 
 @contextmanager
-def errors_at_line(entry: Entry) -> Iterator[None]:
+def errors_at_line(entry: Entry, field: str = "") -> Iterator[None]:
     try:
         yield
     except Refusal as refusal:
-        raise InvalidInput(entry.line, f"{entry.name:.80}: {refusal.cause}", refusal.remedy) from None
+        raise InvalidInput(
+            entry.line, f"{entry.name:.80}: {refusal.cause}", refusal.remedy, field=field
+        ) from None
 
 
 class Registry(Generic[Item]):
@@ -140,33 +151,35 @@ class Registry(Generic[Item]):
     def __init__(self, model: type[Item], items: Iterator[Item]) -> None:
         self.model, self.by_name = model, {item.name: item for item in items}
         self.changes: list[Change[Item]] = []
-        self._lines: dict[str, int | None] = {}
+        self._entries: dict[str, Entry] = {}
         self._numbers: dict[str, int] = {}
 
     def put(self, item: Item, wanted: dict[str, Any], entry: Entry) -> Item:
         name = wanted.get("name", item.name)
-        if name in self._lines:
-            where = f"line {self._lines[name]}" if self._lines[name] else "another entry"
+        if first := self._entries.get(name):
+            file = first.place_of("")[0]
+            where = (f"line {first.line}" if first.line else "another entry") + f" of {file}" * bool(file)
             raise InvalidInput(
                 entry.line, f"{entry.name!r:.80} is a duplicate of {where}.", "Remove one of the two entries."
             )
         self.changes.append(changed(item, wanted, entry))
-        self.by_name[name], self._lines[name] = item, entry.line
+        self.by_name[name], self._entries[name] = item, entry
         return item
 
     def put_guarded(self, guard: FieldGuard, entry: Entry) -> Any:
         item: Any = guard.item
-        self.put(item, merged_with(item, guard.fields), entry)
+        self.put(item, guard.wanted, entry)
         self.changes[-1].refused = guard.refused
         return item
 
-    def find(self, name: object, line: int | None) -> Item:
+    def find(self, name: object, line: int | None, field: str = "") -> Item:
         if isinstance(name, str) and name in self.by_name:
             return self.by_name[name]
         raise InvalidInput(
             line,
             f"There is no {self.model._meta.verbose_name} named {name!r:.80}.",
             "Check the name, or add it to the inventory first.",
+            field=field,
         )
 
     def free_name(self, stem: str) -> str:

@@ -72,7 +72,10 @@ def list_at(parent: Map, key: str) -> list[Any]:
     value = parent.get(key) or []
     if not isinstance(value, list):
         raise InvalidInput(
-            parent.line_of(key), f"{key!r:.80} is not a list.", "Begin each list entry with a dash."
+            parent.line_of(key),
+            f"{key!r:.80} is not a list.",
+            "Begin each list entry with a dash.",
+            field=key[:80],
         )
     return value
 
@@ -88,6 +91,7 @@ def text_at(parent: Map, key: str) -> str:
             parent.line_of(key),
             f"{key!r:.80} is not a single value.",
             "Write one value, in quotes if it contains brackets or a colon.",
+            field=key[:80],
         )
     return value
 

@@ -14,9 +14,15 @@ from controlplane.accounts.models import User
 from controlplane.encryption import EncryptedTextField
 from nodes.hardware.models import Origin
 from nodes.imports.formats import nodeyard_export
-from nodes.models import JumpHost, Node, NodeRole
+from nodes.models import JOINED, STANDARD_SCHEDULES, Cluster, JumpHost, Node, NodeRole
+from nodes.models.clusters import VERSION_FIELDS
+from nodes.models.hosts import lags_behind
+from nodes.validators import default_kubernetes_name
 
 DUMPER = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
+# The defaults of these differ between releases or installations.
+ALWAYS_EXPORTED = (*VERSION_FIELDS, *STANDARD_SCHEDULES)
+LAST_LINE = f"version: {nodeyard_export.VERSION}  # Keep this last, so that a truncated file is refused.\n"
 ROLE_GROUPS = {
     NodeRole.CONTROL_PLANE: "kube_control_plane",
     NodeRole.WORKER: "kube_node",
@@ -25,15 +31,40 @@ ROLE_GROUPS = {
 
 
 def as_yaml(user: User | None) -> str:
-    document: dict[str, Any] = {"kind": nodeyard_export.KIND, "version": nodeyard_export.VERSION}
+    document: dict[str, Any] = {"kind": nodeyard_export.KIND}
     for part, model in nodeyard_export.MODELS.items():
         rows = _without_secrets(visible(model._default_manager.order_by("name"), user))
         items: Iterable[Any] = rows.filter(origin=Origin.ENTERED) if part == "hardware" else rows
         if model is JumpHost:
             items = sorted(items, key=lambda one: len(one.jump_hosts()))  # each after its `via`
-        fields = nodeyard_export.fields_of(model)
-        document[part] = [{"name": one.name, **{name: _plain(one, name) for name in fields}} for one in items]
-    return yaml.dump(document, Dumper=DUMPER, sort_keys=False)
+        document[part] = [_item(one) for one in items]
+    return f"{yaml.dump(document, Dumper=DUMPER, sort_keys=False)}{LAST_LINE}"
+
+
+def _item(item: Any) -> dict[str, Any]:
+    fields = nodeyard_export.fields_of(item._meta.model)
+    values = {name: _plain(item, name) for name in fields}
+    given = {name: value for name, value in values.items() if not _is_default(item, fields[name], value)}
+    return {"name": item.name, **given, **_directives(item)}
+
+
+def _is_default(item: Any, field: Any, value: Any) -> bool:
+    if field.name == "kubernetes_name":
+        return bool(value == default_kubernetes_name(item.name))
+    return field.name not in ALWAYS_EXPORTED and bool(
+        value == ([] if field.many_to_many else field.get_default())
+    )
+
+
+def _directives(item: Any) -> dict[str, Any]:
+    """Return what keeps `apply` from changing the item."""
+    if isinstance(item, Cluster):
+        return {"version": item.version} if item.endpoint and item.version and not item.is_k3s else {}
+    if not (isinstance(item, Node) and item.cluster and item.role != NodeRole.ETCD):
+        return {}
+    if not (item.cluster.endpoint and item.state in JOINED):
+        return {"join": False}
+    return {"upgrade": False} if lags_behind(item, item.cluster.version) else {}
 
 
 def _without_secrets(rows: QuerySet[Any]) -> QuerySet[Any]:

@@ -154,6 +154,8 @@ class NodePlanner:
     def _cluster_named(self, name: str, entry: Entry) -> Cluster | None:
         if not name:
             return None
+        if self.parsed.is_exact:  # a misspelled name must not add a cluster
+            return self.clusters.find(name, entry.line, "cluster")
         known = self.clusters.by_name.get(name)
         return known or self.clusters.put(Cluster(), {"name": name}, Entry(name, entry.line))
 

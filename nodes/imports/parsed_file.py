@@ -1,6 +1,8 @@
 """The parsed content of a file in any format, with the problems found in it."""
 
 from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -20,13 +22,15 @@ class Problem:
     cause: str
     remedy: str
     is_warning: bool = False
+    file: str = ""  # only for a fleet file, which may have several parts
+    field: str = ""
 
 
 class InvalidInput(Exception):
     """An error in the imported file, with its line and a remedy."""
 
-    def __init__(self, line: int | None, cause: str, remedy: str) -> None:
-        self.problem = Problem(line, cause, remedy)
+    def __init__(self, line: int | None, cause: str, remedy: str, *, field: str = "") -> None:
+        self.problem = Problem(line, cause, remedy, field=field)
 
 
 @dataclass(frozen=True)
@@ -57,6 +61,14 @@ class Entry:
     has_address: bool = True  # if false, a new node uses its name as its address
     lacks_role: bool = False  # true only if other hosts in the file have a role
     skip_reason: str = ""
+    # Only in Nodeyard's own format:
+    sources: Sequence[tuple[str, Any]] = ()  # the file and the map of the item, and then of its groups
+    directives: dict[str, Any] | None = None  # what is meant for `apply`, and not stored
+
+    def place_of(self, name: str) -> tuple[str, int | None]:
+        """Return the file and the line that give a field its value."""
+        places = ((file, source.line_of(name)) for file, source in self.sources if name in source)
+        return next(places, (self.sources[0][0] if self.sources else "", self.line))
 
 
 @dataclass
@@ -70,6 +82,10 @@ class ParsedFile:
     nodes: list[Entry] = field(default_factory=list)
     hardware: list[Entry] = field(default_factory=list)
     templates: list[Entry] = field(default_factory=list)
+    groups: list[Entry] = field(default_factory=list)
+    name: str = ""  # of a fleet file
+    is_exact: bool = False  # the file's values replace the inventory's, and none may be left out
+    file: str = ""  # the file that is being read
     has_errors: bool = False
     _questions: dict[tuple[str, str], Question] = field(default_factory=dict)
     _question_counts: Counter[bool] = field(default_factory=Counter)  # by whether they are open
@@ -88,16 +104,33 @@ class ParsedFile:
         count_hosts(len(self.nodes) + len(self.hardware))
         self._values.add(sum(map(_size_of, entry.fields.values())))
 
-    def fail(self, line: int | None, cause: str, remedy: str) -> None:
+    def fail(self, line: int | None, cause: str, remedy: str, *, field: str = "") -> None:
         self.has_errors = True
         if len(self._errors) < MAX_PROBLEMS:
-            self._errors.append(Problem(line, cause, remedy))
+            self._errors.append(Problem(line, cause, remedy, file=self.file, field=field))
         else:
             self._unlisted[False] += 1
 
+    def fail_at(self, entry: Entry, name: str, cause: str, remedy: str) -> None:
+        self.file, line = entry.place_of(name)
+        self.fail(line, cause, remedy, field=name)
+
+    @contextmanager
+    def about(self, entry: Entry) -> Iterator[None]:
+        """Like `with parsed`, and a problem with one of the entry's fields gets the place of that field."""
+        self.file = entry.place_of("")[0]
+        try:
+            yield
+        except InvalidInput as error:
+            found = error.problem
+            if found.field:
+                self.fail_at(entry, found.field, found.cause, found.remedy)
+            else:
+                self.fail(found.line, found.cause, found.remedy)
+
     def warn(self, line: int | None, cause: str, remedy: str) -> None:
         if cause in self._warnings or len(self._warnings) < MAX_PROBLEMS:
-            self._warnings.setdefault(cause, Problem(line, cause, remedy, is_warning=True))
+            self._warnings.setdefault(cause, Problem(line, cause, remedy, True, self.file))
         else:
             self._unlisted[True] += 1
 
@@ -143,7 +176,7 @@ class ParsedFile:
             listed = ", ".join(list(names)[:MAX_IGNORED]) + (" and more" if len(names) > MAX_IGNORED else "")
             cause = f"These {kind} are not imported: {listed}."
             found.append(Problem(next(iter(names.values())), cause, remedy, is_warning=True))
-        found.sort(key=lambda one: (one.is_warning, one.line or 0))
+        found.sort(key=lambda one: (one.is_warning, one.file, one.line or 0))
         for is_warning, count in sorted(self._unlisted.items()):
             cause = f"{count:,} more {'warnings' if is_warning else 'errors'} are not listed."
             found.append(
@@ -156,7 +189,9 @@ class ParsedFile:
 
     def __exit__(self, _: object, error: BaseException | None, __: object) -> bool:
         if isinstance(error, InvalidInput):
-            self.fail(error.problem.line, error.problem.cause, error.problem.remedy)
+            self.fail(
+                error.problem.line, error.problem.cause, error.problem.remedy, field=error.problem.field
+            )
         return isinstance(error, InvalidInput)
 
 

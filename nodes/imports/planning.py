@@ -55,7 +55,7 @@ class Plan:
 
     def _each(self, entries: list[Entry], add: Callable[[Entry], object]) -> None:
         for entry in entries:
-            with self.parsed:
+            with self.parsed.about(entry):
                 add(entry)
 
     def _guard(self, item: Named, entry: Entry, protections: dict[str, Any]) -> FieldGuard:
@@ -77,7 +77,9 @@ class Plan:
         credential = known.by_name.get(entry.name) or Credential()
         clusters = sorted(map(str, credential.clusters.all())) if credential.pk else []
         guard = self._guard(credential, entry, {"clusters": clusters, "networks": credential.networks})
-        wanted = [self._clusters.find(name, entry.line) for name in guard.fields.pop("clusters", [])]
+        wanted = [
+            self._clusters.find(name, entry.line, "clusters") for name in guard.fields.pop("clusters", [])
+        ]
         self._routes.add_credential(credential, guard.fields, entry)
         change = known.changes[-1]
         change.refused = guard.refused

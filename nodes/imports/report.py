@@ -17,7 +17,7 @@ def of(plan: Plan, most: int | None = None) -> dict[str, Any]:
     """Build the report. `most` limits the number of rows for each kind and action."""
     parsed = plan.parsed
     unanswered = [
-        asdict(Problem(one.line, one.text, one.how_to_answer)) | {"is_question": True}
+        _problem(Problem(one.line, one.text, one.how_to_answer)) | {"is_question": True}
         for one in parsed.questions
         if one.is_open
     ]
@@ -26,7 +26,7 @@ def of(plan: Plan, most: int | None = None) -> dict[str, Any]:
         "encoding": parsed.encoding or None,
         "changed": plan.changed and not parsed.has_errors,
         "digest": plan.digest,
-        "problems": unanswered + [asdict(one) | {"is_question": False} for one in parsed.problems],
+        "problems": unanswered + [_problem(one) | {"is_question": False} for one in parsed.problems],
         "questions": [asdict(one) | {"text": one.text} for one in parsed.questions],
     }
     limits = {credential.name: list(map(str, clusters)) for credential, clusters in plan.limits}
@@ -35,6 +35,10 @@ def of(plan: Plan, most: int | None = None) -> dict[str, Any]:
         for row in report[kind] if kind == "credentials" else ():
             row["values"] |= {"clusters": limits[row["name"]]} if row["name"] in limits else {}
     return report
+
+
+def _problem(problem: Problem) -> dict[str, Any]:
+    return {name: getattr(problem, name) for name in ("line", "cause", "remedy", "is_warning")}
 
 
 def _first(changes: list[Change[Any]], most: int) -> list[Change[Any]]:

@@ -84,9 +84,9 @@ class Routes:
         """Look up the credential and the jump host that the fields refer to by name."""
         found: dict[str, Any] = {}
         if "credential" in fields:
-            found["credential"] = self.credentials.find(fields["credential"], entry.line)
+            found["credential"] = self.credentials.find(fields["credential"], entry.line, "credential")
         if "via" in fields:
-            found["via"] = self.jump_hosts.find(fields["via"], entry.line) if fields["via"] else None
+            found["via"] = self.jump_hosts.find(fields["via"], entry.line, "via") if fields["via"] else None
         return found
 
     def warn_of_unused_login(self, login: Login, entry: Entry, credential: Credential) -> None:
@@ -132,7 +132,7 @@ class Routes:
 
 
 def with_parsed_host_key(fields: dict[str, Any], entry: Entry) -> dict[str, Any]:
-    with errors_at_line(entry):
+    with errors_at_line(entry, "host_key"):
         return fields | ({"host_key": ssh_keys.read_host_key(key)} if (key := fields.get("host_key")) else {})
 
 

@@ -17,7 +17,10 @@ class StackPlanner:
     def __init__(self, parsed: ParsedFile, stack: str) -> None:
         self.parsed, self._stacks = parsed, Registry(Stack, iter(Stack.objects.defer("access")))
         self._stack = stack or next((one.name for one in self._stacks.by_name.values() if one.is_default), "")
-        self.hardware = Registry(Hardware, iter(Hardware.objects.all() if parsed.hardware else ()))
+        self.hardware = Registry(
+            Hardware,
+            iter(Hardware.objects.select_related("stack").defer("stack__access") if parsed.hardware else ()),
+        )
         self.templates = Registry(Template, iter(Template.objects.all() if parsed.templates else ()))
         known = (*self.hardware.by_name.values(), *self.templates.by_name.values())
         self._upstream = {(type(one), one.stack_id, one.upstream_name): one for one in known}
@@ -27,7 +30,14 @@ class StackPlanner:
 
     def add_hardware(self, entry: Entry) -> None:
         fields = dict(entry.fields)
-        with errors_at_line(entry):
+        known = self.hardware.by_name.get(entry.name)
+        if known and self.parsed.is_exact:  # a field that is left out stays as it is
+            fields = {
+                "interfaces": known.interfaces,
+                "stack": str(known.stack),
+                "upstream_name": known.upstream_name,
+            } | fields
+        with errors_at_line(entry, "interfaces"):
             fields["interfaces"] = addresses.read_interfaces(fields.get("interfaces"))
         if (machine := self._put(self.hardware, entry, fields)) is None:
             return
@@ -84,10 +94,10 @@ class StackPlanner:
         if not item.pk:
             fields = self._fields_of_new(registry, item, entry, stack, upstream_name) | fields
         elif isinstance(item, Hardware):
-            fields |= _merged_with_existing(item, fields)
+            fields |= {} if self.parsed.is_exact else _merged_with_existing(item, fields)
             with errors_at_line(entry):
                 live_edits.require_confirmation(item, fields, confirm="")
-        return registry.put(item, merged_with(item, fields), entry)
+        return registry.put(item, fields if self.parsed.is_exact else merged_with(item, fields), entry)
 
     def _fields_of_new(
         self, registry: Registry[Item], item: Item, entry: Entry, stack: Stack, upstream_name: str

@@ -12,7 +12,7 @@ from django.db.models import Q
 from controlplane.encryption import EncryptedTextField
 from nodes import component_settings, host_settings, k3s_tokens, releases, validators
 from nodes.models.observed import observed_at, observed_text
-from nodes.named import Named
+from nodes.named import Manageable, Named
 
 STANDARD_SCHEDULES = {"check_schedule": "0 * * * *", "snapshot_schedule": "30 2 * * *"}
 
@@ -76,7 +76,7 @@ def _arguments(name: str, program: str) -> "models.JSONField[Any, Any]":
 VERSION_FIELDS = ("yurthub_version", "containerd_version", "runc_version", "cni_plugins_version")
 
 
-class Cluster(Named):
+class Cluster(Named, Manageable):
     cloud_provider = models.CharField(
         max_length=32,
         blank=True,

@@ -1,5 +1,6 @@
 """Nodes, and the credentials and jump hosts that Nodeyard uses to reach them."""
 
+import re
 from typing import Any
 
 from django.core.exceptions import ValidationError
@@ -12,11 +13,11 @@ from controlplane.errors import Conflict
 from nodes import component_settings, validators
 from nodes.models.clusters import Cluster
 from nodes.models.observed import observed_at, observed_text
-from nodes.named import Named
+from nodes.named import Manageable, Named
 from nodes.ssh_keys import fingerprint
 
 
-class Credential(Named):
+class Credential(Named, Manageable):
     username = models.CharField(
         max_length=128,
         validators=[validators.validate_username],
@@ -80,7 +81,7 @@ def _credentials_limited_to(cluster_ids: list[int]) -> Any:
     return CredentialCluster.objects.filter(cluster__in=cluster_ids).values("credential")
 
 
-class SshEndpoint(Named):
+class SshEndpoint(Named, Manageable):
     """How a machine is reached over SSH. The address may differ from the machine's IP in its cluster."""
 
     address = models.CharField(
@@ -321,3 +322,11 @@ def is_live(node: Node) -> bool:
     """Return whether a node may be in service. One that has a cluster but was never observed counts too."""
     is_presumed = node.cluster_id is not None and node.state == NodeState.UNKNOWN
     return node.state in JOINED or is_presumed or node.etcd_members.exists()
+
+
+def lags_behind(node: Node, version: str) -> bool:
+    """Return whether the node's kubelet was last seen with an older version."""
+    own, wanted = (
+        [*map(int, re.findall(r"\d+", text)[:3])] for text in (node.facts.get("kubelet") or "", version)
+    )
+    return bool(own) and own < wanted

@@ -69,6 +69,8 @@ class ItemForm(PageForm):
                 self.initial[name] = request.GET[name]
             elif isinstance(field, forms.ModelChoiceField) and field.required:
                 self._choose_the_only_one(name, field)
+        if not getattr(item, "managed_by", ""):
+            self.fields.pop("managed_by", None)
         self.adjust()
         self.order_fields(self.field_order)
 

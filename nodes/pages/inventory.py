@@ -93,7 +93,7 @@ def edit(request: HttpRequest, kind: Kind, name: str = "") -> HttpResponse:
             messages.success(request, f"{'Saved' if name else 'Added'} the {kind.noun} {item}.")
             return redirect("overview" if "guide" in request.GET else kind.url("show", item.name))
     back = kind.url("show", name) if name else kind.url("list")
-    return render_form(request, "inventory/edit.html", form, kind=kind, name=name, back=back)
+    return render_form(request, "inventory/edit.html", form, kind=kind, name=name, item=item, back=back)
 
 
 @requires_role(Role.ADMIN, per_cluster=True)

@@ -189,7 +189,7 @@ class RunSummarySerializer(serializers.ModelSerializer[Run]):
         model = Run
         fields = [
             *("id", "workflow", "node", "hardware", "cluster", "params", "plan", "only_reads"),
-            *("from_plan", "rollback_of", "parent"),
+            *("from_plan", "rollback_of", "parent", "part_of"),
             *(
                 "state",
                 "passed_over",
@@ -211,6 +211,7 @@ class RunSerializer(RunSummarySerializer):
     )
     steps = StepSerializer(many=True)
     children = serializers.SerializerMethodField()
+    parts = serializers.SerializerMethodField(help_text="The runs that the steps of an `apply` have started.")
     approval = serializers.SerializerMethodField(
         help_text="The state of the approval. Null if the run needs no approval."
     )
@@ -222,7 +223,7 @@ class RunSerializer(RunSummarySerializer):
         fields = [
             *RunSummarySerializer.Meta.fields,
             *("waiting_for", "cancel_requested", "paused", "problems", "warnings", "steps", "children"),
-            *("approval", "summary"),
+            *("parts", "approval", "summary"),
         ]
 
     def get_warnings(self, run: Run) -> list[str]:
@@ -240,6 +241,9 @@ class RunSerializer(RunSummarySerializer):
     def get_summary(self, run: Run) -> object:
         summary = plan_summary.summarize(run)
         return summary and PlanSummarySerializer(summary).data
+
+    def get_parts(self, run: Run) -> list[int]:
+        return list(run.parts.order_by("id").values_list("id", flat=True))
 
     def get_children(self, run: Run) -> list[int]:
         return list(run.children.order_by("id").values_list("id", flat=True))
@@ -274,7 +278,8 @@ class WorkflowSerializer(serializers.Serializer[Any]):
         help_text="What the workflow runs on. `each`: one run for each node. `one`: exactly one node. "
         "`all`: one run for all of the given nodes together. `none`: a cluster, without nodes. "
         "`hardware`: one run for each Tinkerbell machine. "
-        "`members`: one run for each given node, or by default for each node of the cluster.",
+        "`members`: one run for each given node, or by default for each node of the cluster. "
+        "`file`: a fleet file, which is sent to `applies/`.",
     )
     destructive = serializers.BooleanField(
         help_text="True if the workflow is destructive. "

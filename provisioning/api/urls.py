@@ -2,7 +2,7 @@ from django.urls import path, re_path
 from rest_framework.routers import SimpleRouter
 
 from nodes.api.inventory import NAME
-from provisioning.api import findings, kubeconfigs
+from provisioning.api import applies, findings, kubeconfigs
 from provisioning.api.runs import RunViewSet, WorkflowList
 from provisioning.api.snapshots import SnapshotViewSet
 from provisioning.api.subscriptions import NotificationViewSet, SubscriptionViewSet
@@ -20,6 +20,8 @@ router.register("subscriptions", SubscriptionViewSet)
 router.register("notifications", NotificationViewSet)
 urlpatterns = [
     path("workflows/", WorkflowList.as_view(), name="workflows"),
+    path("applies/", applies.Applies.as_view(), name="applies"),
+    path("applies/schema/", applies.FleetSchema.as_view(), name="fleet-schema"),
     re_path(f"^clusters/(?P<name>{NAME})/kubeconfig/$", kubeconfigs.Download.as_view(), name="kubeconfig"),
     *router.urls,
 ]

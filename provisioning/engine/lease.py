@@ -16,6 +16,7 @@ from django.db import connection, transaction
 from django.db.models import Case, F, Q, QuerySet, When
 from django.db.models.functions import Coalesce, Now
 
+from controlplane.write_lock import take_write_lock
 from provisioning.engine.models import Run, RunState
 
 WORKER_NAME = f"{socket.gethostname()}:{os.getpid()}"
@@ -85,6 +86,15 @@ class Lease:
         self.flush_writes()
         with self._while_held(**changes):
             yield
+
+    @contextmanager
+    def exclusive(self) -> Iterator[None]:
+        """Like `fenced`, with the lock of the actions. That comes first, as it does in every action."""
+        self.flush_writes()
+        with _sqlite_write_lock(), transaction.atomic():
+            take_write_lock()
+            with self._while_held():
+                yield
 
     def extend(self) -> None:
         """Renew the lease. Other threads may call only this method, because it does not touch the journal."""

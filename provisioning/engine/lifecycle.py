@@ -89,9 +89,9 @@ def finish(run: Run, state: RunState, note: str = "") -> None:
         )
         record(actor, f"run.{state}", run, after={"changed": run.changed, "error": run.error})
         ended.send(Run, run=run)
-    if run.parent_id:
+    if waiting := run.parent_id or run.part_of_id:
         # After the commit, because a parent that is being cancelled locks its own row and waits for this one.
-        transaction.on_commit(partial(wake, run.parent_id))
+        transaction.on_commit(partial(wake, waiting))
     log.info("run ended", run=run.pk, state=str(state))
 
 

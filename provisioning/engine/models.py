@@ -73,6 +73,14 @@ class Run(models.Model):
     from_plan = models.ForeignKey("self", models.PROTECT, null=True, related_name="applications")
     rollback_of = models.ForeignKey("self", models.PROTECT, null=True, related_name="rollbacks")
     parent = models.ForeignKey("self", models.CASCADE, null=True, related_name="children", db_index=False)
+    part_of = models.ForeignKey(
+        "self",
+        models.CASCADE,
+        null=True,
+        related_name="parts",
+        db_index=False,
+        help_text="The run that has started this run as one of its steps.",
+    )
     batch = models.JSONField(null=True, help_text="A batch's rules for starting its child runs.")
     start_at = models.DateTimeField(null=True)
     defer_until = models.DateTimeField(null=True)
@@ -129,6 +137,7 @@ class Run(models.Model):
             *(models.Index(fields=[name, "-id"]) for name in ("state", "requested_by")),
             # A partial index: SQLite would wrongly use a full one to find the many runs that have no parent.
             models.Index(fields=["parent"], condition=Q(parent__isnull=False), name="children_of_a_run"),
+            models.Index(fields=["part_of"], condition=Q(part_of__isnull=False), name="parts_of_a_run"),
         ]
         constraints = [
             models.UniqueConstraint(

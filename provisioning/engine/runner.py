@@ -122,7 +122,7 @@ class Runner:
             ctx.raise_if_cancelled()
         if ctx.step.pk in self._attempted:
             Commands(ctx).settle()
-        verdict = step.verdict(ctx)
+        verdict = self._first_verdict(step)
         while isinstance(verdict, Needed) and self.run.applies:
             self.lease.flush_writes()  # this also notices a cancel
             ctx.raise_if_cancelled()
@@ -149,6 +149,13 @@ class Runner:
             log.info("step ended", step=step.name, attempt=1, state=str(StepState.SUCCEEDED))
         else:
             self._end(StepState.SUCCEEDED, _last_line(ctx.step, verdict))
+
+    def _first_verdict(self, step: Step[Any]) -> Verdict:
+        while True:
+            try:
+                return step.verdict(self.ctx)
+            except Wait as wait:
+                self._wait(wait)
 
     def _store_verdict(self, step: Step[Any], verdict: Verdict) -> None:
         """Store a verdict. In a real run, the first Needed also records that the step's change has begun."""

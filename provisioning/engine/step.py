@@ -72,6 +72,8 @@ def unless(problems: Iterable[Failure], otherwise: Verdict = Done()) -> Verdict:
 class Wait(Exception):
     """Raised by `apply` to have the step checked again later, for up to `seconds` in total.
 
+    A plan applies nothing, so `check` raises it if the verdict has to wait for another plan.
+
     With `every`, the run frees its thread at once, and sleeps that long unless an event wakes it.
     """
 

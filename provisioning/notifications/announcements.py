@@ -19,8 +19,11 @@ LISTED = 20
 
 
 def run_ended(run: Run, **_: Any) -> None:
-    """Announce a finished run, unless it is part of a batch or is a scheduled run that succeeded."""
-    if run.parent_id is None and (run.requested_by, run.state) != (SCHEDULER, RunState.SUCCEEDED):
+    """Announce a finished run, unless it is part of another run or is a scheduled run that succeeded."""
+    if not (run.parent_id or run.part_of_id) and (run.requested_by, run.state) != (
+        SCHEDULER,
+        RunState.SUCCEEDED,
+    ):
         summary = f"Run {run.pk}, {run.title}: {run.state}. {run.error or ''}".strip()
         data = {name: getattr(run, name) for name in ("workflow", "subject", "state", "changed", "error")}
         announce(_ending(run.state), run, run.cluster_id, summary, data | {"requested_by": run.requested_by})

@@ -168,13 +168,14 @@ class RunPage:
             "irreversible": [step["title"] for step in final.order_by("at")] if run.plan else [],
             "sees_parent": visible(Run.objects.filter(pk=run.parent_id or 0), self.request.user).exists(),
             "later_runs": [*run.applications.order_by("id"), *run.rollbacks.order_by("id")],
+            "parts": list(run.parts.order_by("id")),
             "approval": self.approval,
             "name_to_type": name_to_type(run) if self.next_actions["can_start"] else "",
         }
 
     def _next_actions(self) -> dict[str, bool]:
         run, may_steer = self.run, self.may_steer
-        is_whole_plan = run.plan and run.state == RunState.SUCCEEDED and not run.parent_id
+        is_whole_plan = run.plan and run.state == RunState.SUCCEEDED and not (run.parent_id or run.part_of_id)
         return {
             "can_start": is_whole_plan and not plan_summary.lacks_digests(run),
             "can_resume": may_steer and ended_runs.can_resume(run),

@@ -13,7 +13,7 @@ from controlplane.pages.forms import PageForm, render_form
 from controlplane.pages.lists import selected_rows
 from nodes.models import Cluster
 from provisioning.engine.models import Run
-from provisioning.pages import offers
+from provisioning.pages import applying, offers
 from provisioning.pages.forms import ConfirmForm, StartForm
 from provisioning.runs import actions
 from provisioning.workflows import WORKFLOWS, in_page_order
@@ -27,6 +27,8 @@ def new(request: HttpRequest) -> HttpResponse:
         return render(request, "runs/choose.html", {"workflows": in_page_order(), "nodes": nodes})
     if workflow.needs_global_role:
         authorize(Actor.of(request), Role.OPERATOR)
+    if workflow.targets.name == "file":
+        return applying.form_page(request)
     form = StartForm(request, workflow)
     if form.is_valid():
         with form.showing_refusal():

@@ -19,7 +19,10 @@ def authorize_start(
 
     A workflow that can reach hosts outside a cluster needs the operator role even for a plan.
     """
-    if workflow is None or _needs_global_role(workflow, specs):
+    if workflow and workflow.needs_global_admin and specs:
+        if not plan:  # the caller checks that a plan concerns only what the actor may see
+            authorize(actor, Role.ADMIN)
+    elif workflow is None or _needs_global_role(workflow, specs):
         authorize(replace(actor, read_only=False) if plan else actor, Role.OPERATOR)
     elif specs:
         hosts = [host.node for spec in specs for host in workflow.scope.hosts_in(spec.scope)]

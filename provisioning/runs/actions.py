@@ -1,6 +1,7 @@
 """Starts and controls runs. The pages, the API and the commands all use these functions."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import asdict
 from datetime import UTC, datetime, timedelta
 from typing import Any
@@ -66,7 +67,7 @@ def _start(request: RunRequest, actor: Actor, key: str) -> Run:
     else:
         specs = requests.specs_for(request, workflow, actor.principal)
     is_batch = requests.is_batch(request, workflow, specs, plan)
-    run = _create(
+    run = create(
         workflow,
         specs,
         actor,
@@ -96,7 +97,7 @@ def _refuse_past_times(request: RunRequest) -> None:
         raise Refusal(cause, "Set `defer_until` to a time after `start_at`.", field="defer_until")
 
 
-def _create(
+def create(
     workflow: AnyWorkflow,
     specs: Sequence[RunSpec],
     actor: Actor,
@@ -108,13 +109,13 @@ def _create(
 ) -> Run:
     """Create and return a single run, or a batch with a child run for each spec.
 
-    `root_fields` are set only on the run that is returned.
+    `root_fields` are set only on the run that is returned. The caller holds the write lock.
     """
     authorize_start(actor, workflow, specs, plan=plan)
     shared = {"workflow": workflow.name, "plan": plan, "only_reads": workflow.only_reads, "wake_at": Now()}
     shared |= {"requested_by": actor.name, "source": actor.source, "request_id": actor.request_id}
     shared["is_preview"] = plan and not may_start(actor, workflow, specs)
-    runs = [Run(**shared, **vars(spec), subject=spec.subject) for spec in specs]
+    runs = [Run(**shared, **spec.run_fields) for spec in specs]
     if rules:
         clusters = {spec.cluster for spec in specs}
         has_no_cluster_run = specs[0].node or specs[0].hardware
@@ -134,7 +135,7 @@ def _create(
         for run in runs:
             run.parent, run.held, run.defer_until = root, True, defer_until or _deferred_by_plan(run)
         Run.objects.bulk_create(runs)
-    if not plan:
+    if not (plan or root.part_of):
         approvals.use_approval(root, runs)
     _take_locks(runs)
     for run in runs:
@@ -171,6 +172,9 @@ def cancel(run: Run, *, actor: Actor) -> None:
     runs = [*run.children.filter(state__in=UNFINISHED).order_by("id"), run]
     Run.objects.filter(pk__in=[one.pk for one in runs]).update(cancelled_by=as_stored(actor))
     lifecycle.cancel(runs)
+    for part in run.parts.filter(state__in=UNFINISHED):
+        with suppress(Conflict):  # it has just ended
+            cancel(part, actor=actor)
 
 
 @transaction.atomic
@@ -225,6 +229,6 @@ def rollback(run: Run, *, actor: Actor, plan: bool = False) -> Run:
     if run.batch:
         limit = run.batch["max_failures"] or workflow.batch_rules.max_failures
         rules = Rules(**run.batch | {"first": None, "in_turn": 0, "max_failures": limit})
-    new = _create(workflow, specs, actor, rules=rules, plan=plan, rollback_of=run)
+    new = create(workflow, specs, actor, rules=rules, plan=plan, rollback_of=run)
     record(actor, "run.plan" if plan else "run.rollback", new, after={"rollback_of": run.pk})
     return new

@@ -35,7 +35,7 @@ def is_destructive(run: Run) -> bool:
     workflow = WORKFLOWS.get(run.workflow)
     if run.rollback_of_id or workflow is None:
         return True
-    return workflow.destructive and workflow.destroys(workflow.params.model_construct(**run.params))
+    return workflow.is_destructive(run)
 
 
 def cluster_requiring_approval(runs: Sequence[Run]) -> Cluster | None:
@@ -49,6 +49,8 @@ def cluster_requiring_approval(runs: Sequence[Run]) -> Cluster | None:
         occupancy = Occupancy()
         nodes |= {node.pk for machine in machines for node in occupancy.possible_nodes(machine)}
     named = Q(pk__in={run.cluster_id for run in destructive} - {None})
+    for run in (run for run in destructive if run.workflow in WORKFLOWS):
+        named |= Q(name__in=WORKFLOWS[run.workflow].other_clusters(run))
     return guarded.filter(named | Q(nodes__in=nodes - {None})).first()
 
 
@@ -61,7 +63,7 @@ def approval_status(run: Run) -> ApprovalStatus | None:
         )
     if approval and _approver_is_authorized(approval) and approval.digest == digest_of(run):
         return ApprovalStatus("given", approval.given_by, approval.given_at)
-    can_start = run.plan and run.state == RunState.SUCCEEDED and not run.parent_id
+    can_start = run.plan and run.state == RunState.SUCCEEDED and not (run.parent_id or run.part_of_id)
     return ApprovalStatus("needed") if can_start and cluster_requiring_approval(run.members()) else None
 
 
@@ -128,6 +130,8 @@ def require_for_resume(root: Run, stopped: Sequence[Run]) -> None:
 
     The run may be older than the cluster's rule, or its nodes' addresses may have been edited since.
     """
+    if root.part_of:
+        root, stopped = root.part_of, [root.part_of]
     if root.plan or not (cluster := cluster_requiring_approval(stopped)):
         return
     approval = Approval.objects.filter(run=root).first()

@@ -25,6 +25,9 @@ def find_plan(plan_id: int, user: Principal) -> Run:
             "Check the ID. To make a plan, use `--plan`, or `plan: true` in the API.",
             field="from_plan",
         )
+    if whole := (plan.parent or plan).part_of_id:
+        cause = f"Plan {plan_id} is a part of plan {whole}."
+        raise Conflict(cause, f"Start plan {whole} instead.", field="from_plan")
     if plan.state != RunState.SUCCEEDED:
         raise Conflict(
             f"Plan {plan_id} is in the state {plan.state}.",

@@ -7,6 +7,9 @@ from django.template.defaultfilters import pluralize
 
 from provisioning.engine.models import PassedOver, Run, RunState, RunStep
 
+# The kinds of change whose target is a node, in a run that has no node of its own.
+ON_NAMED_NODE = ("run-workflow",)
+
 
 @dataclass(frozen=True)
 class DestructiveChange:
@@ -50,15 +53,17 @@ def summarize(plan: Run) -> PlanSummary | None:
     """Return the summary of a successful plan, or None for any other run or for a plan that has only text."""
     if not (plan.plan and plan.state == RunState.SUCCEEDED) or lacks_digests(plan):
         return None
-    members = list(plan.children.order_by("id") if plan.is_batch else [plan])
+    children = list(Run.objects.filter(parent__in=[plan, *plan.parts.all()]).order_by("id"))
+    members = children if plan.is_batch else [plan, *children]
     summary = PlanSummary(deferred=[one.subject for one in members if one.passed_over == PassedOver.OFFLINE])
     by_id = {one.pk: one for one in members if not one.passed_over}
     likenesses: dict[int, list[str]] = defaultdict(list)
     nodes: dict[str, None] = {}
     steps = RunStep.objects.filter(run__in=by_id).exclude(diff="").order_by("run", "id")
     for run_id, node, changes in steps.values_list("run", "node__name", "changes"):
-        name = node or (by_id[run_id].subject if by_id[run_id].hardware_id else None)
+        host = node or (by_id[run_id].subject if by_id[run_id].hardware_id else None)
         for change in changes or ():
+            name = change["target"] if change["kind"] in ON_NAMED_NODE else host
             likenesses[run_id].append(change["likeness"])
             nodes |= {name: None} if name else {}
             summary.destructive += (
@@ -66,7 +71,7 @@ def summarize(plan: Run) -> PlanSummary | None:
             )
     summary.changes, summary.nodes = sum(map(len, likenesses.values())), list(nodes)
     groups: dict[tuple[str, ...], Group] = {}
-    for run in by_id.values() if plan.is_batch else ():
+    for run in (one for one in by_id.values() if one.parent_id and (plan.is_batch or likenesses[one.pk])):
         group = groups.setdefault(tuple(likenesses[run.pk]), Group(len(likenesses[run.pk])))
         group.runs.append(run.pk)
         group.nodes.append(run.subject)

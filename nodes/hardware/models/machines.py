@@ -12,6 +12,7 @@ from nodes.hardware import addresses
 from nodes.hardware.addresses import Interface, values_of
 from nodes.hardware.facts import Facts
 from nodes.hardware.models.stacks import Pushable
+from nodes.named import Manageable
 
 DISCOVERED = "tinkerbell.org/auto-discovered"  # the label of Hardware that Tinkerbell's discovery created
 
@@ -21,7 +22,7 @@ class BondMode(models.TextChoices):
     LACP = "802.3ad", "802.3ad (LACP)"
 
 
-class Hardware(Pushable):
+class Hardware(Pushable, Manageable):
     interfaces = models.JSONField(
         default=list,
         help_text="Each interface has a `mac`, and optionally `ip`, `netmask`, `gateway`, "
@@ -135,6 +136,12 @@ class Hardware(Pushable):
         blank=True,
         editable=False,
         help_text="The disks that have been erased since the last installation, while others hold data.",
+    )
+    fleet_group = models.CharField(
+        max_length=200,
+        blank=True,
+        editable=False,
+        help_text="The fleet file and its group, as file/group, for which the machine was chosen.",
     )
     data_of = models.CharField(
         max_length=320,

@@ -41,7 +41,7 @@ def read(data: bytes, mapping: Mapping) -> ParsedFile:
         if data.startswith(workbook.MAGIC):
             workbook.read(data, parsed)
         else:
-            _read(_text_of(data, parsed), parsed)
+            _read(text_of(data, parsed), parsed)
         has_items = (
             parsed.nodes or parsed.hardware or parsed.templates or parsed.format == nodeyard_export.FORMAT
         )
@@ -52,7 +52,7 @@ def read(data: bytes, mapping: Mapping) -> ParsedFile:
     return parsed
 
 
-def _text_of(data: bytes, parsed: ParsedFile) -> str:
+def text_of(data: bytes, parsed: ParsedFile) -> str:
     # All bytes must decode, but only the first 16 are scored as language: a strong password looks like noise.
     decoded = charset_normalizer.from_bytes(
         data, steps=1, chunk_size=16, threshold=100, cp_isolation=ENCODINGS, preemptive_behaviour=False
@@ -78,7 +78,7 @@ def _read(text: str, parsed: ParsedFile) -> None:
             "Delete the first and last lines, which contain the backticks.",
         )
     if JSON_START.match(text):
-        _read_documents(_json_or_yaml(text), parsed)
+        _read_documents(json_or_yaml(text), parsed)
     elif csv_text.has_known_header(text):
         _read_csv(text, parsed)
     elif INI_SECTION.search(text):
@@ -101,7 +101,7 @@ def _read_ini(text: str, parsed: ParsedFile) -> None:
     ansible.read(ansible_ini.parse(text, parsed), parsed)
 
 
-def _json_or_yaml(text: str) -> list[object]:
+def json_or_yaml(text: str) -> list[object]:
     try:
         return [documents.from_json(text)]
     except json.JSONDecodeError as error:
@@ -125,7 +125,7 @@ def _read_documents(found: list[object], parsed: ParsedFile) -> None:
             maps[1].line, "The file contains several YAML documents.", "Import one document at a time."
         )
     if kinds == [nodeyard_export.KIND]:
-        nodeyard_export.read(maps[0], parsed)
+        nodeyard_export.read([("", maps[0])], parsed)
     elif kinds == [kubeone.KIND]:
         kubeone.read(maps[0], parsed)
     elif maps and isinstance(kinds[0], str):

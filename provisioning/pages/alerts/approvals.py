@@ -27,6 +27,7 @@ def waiting_plans(user: User) -> Iterator[Alert]:
         Q(cluster__requires_approval=True) | Q(cluster=None),
         plan=True,
         parent=None,
+        part_of=None,
         state=RunState.SUCCEEDED,
         changed=True,
         applications=None,

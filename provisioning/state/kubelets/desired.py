@@ -4,6 +4,7 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
+from nodes.desired import merged
 from nodes.models import Cluster, Mode, Node
 from provisioning.remote import paths
 from provisioning.state.registration import Registration
@@ -11,14 +12,6 @@ from provisioning.state.registration import Registration
 CONFIG_FOLDER_FLAG = "config-dir"
 FIRST_WITH_DROP_INS = 30
 HEADER = {"apiVersion": "kubelet.config.k8s.io/v1beta1", "kind": "KubeletConfiguration"}
-
-
-def merged(base: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
-    result = dict(base)
-    for key, value in overrides.items():
-        both = isinstance(value, dict) and isinstance(result.get(key), dict)
-        result[key] = merged(result[key], value) if both else value
-    return result
 
 
 def _of_pool(cluster: Cluster, node: Node, name: str) -> dict[str, Any]:

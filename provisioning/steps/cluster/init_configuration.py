@@ -2,10 +2,10 @@
 
 from typing import Any
 
+from nodes.desired import merged
 from nodes.models import Cluster
 from provisioning.remote import paths
 from provisioning.state.blueprint import Blueprint
-from provisioning.state.kubelets.desired import merged
 from provisioning.state.registration import Registration
 from provisioning.steps.base.kubeadm_config import COMPONENTS, extra_arguments
 from provisioning.steps.kubeadm.join_configuration import (

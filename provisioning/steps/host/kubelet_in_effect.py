@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 
+from nodes.desired import merged
 from provisioning.remote import paths
 from provisioning.remote.kube import Object
 from provisioning.remote.sections import read_matching
@@ -40,4 +41,4 @@ def after_join(ctx: Context, flag: str, kubelet_args: Mapping[str, str] | None =
     if found := command_line.flags_of(arguments_after_join(ctx, requested)).get(flag):
         return found.value
     own = desired.configuration(ctx.cluster, ctx.node)
-    return config_file.value_of(flag, desired.merged(kubeadm_config.of_kubelets(ctx), own))
+    return config_file.value_of(flag, merged(kubeadm_config.of_kubelets(ctx), own))

@@ -75,14 +75,24 @@ class RunSpec:
     notes: list[str] = field(default_factory=list)
     scope: dict[str, Any] = field(default_factory=dict)
     hardware: Hardware | None = None
+    title: str = ""  # the subject of a run that is about something else, such as a file
 
     @classmethod
     def like(cls, run: Run, **fields: Any) -> "RunSpec":
-        return cls(run.node, run.cluster, run.params, scope=run.scope, hardware=run.hardware, **fields)
+        title = "" if run.target_id else run.subject
+        return cls(
+            run.node, run.cluster, run.params, scope=run.scope, hardware=run.hardware, title=title, **fields
+        )
 
     @property
     def subject(self) -> str:
-        return str(self.hardware or self.node or self.cluster)
+        return self.title or str(self.hardware or self.node or self.cluster)
+
+    @property
+    def run_fields(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "title"} | {
+            "subject": self.subject
+        }
 
 
 def find_cluster(name: str, user: Principal) -> Cluster | None:

@@ -50,6 +50,7 @@ class Workflow(Generic[P, S]):
     needs_adopted_cluster: ClassVar[bool] = True  # if there is a cluster, its API server must be known
     needs_kubeadm: ClassVar[bool] = False  # a k3s cluster is refused
     needs_global_role: ClassVar[bool] = False  # the run can reach hosts outside its cluster
+    needs_global_admin: ClassVar[bool] = False  # the run changes the inventory freely; a plan needs less
 
     # What a run does.
     only_reads: ClassVar[bool] = False  # it takes no lock, and only reports the steps that are needed
@@ -89,6 +90,13 @@ class Workflow(Generic[P, S]):
     def destroys(self, params: P) -> bool:
         """Whether a run with these parameters is destructive."""
         return self.destructive
+
+    def is_destructive(self, run: Run) -> bool:
+        return self.destructive and self.destroys(self.params.model_construct(**run.params))
+
+    def other_clusters(self, run: Run) -> list[str]:
+        """Return the names of the clusters, besides its own, in which the run is destructive."""
+        return []
 
     def is_resume_futile(self, run: Run) -> bool:
         """Whether this stopped run would fail again whatever is fixed, so that no page offers a resume."""

@@ -1,0 +1,89 @@
+"""Turning a fleet file into the scope of its run: the stages, in a safe order."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+from controlplane.errors import some_of
+from nodes import desired
+from nodes.imports.planning import Plan
+from nodes.models import Cluster, Credential, cluster_secrets
+from provisioning.fleet import ownership, reading
+from provisioning.fleet.machine_groups import MachineGroups
+from provisioning.fleet.pruning import Pruning
+from provisioning.fleet.scope import ApplyScope, Stage
+from provisioning.fleet.stages import ClusterStages, Listed
+
+
+@dataclass(frozen=True)
+class Rollout:
+    scope: ApplyScope
+    notes: list[str]
+
+
+def of(plan: Plan, owner: str, *, prune: bool, max_removals: int | None) -> Rollout:
+    """Raise a Refusal that lists the file's problems, if it has any."""
+    parsed = plan.parsed
+    ownership.refuse_changes_to_others(plan, owner)
+    changes = {change.item.name: change for change in plan.changes["clusters"]}
+    clusters = {one.name: one for one in Cluster.objects.defer(*cluster_secrets())}
+    clusters |= {name: change.item for name, change in changes.items()}
+    groups = MachineGroups(plan, owner, clusters)
+    reading.require_no_errors(parsed)
+    pruning = Pruning(parsed, owner, groups.surplus)
+    if prune:
+        pruning.require_safe(max_removals)
+    leaving = pruning.nodes if prune else []
+
+    listed: dict[str, list[Listed]] = defaultdict(list, {name: [] for name in changes})
+    for change in (one for one in plan.changes["nodes"] if one.item not in leaving):
+        after = desired.edited(change.item, change.fields)
+        if after.cluster:
+            listed[after.cluster.name].append(Listed(change, after))
+    starts: list[Stage] = []
+    joins: list[Stage] = []
+    later: list[Stage] = list(groups.configurations)
+    for name, nodes in listed.items():
+        entry = changes[name].entry if name in changes else nodes[0].entry
+        with parsed.about(entry):
+            gone = {node.name for node in leaving if str(node.cluster) == name}
+            stages = ClusterStages(parsed, clusters[name], changes.get(name), nodes, gone)
+            _require_logins(plan, stages.joining)
+            starts += stages.start()
+            joins += stages.joins()
+            later += [*stages.configuration(), *stages.first_configuration()]
+            follows_others = any(one.cluster == name for one in (*groups.stages, *joins, *later))
+            later += stages.upgrade(follows_others=follows_others)
+    reading.require_no_errors(parsed)
+
+    notes = [f"{reading.describe(one)} {one.remedy}" for one in parsed.problems]
+    if pruning.names and not prune:
+        notes.append(f"No longer in the file, and kept without `prune`: {some_of(pruning.names, 10)}.")
+    scope = ApplyScope(
+        owner=owner,
+        has_edits=plan.changed,
+        reservations=groups.reservations,
+        additions=[*starts, *groups.stages],
+        changes=[*joins, *later],
+        departures=list(pruning.stages()) if prune else [],
+        removals=pruning.removals if prune else [],
+        released=[machine.name for machine in groups.surplus] if prune else [],
+    )
+    return Rollout(scope, notes)
+
+
+def _require_logins(plan: Plan, joining: list[Listed]) -> None:
+    """A file only names its credentials, so a new credential has no key yet."""
+    usable = (
+        {one.name for one in Credential.objects.all() if one.private_key or one.password}
+        if joining
+        else set()
+    )
+    names = dict(Credential.objects.values_list("pk", "name")) if joining else {}
+    for node in joining:
+        name = str(node.change.fields.get("credential") or names[node.after.credential_id])
+        if name not in usable:
+            cause = (
+                f"The credential {name} has no key or password, so Nodeyard cannot log in to {node.after}."
+            )
+            remedy = f"Add it first, with `nodeyard add credential {name}` or `nodeyard set-key {name} FILE`."
+            plan.parsed.fail_at(node.entry, "credential", cause, remedy)
