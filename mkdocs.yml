@@ -29,6 +29,7 @@ nav:
       - guides/create-cluster.md
       - guides/add-workers.md
       - guides/labels-and-taints.md
+      - guides/fleet-in-git.md
       - guides/edge-site.md
       - guides/remove-worker.md
       - guides/replace-worker.md
@@ -58,6 +59,7 @@ nav:
       - provisioning.md
       - wiping.md
       - import.md
+      - fleet-file.md
   - Clusters:
       - clusters.md
       - etcd.md

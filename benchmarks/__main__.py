@@ -17,6 +17,7 @@ GROUPS = {
     "pages": fleet.pages,
     "webhooks": server.webhooks,
     "import": server.imports,
+    "diff": server.diff,
     "idle": server.idle,
 }
 

@@ -12,6 +12,7 @@ from typing import Any
 import requests
 
 from benchmarks.figures import Figure, cpu_seconds, peak_megabytes, percentile, timed
+from tests.fleet.files import text
 from tests.support.installation import Installation
 from tests.support.services import Postgres, Redis
 
@@ -51,6 +52,9 @@ def idle(folder: Path) -> Iterator[Figure]:
     yield Figure("Idle embedded server", measured, "", "3 s, 2%, 200 MB", holds)
 
 
+AS_JOINED = "Cluster.objects.update(endpoint='127.0.0.1:1'); Node.objects.update(state='plain', ready=True)"
+
+
 def imports(folder: Path) -> Iterator[Figure]:
     def seconds_for(count: int) -> float:
         lines = (
@@ -73,6 +77,28 @@ def imports(folder: Path) -> Iterator[Figure]:
     yield Figure(
         "Import 10,000 hosts", f"{many:.1f} s", f"1,000 hosts: {few:.1f} s", "10 s, and linear", holds
     )
+
+
+def diff(folder: Path) -> Iterator[Figure]:
+    """The nodes are rows that count as joined. `diff` contacts no node that has not been edited."""
+    nodes = [
+        {"name": f"host{n}", "address": f"127.1.{n >> 8}.{n & 255}", "labels": {"rack": f"r{n % 40}"}}
+        | {"credential": "ops", "cluster": "prod"}
+        for n in range(10_000)
+    ]
+    file = text(clusters=[{"name": "prod"}], credentials=[{"name": "ops", "username": "ops"}], nodes=nodes)
+    with Installation(folder, CHECK_SCHEDULE="off", SNAPSHOT_SCHEDULE="off") as site:
+        site.serve()
+        api = site.api()
+        headers = {"Authorization": f"Bearer {api.token}"}
+        requests.post(
+            f"{api.url}imports/", files={"file": file}, headers=headers, timeout=300
+        ).raise_for_status()
+        site.command("shell", "--command", AS_JOINED)
+        (path := folder / "fleet.yaml").write_text(api.request("GET", "exports/inventory/").text)
+        site.environment |= {"NODEYARD_URL": site.url, "NODEYARD_TOKEN": api.token}
+        seconds = timed(site.command, "diff", path)
+    yield Figure("`diff` of 10,000 unchanged nodes", f"{seconds:.1f} s", "", "10 s", seconds < 10)
 
 
 def webhooks(folder: Path) -> Iterator[Figure]:

@@ -46,7 +46,7 @@ class Applies(views.APIView):
         limits.require_size(int(request.META.get("CONTENT_LENGTH") or 0) - FORM_OVERHEAD)
         body = validated(ApplySerializer, request)
         del body["file"]
-        files = [(upload.name, upload.read()) for upload in request.FILES.getlist("file")]
+        files = [(str(upload.name), upload.read()) for upload in request.FILES.getlist("file")]
         is_plan = body.pop("plan")
         return Response(
             RunSerializer(actions.apply(files, body, actor=Actor.of(request), plan=is_plan)).data, status=202

@@ -12,7 +12,6 @@ from nodes import actions
 from nodes.hardware import actions as hardware_actions
 from nodes.hardware.models import Hardware
 from nodes.imports import actions as imports
-from nodes.imports.formats.nodeyard_export import MODELS
 from nodes.imports.planning import Plan
 from nodes.models import Node
 from provisioning.engine.changes import Change
@@ -143,9 +142,7 @@ class RemoveItems(Step):
         self.scope = scope
 
     def _present(self, removal: Removal) -> Any:
-        return (
-            MODELS[removal.part]._default_manager.filter(pk=removal.id, managed_by=self.scope.owner).first()
-        )
+        return ownership.rows(removal.part).filter(pk=removal.id, managed_by=self.scope.owner).first()
 
     def check(self, ctx: Context) -> Verdict:
         if "kept" in ctx.saved:

@@ -17,12 +17,12 @@ from nodes.named import free_name
 LONGEST_NAME = 100
 
 
-def _rows(part: str) -> QuerySet[Any]:
+def rows(part: str) -> QuerySet[Any]:
     return MODELS[part]._default_manager.all()
 
 
 def _owners(part: str) -> dict[str, str]:
-    return dict(_rows(part).exclude(managed_by="").values_list("name", "managed_by"))
+    return dict(rows(part).exclude(managed_by="").values_list("name", "managed_by"))
 
 
 def name_of(parsed: ParsedFile, file_name: str) -> str:
@@ -69,7 +69,7 @@ def refuse_changes_to_others(plan: Plan, owner: str) -> None:
                     change.entry,
                     next(iter(change.fields)),
                     f"{change.item} belongs to the fleet file {other}, and has another value there.",
-                    f"Change it in that file. To move {change.item} to this file, clear its `managed_by` first.",
+                    f"Change it there. To move {change.item} to this file, clear its `managed_by`.",
                 )
 
 
@@ -79,9 +79,9 @@ def take(parsed: ParsedFile, owner: str) -> int:
     for part in MODELS:
         listed = {entry.name for entry in getattr(parsed, part)}
         free = [
-            pk for pk, name in _rows(part).filter(managed_by="").values_list("pk", "name") if name in listed
+            pk for pk, name in rows(part).filter(managed_by="").values_list("pk", "name") if name in listed
         ]
-        count += _rows(part).filter(pk__in=free).update(managed_by=owner)
+        count += rows(part).filter(pk__in=free).update(managed_by=owner)
     return count
 
 
@@ -94,6 +94,6 @@ def unlisted(parsed: ParsedFile, owner: str) -> Iterator[tuple[str, Any]]:
     }
     for part in ("nodes", "hardware", "jump_hosts", "credentials", "clusters"):
         kept = {entry.name for entry in getattr(parsed, part)} | used.get(part, set())
-        owned = _rows(part).filter(managed_by=owner)
+        owned = rows(part).filter(managed_by=owner)
         gone = [pk for pk, name in owned.values_list("pk", "name") if name not in kept]
-        yield from ((part, item) for item in _rows(part).filter(pk__in=gone).order_by("name"))
+        yield from ((part, item) for item in rows(part).filter(pk__in=gone).order_by("name"))

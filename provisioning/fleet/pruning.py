@@ -45,7 +45,8 @@ class Pruning:
         limit = max(int(owned * LARGEST_SHARE), min(owned - 1, 1)) if max_removals is None else max_removals
         if count > limit:
             raise Refusal(
-                f"`prune` would remove {count} of the file's {owned} nodes: {some_of([*map(str, self.nodes)], 10)}.",
+                f"`prune` would remove {count} of the file's {owned} nodes: "
+                f"{some_of([*map(str, self.nodes)], 10)}.",
                 f"Check that the file is complete. If that is what you want, set `max_removals` to {count}.",
                 field="prune",
             )

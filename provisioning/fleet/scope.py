@@ -1,4 +1,4 @@
-"""What an apply will do. It is worked out when the run is requested, so that the run does what was planned."""
+"""What an apply will do. It is worked out at the request, so that a run does what its plan says."""
 
 from typing import Any
 

@@ -1,5 +1,7 @@
 """The step that starts one stage of an apply as a run of its own, and waits for that run."""
 
+from typing import Any
+
 from django.db.models import Q
 from django.db.models.functions import Now
 from django.utils import timezone
@@ -33,8 +35,8 @@ class RunStage(Step):
         self.workflow = WORKFLOWS[stage.workflow]
 
     def _part(self, run: Run | None) -> Run | None:
-        row = run.steps.filter(name=self.name).first() if run else None
-        return run.parts.filter(pk=dict(row.outputs).get("part", 0)).first() if run and row else None
+        saved: Any = run and run.steps.filter(name=self.name).values_list("outputs", flat=True).first()
+        return run.parts.filter(pk=saved.get("part", 0)).first() if run and saved else None
 
     def _forecast(self) -> list[Change]:
         stage = self.stage

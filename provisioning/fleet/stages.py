@@ -120,7 +120,8 @@ class ClusterStages:
     def _join_sentence(self, node: Node) -> str:
         pool = "" if node.mode == Mode.PLAIN else f" in the pool {node.pool or f'default-{node.mode}'}"
         unless = ", unless it has joined" * (self.is_new and not directives.has(self.entry, "create"))
-        return f"Join {node} ({node.address}) to {self.cluster} as a {node.role} node, {node.mode}{pool}{unless}."
+        kind = f"{'an' if node.mode == Mode.EDGE else 'a'} {node.mode} {node.role} node"
+        return f"Join {node} ({node.address}) to {self.cluster} as {kind}{pool}{unless}."
 
     def configuration(self) -> Iterator[Stage]:
         """Only nodes whose settings were edited, or that have drifted, are contacted."""

@@ -130,8 +130,8 @@ def require_for_resume(root: Run, stopped: Sequence[Run]) -> None:
 
     The run may be older than the cluster's rule, or its nodes' addresses may have been edited since.
     """
-    if root.part_of:
-        root, stopped = root.part_of, [root.part_of]
+    if whole := root.part_of:
+        root, stopped = whole, [whole]
     if root.plan or not (cluster := cluster_requiring_approval(stopped)):
         return
     approval = Approval.objects.filter(run=root).first()

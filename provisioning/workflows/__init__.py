@@ -23,7 +23,7 @@ PAGE_ORDER = (
         "deprovision",
     ),
     *("inspect", "wipe", "power"),
-    *("check", "upgrade", "reboot", "renew-certs", "repair", "accept-drift", "pools", "create-pool"),
+    *("apply", "check", "upgrade", "reboot", "renew-certs", "repair", "accept-drift", "pools", "create-pool"),
     *("etcd-health", "etcd-snapshot", "etcd-add", "etcd-replace", "etcd-remove", "etcd-restore", "probe"),
 )
 

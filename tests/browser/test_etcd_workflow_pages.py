@@ -54,7 +54,7 @@ def test_a_host_is_offered_the_half_that_it_lacks(signed_in, inventory):
 def test_a_form_asks_only_for_what_its_workflow_takes(signed_in, inventory):
     for name, workflow in WORKFLOWS.items():
         fields = signed_in.get(NEW + name).context["form"].fields
-        assert ("nodes" in fields) == (workflow.targets.name not in ("none", "hardware")), name
+        assert ("nodes" in fields) == (workflow.targets.name not in ("none", "hardware", "file")), name
         assert ("hardware" in fields) == ("count" in fields) == (workflow.targets.name == "hardware"), name
         assert ("parallelism" in fields) == workflow.targets.makes_batches, name
         assert "defer_until" not in fields or workflow.targets.name == "each", name

@@ -78,7 +78,7 @@ def test_every_write_of_the_api_has_a_command(db):
         *(f"DELETE {kind}" for kind in editing.DELETABLE),
         *(f"POST {kind}/{one.route}" for one in operations.OPERATIONS.values() for kind in one.kinds),
         *(f"POST {kind}/accept-host-key" for kind in ("nodes", "jump-hosts")),
-        *("POST runs", "POST imports", "POST hardware/accept", "POST triggers/tokens"),
+        *("POST runs", "POST imports", "POST applies", "POST hardware/accept", "POST triggers/tokens"),
     }
     paths = LocalApi.as_new_user("alice", "admin").get("schema/")["paths"]
     writes = {

@@ -49,6 +49,15 @@ def boot(reader, lab, cluster):
         yield yard.boot
 
 
+@follows("fleet-in-git")
+def test_the_fleet_in_git(reader, boot, cluster):
+    first, second = boot(), boot()
+    reader.values |= names(worker1=first, worker2=second)
+    reader.follow("add-workers")
+    reader.follow("fleet-in-git")
+    assert {witness.labels(cluster, host)["rack"] for host in (first, second)} == {"d4"}
+
+
 @follows("add-workers", "labels-and-taints", "drift", "edge-site", "remove-worker", "replace-worker")
 def test_the_life_of_workers(reader, boot, cluster, request):
     api, first, second = reader.api, boot(), boot()

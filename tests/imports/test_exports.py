@@ -53,7 +53,7 @@ def test_an_older_export_removes_no_limit_and_a_newer_one_restores_it(fleet):
     fleet.change("clusters", "east", requires_approval=True)
     fleet.change("credentials", "ops", clusters=["east"], networks=["127.0.0.0/8"])
     newer, report = exported(fleet), upload(fleet, older)
-    assert (report["changed"], len(report["problems"]), exported(fleet)) == (False, 4, newer)
+    assert (report["changed"], len(report["problems"]), exported(fleet)) == (False, 1, newer)
     assert report["nodes"][0]["refused"] == {"address": "127.0.0.1"}
 
     fleet.change("credentials", "ops", clusters=[])

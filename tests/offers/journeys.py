@@ -5,6 +5,7 @@ import json
 import pytest
 
 from tests.clusters.plot import LAB_SETTINGS, assert_control_planes, assert_voters, client_urls, etcd_servers
+from tests.fleet.files import text
 from tests.lab import Cluster
 from tests.support import aging, witness
 from tests.support.witness import boot_id
@@ -86,7 +87,9 @@ def a_cluster_that_exists(operator, fixture):
     }
 
 
-@takes("join", "configure", "convert", "repair", "accept-drift", "reboot", "revert", "reset", marks=SLOW)
+@takes(
+    "join", "configure", "apply", "convert", "repair", "accept-drift", "reboot", "revert", "reset", marks=SLOW
+)
 def a_workers_life(operator, fixture):
     site, cluster = fixture("site"), fixture("cluster")
     operator.sign_in(site, site.api())
@@ -106,6 +109,12 @@ def a_workers_life(operator, fixture):
         )
         assert witness.labels(cluster, host)["disk"] == "ssd"
         assert "--max-pods=50" in host.sh("pgrep -ax kubelet")
+
+        file = text(nodes=[{"name": host.name, "labels": {"rack": "a1"}}]).encode()
+        operator.take(
+            "/nodes/", "Apply a file", {"File": file}, fails="write-inventory.applied configure-1.needed"
+        )
+        assert "disk" not in witness.labels(cluster, host)
 
         pod = witness.start_pod(cluster, host, "tenant")
         operator.take(page, "Convert", fails="hub-binary.applied redirect-kubelet.applied")

@@ -85,7 +85,9 @@ class Page(HTMLParser):
                 assert value or control.get("required") is None, f"{control.get('name')} must be filled in"
                 if control.tag == "select":
                     assert value in [one.get("value") for one in control.all("option")], value
-                if value is not False:
+                if isinstance(value, bytes):  # a file
+                    values[control.get("name")] = value
+                elif value is not False:
                     values[control.get("name")] = "on" if value is True else value.replace("\n", "\r\n")
         assert not entered, f"not in this form: {list(entered)}"
         return values

@@ -22,7 +22,9 @@ class Tab:
         form = self.page.form_of(button)
         assert form.get("method") == "post"
         url = urljoin(self.url, button.get("formaction") or form.get("action", ""))
-        self._show(self.session.post(url, self.page.submission(form, typed or {})))
+        values = self.page.submission(form, typed or {})
+        files = {name: values.pop(name) for name in list(values) if isinstance(values[name], bytes)}
+        self._show(self.session.post(url, values, **({"files": files} if files else {})))
 
     def _only(self, tag, name):
         shown = list(next(self.page.root.all("main"), self.page.root).all(tag))
