@@ -15,7 +15,7 @@ from provisioning.engine.step_lists import only_if
 from provisioning.steps import distributions
 from provisioning.steps.base.context import RunInputs, Step
 from provisioning.steps.base.files import Files
-from provisioning.steps.base.preflight import Preflight
+from provisioning.steps.base.preflight import Preflight, as_planned
 from provisioning.steps.drift import aspects, kubelet
 from provisioning.steps.drift.aspects import Desired
 from provisioning.steps.drift.comparison import CompareAgain
@@ -143,7 +143,7 @@ class Configure(OnMembers[ConfigureParams, ConfigureScope]):
                 partial(recording.still_desired, scope.digest, recorded),
                 *only_if(scope.vital, kubelet.is_not_being_restored),
                 kubelet.is_joined,
-                *only_if("kubelet-settings" not in skipped, obstacles),
+                *only_if("kubelet-settings" not in skipped, as_planned(obstacles)),
             ),
             *only_if(scope.rewires, WiringPreflight(wanted.hub, run.cluster)),
             *only_if(recorded, Record(**recorded)),

@@ -46,6 +46,16 @@ def at(nodes: Iterable[Node], *inspections: Inspection) -> Inspection:
     return inspect
 
 
+def as_planned(inspection: Inspection) -> Inspection:
+    """Run a check as a plan does, and so with the settings that a later step records."""
+
+    def inspect(ctx: Context) -> Iterable[Failure]:
+        with ctx.dry_run(ctx.rows):
+            return list(inspection(ctx))
+
+    return inspect
+
+
 def is_reachable(remedy: str) -> Inspection:
     """Fail without retries if the host is unreachable. That skips the host's remaining checks."""
 

@@ -75,7 +75,9 @@ def of_node(desired: Desired, cluster: Cluster | None) -> list[Aspect]:
         Aspect("labels", "Labels or taints differ", labels, accept_actions.labels),
     ]
     title = "A kubelet setting is not in effect"
-    settings = Aspect("kubelet-settings", title, [unrepairable.of_kubelet(), *guarded.steps()])
+    settings = Aspect(
+        "kubelet-settings", title, [unrepairable.of_kubelet(), *guarded.steps(skips_obstacles=True)]
+    )
     if is_k3s and is_control_plane:
         return [*of_its_node, settings]
     host: list[Step] = [*egress.steps(), *([] if is_k3s else _of_kubeadm_host())]

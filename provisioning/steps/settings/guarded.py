@@ -18,11 +18,12 @@ def steps(
     between: Sequence[Step] = (),
     *,
     with_kubelet: bool = True,
+    skips_obstacles: bool = False,
     with_pod: bool = False,
     with_certificate: bool = False,
 ) -> list[Step]:
     """The steps in `between` need the host's settings, as YurtHub's image needs a mirror."""
-    kubelet = ApplyKubeletSettings()
+    kubelet = ApplyKubeletSettings(skips_obstacles=skips_obstacles)
     changes: list[Files] = [*host, *only_if(with_kubelet, kubelet)]
     proof = health.ReadyAfter(changes)
     put_back = PutBack(

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from nodes.models import NodeRole
 from provisioning.drift import applied
 from provisioning.engine.changes import Change
-from provisioning.engine.step import Done, Needed, Verdict
+from provisioning.engine.step import Blocked, Done, Needed, Verdict
 from provisioning.errors import Failure
 from provisioning.remote import paths
 from provisioning.state import membership
@@ -127,11 +127,12 @@ def _command_line_problems(ctx: Context) -> Iterator[Failure]:
 
 
 class ApplyKubeletSettings(Files):
-    """Does nothing while there are obstacles, which a preflight check or a drift finding reports."""
+    """With `skips_obstacles`, it leaves a difference that it cannot remove to the step that reports it."""
 
     name = "apply-kubelet-settings"
 
-    def __init__(self) -> None:
+    def __init__(self, *, skips_obstacles: bool) -> None:
+        self.skips_obstacles = skips_obstacles
         title = "Apply the kubelet's settings"
         super().__init__(self.name, title, self._files, lambda ctx: membership.kubelet_of(ctx.facts).restart)
 
@@ -144,6 +145,8 @@ class ApplyKubeletSettings(Files):
 
     def check(self, ctx: Context) -> Verdict:
         changes = differences(ctx)
-        if not (changes or ctx.last_command_failed) or obstacles(ctx):
+        if not (changes or ctx.last_command_failed):
             return Done()
+        if problems := obstacles(ctx):
+            return Done() if self.skips_obstacles else Blocked(problems)
         return Needed([*changes, restart_kubelet(membership.kubelet_of(ctx.facts).unit)])
