@@ -254,8 +254,8 @@ def test_whatever_the_api_can_set_has_a_field(signed_in, inventory):
     for kind in [*ITEMS, "users"]:
         name = kind.removesuffix("s").title().replace("-", "")
         fields = signed_in.get(f"/{kind}/-/add/").context["form"].fields
-        only_when_editing = {"confirm"} if kind == "hardware" else set()
-        assert schemas[f"{name}Request"]["properties"].keys() - fields.keys() == only_when_editing, kind
+        only_when_editing = {"confirm", "managed_by"} if kind == "hardware" else {"managed_by"}
+        assert schemas[f"{name}Request"]["properties"].keys() - fields.keys() <= only_when_editing, kind
     offered = {"workflow", "params", "plan", "from_plan", "start_at", "defer_until"}  # on the plan's page
     for name, workflow in WORKFLOWS.items():
         fields = signed_in.get(f"/runs/new/?workflow={name}").context["form"].fields

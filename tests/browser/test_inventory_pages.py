@@ -103,16 +103,16 @@ def test_a_refused_host_key_is_accepted_by_its_fingerprint(signed_in, inventory,
     ("role", "state", "offered"),
     [
         ("worker", "bare", {"join"}),
-        ("worker", "plain", {"join", "convert", "reset"}),
-        ("worker", "edge", {"join", "revert", "convert", "reset"}),
-        ("control-plane", "plain", {"join", "adopt", "convert", "reset"}),
+        ("worker", "plain", {"configure", "convert", "reset"}),
+        ("worker", "edge", {"configure", "revert", "convert", "reset"}),
+        ("control-plane", "plain", {"configure", "adopt", "convert", "reset"}),
     ],
 )
 def test_a_node_is_offered_the_workflows_that_fit_it(signed_in, inventory, role, state, offered):
     membership = {"cluster": None} if state == "bare" else {"cluster": inventory.cluster, "ready": True}
     Node.objects.update(role=role, state=state, **membership)
     page = signed_in.get("/nodes/web1/").text
-    life = ("adopt", "join", "convert", "revert", "reset")
+    life = ("adopt", "join", "configure", "convert", "revert", "reset")
     assert {name for name in life if f"?workflow={name}&" in page} == offered
 
 

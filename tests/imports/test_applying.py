@@ -48,7 +48,7 @@ def test_what_was_previewed_is_what_is_imported(api):
 @pytest.mark.django_db(transaction=True)
 def test_concurrent_imports_merge(api, monkeypatch):
     """Each import names the same machines differently. Without the lock, each would write a stale plan."""
-    write, count = import_actions._write, 4
+    write, count = import_actions.write, 4
     started, planned = threading.Barrier(count), threading.Barrier(count)
 
     def write_once_all_have_planned(*arguments):
@@ -64,7 +64,7 @@ def test_concurrent_imports_merge(api, monkeypatch):
         finally:
             connection.close()
 
-    monkeypatch.setattr(import_actions, "_write", write_once_all_have_planned)
+    monkeypatch.setattr(import_actions, "write", write_once_all_have_planned)
     with ThreadPoolExecutor(count) as pool:
         reports = list(pool.map(send, range(count)))
     assert sorted(one["nodes"][0]["action"] for one in reports) == ["create", "update", "update", "update"]
@@ -75,8 +75,8 @@ def test_concurrent_imports_merge(api, monkeypatch):
 @pytest.mark.parametrize("meanwhile", [lambda nodes: nodes.update(labels={"b": "2"}), QuerySet.delete])
 def test_an_edit_between_the_plan_and_its_writing_is_not_overwritten(api, monkeypatch, meanwhile):
     api.add_node("a")
-    write = import_actions._write
-    monkeypatch.setattr(import_actions, "_write", lambda *all_: (meanwhile(Node.objects.all()), write(*all_)))
+    write = import_actions.write
+    monkeypatch.setattr(import_actions, "write", lambda *all_: (meanwhile(Node.objects.all()), write(*all_)))
     assert "has changed" in upload(api, "name,labels\na,a=1", 409)["detail"]
     assert not Node.objects.filter(labels__has_key="a").exists()
 
