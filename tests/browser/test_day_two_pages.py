@@ -80,7 +80,9 @@ def test_a_cluster_is_scheduled_checked_and_upgraded_from_its_page(visitor, inve
 
 def test_accepted_drift_is_taken_back_and_repair_is_offered_only_where_it_can_work(visitor, inventory):
     as_a_check_left_it(inventory)
-    inventory.cluster.drift.filter(aspect="kubelet-files").update(aspect="kubelet-settings")
+    inventory.cluster.drift.filter(aspect="kubelet-files").update(
+        aspect="kubelet-settings", steps=["kubelet-settings"]
+    )
     visitor.go("/nodes/web1/")
     offers = visitor.page.locator("#drift .actions a")
     expect(offers).to_have_text(["Accept as desired"])

@@ -135,6 +135,6 @@ def test_a_joined_worker_is_offered_a_form_to_set_its_labels_and_taints(visitor,
     visitor.fill({"Labels": "row=2", "Taints": "gpu=true:NoSchedule"})
     visitor.press("Make the plan")
     plan = Run.objects.get(plan=True)
-    assert (plan.workflow, plan.node.name, plan.cluster) == ("join", "web2", inventory.cluster)
-    assert plan.params["labels"] == {"rack": "a1", "row": "2"}
+    assert (plan.workflow, plan.node.name, plan.cluster) == ("configure", "web2", inventory.cluster)
+    assert plan.scope["node_edits"]["labels"] == {"rack": "a1", "row": "2"}
     assert plan.params["taints"] == ["gpu=true:NoSchedule"]

@@ -131,6 +131,7 @@ def test_selected_nodes_become_a_batch_that_can_be_steered(visitor, inventory):
     visitor.press("Start probe")
     batch = Run.objects.get(parent=None)
     assert batch.batch == {
+        "first_alone": False,
         "in_turn": 0,
         "parallelism": 1,
         "first": inventory.nodes[1].pk,
