@@ -37,7 +37,7 @@ def test_from_empty_hosts_to_a_cluster_and_then_an_edit(plot):
 
     # A new cluster has no OpenYurt, so the edge node's join is refused until it is installed.
     run = api.finish(api.start("apply", from_plan=planned(api, file)["id"]), "failed", seconds=1200)
-    assert (edge.name in run["error"], "OpenYurt" in run["error"]) == (True, True)
+    assert (edge.name in run["error"], "NodePool CRD" in run["error"]) == (True, True)
     cluster.install_openyurt()
     api.finish(api.steer(run["id"], "resume"), seconds=1200)
     assert_control_planes(plane)
