@@ -28,7 +28,7 @@ docs: $(VENV)/.installed-dev
 
 # Every test runs on SQLite. `make test` repeats on PostgreSQL only those in which the two can differ.
 test: ON_POSTGRESQL := $(wildcard tests/api/test_*races.py) tests/api/test_conflicting_requests.py \
-	tests/api/test_generated_requests.py tests/api/test_runs.py tests/api/test_storable.py
+	tests/api/test_generated_requests.py tests/api/test_live_state.py tests/api/test_runs.py tests/api/test_storable.py
 test-all: ON_POSTGRESQL := tests/api tests/teams/test_cluster_roles.py
 test: MARKS := not slow
 test-all: MARKS := (slow or not slow)

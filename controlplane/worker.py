@@ -7,6 +7,7 @@ from contextlib import contextmanager
 
 from celery.worker import state
 from django.conf import settings
+from django.dispatch import Signal
 
 from controlplane.celery import app
 from controlplane.installation import load_views
@@ -17,6 +18,8 @@ HANDOVER_SECONDS = 25
 started = threading.Event()
 # Set when this process should release its runs to other workers and exit.
 stopping = threading.Event()
+# Sent by a server that starts without a worker.
+serving_alone = Signal()
 
 
 def on_stop_signal(then: Callable[[], None] = lambda: None) -> None:

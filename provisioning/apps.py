@@ -8,6 +8,7 @@ class ProvisioningConfig(AppConfig):
     name = "provisioning"
 
     def ready(self) -> None:
+        from controlplane.worker import serving_alone
         from nodes.signals import about_to_change
         from provisioning.drift import cleanup
         from provisioning.engine import lifecycle
@@ -19,6 +20,15 @@ class ProvisioningConfig(AppConfig):
         lifecycle.ended.connect(cleanup.after_run)
         lifecycle.ended.connect(_clear_missed_schedule)
         post_save.connect(_sync_schedules, sender="nodes.Cluster")
+        serving_alone.connect(_expire_readings)
+
+
+def _expire_readings(**_: Any) -> None:
+    """Without this, the pages would show the last readings as current when every worker is down."""
+    from provisioning.engine import background
+    from provisioning.live import expiry
+
+    background.start_repeating(expiry.expire_readings, 1)
 
 
 def _sync_schedules(**arguments: Any) -> None:

@@ -4,6 +4,7 @@ from provisioning.certificates.models import Certificate
 from provisioning.drift.models import Applied, Baseline, Drift, ReplacedFlag
 from provisioning.engine.models import Attempt, Command, DigestKey, Lock, LogChunk, Run, RunStep, Worker
 from provisioning.fleet.models import FleetUpload
+from provisioning.live.models import Outage, Watch
 from provisioning.runs.models import Approval
 from provisioning.schedules.models import Schedule
 from provisioning.snapshots.models import Snapshot
@@ -26,6 +27,7 @@ __all__ = [
     "Lock",
     "LogChunk",
     "Notification",
+    "Outage",
     "ReplacedFlag",
     "Run",
     "RunStep",
@@ -33,5 +35,6 @@ __all__ = [
     "Snapshot",
     "Subscription",
     "Trigger",
+    "Watch",
     "Worker",
 ]

@@ -16,6 +16,8 @@ from provisioning.engine.runner import INTERRUPTIONS, MAX_TAKEOVERS, Runner, too
 from provisioning.engine.supervision import StepSupervisor
 from provisioning.errors import Failure
 from provisioning.kubeconfigs import revocation as kubeconfigs
+from provisioning.live import expiry as readings
+from provisioning.live import leases as watches
 from provisioning.notifications import sending
 from provisioning.remote.spool import Fenced
 from provisioning.remote.waiting import supervised_by
@@ -78,11 +80,14 @@ class BackgroundTasks(bootsteps.StartStopStep):
                 scheduler.delete_old_checks: 3600,
                 expiry.announce_expiring: 60,
                 kubeconfigs.withdraw_due: 2,
+                watches.watch_clusters: watches.RENEW_SECONDS,
+                readings.expire_readings: 1,
             }
         )
 
     def stop(self, parent: Any) -> None:
         background.remove_heartbeat()
+        watches.release_all()
 
 
 app.steps["worker"].add(BackgroundTasks)

@@ -11,7 +11,7 @@ from controlplane.client.parameters import pair
 from controlplane.client.progress import Progress
 
 COLUMNS = {
-    "nodes": "name state ready cluster role pool address ready_at seen_at",
+    "nodes": "name state ready cordoned cluster role pool address ready_at seen_at",
     "clusters": "name distribution version endpoint",
     "hardware": "name state power node data_of stack",
     "runs": "id workflow node cluster plan state requested_by created_at",

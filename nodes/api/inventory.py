@@ -11,6 +11,7 @@ from controlplane.accounts.access import visible
 from controlplane.accounts.actor import Actor
 from controlplane.api.serializers import ActionValidatedSerializer, StrictSerializer, by_name, validated
 from nodes import actions
+from nodes.filters import LiveStateFilters
 from nodes.models import Cluster, Credential, EtcdCluster, EtcdMember, JumpHost, Node, cluster_secrets
 
 NAME = "[A-Za-z0-9._-]+"
@@ -183,6 +184,12 @@ class JumpHostViewSet(EndpointViewSet):
     serializer_class = JumpHostSerializer
 
 
+class NodeFilters(LiveStateFilters):
+    class Meta:
+        model = Node
+        fields = ["cluster__name", "role", "mode", "state", "pool"]
+
+
 class NodeViewSet(EndpointViewSet):
     """Machines that Nodeyard manages over SSH, each with its desired and last observed state."""
 
@@ -191,7 +198,7 @@ class NodeViewSet(EndpointViewSet):
     )
     serializer_class = NodeSerializer
     per_cluster = True
-    filterset_fields = ["cluster__name", "role", "mode", "state", "pool"]
+    filterset_class = NodeFilters
 
 
 class ClusterViewSet(InventoryViewSet):

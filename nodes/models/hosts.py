@@ -284,6 +284,16 @@ class Node(SshEndpoint):
     ready_at = observed_at("When Nodeyard last tried to read the Node's readiness.")
     ready_message = observed_text("Why the Node is not Ready.")
     ready_error = observed_text("Why the Node's readiness could not be read.")
+    cordoned = models.BooleanField(
+        null=True, blank=True, editable=False, help_text="Whether the Node is cordoned. Null if unknown."
+    )
+    kubelet_version = observed_text("The kubelet's version, as the Node reports it. Empty if unknown.")
+    runtime_version = observed_text("The container runtime and its version. Empty if unknown.")
+    kubelet_stopped = models.BooleanField(
+        default=False,
+        editable=False,
+        help_text="Whether a run found the kubelet stopped, and the cluster has not heard from it since.",
+    )
     facts = models.JSONField(default=dict, blank=True, editable=False)
     facts_at = observed_at("When `facts` was last read from the host.")
     facts_error = observed_text("Why the latest attempt to read `facts` failed.")

@@ -6,7 +6,9 @@ from typing import Any
 
 import django_filters as filters
 from django.core.exceptions import ValidationError
-from django.db.models import Func, IntegerField, OuterRef, Q, QuerySet, Subquery
+from django.db.models import Func, IntegerField, OuterRef, Q, QuerySet, Subquery, TextField, Value
+from django.db.models.fields.json import KT
+from django.db.models.functions import Coalesce, NullIf
 from django.forms import TextInput
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404
@@ -16,6 +18,7 @@ from controlplane.accounts.access import Principal, visible
 from controlplane.errors import Refusal
 from controlplane.pages.spreadsheets import Columns
 from nodes import actions, selectors
+from nodes.filters import LiveStateFilters
 from nodes.models import (
     Cluster,
     Credential,
@@ -75,9 +78,9 @@ class EndpointFilters(filters.FilterSet):
         return rows.filter(Q(name__icontains=text) | Q(address__icontains=text))
 
 
-class NodeFilters(EndpointFilters):
+class NodeFilters(LiveStateFilters, EndpointFilters):
     sorts = {name: name for name in ("name", "state", "role", "pool", "address")}
-    sorts |= {"cluster": "cluster__name", "kubelet": "facts__kubelet", "seen": "seen_at"}
+    sorts |= {"cluster": "cluster__name", "kubelet": "kubelet", "seen": "seen_at"}
 
     cluster = filters.ModelChoiceFilter(
         label="Cluster",
@@ -174,11 +177,13 @@ CLUSTER = Kind(
 )
 NODE = Kind(
     "node",
-    _endpoints(Node.objects.select_related("cluster").defer(*cluster_secrets("cluster__"))),
+    _endpoints(Node.objects.select_related("cluster").defer(*cluster_secrets("cluster__"))).alias(
+        kubelet=Coalesce(NullIf("kubelet_version", Value("")), KT("facts__kubelet"), output_field=TextField())
+    ),
     forms.NodeForm,
     NodeFilters,
     "Machines that Nodeyard manages over SSH, whether or not they have joined a cluster.",
     columns={name: name for name in (*NODE_COLUMNS, "mode", "state", "ready", "seen_at")}
-    | {"kubelet": lambda node: node.facts.get("kubelet")},
+    | {"kubelet": lambda node: node.kubelet_version or node.facts.get("kubelet"), "cordoned": "cordoned"},
     per_cluster=True,
 )

@@ -109,7 +109,11 @@ def start(more_tasks: Mapping[Callable[[], None], float] | None = None) -> None:
         **(more_tasks or {}),
     }
     for task, seconds in tasks.items():
-        threading.Thread(target=_repeat, args=(task, seconds), name=task.__name__, daemon=True).start()
+        start_repeating(task, seconds)
+
+
+def start_repeating(task: Callable[[], None], seconds: float) -> None:
+    threading.Thread(target=_repeat, args=(task, seconds), name=task.__name__, daemon=True).start()
 
 
 def _repeat(task: Callable[[], None], seconds: float) -> None:

@@ -16,6 +16,11 @@ def holder(item: models.Model) -> Run | None:
     return Run.objects.filter(locks__key=key(item)).first()
 
 
+def locked_node_ids() -> set[int]:
+    keys = Lock.objects.filter(key__startswith="node:").values_list("key", flat=True)
+    return {int(key.removeprefix("node:")) for key in keys}
+
+
 def busy(item: models.Model, run: Run | None) -> Conflict:
     return Conflict(
         f"{item} is busy with {run or 'a run that has just ended'}.",

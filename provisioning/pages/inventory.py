@@ -210,7 +210,9 @@ def _button_finder(item: Model, request: HttpRequest) -> ButtonFinder:
 
 def _comparisons(node: Node) -> list[Comparison]:
     state = node.mode if node.cluster else NodeState.BARE
-    version, kubelet = node.cluster.version if node.cluster else "", node.facts.get("kubelet", "")
+    version = node.cluster.version if node.cluster else ""
+    kubelet = node.kubelet_version or node.facts.get("kubelet", "")
+    kubelet_at = node.ready_at if node.kubelet_version else node.seen_at
     addresses = node.facts.get("addresses", [])
     lacks_ip = bool(node.node_ip and addresses) and not set(node.node_ip.split(",")) <= set(addresses)
     note = "These are all of the host's addresses." if len(addresses) > 1 else ""
@@ -228,8 +230,6 @@ def _comparisons(node: Node) -> list[Comparison]:
             node.ready_at,
             node.ready_error or node.ready_message,
         ),
-        Comparison(
-            "Version", version, kubelet, bool(version and kubelet) and version != kubelet, node.seen_at
-        ),
+        Comparison("Version", version, kubelet, bool(version and kubelet) and version != kubelet, kubelet_at),
         node_ip,
     ]

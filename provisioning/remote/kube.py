@@ -4,7 +4,7 @@ import json
 import re
 import ssl
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -59,15 +59,27 @@ class Kube:
     def get(self, path: str) -> Object | None:
         return self._request_allowing(404, "GET", path)
 
-    def list(self, path: str, **query: str) -> list[Object]:
-        items: list[Object] = []
+    def pages(self, path: str, **query: str) -> Iterator[Object]:
         page = {"limit": "500"}
         while reply := self.get(f"{path}?{urlencode(query | page)}"):
-            items += reply["items"]
+            yield reply
             page["continue"] = reply["metadata"].get("continue", "")
             if not page["continue"]:
-                break
-        return items
+                return
+
+    def watch(self, path: str, version: str, seconds: int) -> Iterator[tuple[str, Object]]:
+        """Watch a list for `seconds`, then yield the type and object of each event after `version`."""
+        query = {"watch": 1, "resourceVersion": version, "timeoutSeconds": seconds, "allowWatchBookmarks": 1}
+        status, content = self._call("GET", f"{path}?{urlencode(query)}", None, None, 2 * seconds)
+        if status >= 300:
+            _raise_for(status, _parsed(content), f"WATCH {path}")
+        for event in map(json.loads, content.splitlines()):
+            if event["type"] == "ERROR":
+                _raise_for(event["object"]["code"], event["object"], f"WATCH {path}")
+            yield event["type"], event["object"]
+
+    def list(self, path: str, **query: str) -> list[Object]:
+        return [item for page in self.pages(path, **query) for item in page["items"]]
 
     def from_kubelet(self, path: str) -> tuple[int | None, str]:
         """GET a path that the API server passes on to a kubelet, and return the status and the text.
@@ -192,10 +204,7 @@ class Kube:
         self, method: str, path: str, body: Object | bytes | None, headers: dict[str, str] | None = None
     ) -> tuple[int, Object]:
         status, content = self._call(method, path, body, headers, REQUEST_SECONDS)
-        try:
-            return status, json.loads(content)
-        except ValueError:
-            return status, {"message": content[:200].decode(errors="replace")}
+        return status, _parsed(content)
 
     def _call(
         self,
@@ -221,6 +230,13 @@ def api_path(api_version: str) -> str:
 
 def pod_path(pod: Object) -> str:
     return "/api/v1/namespaces/{namespace}/pods/{name}".format(**pod["metadata"])
+
+
+def _parsed(content: bytes) -> Object:
+    try:
+        return json.loads(content)
+    except ValueError:
+        return {"message": content[:200].decode(errors="replace")}
 
 
 def _merge_patch(seen: Object, changes: Object, as_node: str) -> tuple[Object, dict[str, str]]:

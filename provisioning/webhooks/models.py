@@ -156,6 +156,10 @@ class Event(models.TextChoices):
     RUN_FINISHED = "run.finished"
     RUN_FAILED = "run.failed"
     DRIFT_FOUND = "drift.found"
+    NODE_DOWN = "node.down"
+    NODE_UP = "node.up"
+    POOL_DOWN = "pool.down"
+    POOL_UP = "pool.up"
     SCHEDULE_MISSED = "schedule.missed"
     CERTIFICATE_EXPIRING = "certificate.expiring"
 

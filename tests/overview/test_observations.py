@@ -19,16 +19,13 @@ def test_what_cannot_be_read_is_unknown_and_nothing_is_cleared_or_confirmed(yard
     assert (before["etcd"]["healthy"], [one["aspect"] for one in drift]) == (1, ["labels"])
     assert None not in (checked_at, before["checked_at"], before["pools_at"])
 
-    plane.sh("systemctl stop ssh")
-    try:
+    with yard.without_ssh_to(plane):
         run = api.run("check", cluster="lab", state="failed")
         api.run("pools", cluster="lab", state="failed")
         said = json.dumps(
             [*api.children(run).values(), api.run("etcd-health", cluster="lab", state="failed")]
         )
-    finally:
-        plane.sh("systemctl start ssh")
-        plane.wait_for_ssh()
+        node = api.get(f"nodes/{worker.name}/")
 
     cluster = api.get("clusters/lab/")
     etcd, (member,) = cluster["etcd"], cluster["etcd_members"]
@@ -44,7 +41,6 @@ def test_what_cannot_be_read_is_unknown_and_nothing_is_cleared_or_confirmed(yard
     assert 'nodeyard_etcd_has_quorum{cluster="lab"}' not in api.metrics()
 
     assert "over SSH" in api.get(f"nodes/{plane.name}/")["facts_error"]
-    node = api.get(f"nodes/{worker.name}/")
     assert (node["ready"], node["checked_at"], node["facts_error"]) == (None, checked_at, "")
     assert "over SSH" in node["ready_error"]
     assert api.get(f"drift/?node__name={worker.name}")["results"] == drift
@@ -90,15 +86,11 @@ def test_a_stopped_kubelet_is_not_ready_whatever_the_cluster_says_and_is_repaire
     api.run("adopt", plane.name)
     assert api.get(f"nodes/{host.name}/")["ready"] is False
 
-    plane.sh("systemctl stop ssh")
-    try:
+    with yard.without_ssh_to(plane):
         assert "host_only" in api.run("check", host.name, state="failed")["error"]
         assert api.get(f"nodes/{host.name}/")["ready"] is False
         repair = api.run("repair", host.name, params={"host_only": True})
         assert "did not contact the cluster" in repair["warnings"][-1]
-    finally:
-        plane.sh("systemctl start ssh")
-        plane.wait_for_ssh()
     assert (
         host.sh("systemctl is-active kubelet; grep -c mine /var/lib/kubelet/config.yaml || true")
         == "active\n0\n"

@@ -43,6 +43,16 @@ class Yard:
         finally:
             self.api.change("clusters", "lab", **{name: before[name] for name in fields})
 
+    @contextmanager
+    def without_ssh_to(self, host):
+        """Stopping sshd would not do, because that leaves the watch's connection open."""
+        rule = "INPUT -p tcp --dport 22 -j REJECT --reject-with tcp-reset"
+        host.sh(f"iptables -I {rule}")
+        try:
+            yield
+        finally:
+            host.sh(f"iptables -D {rule}")
+
     def enter(self, host, **fields):
         return self.api.add(
             "nodes", **{"name": host.name, "address": host.address, "credential": "lab"} | fields

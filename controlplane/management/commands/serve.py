@@ -14,7 +14,7 @@ from controlplane.accounts.models import User
 from controlplane.actions import issue_sign_in_link
 from controlplane.installation import DEFAULT_BIND, load_views, public_url
 from controlplane.management.base import NodeyardCommand
-from controlplane.worker import on_stop_signal, running_worker
+from controlplane.worker import on_stop_signal, running_worker, serving_alone
 
 
 class Command(NodeyardCommand):
@@ -55,6 +55,8 @@ class Command(NodeyardCommand):
         self.stdout.flush()
         connection.close()
         on_stop_signal(sys.exit)  # waitress shuts down on SystemExit
+        if no_worker:
+            serving_alone.send(None)
         with nullcontext() if no_worker else running_worker():
             server.run()
 

@@ -6,6 +6,8 @@
 from contextlib import suppress
 from dataclasses import replace
 
+from django.utils import timezone
+
 from nodes.models import JOINED, Mode, Node, NodeRole
 from provisioning.drift.models import Baseline
 from provisioning.engine import locks
@@ -13,10 +15,8 @@ from provisioning.engine.changes import Change
 from provisioning.engine.models import Run
 from provisioning.engine.step import Blocked, Done, Needed, Verdict
 from provisioning.errors import Failure, Unreachable
-from provisioning.notifications import announcements
 from provisioning.remote.kube import Object
 from provisioning.steps.base.context import Context, Step
-from provisioning.steps.base.kinds import RecordingStep
 from provisioning.steps.diagnosis import explain
 from provisioning.steps.node.readiness import ReadReadiness
 
@@ -89,13 +89,13 @@ def _conditions(node: Object | None) -> str:
     )
 
 
-class ExpectReady(RecordingStep[Verdict]):
+class ExpectReady(Step):
     """Says why a node is NotReady. This is not drift, since it can be neither repaired nor accepted."""
 
     name, title = ReadReadiness.name, ReadReadiness.title
     always_runs = repeats_on_resume = True
 
-    def read(self, ctx: Context) -> Verdict:
+    def check(self, ctx: Context) -> Verdict:
         if other_run(ctx):
             return Done()
         verdict, found = ReadReadiness().check(ctx), ctx.readiness.get(ctx.node.pk)
@@ -106,16 +106,6 @@ class ExpectReady(RecordingStep[Verdict]):
             if cause := explain.why_not_ready(ctx, node_object := ctx.node_object()):
                 message = ctx.masker.text(cause.sentence)
                 report = f"{cause.remedy}\n{_conditions(node_object)}{cause.evidence}"
-        ctx.readiness[node.pk] = replace(found, message=message)
+        ctx.readiness[node.pk] = replace(found, message=message, at=timezone.now())
         change = Change("not-ready", node.name, says="{target} is NotReady: {note}", note=message)
         return Needed([change], str(change).strip(), report)
-
-    def record(self, ctx: Context, verdict: Verdict) -> None:
-        if verdict.changes and ctx.node.ready is not False:
-            with ctx.lease.fenced():
-                announcements.drift_found(
-                    ctx.node, f"The Node is NotReady: {verdict.changes[0].note}", ctx.run
-                )
-
-    def judge(self, ctx: Context, verdict: Verdict) -> Verdict:
-        return verdict
