@@ -62,6 +62,7 @@ nav:
       - fleet-file.md
   - Clusters:
       - clusters.md
+      - live-state.md
       - etcd.md
       - snapshots.md
       - drift.md
