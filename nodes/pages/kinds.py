@@ -78,7 +78,7 @@ class EndpointFilters(filters.FilterSet):
         return rows.filter(Q(name__icontains=text) | Q(address__icontains=text))
 
 
-class NodeFilters(LiveStateFilters, EndpointFilters):
+class NodeFilters(EndpointFilters, LiveStateFilters):
     sorts = {name: name for name in ("name", "state", "role", "pool", "address")}
     sorts |= {"cluster": "cluster__name", "kubelet": "kubelet", "seen": "seen_at"}
 
