@@ -90,6 +90,11 @@ class JoinParams(Params):
     verify: Verify = True
 
 
+def in_pool(inputs: RunInputs, params: JoinParams) -> RunInputs:
+    """Let a plan see the kubelet settings of the pool that the node will be in."""
+    return replace(inputs, node_edits={"mode": params.mode, "pool": params.pool} if params.mode else {})
+
+
 class Join(Workflow[JoinParams, LayoutScope]):
     """Join a host to a cluster as a worker or a control-plane node, and verify that it runs pods."""
 
@@ -123,8 +128,7 @@ class Join(Workflow[JoinParams, LayoutScope]):
         return LayoutScope.of(cluster) if params.role == NodeRole.CONTROL_PLANE else LayoutScope()
 
     def inputs(self, params: JoinParams, scope: LayoutScope, run: Run) -> RunInputs:
-        pool = {"mode": params.mode, "pool": params.pool} if params.mode else {}  # for the pool's settings
-        return replace(super().inputs(params, scope, run), node_edits=pool)
+        return in_pool(super().inputs(params, scope, run), params)
 
     def offers(self, place: Place) -> Iterator[Offer]:
         if isinstance(place, ClusterPage) and place.is_adopted_kubeadm:

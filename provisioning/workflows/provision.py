@@ -12,6 +12,7 @@ from provisioning.engine.models import Run
 from provisioning.engine.step import Step
 from provisioning.engine.step_lists import after, only_if, until
 from provisioning.errors import Failure
+from provisioning.steps.base.context import RunInputs
 from provisioning.steps.base.preflight import Preflight
 from provisioning.steps.hardware import (
     boot,
@@ -34,7 +35,7 @@ from provisioning.workflows.base import netbooting, on_hardware
 from provisioning.workflows.base.offers import FormLayout, HardwarePage, Offer, Place
 from provisioning.workflows.base.on_hardware import Job, OnHardware, params_subset
 from provisioning.workflows.base.scope import LayoutScope
-from provisioning.workflows.join import Join, JoinParams
+from provisioning.workflows.join import Join, JoinParams, in_pool
 from provisioning.workflows.provision_params import ProvisionParams
 
 JOIN = Join()
@@ -113,6 +114,9 @@ class Provision(OnHardware[ProvisionParams, ProvisionScope]):
     def offers(self, place: Place) -> Iterator[Offer]:
         if isinstance(place, HardwarePage) and place.is_available:
             yield Offer("Reinstall" if place.subject.installed_at else "Provision")
+
+    def inputs(self, params: ProvisionParams, scope: ProvisionScope, run: Run) -> RunInputs:
+        return in_pool(super().inputs(params, scope, run), params)
 
     def steps(self, params: ProvisionParams, scope: ProvisionScope, run: Run) -> list[Step[Any]]:
         wanted = _installation(params, scope.template, scope.metadata_url)

@@ -163,7 +163,7 @@ def test_what_would_go_wrong_is_refused_before_any_change(plot, mirror):
     assert plot.snapshots == []
 
 
-def test_to_1_34_with_a_pinned_stacked_etcd_and_then_a_new_node(plot, mirror):
+def test_to_1_34_with_own_settings_and_a_pinned_stacked_etcd_and_then_a_new_node(plot, mirror):
     target = "1.34.3"
     mirror.add_kubernetes(target)
     (plane,), (worker,) = plot.hosts(1), plot.hosts(1, images=False, kubernetes=None)
@@ -172,7 +172,14 @@ def test_to_1_34_with_a_pinned_stacked_etcd_and_then_a_new_node(plot, mirror):
     plane.sh(f"ctr -n k8s.io images tag {built} registry.k8s.io/etcd:{ETCD_VERSION}-0")
     cluster = plot.create([plane], etcd_version=ETCD_VERSION)
 
+    settings = {"kubelet_config": {"maxPods": 77}, "kubelet_args": {"node-status-max-images": "7"}}
+    plot.api.change("clusters", "prod", api_server_args={"event-ttl": "2h"}, **settings)
+    plot.run("configure")
+
     plot.run("upgrade", version=target, **WITHOUT_COREDNS)
+    assert cluster.get("node", plane.name)["status"]["capacity"]["pods"] == "77"
+    assert "--node-status-max-images=7" in plane.sh("pgrep -ax kubelet")
+    assert "--event-ttl=2h" in plane.sh("pgrep -ax kube-apiserver")
     with_openyurt(plot, cluster)
     plot.planned("join", worker, mode="edge")
 

@@ -18,7 +18,10 @@ def test_accepted_drift_stays_accepted_and_a_planned_run_resumes(installation, l
         yard = Yard(api, lab)
         request.addfinalizer(yard.__exit__)
         yard.adopt(cluster)
-        edge, leaving = yard.joined(mode="edge"), yard.joined(labels={"leaving": "yes"})
+        edge, leaving = (
+            yard.joined(mode="edge", labels={"old": "yes"}),
+            yard.joined(labels={"leaving": "yes"}),
+        )
         edge.sh("systemctl disable --quiet containerd; sysctl -qw net.ipv4.ip_forward=0")
         edge.sh("sed -i 's/^Restart=.*/Restart=on-abort/' /etc/systemd/system/yurthub.service")
         api.run("accept-drift", edge.name)
@@ -36,6 +39,9 @@ def test_accepted_drift_stays_accepted_and_a_planned_run_resumes(installation, l
     installation.serve()
     assert check(api, edge) == {}
     assert not api.run("repair", edge.name)["changed"]
+    api.change("nodes", edge.name, labels={})
+    api.run("configure", edge.name, params={"verify": False})
+    assert "old" not in witness.labels(cluster, edge)  # the migration knows that the release set it
     edge.sh("systemctl disable --quiet kubelet")
     assert check(api, edge).keys() == {"units"}
 

@@ -105,6 +105,21 @@ def test_an_agent_with_its_own_data_folder_joins_converts_reverts_and_leaves(yar
     )
 
 
+def test_an_agents_settings_change_in_place_beside_its_own(yard):
+    api, cluster, host = yard.api, yard.cluster, new_host(yard)
+    host.write(CONFIG, "kubelet-arg: node-status-max-images=7\n")
+    api.run("join", host.name, cluster="lab", params={"labels": {"rack": "a1"}})
+
+    params = {"kubelet_args": {"max-pods": "50"}, "remove_labels": ["rack"]}
+    plan_run_repeat(api, cluster, host, "configure", params=params)
+    assert {"--max-pods=50", "--node-status-max-images=7"} < set(kubelet_arguments(host))
+    assert "rack" not in witness.labels(cluster, host)
+
+    api.run("configure", host.name, params={"remove_kubelet_args": ["max-pods"]})
+    assert "--max-pods=50" not in kubelet_arguments(host)
+    assert not api.run("check", host.name)["changed"], api.get("drift/")
+
+
 def test_every_form_of_token_joins_and_none_is_shown(yard):
     api, cluster, host = yard.api, yard.cluster, new_host(yard)
     server, agent = (

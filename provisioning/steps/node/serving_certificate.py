@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from nodes.models import Node
 from provisioning.engine.changes import Change
 from provisioning.engine.step import Done, Needed, Verdict, Wait
 from provisioning.remote import paths, pki
@@ -63,8 +64,10 @@ class ApproveServingCertificate(Step):
 
     def verdict(self, ctx: Context) -> Verdict:
         if ctx.will_change(*self.depends_on) or (ctx.planning and not membership.is_joined(ctx.facts)):
-            flag = desired.arguments(ctx.cluster, ctx.node, self.kubelet_args).get(FLAG)
-            own = desired.configuration(ctx.cluster, ctx.node)
+            # The plan of a `provision` has no node yet.
+            node = ctx.node if ctx.step.node_id else Node(**ctx.inputs.node_edits)
+            flag = desired.arguments(ctx.cluster, node, self.kubelet_args).get(FLAG)
+            own = desired.configuration(ctx.cluster, node)
             configured = config_file.value_of(FLAG, kubeadm_config.of_kubelets(ctx) | own)
             return Needed([APPROVAL], RENEWAL) if _is_on(configured if flag is None else flag) else Done()
         return self.check(ctx)

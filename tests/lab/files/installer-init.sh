@@ -24,6 +24,9 @@ printf '#!/bin/sh\n[ "$1" != bound ] || busybox ip address add "$ip/$mask" dev "
 chmod +x /lease
 busybox udhcpc -i "$link" -s /lease -q
 
-dockerd --insecure-registry "$(option insecure_registries)" --log-level error &
-until [ -S /run/docker.sock ]; do sleep 1; done
+# On a busy machine, dockerd can time out waiting for its containerd, after it has created its socket.
+until dockerd --insecure-registry "$(option insecure_registries)" 2>/run/docker.log; do
+    tail -n 3 /run/docker.log
+done &
+until grep -qs "API listen on" /run/docker.log; do sleep 1; done
 tink-agent --id "$(option worker_id)" --grpc-server "$(option grpc_authority)" 2>&1 | stdbuf -oL cut -c1-600
