@@ -19,6 +19,8 @@ def test_one_call_takes_three_machines_to_ready_and_deprovision_frees_them(rack,
     elsewhere = rack.shell(labels={"rack": "b2"})
     edge = machines[0]
     rack.sync()
+    assert rack.run("provision", edge, plan=True, mode="edge")["changed"]
+    assert (edge.events, stack.owner(edge.name)) == ([], None)
 
     rack.site.arm("provision.create-workflow.during", signal.SIGKILL)
     overrides = {edge.name: {"mode": "edge"}}
