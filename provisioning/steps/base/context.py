@@ -218,9 +218,13 @@ class Context(context.Context):
         if Node.objects.filter(is_latest, pk=node_id).update(**seen, not_seen_since=None, facts_error=""):
             if state == NodeState.BARE:
                 Readiness().store(node_id)
-            changed = [row for row in self.rows.values() if row.changed and row.node_id == node_id]
-            applied.follow(node_id, facts, changed)
-            baseline.follow(node_id, facts, changed)
+            self.follow_own_changes(node_id, facts)
+
+    def follow_own_changes(self, node_id: int, facts: Facts) -> None:
+        """Make what this run has changed on a node count as desired, and not as drift."""
+        changed = [row for row in self.rows.values() if row.changed and row.node_id == node_id]
+        applied.follow(node_id, facts, changed)
+        baseline.follow(node_id, facts, changed)
 
     def _announce_drift(self, node_id: int, state: NodeState) -> None:
         """Notify only once, when the node's last recorded state still matched its desired mode."""

@@ -77,6 +77,10 @@ class CompareAgain(Compare):
         if ctx.planning:
             return Done()
         ctx.forget_facts()
+        if ctx.run.node_id and ctx.run.changed:
+            facts = ctx.facts
+            with ctx.lease.fenced():
+                ctx.follow_own_changes(ctx.run.node_id, facts)
         left = super().check(ctx).diff
         return Done(self.warning(ctx, still_differs=bool(left)), left)
 
