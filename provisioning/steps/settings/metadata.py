@@ -6,7 +6,10 @@ from nodes.validators import format_taint, parse_taint
 from provisioning.drift import applied
 from provisioning.engine.changes import Change
 from provisioning.engine.step import Verdict, needs
+from provisioning.remote import paths
 from provisioning.remote.kube import Object
+from provisioning.remote.shell import Script
+from provisioning.scripts import script
 from provisioning.state import membership
 from provisioning.state.kubelets.base import Contents
 from provisioning.state.objects import labels_of
@@ -58,9 +61,16 @@ class ForgetAtRegistration(Files):
     name = "registration"
 
     def __init__(self) -> None:
-        super().__init__(
-            self.name, "Update the labels and taints that the kubelet registers with", self._files
+        title = "Update the labels and taints that the kubelet registers with"
+        super().__init__(self.name, title, self._files, self._keep_times)
+
+    def _keep_times(self, ctx: Context) -> Script:
+        """The times of k3s's files show which settings it runs with, and this edit changes none of those."""
+        file, folder = (
+            script("backdate", path=path, seconds=str(ctx.facts.changed_at.get(path, "")))
+            for path in (paths.K3S_JOIN_CONFIG, paths.K3S_DROP_INS)
         )
+        return file + folder
 
     def _stale(self, ctx: Context) -> dict[str, list[str]]:
         own, ours = membership.kubelet_of(ctx.facts).own_flags(), applied.of(ctx.node)

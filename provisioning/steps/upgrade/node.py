@@ -9,7 +9,7 @@ import yaml
 from provisioning.drift import baseline
 from provisioning.engine.changes import Change
 from provisioning.engine.step import Done, Needed, Verdict, Wait
-from provisioning.errors import Failure
+from provisioning.errors import Failure, Transient
 from provisioning.remote import paths
 from provisioning.scripts import script
 from provisioning.state import membership
@@ -34,6 +34,7 @@ from provisioning.steps.upgrade.programs import UpgradeKubelet
 
 NOT_READY_GRACE_SECONDS = 60
 REMOVED_IN_1_35 = "--pod-infra-container-image"  # kubeadm removes this flag only from its own file
+TEST_JOB_RETRIES = 3
 HOST_SPECIFIC = {"containerRuntimeEndpoint", "resolvConf"}  # kubeadm detects these settings again
 
 
@@ -154,9 +155,15 @@ class KubeadmUpgrade(Once):
         upgrade = script(
             "kubeadm-upgrade", arguments=arguments, ignored=",".join(self.ignored), patches=self.patches
         )
-        self.run_and_mark(
-            ctx, disruption.release_virtual_ips(ctx, virtual_ip.API) + upgrade, seconds=ctx.timeout + 3600
-        )
+        try:
+            self.run_and_mark(
+                ctx, disruption.release_virtual_ips(ctx, virtual_ip.API) + upgrade, seconds=ctx.timeout + 3600
+            )
+        except Failure as problem:
+            # kubeadm gives its test Job 15 s, which is too short just after the control plane has restarted.
+            if "[ERROR CreateJob]" in problem.cause and ctx.step.retries < TEST_JOB_RETRIES:
+                raise Transient(problem.cause, problem.remedy) from None
+            raise
 
 
 def _own_settings(ctx: Context) -> list[str]:
