@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.client.test_client import Shell
+from tests.client.shell import Shell
 from tests.support import witness
 from tests.support.runs import refused
 
