@@ -16,8 +16,8 @@ def holder(item: models.Model) -> Run | None:
     return Run.objects.filter(locks__key=key(item)).first()
 
 
-def locked_node_ids() -> set[int]:
-    keys = Lock.objects.filter(key__startswith="node:").values_list("key", flat=True)
+def locked_node_ids(*, except_by: Run | None = None) -> set[int]:
+    keys = Lock.objects.exclude(run=except_by).filter(key__startswith="node:").values_list("key", flat=True)
     return {int(key.removeprefix("node:")) for key in keys}
 
 

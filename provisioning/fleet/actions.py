@@ -25,7 +25,6 @@ from provisioning.runs import actions
 from provisioning.workflows.base.request import RunSpec
 
 APPLY = Apply()
-REFERENCES = {"clusters": "cluster", "credentials": "credential", "jump_hosts": "via"}
 
 
 def apply(files: Sequence[tuple[str, bytes]], given: dict[str, Any], *, actor: Actor, plan: bool) -> Run:
@@ -70,7 +69,9 @@ def _only_visible_cluster(parsed: ParsedFile, actor: Actor) -> Cluster | None:
     names: dict[str, set[str]] = {}
     for part, model in MODELS.items():
         names[part] = {entry.name for entry in getattr(parsed, part)}
-        names[part] |= {entry.fields.get(REFERENCES.get(part, "")) or "" for entry in entries} - {""}
+        names[part] |= {entry.fields.get(ownership.REFERENCES.get(part, "")) or "" for entry in entries} - {
+            ""
+        }
         rows = model._default_manager.filter(name__in=names[part])
         if visible(rows, actor.principal).count() < rows.count():
             raise _not_visible(f"all of the file's {part.replace('_', ' ')}")

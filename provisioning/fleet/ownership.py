@@ -15,6 +15,8 @@ from nodes.imports.planning import Plan
 from nodes.named import free_name
 
 LONGEST_NAME = 100
+# The field by which an entry refers to an item of each list.
+REFERENCES = {"clusters": "cluster", "credentials": "credential", "jump_hosts": "via"}
 
 
 def rows(part: str) -> QuerySet[Any]:
@@ -88,10 +90,7 @@ def take(parsed: ParsedFile, owner: str) -> int:
 def unlisted(parsed: ParsedFile, owner: str) -> Iterator[tuple[str, Any]]:
     """Yield the items that the file owns and no longer mentions, each before the items that it may use."""
     entries = [entry for part in (*MODELS, "groups") for entry in getattr(parsed, part)]
-    used = {
-        part: {entry.fields.get(field) for entry in entries}
-        for part, field in (("clusters", "cluster"), ("credentials", "credential"), ("jump_hosts", "via"))
-    }
+    used = {part: {entry.fields.get(field) for entry in entries} for part, field in REFERENCES.items()}
     for part in ("nodes", "hardware", "jump_hosts", "credentials", "clusters"):
         kept = {entry.name for entry in getattr(parsed, part)} | used.get(part, set())
         owned = rows(part).filter(managed_by=owner)

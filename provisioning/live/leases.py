@@ -40,9 +40,9 @@ def claim(holder: str) -> list[int]:
 
 
 def watch_clusters() -> None:
+    """`expire_readings` adds the watches of new clusters, since it runs even without a worker."""
     if stopping.is_set():
         return
-    add_missing_watches()
     for cluster_id in [pk for pk, thread in _threads.items() if not thread.is_alive()]:
         del _threads[cluster_id]
     for cluster_id in set(claim(WORKER_NAME)) - _threads.keys():

@@ -12,7 +12,8 @@ from nodes import actions, adoption
 from nodes.adoption import etcd_host_changes, free_name, match_nodes, node_changes
 from nodes.models import Cluster, Node
 from provisioning.engine.changes import Change
-from provisioning.engine.models import Lock, Run
+from provisioning.engine.locks import locked_node_ids
+from provisioning.engine.models import Run
 from provisioning.engine.step import Done, Needed, Verdict, unless
 from provisioning.errors import Failure
 from provisioning.remote import pki
@@ -121,8 +122,7 @@ def _changes(ctx: Context, cluster: Cluster, found: Discovery) -> list[adoption.
 
 def busy_nodes(ctx: Context) -> set[int]:
     """Return the ids of the nodes that other runs have locked. Those runs are changing their records."""
-    keys = Lock.objects.exclude(run=ctx.run).filter(key__startswith="node:").values_list("key", flat=True)
-    return {int(key.removeprefix("node:")) for key in keys}
+    return locked_node_ids(except_by=ctx.run)
 
 
 def inventory_change(change: adoption.Change) -> Change:
