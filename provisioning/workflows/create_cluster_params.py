@@ -119,7 +119,7 @@ Address = Annotated[str, AfterValidator(_one_address)]
 Ranges = Annotated[str, AfterValidator(_ranges)]
 Overrides = Annotated[dict[str, Any], AfterValidator(_overrides)]
 Version = Annotated[str, checked_by(validators.validate_version), AfterValidator(validators.with_v)]
-Word = Annotated[str, Field(pattern=r"^[\w./-]{1,100}$")]
+Word = Annotated[str, Field(pattern=r"^[\w./-]+$", max_length=100)]
 
 
 class CreateParams(Params):

@@ -27,7 +27,7 @@ from provisioning.steps.node.inventory import Record, RecordPeer
 from provisioning.steps.openyurt import convert, hub_preflight, openyurt_settings
 from provisioning.workflows.base import hub_params
 from provisioning.workflows.base.offers import ClusterPage, FormLayout, NodePage, Offer, Place, known_layout
-from provisioning.workflows.base.params import Params, Pool, Verify, checked_by
+from provisioning.workflows.base.params import Params, Pool, PreflightCheck, Verify, checked_by
 from provisioning.workflows.base.scope import LayoutScope
 from provisioning.workflows.base.workflow import Workflow, refuse_k3s_server
 
@@ -78,7 +78,7 @@ class JoinParams(Params):
         {},
         description="Additional kubelet flags, on top of those of the cluster and the node in the inventory.",
     )
-    ignore_preflight_errors: list[Annotated[str, Field(pattern=r"^[\w.-]{1,100}$")]] = Field(
+    ignore_preflight_errors: list[PreflightCheck] = Field(
         [],
         max_length=20,
         description="The kubeadm preflight checks to treat as warnings, such as `SystemVerification`.",

@@ -67,7 +67,7 @@ class ProvisionParams(JoinParams):
     root_filesystem: Literal["ext4", "xfs", "btrfs"] = Field(
         "ext4", description="The file system of the image's root partition."
     )
-    packages: list[Annotated[str, Field(pattern=r"^[A-Za-z0-9][\w.+-]{0,99}$")]] = Field(
+    packages: list[Annotated[str, Field(pattern=r"^[A-Za-z0-9][\w.+-]*$", max_length=100)]] = Field(
         ["containerd"],
         max_length=50,
         description=(

@@ -38,7 +38,7 @@ from provisioning.workflows.base.on_members import (
     RollingScope,
     drain_policy,
 )
-from provisioning.workflows.base.params import Params, Verify
+from provisioning.workflows.base.params import Params, PreflightCheck, Verify
 from provisioning.workflows.base.scope import Host, control_planes, nodes_of
 
 
@@ -71,7 +71,7 @@ class UpgradeParams(Params):
             "By default, etcd is upgraded only if the new Kubernetes version requires it."
         ),
     )
-    ignore_preflight_errors: list[Annotated[str, Field(pattern=r"^[\w.-]{1,100}$")]] = Field(
+    ignore_preflight_errors: list[PreflightCheck] = Field(
         [],
         max_length=20,
         description=(
@@ -81,7 +81,8 @@ class UpgradeParams(Params):
     )
     patches: str = Field(
         "",
-        pattern=r"^(/[\w./-]{0,200})?$",
+        pattern=r"^(/[\w./-]*)?$",
+        max_length=201,
         description="The path of a directory with kubeadm patches. It must exist on every host.",
     )
     verify: Verify = True

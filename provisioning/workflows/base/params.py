@@ -47,6 +47,9 @@ Verify = Annotated[
     ),
 ]
 
+# The length is not in the pattern: `\w{1,100}` compiles to an automaton of 10 MB.
+PreflightCheck = Annotated[str, pydantic.Field(pattern=r"^[\w.-]+$", max_length=100)]
+
 
 def pool_for(node: Node, mode: str) -> str:
     return node.pool if node.pool not in ("", "default-edge", "default-cloud") else f"default-{mode}"
