@@ -314,6 +314,11 @@ class Node(SshEndpoint):
         ]
 
     @property
+    def node_pool(self) -> str:
+        """The NodePool that the node should be in. Empty for a plain node."""
+        return "" if self.mode == Mode.PLAIN else self.pool or f"default-{self.mode}"
+
+    @property
     def is_member(self) -> bool:
         """Whether the node was last observed as a Node of its cluster, and not merely assigned to it.
 

@@ -118,7 +118,7 @@ class ClusterStages:
                 )
 
     def _join_sentence(self, node: Node) -> str:
-        pool = "" if node.mode == Mode.PLAIN else f" in the pool {node.pool or f'default-{node.mode}'}"
+        pool = node.node_pool and f" in the pool {node.node_pool}"
         unless = ", unless it has joined" * (self.is_new and not directives.has(self.entry, "create"))
         kind = f"{'an' if node.mode == Mode.EDGE else 'a'} {node.mode} {node.role} node"
         return f"Join {node} ({node.address}) to {self.cluster} as {kind}{pool}{unless}."

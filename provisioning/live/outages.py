@@ -3,7 +3,7 @@
 from collections import defaultdict
 from datetime import timedelta
 
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from controlplane.errors import some_of
@@ -44,11 +44,11 @@ def _announce_failures(cluster_id: int, outages: list[Outage], members: QuerySet
     by_pool: dict[str, list[Outage]] = defaultdict(list)
     for outage in outages:
         if outage.node_id not in busy:
-            by_pool[_pool_of(outage.node)].append(outage)
+            by_pool[outage.node.node_pool].append(outage)
     for pool, waiting in by_pool.items():
         if not (due := [one for one in waiting if one.began_at <= now - HOLD]):
             continue
-        in_pool = members.filter(pool=pool).exclude(mode=Mode.PLAIN)
+        in_pool = members.filter(_is_in(pool)).exclude(mode=Mode.PLAIN)
         if pool and len(waiting) > 1 and not in_pool.exclude(ready=False).exists():
             names = sorted(in_pool.values_list("name", flat=True))
             summary = f"All {len(names)} nodes of the pool {pool} are NotReady: {some_of(names, 10)}."
@@ -86,12 +86,13 @@ def _rows(outages: list[Outage]) -> QuerySet[Outage]:
     return Outage.objects.filter(pk__in=[one.pk for one in outages])
 
 
-def _pool_of(node: Node) -> str:
-    return "" if node.mode == Mode.PLAIN else node.pool
+def _is_in(pool: str) -> Q:
+    by_default = [mode for mode in Mode.values if Node(mode=mode).node_pool == pool]
+    return Q(pool=pool) | Q(pool="", mode__in=by_default)
 
 
 def _about_node(node: Node) -> dict[str, object]:
-    return {"node": node.name, "pool": _pool_of(node) or None}
+    return {"node": node.name, "pool": node.node_pool or None}
 
 
 def _about_pool(pool: str, names: list[str]) -> dict[str, object]:

@@ -77,6 +77,7 @@ SYSTEMD_RESOLV_CONF = "/run/systemd/resolve/resolv.conf"
 
 # OpenYurt's node-servant uses the same paths, so that either tool can undo the other's work.
 HUB_BINARY = "/usr/local/bin/yurthub"
+KEPT_HUB_BINARY = "/usr/local/bin/.yurthub.previous"  # exists only while a run replaces the program
 HUB_UNIT = "/etc/systemd/system/yurthub.service"
 HUB_DROP_IN = f"{HUB_UNIT}.d/10-yurthub.conf"
 HUB_FOLDER = "/var/lib/yurthub"

@@ -38,7 +38,7 @@ class HubSetup:
         is_pod = node.hub_form == HubForm.POD
         return cls(
             node.mode,
-            node.pool or f"default-{node.mode}",
+            node.node_pool,
             node.node_ip,
             str(HubForm.POD if is_pod else usual_form(cluster.yurthub_version)),
             str(node.hub_identity or HubIdentity.CERTIFICATE),

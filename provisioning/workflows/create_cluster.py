@@ -3,7 +3,7 @@ from dataclasses import fields, replace
 from functools import partial
 
 from controlplane.errors import Conflict, Refusal
-from nodes import releases
+from nodes import desired, releases
 from nodes.models import Cluster, Layout, Mode, Node, NodeRole
 from provisioning.engine.guards import LockCluster
 from provisioning.engine.models import Run, RunState
@@ -31,6 +31,7 @@ from provisioning.steps.node.metadata import NodeMetadata
 from provisioning.steps.node.readiness import NodeReady
 from provisioning.steps.node.serving_certificate import ApproveServingCertificate
 from provisioning.steps.openyurt.openyurt_settings import WarnIfStillPlain
+from provisioning.steps.settings import control_plane
 from provisioning.workflows.base.offers import ClusterPage, FormLayout, NodePage, Offer, Place
 from provisioning.workflows.base.request import no_such_node
 from provisioning.workflows.base.scope import Host, JoiningHost, Scope, layout_of, nodes_of
@@ -43,6 +44,7 @@ class CreateScope(Scope, frozen=True):
     planes: list[JoiningHost]  # the control-plane nodes
     members: list[Host]  # the hosts of an etcd that is not stacked
     is_new: bool  # False if the cluster exists, and the run only completes it
+    has_arguments: bool = False  # the inventory has arguments for the control plane's components
 
 
 class CreateCluster(Workflow[CreateParams, CreateScope]):
@@ -86,6 +88,7 @@ class CreateCluster(Workflow[CreateParams, CreateScope]):
             planes=JoiningHost.list_of(control_planes),
             members=Host.list_of(members[Layout(params.layout)]),
             is_new=not cluster.endpoint,
+            has_arguments=any(getattr(cluster, field) for field in desired.CONTROL_PLANE_ARGUMENTS),
         )
 
     def inputs(self, params: CreateParams, scope: CreateScope, run: Run) -> RunInputs:
@@ -129,6 +132,7 @@ class CreateCluster(Workflow[CreateParams, CreateScope]):
             *on(first, virtual_ip.API.steps(params.virtual_ip)),
             once_on(first, init),
             *depending_on(init, only_if(scope.is_new, once_on(first, Adopt()))),
+            *only_if(scope.is_new and scope.has_arguments, *after(init, on(first, control_plane.steps()))),
             once_on(first, _network(params)),
             *depending_on(init, [*_finish_control_planes(params, scope.planes), RecordEtcd(required=True)]),
             *after(init, each(control_planes, lambda: verification.steps(params.verify))),

@@ -111,6 +111,14 @@ def test_a_whole_pool_is_one_event_each_way(watched):
     assert watched.heard() == [("pool.up", shops)]
 
 
+def test_an_edge_node_without_a_pool_counts_towards_the_default_pool(watched):
+    Node.objects.filter(name="w1").update(mode="edge")
+    Node.objects.filter(name="w2").update(mode="edge", pool="default-edge")
+    watched.report("w1", "w2", message="Silent.")
+    watched.wait_out_the_hold()
+    assert watched.heard() == [("pool.down", ["w1", "w2"])]
+
+
 def test_a_node_that_stays_down_when_its_pool_returns_is_announced_alone(watched):
     watched.report("shop1", "shop2", "shop3", message="Silent.")
     watched.wait_out_the_hold()

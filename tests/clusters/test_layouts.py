@@ -56,7 +56,9 @@ def restore_brings_back_a_deleted_object(plot, planes, meanwhile=lambda: None, *
 def test_one_control_plane_is_created_renewed_and_restored(plot):
     planes = plot.hosts(1)
     planes[0].sh("mv /etc/cni/net.d/10-lab.conflist /root/")
+    plot.api.change("clusters", "prod", scheduler_args={"v": "1"})
     created = plot.run("create-cluster", *planes, **LAB_SETTINGS, layout="colocated")
+    assert "--v=1" in planes[0].sh("pgrep -ax kube-scheduler")
     assert "because prod has no pod network yet" in step(created, "test-pod.1")["warning"]
     planes[0].sh("cp /usr/lib/cni/ptp /opt/cni/bin/; cp /root/10-lab.conflist /etc/cni/net.d/")
     assert_voters(*planes)

@@ -209,6 +209,32 @@ def test_new_hub_arguments_restart_it_and_a_revert_can_be_rolled_back(yard, clus
 
 
 @pytest.mark.slow
+def test_a_working_hub_is_put_back_if_its_replacement_does_not_start(yard, cluster, mirror, tmp_path):
+    host = yard.joined(mode="edge")
+    files, kubelet = (
+        f"sha256sum /usr/local/bin/*yurthub* /usr/local/bin/.yurt* {' '.join(WIRING)}",
+        "pgrep -x kubelet",
+    )
+    before = host.sh(files, check=False), host.sh(kubelet)
+    (broken := tmp_path / "yurthub").write_text("#!/bin/sh\necho 'error: a bad build' >&2\nexit 1\n")
+    mirror.add_yurthub("v1.7.9", broken)
+    mirror.add_yurthub("v1.7.8")
+
+    with yard.cluster_setting(yurthub_version="v1.7.9", yurthub_args={"enable-dummy-if": "false", "v": "4"}):
+        run = yard.api.run("configure", host.name, state="failed")
+        assert ("a bad build" in run["error"], len(run["problems"])) == (True, 1)
+        assert (host.sh(files, check=False), host.sh(kubelet)) == before
+        witness.assert_openyurt_node(cluster, host)
+
+        yard.api.change("clusters", "lab", yurthub_version="v1.7.8")
+        yard.api.finish(yard.api.steer(run["id"], "resume"))
+    assert b'VERSION = "v1.7.8"' in host.read("/usr/local/bin/yurthub")
+    assert "--v=4" in host.sh("cat /proc/$(systemctl show -p MainPID --value yurthub)/cmdline").split("\0")
+    assert not host.exists("/usr/local/bin/.yurthub.previous")
+    witness.assert_openyurt_node(cluster, host)
+
+
+@pytest.mark.slow
 def test_a_node_with_an_unknown_runtime_is_left_alone(yard):
     host = yard.joined()
     host.sh("ln -s /run/containerd/containerd.sock /run/other.sock")

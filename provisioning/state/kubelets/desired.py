@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from nodes.desired import merged
-from nodes.models import Cluster, Mode, Node
+from nodes.models import Cluster, Node
 from provisioning.remote import paths
 from provisioning.state.registration import Registration
 
@@ -15,9 +15,7 @@ HEADER = {"apiVersion": "kubelet.config.k8s.io/v1beta1", "kind": "KubeletConfigu
 
 
 def _of_pool(cluster: Cluster, node: Node, name: str) -> dict[str, Any]:
-    if node.mode == Mode.PLAIN:
-        return {}
-    return dict(cluster.pool_settings.get(node.pool or f"default-{node.mode}", {}).get(name, {}))
+    return dict(cluster.pool_settings.get(node.node_pool, {}).get(name, {}))
 
 
 def configuration(cluster: Cluster, node: Node) -> dict[str, Any]:

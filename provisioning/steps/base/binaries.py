@@ -56,11 +56,14 @@ class Binary(Step):
         return Needed([_install(self.path, artifact, sha256, replaces=exists)])
 
     def apply(self, ctx: Context) -> None:
+        ctx.run_command(self.installation(ctx))
+
+    def installation(self, ctx: Context) -> Script:
         artifact = self.artifact(ctx)
         assert artifact
         binary = ctx.fetch(artifact)
         ctx.remember(replaced=ctx.facts.has(self.path))
-        ctx.run_command(send_programs(ctx, {self.path: binary}))
+        return send_programs(ctx, {self.path: binary})
 
     def undo(self, saved: dict[str, Any]) -> Sequence[Step] | None:
         if saved.get("replaced"):

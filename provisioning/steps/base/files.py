@@ -7,7 +7,7 @@ from operator import add
 from typing import Any
 
 from provisioning.engine.changes import Change
-from provisioning.engine.step import Done, Needed, Verdict, needs, unless
+from provisioning.engine.step import Done, Needed, StepRef, Verdict, needs, unless
 from provisioning.errors import Failure
 from provisioning.remote.declared_facts import is_declared_file
 from provisioning.remote.facts import Facts
@@ -107,6 +107,16 @@ class RestoreFiles(Files):
             Failure(f"{path} has been edited since the original run changed it.", remedy) for path in edited
         )
         return unless(problems, super().check(ctx))
+
+
+def earlier_contents(ctx: Context, steps: Iterable[StepRef]) -> Contents:
+    """Return what these `Files` steps have overwritten, except in files that someone has edited since."""
+    return {
+        path: text
+        for saved in map(ctx.outputs, steps)
+        for path, text in saved.get("before", {}).items()
+        if ctx.facts.files.get(path) == saved["after"][path]
+    }
 
 
 class Absent(Step):

@@ -83,11 +83,7 @@ def _missing(ctx: Context) -> dict[str, Artifact]:
 def configuration(cluster: Cluster, name: str, registration: Registration) -> str:
     """Return the agent's drop-in. Keys that end in `+` append to the lists in the host's other files."""
     from_fields = {"cloud-provider": cluster.cloud_provider, "provider-id": registration.provider_id}
-    arguments = (
-        cluster.kubelet_args
-        | registration.kubelet_args
-        | {key: from_fields[key] for key in from_fields if from_fields[key]}
-    )
+    arguments = registration.kubelet_args | {key: value for key, value in from_fields.items() if value}
     labels = sorted(registration.labels.items())
     settings = {
         "server": f"https://{cluster.endpoint}",

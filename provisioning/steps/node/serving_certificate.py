@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from nodes.desired import merged
 from nodes.models import Node
 from provisioning.engine.changes import Change
 from provisioning.engine.step import Done, Needed, Verdict, Wait
@@ -68,7 +69,7 @@ class ApproveServingCertificate(Step):
             node = ctx.node if ctx.step.node_id else Node(**ctx.inputs.node_edits)
             flag = desired.arguments(ctx.cluster, node, self.kubelet_args).get(FLAG)
             own = desired.configuration(ctx.cluster, node)
-            configured = config_file.value_of(FLAG, kubeadm_config.of_kubelets(ctx) | own)
+            configured = config_file.value_of(FLAG, merged(kubeadm_config.of_kubelets(ctx), own))
             return Needed([APPROVAL], RENEWAL) if _is_on(configured if flag is None else flag) else Done()
         return self.check(ctx)
 

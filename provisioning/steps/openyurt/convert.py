@@ -3,13 +3,14 @@
 from functools import partial
 
 from nodes.models import HubForm
+from provisioning.engine.step_lists import only_if, repeated_on_resume
 from provisioning.state.hub_setup import HubSetup
 from provisioning.steps.base.binaries import downloadable
 from provisioning.steps.base.context import Step
 from provisioning.steps.base.preflight import Inspection
 from provisioning.steps.distributions import Distribution
 from provisioning.steps.openyurt import hub_preflight, node_labels
-from provisioning.steps.openyurt.hub import pods, redirect, service, token
+from provisioning.steps.openyurt.hub import pods, put_back, redirect, service, token
 from provisioning.steps.openyurt.hub.health import HubCertificate, HubReady
 from provisioning.steps.openyurt.hub.removal import ClearForeignState, RemoveOtherHubs
 from provisioning.steps.openyurt.node_labels import DeleteEndedJob
@@ -32,6 +33,7 @@ def inspections_for(setup: HubSetup, distribution: Distribution) -> list[Inspect
 def steps_for(setup: HubSetup, distribution: Distribution) -> list[Step]:
     is_service = setup.form == HubForm.SERVICE
     start = service.steps(partial(service.wanted_unit_files, setup)) if is_service else pods.steps(setup)
+    start = repeated_on_resume(start)  # after a failure, the earlier YurtHub is back
     return [
         Workloads(setup),
         DeleteEndedJob(),
@@ -45,6 +47,7 @@ def steps_for(setup: HubSetup, distribution: Distribution) -> list[Step]:
         *(token.around(start) if setup.uses_token else start),
         HubCertificate(),
         HubReady(),
+        *only_if(setup.form != HubForm.POD, *put_back.steps()),
         *(redirect.to_hub() if setup.redirects else []),
         *node_labels.steps(setup),
     ]

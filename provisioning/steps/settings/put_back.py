@@ -8,9 +8,8 @@ from typing import Any
 from provisioning.engine.step import Done, Needed, StepRef, Verdict
 from provisioning.remote.shell import Script
 from provisioning.scripts import script
-from provisioning.state.kubelets.base import Contents
 from provisioning.steps.base.context import Context, Step
-from provisioning.steps.base.files import Files
+from provisioning.steps.base.files import Files, earlier_contents
 
 
 class PutBack(Files):
@@ -19,18 +18,8 @@ class PutBack(Files):
     always_runs = True
 
     def __init__(self, name: str, title: str, of: Sequence[Files], *, unless: StepRef) -> None:
-        super().__init__(name, title, self._old_files, self._follow_ups)
+        super().__init__(name, title, lambda ctx: earlier_contents(ctx, of), self._follow_ups)
         self.of, self.proof = of, unless
-
-    def _old_files(self, ctx: Context) -> Contents:
-        """A file that someone else has edited since is left alone."""
-        saved = [ctx.outputs(step) for step in self.of]
-        return {
-            path: text
-            for one in saved
-            for path, text in one.get("before", {}).items()
-            if ctx.facts.files.get(path) == one["after"][path]
-        }
 
     def _follow_ups(self, ctx: Context) -> Script:
         changed = [step.then for step in self.of if step.then and ctx.has_changed(step)]

@@ -10,7 +10,7 @@ from pydantic import Field
 
 from controlplane.accounts.access import Principal
 from controlplane.errors import Refusal
-from nodes.models import JOINED, Cluster, Drain, Mode, Node, NodeRole
+from nodes.models import JOINED, Cluster, Drain, Node, NodeRole
 from provisioning.engine.models import Run
 from provisioning.workflows.base.params import P
 from provisioning.workflows.base.request import RunRequest, RunSpec, find_nodes
@@ -86,8 +86,8 @@ def vital_first(nodes: Iterable[Node]) -> list[Node]:
 
 
 def drain_policy(node: Node, cluster: Cluster | None) -> str:
-    policies = cluster.drain_policies if cluster and node.mode != Mode.PLAIN else {}
-    return policies.get(node.pool, Drain.EVICT.value)
+    policies = cluster.drain_policies if cluster else {}
+    return policies.get(node.node_pool, Drain.EVICT.value)
 
 
 @dataclass(frozen=True)

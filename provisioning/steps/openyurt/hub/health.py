@@ -29,6 +29,19 @@ class StartsHub(Step):
     """A step that starts or restarts YurtHub, in any of its forms."""
 
 
+class RestoresHub(Step):
+    """A step that brings back the YurtHub that ran before this run."""
+
+
+def why_not_ready(ctx: Context) -> str:
+    status, body = local_http.get(ctx.shell, HEALTH_PORT, "/v1/readyz")
+    return "" if status == 200 else f"YurtHub's readiness check returned: {body or 'nothing'}."
+
+
+def is_ready(ctx: Context) -> bool:
+    return HEALTH_PORT in ctx.facts.listening and not why_not_ready(ctx)
+
+
 def fail_if_crashing(ctx: Context) -> None:
     unit = ctx.facts.units["yurthub"]
     if unit.exists:
@@ -117,8 +130,7 @@ class HubReady(WaitUntil):
     repeats_on_resume = True
 
     def unmet(self, ctx: Context) -> str:
-        status, body = local_http.get(ctx.shell, HEALTH_PORT, "/v1/readyz")
-        return "" if status == 200 else f"YurtHub's readiness check returned: {body or 'nothing'}."
+        return why_not_ready(ctx)
 
     def apply(self, ctx: Context, status: str) -> None:
         fail_if_crashing(ctx)

@@ -180,7 +180,7 @@ class KubeletHealthy(WaitUntil):
 class PutBackIfUnhealthy(Unredirect):
     """Connects the kubelet directly to the API server if the node is not healthy behind YurtHub.
 
-    This includes a kubelet that already used YurtHub, if YurtHub did not become ready after a change.
+    This includes a kubelet that already used YurtHub, if no YurtHub is ready after a change.
     """
 
     name = "put-kubelet-back"
@@ -194,6 +194,8 @@ class PutBackIfUnhealthy(Unredirect):
         is_proven = ctx.has_succeeded(KubeletHealthy)
         lost_its_hub = ctx.has_changed(health.StartsHub) and not ctx.has_succeeded(health.HubReady)
         if is_proven or not (_has_rewired(ctx.outputs(Redirect)) or lost_its_hub):
+            return Done()
+        if lost_its_hub and ctx.has_changed(health.RestoresHub) and health.is_ready(ctx):
             return Done()
         kubelet = _kubelet(ctx)
         if not (kubelet.wirings or kubelet.runs_behind_hub):

@@ -66,7 +66,7 @@ class RemoveHub(Absent):
     irreversible = False
 
     def __init__(self, also: Sequence[str] = (paths.HUB_KUBECONFIG,)) -> None:
-        everything = (*UNIT_FILES, paths.HUB_BINARY, *also, *STATE)
+        everything = (*UNIT_FILES, paths.HUB_BINARY, paths.KEPT_HUB_BINARY, *also, *STATE)
         super().__init__("remove-hub", "Stop and remove YurtHub", everything)
 
     def present(self, ctx: Context) -> list[str]:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from provisioning.remote import artifacts, paths
+from provisioning.remote.shell import Script
 from provisioning.scripts import script, unit_file
 from provisioning.state import hub_on_host, membership
 from provisioning.state.hub_setup import HubSetup
@@ -18,6 +19,7 @@ from provisioning.steps.openyurt.hub.health import (
     HubCertificate,
     HubReady,
     StartsHub,
+    is_ready,
 )
 from provisioning.steps.openyurt.hub.removal import STATE, UNIT_FILES, ClearForeignState
 
@@ -31,6 +33,13 @@ class HubBinary(Binary):
 
     def __init__(self) -> None:
         super().__init__(self.name, "Install YurtHub", paths.HUB_BINARY, _artifact)
+
+    def installation(self, ctx: Context) -> Script:
+        install = super().installation(ctx)
+        if not (is_ready(ctx) and ctx.facts.has(self.path)):
+            return install
+        ctx.remember(was_ready=True)
+        return script("keep-hub", path=self.path, kept=paths.KEPT_HUB_BINARY) + install
 
 
 def _artifact(ctx: Context) -> artifacts.Artifact:
@@ -50,7 +59,7 @@ class HubFiles(Files):
     """Writes the files that define how YurtHub runs. Undoing an edit brings the earlier YurtHub back up."""
 
     def apply(self, ctx: Context) -> None:
-        ctx.remember(redirected=membership.is_redirected(ctx.facts))
+        ctx.remember(redirected=membership.is_redirected(ctx.facts), was_ready=is_ready(ctx))
         super().apply(ctx)
 
     def steps_after_restore(self, saved: dict[str, Any]) -> list[Step]:

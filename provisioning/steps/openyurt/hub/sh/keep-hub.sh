@@ -1,0 +1,2 @@
+# Needs: path kept.
+ln --force "$path" "$kept"
