@@ -27,17 +27,29 @@ docs: $(VENV)/.installed-dev
 	$(BUILD_MANUAL)
 
 # Every test runs on SQLite. `make test` repeats on PostgreSQL only those in which the two can differ.
-test: ON_POSTGRESQL := $(wildcard tests/api/test_*races.py) tests/api/test_conflicting_requests.py \
-	tests/api/test_generated_requests.py tests/api/test_live_state.py tests/api/test_runs.py tests/api/test_storable.py
-test-all: ON_POSTGRESQL := tests/api tests/teams/test_cluster_roles.py
-test: MARKS := not slow
-test-all: MARKS := (slow or not slow)
+ON_POSTGRESQL := $(BIN)/python -m tests.support.services $(PYTEST) $(SPREAD) \
+	tests/engine tests/imports/test_applying.py tests/teams/test_approvals.py
+test: packages lint
+	$(ON_POSTGRESQL) -m "not slow" $(wildcard tests/api/test_*races.py) tests/api/test_conflicting_requests.py \
+		tests/api/test_generated_requests.py tests/api/test_live_state.py tests/api/test_runs.py tests/api/test_storable.py
+	$(PYTEST) $(SPREAD) -m "not slow and not alone"
+
+# The parts run one after another, because an idle cluster takes a fifth of a core from the other tests.
+PARTS := test-postgresql test-without-hosts test-shared-cluster test-own-clusters test-alone
+.PHONY: $(PARTS)
 test-all: MORE_PACKAGES := --machines
-test test-all: packages lint
-	$(BIN)/python -m tests.support.services $(PYTEST) $(SPREAD) -m "$(MARKS)" $(ON_POSTGRESQL) \
-		tests/engine tests/imports/test_applying.py tests/teams/test_approvals.py
-	$(PYTEST) $(SPREAD) -m "$(MARKS) and not alone"
-	$(if $(filter test-all,$@),$(PYTEST) --quiet -m alone)
+test-all: packages lint
+	$(MAKE) --keep-going $(PARTS)
+test-postgresql:
+	$(ON_POSTGRESQL) tests/api tests/teams/test_cluster_roles.py
+test-without-hosts:
+	$(PYTEST) $(SPREAD) -m "not lab" --ignore tests/api/test_generated_requests.py
+test-shared-cluster:
+	$(PYTEST) $(SPREAD) -m "shared_cluster and not alone"
+test-own-clusters:
+	$(PYTEST) $(SPREAD) -m "lab and not shared_cluster and not alone"
+test-alone:
+	$(PYTEST) --quiet --numprocesses 2 --dist worksteal -m alone
 
 chaos: packages $(VENV)/.installed-dev
 	NODEYARD_CHAOS=all $(PYTEST) --quiet --capture no tests/faults/test_kills.py

@@ -15,6 +15,8 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if "lab" in item.fixturenames:
             item.add_marker(pytest.mark.lab)
+        if "cluster" in item.fixturenames:
+            item.add_marker(pytest.mark.shared_cluster)
     yield
     # Lab tests go last, so that no idle cluster takes the processor from the other tests.
     items.sort(key=lambda item: "lab" in item.fixturenames)

@@ -10,6 +10,7 @@ import nodes.host_settings
 import nodes.k3s_tokens
 import nodes.models.clusters
 import nodes.validators
+from controlplane.state_migrations import StateOnly
 
 
 class Migration(migrations.Migration):
@@ -18,961 +19,984 @@ class Migration(migrations.Migration):
     ]
 
     operations = [
-        migrations.AlterField(
-            model_name="cluster",
-            name="admin_certificate",
-            field=controlplane.encryption.EncryptedTextField(
-                blank=True,
-                editable=False,
-                help_text="The admin client certificate and its private key, in PEM format.",
-            ),
-        ),
-        migrations.AlterField(
-            model_name="cluster",
-            name="check_schedule",
-            field=models.CharField(
-                blank=True,
-                default=nodes.models.clusters.default_check_schedule,
-                help_text="When to run `check`, as a cron expression in UTC. `0 * * * *` is every hour. Leave empty to turn it off.",
-                max_length=100,
-                validators=[nodes.validators.validate_schedule],
-                verbose_name="check schedule",
-            ),
-        ),
-        migrations.AlterField(
-            model_name="cluster",
-            name="checked_at",
-            field=models.DateTimeField(
-                blank=True,
-                editable=False,
-                help_text="When the whole cluster was last checked for drift.",
-                null=True,
-            ),
-        ),
-        migrations.AlterField(
-            model_name="cluster",
-            name="cloud_provider",
-            field=models.CharField(
-                blank=True,
-                help_text="Set to `external` if the cluster runs a cloud controller manager. Passed to the kubelet of every node that joins.",
-                max_length=32,
-                validators=[nodes.validators.validate_argument_value],
-            ),
-        ),
-        migrations.AlterField(
-            model_name="cluster",
-            name="containerd_version",
-            field=models.CharField(
-                default="v2.3.8",
-                help_text="Installed on hosts that have no container runtime.",
-                max_length=32,
-                validators=[nodes.validators.validate_version],
-                verbose_name="containerd version",
-            ),
-        ),
-        migrations.AlterField(
-            model_name="cluster",
-            name="direct_api",
-            field=models.BooleanField(
-                default=False,
-                help_text="Connect to the API server directly instead of through an SSH tunnel.",
-                verbose_name="direct API",
-            ),
-        ),
-        migrations.AlterField(
-            model_name="cluster",
-            name="drain_policies",
-            field=models.JSONField(
-                blank=True,
-                default=dict,
-                help_text="For each NodePool, what an upgrade or a reboot does with a node's pods: `evict` (the default), `skip` (leave them on the node) or `force` (ignore disruption budgets).",
-                validators=[nodes.validators.validate_drain_policies],
-            ),
-        ),
-        migrations.AlterField(
-            model_name="cluster",
-            name="endpoint",
-            field=models.CharField(
-                blank=True,
-                editable=False,
-                help_text="The API server's address, as host:port.",
-                max_length=300,
-            ),
-        ),
-        migrations.AlterField(
-            model_name="cluster",
-            name="k3s_token",
-            field=controlplane.encryption.EncryptedTextField(
-                blank=True,
-                help_text="The token that k3s agents join with, in any k3s token format. If empty, each join creates a token.",
-                validators=[nodes.k3s_tokens.validate_token],
-                verbose_name="k3s token",
-            ),
-        ),
-        migrations.AlterField(
-            model_name="cluster",
-            name="kubelet_args",
-            field=models.JSONField(
-                blank=True,
-                default=dict,
-                help_text="Extra kubelet arguments for every worker that joins.",
-                validators=[nodes.validators.validate_kubelet_arguments],
-            ),
-        ),
-        migrations.AlterField(
-            model_name="cluster",
-            name="no_proxy",
-            field=models.JSONField(
-                blank=True,
-                default=list,
-                help_text="Hosts, domains and networks that bypass the proxy. The host itself and the API server always bypass it.",
-                validators=[nodes.host_settings.validate_no_proxy],
-            ),
-        ),
-        migrations.AlterField(
-            model_name="cluster",
-            name="pools",
-            field=models.JSONField(
-                blank=True,
-                default=list,
-                editable=False,
-                help_text="The cluster's OpenYurt NodePools, each with `name`, `mode` and `host_network`.",
-            ),
-        ),
-        migrations.AlterField(
-            model_name="cluster",
-            name="pools_at",
-            field=models.DateTimeField(
-                blank=True,
-                editable=False,
-                help_text="When `pools` was last read from the cluster.",
-                null=True,
-            ),
-        ),
-        migrations.AlterField(
-            model_name="cluster",
-            name="pools_error",
-            field=models.TextField(
-                blank=True,
-                default="",
-                editable=False,
-                help_text="Why the latest attempt to read `pools` failed.",
-            ),
-        ),
-        migrations.AlterField(
-            model_name="cluster",
-            name="proxy",
-            field=models.CharField(
-                blank=True,
-                help_text="The HTTP proxy through which hosts download images and packages, such as http://proxy.example:3128.",
-                max_length=300,
-                validators=[nodes.host_settings.validate_proxy],
-            ),
-        ),
-        migrations.AlterField(
-            model_name="cluster",
-            name="proxy_login",
-            field=controlplane.encryption.EncryptedTextField(
-                blank=True,
-                help_text="The proxy's user and password, as user:password.",
-                validators=[nodes.host_settings.validate_proxy_login],
-            ),
-        ),
-        migrations.AlterField(
-            model_name="cluster",
-            name="registry_mirrors",
-            field=models.JSONField(
-                blank=True,
-                default=dict,
-                help_text="For each registry, the mirrors that hosts try before the registry itself.",
-                validators=[nodes.host_settings.validate_registry_mirrors],
-            ),
-        ),
-        migrations.AlterField(
-            model_name="cluster",
-            name="requires_approval",
-            field=models.BooleanField(
-                default=False,
-                help_text="Start a destructive run only from a plan that a second person has approved.",
-            ),
-        ),
-        migrations.AlterField(
-            model_name="cluster",
-            name="snapshot_schedule",
-            field=models.CharField(
-                blank=True,
-                default=nodes.models.clusters.default_snapshot_schedule,
-                help_text="When to run `etcd-snapshot`, as a cron expression in UTC. `30 2 * * *` is every night. Leave empty to turn it off.",
-                max_length=100,
-                validators=[nodes.validators.validate_schedule],
-                verbose_name="snapshot schedule",
-            ),
-        ),
-        migrations.AlterField(
-            model_name="cluster",
-            name="snapshots_kept",
-            field=models.PositiveIntegerField(
-                default=10,
-                help_text="How many etcd snapshots to keep of each kind: requested, scheduled, and taken before a change.",
-                validators=[
-                    django.core.validators.MinValueValidator(1),
-                    django.core.validators.MaxValueValidator(1000),
-                ],
-            ),
-        ),
-        migrations.AlterField(
-            model_name="cluster",
-            name="trusted_cas",
-            field=models.TextField(
-                blank=True,
-                help_text="CA certificates of registries and proxies, in PEM format. They are added to each host's trust store.",
-                validators=[nodes.host_settings.validate_certificates],
-                verbose_name="private CAs",
-            ),
-        ),
-        migrations.AlterField(
-            model_name="cluster",
-            name="undecided_schedules",
-            field=models.JSONField(
-                blank=True,
-                default=list,
-                editable=False,
-                help_text="Schedules that are empty only because the cluster was added before Nodeyard had default schedules, and that nobody has set since.",
-            ),
-        ),
-        migrations.AlterField(
-            model_name="cluster",
-            name="virtual_ip",
-            field=models.CharField(
-                blank=True,
-                editable=False,
-                help_text="The endpoint's IP address, if it is held by a keepalived that Nodeyard manages.",
-                max_length=45,
-                verbose_name="virtual IP",
-            ),
-        ),
-        migrations.AlterField(
-            model_name="cluster",
-            name="yurthub_args",
-            field=models.JSONField(
-                blank=True,
-                default=dict,
-                help_text="Extra YurtHub arguments for every edge and cloud node.",
-                validators=[nodes.validators.validate_hub_arguments],
-                verbose_name="YurtHub args",
-            ),
-        ),
-        migrations.AlterField(
-            model_name="cluster",
-            name="yurthub_image",
-            field=models.CharField(
-                default="docker.io/openyurt/yurthub",
-                help_text="The image repository to use when YurtHub runs as a pod. The YurtHub version is used as the tag.",
-                max_length=255,
-                validators=[nodes.host_settings.validate_image_repository],
-                verbose_name="YurtHub image",
-            ),
-        ),
-        migrations.AlterField(
-            model_name="credential",
-            name="certificate",
-            field=models.TextField(blank=True, help_text="The key's SSH certificate, if hosts require one."),
-        ),
-        migrations.AlterField(
-            model_name="credential",
-            name="clusters",
-            field=models.ManyToManyField(
-                blank=True,
-                help_text="Limits the credential to these clusters, and lets their admins use it. Leave empty to allow any cluster.",
-                related_name="credentials",
-                through="nodes.CredentialCluster",
-                to="nodes.cluster",
-            ),
-        ),
-        migrations.AlterField(
-            model_name="credential",
-            name="networks",
-            field=models.JSONField(
-                blank=True,
-                default=list,
-                help_text="Limits the credential to IP addresses in these networks. Leave empty to allow any address.",
-                validators=[nodes.validators.validate_networks],
-            ),
-        ),
-        migrations.AlterField(
-            model_name="credential",
-            name="password",
-            field=controlplane.encryption.EncryptedTextField(
-                blank=True, help_text="The SSH password, for hosts that accept a password instead of a key."
-            ),
-        ),
-        migrations.AlterField(
-            model_name="credential",
-            name="private_key",
-            field=controlplane.encryption.EncryptedTextField(
-                blank=True, help_text="An Ed25519, ECDSA or RSA private key."
-            ),
-        ),
-        migrations.AlterField(
-            model_name="credential",
-            name="sudo_password",
-            field=controlplane.encryption.EncryptedTextField(
-                blank=True, help_text="Sent if sudo asks for a password. Defaults to the SSH password."
-            ),
-        ),
-        migrations.AlterField(
-            model_name="credential",
-            name="username",
-            field=models.CharField(
-                help_text="The SSH user: root, or an account that can use sudo.",
-                max_length=128,
-                validators=[nodes.validators.validate_username],
-            ),
-        ),
-        migrations.AlterField(
-            model_name="etcdcluster",
-            name="api_servers",
-            field=models.JSONField(
-                default=list,
-                help_text="The API servers, each with its `node`, its etcd `endpoints`, and the IDs of the `members` behind those endpoints.",
-            ),
-        ),
-        migrations.AlterField(
-            model_name="etcdcluster",
-            name="error",
-            field=models.TextField(
-                blank=True, default="", editable=False, help_text="Why etcd could not be read at `health_at`."
-            ),
-        ),
-        migrations.AlterField(
-            model_name="etcdcluster",
-            name="findings",
-            field=models.JSONField(
-                default=list,
-                help_text="Problems that need attention, each with `text`, `source` and `seen_at`.",
-            ),
-        ),
-        migrations.AlterField(
-            model_name="etcdcluster",
-            name="health_at",
-            field=models.DateTimeField(
-                blank=True,
-                editable=False,
-                help_text="When Nodeyard last tried to read etcd's health.",
-                null=True,
-            ),
-        ),
-        migrations.AlterField(
-            model_name="etcdcluster",
-            name="seen_at",
-            field=models.DateTimeField(
-                blank=True,
-                editable=False,
-                help_text="When the members and API servers were last read.",
-                null=True,
-            ),
-        ),
-        migrations.AlterField(
-            model_name="etcdcluster",
-            name="virtual_ip",
-            field=models.CharField(
-                blank=True,
-                help_text="The virtual IP through which the API servers reach etcd, if any.",
-                max_length=45,
-                verbose_name="virtual IP",
-            ),
-        ),
-        migrations.AlterField(
-            model_name="etcdmember",
-            name="at_risk",
-            field=models.JSONField(
-                default=list,
-                help_text="The member's paths that running `kubeadm reset` by hand would delete.",
-            ),
-        ),
-        migrations.AlterField(
-            model_name="etcdmember",
-            name="error",
-            field=models.TextField(
-                blank=True,
-                default="",
-                editable=False,
-                help_text="Why the member is unhealthy or could not be read.",
-            ),
-        ),
-        migrations.AlterField(
-            model_name="etcdmember",
-            name="healthy",
-            field=models.BooleanField(
-                help_text="Whether the member is healthy. Null if its health cannot be read.", null=True
-            ),
-        ),
-        migrations.AlterField(
-            model_name="etcdmember",
-            name="member_id",
-            field=models.CharField(
-                help_text="The member ID in hexadecimal, as etcdctl shows it.", max_length=16
-            ),
-        ),
-        migrations.AlterField(
-            model_name="etcdmember",
-            name="seen_at",
-            field=models.DateTimeField(
-                blank=True,
-                editable=False,
-                help_text="When the member last reported its version, size, alarms and certificate.",
-                null=True,
-            ),
-        ),
-        migrations.AlterField(
-            model_name="etcdmember",
-            name="setup",
-            field=models.JSONField(
-                default=dict,
-                help_text="How the member is installed: its `unit` or `manifest`, its `data_dir` and its `files`.",
-            ),
-        ),
-        migrations.AlterField(
-            model_name="etcdmember",
-            name="size",
-            field=models.BigIntegerField(help_text="The size of the member's database, in bytes.", null=True),
-        ),
-        migrations.AlterField(
-            model_name="hardware",
-            name="bmc_insecure_tls",
-            field=models.BooleanField(
-                default=False,
-                help_text="Skip verification of the BMC's TLS certificate. Most BMCs have a self-signed one.",
-                verbose_name="BMC has an untrusted certificate",
-            ),
-        ),
-        migrations.AlterField(
-            model_name="hardware",
-            name="disks",
-            field=models.JSONField(
-                blank=True,
-                default=list,
-                help_text="The operating system is installed on the first disk.",
-                validators=[nodes.validators.validate_disks],
-            ),
-        ),
-        migrations.AlterField(
-            model_name="hardware",
-            name="hostname",
-            field=models.CharField(
-                blank=True,
-                help_text="Also used as the Kubernetes Node name. Defaults to the upstream name.",
-                max_length=253,
-                validators=[nodes.validators.validate_kubernetes_name],
-            ),
-        ),
-        migrations.AlterField(
-            model_name="hardware",
-            name="interfaces",
-            field=models.JSONField(
-                blank=True,
-                default=list,
-                help_text="Each interface has a `mac`, and optionally `ip`, `netmask`, `gateway`, `name_servers` and `vlan_id`. The machine boots from the first interface that has an IP address.",
-            ),
-        ),
-        migrations.AlterField(
-            model_name="hardware",
-            name="made_node",
-            field=models.BooleanField(
-                default=False,
-                editable=False,
-                help_text="Whether `provision` added the node. If so, `deprovision` deletes it.",
-            ),
-        ),
-        migrations.AlterField(
-            model_name="hardware",
-            name="mark",
-            field=models.CharField(
-                blank=True,
-                editable=False,
-                help_text="A random value that tells an object pushed by Nodeyard from another object with the same name.",
-                max_length=32,
-            ),
-        ),
-        migrations.AlterField(
-            model_name="hardware",
-            name="stack",
-            field=models.ForeignKey(
-                blank=True,
-                help_text="The Tinkerbell stack. If empty, the default stack is used.",
-                on_delete=django.db.models.deletion.CASCADE,
-                to="nodes.stack",
-            ),
-        ),
-        migrations.AlterField(
-            model_name="hardware",
-            name="taken_by",
-            field=models.TextField(
-                blank=True,
-                editable=False,
-                help_text="The other owner, or the condition, that keeps Nodeyard from using the machine.",
-            ),
-        ),
-        migrations.AlterField(
-            model_name="hardware",
-            name="upstream_name",
-            field=models.CharField(
-                blank=True,
-                help_text="The name of the Kubernetes object in the stack. Defaults to the name in Nodeyard.",
-                max_length=253,
-                validators=[nodes.validators.validate_kubernetes_name],
-            ),
-        ),
-        migrations.AlterField(
-            model_name="jumphost",
-            name="address",
-            field=models.CharField(
-                help_text="The IP address or host name to connect to over SSH.",
-                max_length=253,
-                validators=[nodes.validators.validate_address],
-            ),
-        ),
-        migrations.AlterField(
-            model_name="jumphost",
-            name="host_key",
-            field=models.TextField(
-                blank=True,
-                help_text="The host's public SSH key. If empty, the key is pinned on the first connection.",
-            ),
-        ),
-        migrations.AlterField(
-            model_name="jumphost",
-            name="offered_host_key",
-            field=models.TextField(
-                blank=True,
-                editable=False,
-                help_text="A different key that the host offered, and that Nodeyard refused.",
-            ),
-        ),
-        migrations.AlterField(
-            model_name="jumphost",
-            name="via",
-            field=models.ForeignKey(
-                blank=True,
-                help_text="The jump host to connect through, if any.",
-                null=True,
-                on_delete=django.db.models.deletion.PROTECT,
-                to="nodes.jumphost",
-            ),
-        ),
-        migrations.AlterField(
-            model_name="kubeconfig",
-            name="account",
-            field=models.CharField(help_text="The name of the kubeconfig's ServiceAccount.", max_length=63),
-        ),
-        migrations.AlterField(
-            model_name="kubeconfig",
-            name="due_at",
-            field=models.DateTimeField(help_text="When a worker will next try to delete the ServiceAccount."),
-        ),
-        migrations.AlterField(
-            model_name="kubeconfig",
-            name="failures",
-            field=models.PositiveIntegerField(
-                default=0, help_text="The number of consecutive failed attempts to delete the ServiceAccount."
-            ),
-        ),
-        migrations.AlterField(
-            model_name="kubeconfig",
-            name="revoked_at",
-            field=models.DateTimeField(
-                help_text="When the user lost the right to use this kubeconfig.", null=True
-            ),
-        ),
-        migrations.AlterField(
-            model_name="kubeconfig",
-            name="withdrawn_at",
-            field=models.DateTimeField(
-                help_text="When the ServiceAccount was deleted from the cluster.", null=True
-            ),
-        ),
-        migrations.AlterField(
-            model_name="node",
-            name="address",
-            field=models.CharField(
-                help_text="The IP address or host name to connect to over SSH.",
-                max_length=253,
-                validators=[nodes.validators.validate_address],
-            ),
-        ),
-        migrations.AlterField(
-            model_name="node",
-            name="autonomy",
-            field=models.CharField(
-                blank=True,
-                help_text="How long pods stay on an edge node while it is disconnected: `off`, `forever`, or a duration such as `1h30m`.",
-                max_length=32,
-                validators=[nodes.validators.validate_autonomy],
-            ),
-        ),
-        migrations.AlterField(
-            model_name="node",
-            name="checked_at",
-            field=models.DateTimeField(
-                blank=True,
-                editable=False,
-                help_text="When the node was last fully checked for drift.",
-                null=True,
-            ),
-        ),
-        migrations.AlterField(
-            model_name="node",
-            name="facts_at",
-            field=models.DateTimeField(
-                blank=True, editable=False, help_text="When `facts` was last read from the host.", null=True
-            ),
-        ),
-        migrations.AlterField(
-            model_name="node",
-            name="facts_error",
-            field=models.TextField(
-                blank=True,
-                default="",
-                editable=False,
-                help_text="Why the latest attempt to read `facts` failed.",
-            ),
-        ),
-        migrations.AlterField(
-            model_name="node",
-            name="host_key",
-            field=models.TextField(
-                blank=True,
-                help_text="The host's public SSH key. If empty, the key is pinned on the first connection.",
-            ),
-        ),
-        migrations.AlterField(
-            model_name="node",
-            name="hub_clients",
-            field=models.CharField(
-                blank=True,
-                choices=[("all", "All"), ("workloads", "Workloads")],
-                help_text="Which clients connect through YurtHub: `all` (the default) includes the kubelet, and `workloads` does not.",
-                max_length=16,
-                verbose_name="YurtHub clients",
-            ),
-        ),
-        migrations.AlterField(
-            model_name="node",
-            name="hub_form",
-            field=models.CharField(
-                blank=True,
-                choices=[("service", "Service"), ("static-pod", "Static Pod"), ("pod", "Pod")],
-                help_text="How YurtHub runs on the node. Unless this is `pod`, the cluster's YurtHub version determines it.",
-                max_length=16,
-                verbose_name="YurtHub form",
-            ),
-        ),
-        migrations.AlterField(
-            model_name="node",
-            name="hub_identity",
-            field=models.CharField(
-                blank=True,
-                choices=[("certificate", "Certificate"), ("token", "Token")],
-                help_text="How YurtHub authenticates to the API server. Defaults to the kubelet's certificate.",
-                max_length=16,
-                verbose_name="YurtHub identity",
-            ),
-        ),
-        migrations.AlterField(
-            model_name="node",
-            name="kubelet_args",
-            field=models.JSONField(
-                blank=True,
-                default=dict,
-                help_text="Extra kubelet arguments for this node. They are merged with the cluster's, and take precedence.",
-                validators=[nodes.validators.validate_kubelet_arguments],
-            ),
-        ),
-        migrations.AlterField(
-            model_name="node",
-            name="kubernetes_name",
-            field=models.CharField(
-                blank=True,
-                help_text="The name of the Node object in the cluster. Defaults to the node's name.",
-                max_length=253,
-                validators=[nodes.validators.validate_kubernetes_name],
-            ),
-        ),
-        migrations.AlterField(
-            model_name="node",
-            name="node_ip",
-            field=models.CharField(
-                blank=True,
-                help_text="The node's IP address in the cluster. If empty, the kubelet chooses one.",
-                max_length=96,
-                validators=[nodes.validators.validate_ip],
-                verbose_name="node IP",
-            ),
-        ),
-        migrations.AlterField(
-            model_name="node",
-            name="not_seen_since",
-            field=models.DateTimeField(
-                blank=True,
-                editable=False,
-                help_text="When the host was last seen. Set only while the host cannot be read.",
-                null=True,
-            ),
-        ),
-        migrations.AlterField(
-            model_name="node",
-            name="offered_host_key",
-            field=models.TextField(
-                blank=True,
-                editable=False,
-                help_text="A different key that the host offered, and that Nodeyard refused.",
-            ),
-        ),
-        migrations.AlterField(
-            model_name="node",
-            name="pool",
-            field=models.CharField(
-                blank=True,
-                help_text="The node's OpenYurt NodePool.",
-                max_length=63,
-                validators=[nodes.validators.validate_pool],
-            ),
-        ),
-        migrations.AlterField(
-            model_name="node",
-            name="ready",
-            field=models.BooleanField(
-                blank=True,
-                editable=False,
-                help_text="Whether the Node is Ready. Null if that is unknown or the Node does not exist.",
-                null=True,
-            ),
-        ),
-        migrations.AlterField(
-            model_name="node",
-            name="ready_at",
-            field=models.DateTimeField(
-                blank=True,
-                editable=False,
-                help_text="When Nodeyard last tried to read the Node's readiness.",
-                null=True,
-            ),
-        ),
-        migrations.AlterField(
-            model_name="node",
-            name="ready_error",
-            field=models.TextField(
-                blank=True,
-                default="",
-                editable=False,
-                help_text="Why the Node's readiness could not be read.",
-            ),
-        ),
-        migrations.AlterField(
-            model_name="node",
-            name="ready_message",
-            field=models.TextField(
-                blank=True, default="", editable=False, help_text="Why the Node is not Ready."
-            ),
-        ),
-        migrations.AlterField(
-            model_name="node",
-            name="seen_at",
-            field=models.DateTimeField(
-                blank=True, editable=False, help_text="When `state` was last observed.", null=True
-            ),
-        ),
-        migrations.AlterField(
-            model_name="node",
-            name="via",
-            field=models.ForeignKey(
-                blank=True,
-                help_text="The jump host to connect through, if any.",
-                null=True,
-                on_delete=django.db.models.deletion.PROTECT,
-                to="nodes.jumphost",
-            ),
-        ),
-        migrations.AlterField(
-            model_name="stack",
-            name="access",
-            field=controlplane.encryption.EncryptedDictField(
-                editable=False, help_text="The CA, server name and credentials from the stack's kubeconfig."
-            ),
-        ),
-        migrations.AlterField(
-            model_name="stack",
-            name="credential",
-            field=models.ForeignKey(
-                blank=True,
-                help_text="The SSH credential to set up on installed machines, unless a run specifies another.",
-                null=True,
-                on_delete=django.db.models.deletion.PROTECT,
-                to="nodes.credential",
-            ),
-        ),
-        migrations.AlterField(
-            model_name="stack",
-            name="image_url",
-            field=models.CharField(
-                blank=True,
-                help_text="The URL of a raw disk image that includes cloud-init. Used by the built-in template.",
-                max_length=500,
-                validators=[nodes.validators.validate_public_url],
-                verbose_name="image URL",
-            ),
-        ),
-        migrations.AlterField(
-            model_name="stack",
-            name="is_default",
-            field=models.BooleanField(
-                default=False,
-                help_text="Use this stack for hardware and templates that do not specify one.",
-                verbose_name="default",
-            ),
-        ),
-        migrations.AlterField(
-            model_name="stack",
-            name="metadata_url",
-            field=models.CharField(
-                blank=True,
-                help_text="The URL at which machines reach the metadata service (Tootles or Hegel), including the port. Used by the built-in template.",
-                max_length=500,
-                validators=[nodes.validators.validate_public_url],
-                verbose_name="metadata URL",
-            ),
-        ),
-        migrations.AlterField(
-            model_name="stack",
-            name="namespace",
-            field=models.CharField(
-                blank=True,
-                help_text="The namespace of Tinkerbell's objects. Defaults to the kubeconfig's namespace, or else `tinkerbell`.",
-                max_length=63,
-                validators=[nodes.validators.validate_namespace],
-            ),
-        ),
-        migrations.AlterField(
-            model_name="stack",
-            name="owner",
-            field=models.CharField(
-                default=nodes.hardware.models.new_owner,
-                editable=False,
-                help_text="The value of the owner label that Nodeyard sets on hardware that it claims.",
-                max_length=63,
-            ),
-        ),
-        migrations.AlterField(
-            model_name="stack",
-            name="sync_due_at",
-            field=models.DateTimeField(
-                blank=True,
-                editable=False,
-                help_text="When the next sync is due. Null means immediately.",
-                null=True,
-            ),
-        ),
-        migrations.AlterField(
-            model_name="stack",
-            name="via",
-            field=models.ForeignKey(
-                blank=True,
-                help_text="The jump host through which this stack's machines are reached, if any.",
-                null=True,
-                on_delete=django.db.models.deletion.PROTECT,
-                to="nodes.jumphost",
-            ),
-        ),
-        migrations.AlterField(
-            model_name="template",
-            name="data",
-            field=controlplane.encryption.EncryptedTextField(
-                help_text="The Tinkerbell template, as YAML. Do not put secrets in it: every Workflow that uses it exposes the text in the stack.",
-                validators=[django.core.validators.MaxLengthValidator(262144)],
-            ),
-        ),
-        migrations.AlterField(
-            model_name="template",
-            name="mark",
-            field=models.CharField(
-                blank=True,
-                editable=False,
-                help_text="A random value that tells an object pushed by Nodeyard from another object with the same name.",
-                max_length=32,
-            ),
-        ),
-        migrations.AlterField(
-            model_name="template",
-            name="stack",
-            field=models.ForeignKey(
-                blank=True,
-                help_text="The Tinkerbell stack. If empty, the default stack is used.",
-                on_delete=django.db.models.deletion.CASCADE,
-                to="nodes.stack",
-            ),
-        ),
-        migrations.AlterField(
-            model_name="template",
-            name="upstream_name",
-            field=models.CharField(
-                blank=True,
-                help_text="The name of the Kubernetes object in the stack. Defaults to the name in Nodeyard.",
-                max_length=253,
-                validators=[nodes.validators.validate_kubernetes_name],
-            ),
-        ),
-        migrations.AlterField(
-            model_name="tinkerbellworkflow",
-            name="hardware_name",
-            field=models.CharField(
-                blank=True, help_text="The name of the Hardware object in the stack.", max_length=253
-            ),
-        ),
-        migrations.AlterField(
-            model_name="tinkerbellworkflow",
-            name="stack",
-            field=models.ForeignKey(
-                blank=True,
-                help_text="The Tinkerbell stack. If empty, the default stack is used.",
-                on_delete=django.db.models.deletion.CASCADE,
-                to="nodes.stack",
-            ),
-        ),
-        migrations.AlterField(
-            model_name="tinkerbellworkflow",
-            name="upstream_name",
-            field=models.CharField(
-                blank=True,
-                help_text="The name of the Kubernetes object in the stack. Defaults to the name in Nodeyard.",
-                max_length=253,
-                validators=[nodes.validators.validate_kubernetes_name],
-            ),
-        ),
-        migrations.AlterConstraint(
-            model_name="hardware",
-            name="hardware_unique_in_stack",
-            constraint=models.UniqueConstraint(
-                fields=("stack", "upstream_name"),
-                name="hardware_unique_in_stack",
-                violation_error_message="The stack already has an object of this kind with this upstream name.",
-            ),
-        ),
-        migrations.AlterConstraint(
-            model_name="template",
-            name="template_unique_in_stack",
-            constraint=models.UniqueConstraint(
-                fields=("stack", "upstream_name"),
-                name="template_unique_in_stack",
-                violation_error_message="The stack already has an object of this kind with this upstream name.",
-            ),
-        ),
-        migrations.AlterConstraint(
-            model_name="tinkerbellworkflow",
-            name="tinkerbellworkflow_unique_in_stack",
-            constraint=models.UniqueConstraint(
-                fields=("stack", "upstream_name"),
-                name="tinkerbellworkflow_unique_in_stack",
-                violation_error_message="The stack already has an object of this kind with this upstream name.",
-            ),
-        ),
+        StateOnly(
+            [
+                migrations.AlterField(
+                    model_name="cluster",
+                    name="admin_certificate",
+                    field=controlplane.encryption.EncryptedTextField(
+                        blank=True,
+                        editable=False,
+                        help_text="The admin client certificate and its private key, in PEM format.",
+                    ),
+                ),
+                migrations.AlterField(
+                    model_name="cluster",
+                    name="check_schedule",
+                    field=models.CharField(
+                        blank=True,
+                        default=nodes.models.clusters.default_check_schedule,
+                        help_text="When to run `check`, as a cron expression in UTC. `0 * * * *` is every hour. Leave empty to turn it off.",
+                        max_length=100,
+                        validators=[nodes.validators.validate_schedule],
+                        verbose_name="check schedule",
+                    ),
+                ),
+                migrations.AlterField(
+                    model_name="cluster",
+                    name="checked_at",
+                    field=models.DateTimeField(
+                        blank=True,
+                        editable=False,
+                        help_text="When the whole cluster was last checked for drift.",
+                        null=True,
+                    ),
+                ),
+                migrations.AlterField(
+                    model_name="cluster",
+                    name="cloud_provider",
+                    field=models.CharField(
+                        blank=True,
+                        help_text="Set to `external` if the cluster runs a cloud controller manager. Passed to the kubelet of every node that joins.",
+                        max_length=32,
+                        validators=[nodes.validators.validate_argument_value],
+                    ),
+                ),
+                migrations.AlterField(
+                    model_name="cluster",
+                    name="containerd_version",
+                    field=models.CharField(
+                        default="v2.3.8",
+                        help_text="Installed on hosts that have no container runtime.",
+                        max_length=32,
+                        validators=[nodes.validators.validate_version],
+                        verbose_name="containerd version",
+                    ),
+                ),
+                migrations.AlterField(
+                    model_name="cluster",
+                    name="direct_api",
+                    field=models.BooleanField(
+                        default=False,
+                        help_text="Connect to the API server directly instead of through an SSH tunnel.",
+                        verbose_name="direct API",
+                    ),
+                ),
+                migrations.AlterField(
+                    model_name="cluster",
+                    name="drain_policies",
+                    field=models.JSONField(
+                        blank=True,
+                        default=dict,
+                        help_text="For each NodePool, what an upgrade or a reboot does with a node's pods: `evict` (the default), `skip` (leave them on the node) or `force` (ignore disruption budgets).",
+                        validators=[nodes.validators.validate_drain_policies],
+                    ),
+                ),
+                migrations.AlterField(
+                    model_name="cluster",
+                    name="endpoint",
+                    field=models.CharField(
+                        blank=True,
+                        editable=False,
+                        help_text="The API server's address, as host:port.",
+                        max_length=300,
+                    ),
+                ),
+                migrations.AlterField(
+                    model_name="cluster",
+                    name="k3s_token",
+                    field=controlplane.encryption.EncryptedTextField(
+                        blank=True,
+                        help_text="The token that k3s agents join with, in any k3s token format. If empty, each join creates a token.",
+                        validators=[nodes.k3s_tokens.validate_token],
+                        verbose_name="k3s token",
+                    ),
+                ),
+                migrations.AlterField(
+                    model_name="cluster",
+                    name="kubelet_args",
+                    field=models.JSONField(
+                        blank=True,
+                        default=dict,
+                        help_text="Extra kubelet arguments for every worker that joins.",
+                        validators=[nodes.validators.validate_kubelet_arguments],
+                    ),
+                ),
+                migrations.AlterField(
+                    model_name="cluster",
+                    name="no_proxy",
+                    field=models.JSONField(
+                        blank=True,
+                        default=list,
+                        help_text="Hosts, domains and networks that bypass the proxy. The host itself and the API server always bypass it.",
+                        validators=[nodes.host_settings.validate_no_proxy],
+                    ),
+                ),
+                migrations.AlterField(
+                    model_name="cluster",
+                    name="pools",
+                    field=models.JSONField(
+                        blank=True,
+                        default=list,
+                        editable=False,
+                        help_text="The cluster's OpenYurt NodePools, each with `name`, `mode` and `host_network`.",
+                    ),
+                ),
+                migrations.AlterField(
+                    model_name="cluster",
+                    name="pools_at",
+                    field=models.DateTimeField(
+                        blank=True,
+                        editable=False,
+                        help_text="When `pools` was last read from the cluster.",
+                        null=True,
+                    ),
+                ),
+                migrations.AlterField(
+                    model_name="cluster",
+                    name="pools_error",
+                    field=models.TextField(
+                        blank=True,
+                        default="",
+                        editable=False,
+                        help_text="Why the latest attempt to read `pools` failed.",
+                    ),
+                ),
+                migrations.AlterField(
+                    model_name="cluster",
+                    name="proxy",
+                    field=models.CharField(
+                        blank=True,
+                        help_text="The HTTP proxy through which hosts download images and packages, such as http://proxy.example:3128.",
+                        max_length=300,
+                        validators=[nodes.host_settings.validate_proxy],
+                    ),
+                ),
+                migrations.AlterField(
+                    model_name="cluster",
+                    name="proxy_login",
+                    field=controlplane.encryption.EncryptedTextField(
+                        blank=True,
+                        help_text="The proxy's user and password, as user:password.",
+                        validators=[nodes.host_settings.validate_proxy_login],
+                    ),
+                ),
+                migrations.AlterField(
+                    model_name="cluster",
+                    name="registry_mirrors",
+                    field=models.JSONField(
+                        blank=True,
+                        default=dict,
+                        help_text="For each registry, the mirrors that hosts try before the registry itself.",
+                        validators=[nodes.host_settings.validate_registry_mirrors],
+                    ),
+                ),
+                migrations.AlterField(
+                    model_name="cluster",
+                    name="requires_approval",
+                    field=models.BooleanField(
+                        default=False,
+                        help_text="Start a destructive run only from a plan that a second person has approved.",
+                    ),
+                ),
+                migrations.AlterField(
+                    model_name="cluster",
+                    name="snapshot_schedule",
+                    field=models.CharField(
+                        blank=True,
+                        default=nodes.models.clusters.default_snapshot_schedule,
+                        help_text="When to run `etcd-snapshot`, as a cron expression in UTC. `30 2 * * *` is every night. Leave empty to turn it off.",
+                        max_length=100,
+                        validators=[nodes.validators.validate_schedule],
+                        verbose_name="snapshot schedule",
+                    ),
+                ),
+                migrations.AlterField(
+                    model_name="cluster",
+                    name="snapshots_kept",
+                    field=models.PositiveIntegerField(
+                        default=10,
+                        help_text="How many etcd snapshots to keep of each kind: requested, scheduled, and taken before a change.",
+                        validators=[
+                            django.core.validators.MinValueValidator(1),
+                            django.core.validators.MaxValueValidator(1000),
+                        ],
+                    ),
+                ),
+                migrations.AlterField(
+                    model_name="cluster",
+                    name="trusted_cas",
+                    field=models.TextField(
+                        blank=True,
+                        help_text="CA certificates of registries and proxies, in PEM format. They are added to each host's trust store.",
+                        validators=[nodes.host_settings.validate_certificates],
+                        verbose_name="private CAs",
+                    ),
+                ),
+                migrations.AlterField(
+                    model_name="cluster",
+                    name="undecided_schedules",
+                    field=models.JSONField(
+                        blank=True,
+                        default=list,
+                        editable=False,
+                        help_text="Schedules that are empty only because the cluster was added before Nodeyard had default schedules, and that nobody has set since.",
+                    ),
+                ),
+                migrations.AlterField(
+                    model_name="cluster",
+                    name="virtual_ip",
+                    field=models.CharField(
+                        blank=True,
+                        editable=False,
+                        help_text="The endpoint's IP address, if it is held by a keepalived that Nodeyard manages.",
+                        max_length=45,
+                        verbose_name="virtual IP",
+                    ),
+                ),
+                migrations.AlterField(
+                    model_name="cluster",
+                    name="yurthub_args",
+                    field=models.JSONField(
+                        blank=True,
+                        default=dict,
+                        help_text="Extra YurtHub arguments for every edge and cloud node.",
+                        validators=[nodes.validators.validate_hub_arguments],
+                        verbose_name="YurtHub args",
+                    ),
+                ),
+                migrations.AlterField(
+                    model_name="cluster",
+                    name="yurthub_image",
+                    field=models.CharField(
+                        default="docker.io/openyurt/yurthub",
+                        help_text="The image repository to use when YurtHub runs as a pod. The YurtHub version is used as the tag.",
+                        max_length=255,
+                        validators=[nodes.host_settings.validate_image_repository],
+                        verbose_name="YurtHub image",
+                    ),
+                ),
+                migrations.AlterField(
+                    model_name="credential",
+                    name="certificate",
+                    field=models.TextField(
+                        blank=True, help_text="The key's SSH certificate, if hosts require one."
+                    ),
+                ),
+                migrations.AlterField(
+                    model_name="credential",
+                    name="clusters",
+                    field=models.ManyToManyField(
+                        blank=True,
+                        help_text="Limits the credential to these clusters, and lets their admins use it. Leave empty to allow any cluster.",
+                        related_name="credentials",
+                        through="nodes.CredentialCluster",
+                        to="nodes.cluster",
+                    ),
+                ),
+                migrations.AlterField(
+                    model_name="credential",
+                    name="networks",
+                    field=models.JSONField(
+                        blank=True,
+                        default=list,
+                        help_text="Limits the credential to IP addresses in these networks. Leave empty to allow any address.",
+                        validators=[nodes.validators.validate_networks],
+                    ),
+                ),
+                migrations.AlterField(
+                    model_name="credential",
+                    name="password",
+                    field=controlplane.encryption.EncryptedTextField(
+                        blank=True,
+                        help_text="The SSH password, for hosts that accept a password instead of a key.",
+                    ),
+                ),
+                migrations.AlterField(
+                    model_name="credential",
+                    name="private_key",
+                    field=controlplane.encryption.EncryptedTextField(
+                        blank=True, help_text="An Ed25519, ECDSA or RSA private key."
+                    ),
+                ),
+                migrations.AlterField(
+                    model_name="credential",
+                    name="sudo_password",
+                    field=controlplane.encryption.EncryptedTextField(
+                        blank=True,
+                        help_text="Sent if sudo asks for a password. Defaults to the SSH password.",
+                    ),
+                ),
+                migrations.AlterField(
+                    model_name="credential",
+                    name="username",
+                    field=models.CharField(
+                        help_text="The SSH user: root, or an account that can use sudo.",
+                        max_length=128,
+                        validators=[nodes.validators.validate_username],
+                    ),
+                ),
+                migrations.AlterField(
+                    model_name="etcdcluster",
+                    name="api_servers",
+                    field=models.JSONField(
+                        default=list,
+                        help_text="The API servers, each with its `node`, its etcd `endpoints`, and the IDs of the `members` behind those endpoints.",
+                    ),
+                ),
+                migrations.AlterField(
+                    model_name="etcdcluster",
+                    name="error",
+                    field=models.TextField(
+                        blank=True,
+                        default="",
+                        editable=False,
+                        help_text="Why etcd could not be read at `health_at`.",
+                    ),
+                ),
+                migrations.AlterField(
+                    model_name="etcdcluster",
+                    name="findings",
+                    field=models.JSONField(
+                        default=list,
+                        help_text="Problems that need attention, each with `text`, `source` and `seen_at`.",
+                    ),
+                ),
+                migrations.AlterField(
+                    model_name="etcdcluster",
+                    name="health_at",
+                    field=models.DateTimeField(
+                        blank=True,
+                        editable=False,
+                        help_text="When Nodeyard last tried to read etcd's health.",
+                        null=True,
+                    ),
+                ),
+                migrations.AlterField(
+                    model_name="etcdcluster",
+                    name="seen_at",
+                    field=models.DateTimeField(
+                        blank=True,
+                        editable=False,
+                        help_text="When the members and API servers were last read.",
+                        null=True,
+                    ),
+                ),
+                migrations.AlterField(
+                    model_name="etcdcluster",
+                    name="virtual_ip",
+                    field=models.CharField(
+                        blank=True,
+                        help_text="The virtual IP through which the API servers reach etcd, if any.",
+                        max_length=45,
+                        verbose_name="virtual IP",
+                    ),
+                ),
+                migrations.AlterField(
+                    model_name="etcdmember",
+                    name="at_risk",
+                    field=models.JSONField(
+                        default=list,
+                        help_text="The member's paths that running `kubeadm reset` by hand would delete.",
+                    ),
+                ),
+                migrations.AlterField(
+                    model_name="etcdmember",
+                    name="error",
+                    field=models.TextField(
+                        blank=True,
+                        default="",
+                        editable=False,
+                        help_text="Why the member is unhealthy or could not be read.",
+                    ),
+                ),
+                migrations.AlterField(
+                    model_name="etcdmember",
+                    name="healthy",
+                    field=models.BooleanField(
+                        help_text="Whether the member is healthy. Null if its health cannot be read.",
+                        null=True,
+                    ),
+                ),
+                migrations.AlterField(
+                    model_name="etcdmember",
+                    name="member_id",
+                    field=models.CharField(
+                        help_text="The member ID in hexadecimal, as etcdctl shows it.", max_length=16
+                    ),
+                ),
+                migrations.AlterField(
+                    model_name="etcdmember",
+                    name="seen_at",
+                    field=models.DateTimeField(
+                        blank=True,
+                        editable=False,
+                        help_text="When the member last reported its version, size, alarms and certificate.",
+                        null=True,
+                    ),
+                ),
+                migrations.AlterField(
+                    model_name="etcdmember",
+                    name="setup",
+                    field=models.JSONField(
+                        default=dict,
+                        help_text="How the member is installed: its `unit` or `manifest`, its `data_dir` and its `files`.",
+                    ),
+                ),
+                migrations.AlterField(
+                    model_name="etcdmember",
+                    name="size",
+                    field=models.BigIntegerField(
+                        help_text="The size of the member's database, in bytes.", null=True
+                    ),
+                ),
+                migrations.AlterField(
+                    model_name="hardware",
+                    name="bmc_insecure_tls",
+                    field=models.BooleanField(
+                        default=False,
+                        help_text="Skip verification of the BMC's TLS certificate. Most BMCs have a self-signed one.",
+                        verbose_name="BMC has an untrusted certificate",
+                    ),
+                ),
+                migrations.AlterField(
+                    model_name="hardware",
+                    name="disks",
+                    field=models.JSONField(
+                        blank=True,
+                        default=list,
+                        help_text="The operating system is installed on the first disk.",
+                        validators=[nodes.validators.validate_disks],
+                    ),
+                ),
+                migrations.AlterField(
+                    model_name="hardware",
+                    name="hostname",
+                    field=models.CharField(
+                        blank=True,
+                        help_text="Also used as the Kubernetes Node name. Defaults to the upstream name.",
+                        max_length=253,
+                        validators=[nodes.validators.validate_kubernetes_name],
+                    ),
+                ),
+                migrations.AlterField(
+                    model_name="hardware",
+                    name="interfaces",
+                    field=models.JSONField(
+                        blank=True,
+                        default=list,
+                        help_text="Each interface has a `mac`, and optionally `ip`, `netmask`, `gateway`, `name_servers` and `vlan_id`. The machine boots from the first interface that has an IP address.",
+                    ),
+                ),
+                migrations.AlterField(
+                    model_name="hardware",
+                    name="made_node",
+                    field=models.BooleanField(
+                        default=False,
+                        editable=False,
+                        help_text="Whether `provision` added the node. If so, `deprovision` deletes it.",
+                    ),
+                ),
+                migrations.AlterField(
+                    model_name="hardware",
+                    name="mark",
+                    field=models.CharField(
+                        blank=True,
+                        editable=False,
+                        help_text="A random value that tells an object pushed by Nodeyard from another object with the same name.",
+                        max_length=32,
+                    ),
+                ),
+                migrations.AlterField(
+                    model_name="hardware",
+                    name="stack",
+                    field=models.ForeignKey(
+                        blank=True,
+                        help_text="The Tinkerbell stack. If empty, the default stack is used.",
+                        on_delete=django.db.models.deletion.CASCADE,
+                        to="nodes.stack",
+                    ),
+                ),
+                migrations.AlterField(
+                    model_name="hardware",
+                    name="taken_by",
+                    field=models.TextField(
+                        blank=True,
+                        editable=False,
+                        help_text="The other owner, or the condition, that keeps Nodeyard from using the machine.",
+                    ),
+                ),
+                migrations.AlterField(
+                    model_name="hardware",
+                    name="upstream_name",
+                    field=models.CharField(
+                        blank=True,
+                        help_text="The name of the Kubernetes object in the stack. Defaults to the name in Nodeyard.",
+                        max_length=253,
+                        validators=[nodes.validators.validate_kubernetes_name],
+                    ),
+                ),
+                migrations.AlterField(
+                    model_name="jumphost",
+                    name="address",
+                    field=models.CharField(
+                        help_text="The IP address or host name to connect to over SSH.",
+                        max_length=253,
+                        validators=[nodes.validators.validate_address],
+                    ),
+                ),
+                migrations.AlterField(
+                    model_name="jumphost",
+                    name="host_key",
+                    field=models.TextField(
+                        blank=True,
+                        help_text="The host's public SSH key. If empty, the key is pinned on the first connection.",
+                    ),
+                ),
+                migrations.AlterField(
+                    model_name="jumphost",
+                    name="offered_host_key",
+                    field=models.TextField(
+                        blank=True,
+                        editable=False,
+                        help_text="A different key that the host offered, and that Nodeyard refused.",
+                    ),
+                ),
+                migrations.AlterField(
+                    model_name="jumphost",
+                    name="via",
+                    field=models.ForeignKey(
+                        blank=True,
+                        help_text="The jump host to connect through, if any.",
+                        null=True,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        to="nodes.jumphost",
+                    ),
+                ),
+                migrations.AlterField(
+                    model_name="kubeconfig",
+                    name="account",
+                    field=models.CharField(
+                        help_text="The name of the kubeconfig's ServiceAccount.", max_length=63
+                    ),
+                ),
+                migrations.AlterField(
+                    model_name="kubeconfig",
+                    name="due_at",
+                    field=models.DateTimeField(
+                        help_text="When a worker will next try to delete the ServiceAccount."
+                    ),
+                ),
+                migrations.AlterField(
+                    model_name="kubeconfig",
+                    name="failures",
+                    field=models.PositiveIntegerField(
+                        default=0,
+                        help_text="The number of consecutive failed attempts to delete the ServiceAccount.",
+                    ),
+                ),
+                migrations.AlterField(
+                    model_name="kubeconfig",
+                    name="revoked_at",
+                    field=models.DateTimeField(
+                        help_text="When the user lost the right to use this kubeconfig.", null=True
+                    ),
+                ),
+                migrations.AlterField(
+                    model_name="kubeconfig",
+                    name="withdrawn_at",
+                    field=models.DateTimeField(
+                        help_text="When the ServiceAccount was deleted from the cluster.", null=True
+                    ),
+                ),
+                migrations.AlterField(
+                    model_name="node",
+                    name="address",
+                    field=models.CharField(
+                        help_text="The IP address or host name to connect to over SSH.",
+                        max_length=253,
+                        validators=[nodes.validators.validate_address],
+                    ),
+                ),
+                migrations.AlterField(
+                    model_name="node",
+                    name="autonomy",
+                    field=models.CharField(
+                        blank=True,
+                        help_text="How long pods stay on an edge node while it is disconnected: `off`, `forever`, or a duration such as `1h30m`.",
+                        max_length=32,
+                        validators=[nodes.validators.validate_autonomy],
+                    ),
+                ),
+                migrations.AlterField(
+                    model_name="node",
+                    name="checked_at",
+                    field=models.DateTimeField(
+                        blank=True,
+                        editable=False,
+                        help_text="When the node was last fully checked for drift.",
+                        null=True,
+                    ),
+                ),
+                migrations.AlterField(
+                    model_name="node",
+                    name="facts_at",
+                    field=models.DateTimeField(
+                        blank=True,
+                        editable=False,
+                        help_text="When `facts` was last read from the host.",
+                        null=True,
+                    ),
+                ),
+                migrations.AlterField(
+                    model_name="node",
+                    name="facts_error",
+                    field=models.TextField(
+                        blank=True,
+                        default="",
+                        editable=False,
+                        help_text="Why the latest attempt to read `facts` failed.",
+                    ),
+                ),
+                migrations.AlterField(
+                    model_name="node",
+                    name="host_key",
+                    field=models.TextField(
+                        blank=True,
+                        help_text="The host's public SSH key. If empty, the key is pinned on the first connection.",
+                    ),
+                ),
+                migrations.AlterField(
+                    model_name="node",
+                    name="hub_clients",
+                    field=models.CharField(
+                        blank=True,
+                        choices=[("all", "All"), ("workloads", "Workloads")],
+                        help_text="Which clients connect through YurtHub: `all` (the default) includes the kubelet, and `workloads` does not.",
+                        max_length=16,
+                        verbose_name="YurtHub clients",
+                    ),
+                ),
+                migrations.AlterField(
+                    model_name="node",
+                    name="hub_form",
+                    field=models.CharField(
+                        blank=True,
+                        choices=[("service", "Service"), ("static-pod", "Static Pod"), ("pod", "Pod")],
+                        help_text="How YurtHub runs on the node. Unless this is `pod`, the cluster's YurtHub version determines it.",
+                        max_length=16,
+                        verbose_name="YurtHub form",
+                    ),
+                ),
+                migrations.AlterField(
+                    model_name="node",
+                    name="hub_identity",
+                    field=models.CharField(
+                        blank=True,
+                        choices=[("certificate", "Certificate"), ("token", "Token")],
+                        help_text="How YurtHub authenticates to the API server. Defaults to the kubelet's certificate.",
+                        max_length=16,
+                        verbose_name="YurtHub identity",
+                    ),
+                ),
+                migrations.AlterField(
+                    model_name="node",
+                    name="kubelet_args",
+                    field=models.JSONField(
+                        blank=True,
+                        default=dict,
+                        help_text="Extra kubelet arguments for this node. They are merged with the cluster's, and take precedence.",
+                        validators=[nodes.validators.validate_kubelet_arguments],
+                    ),
+                ),
+                migrations.AlterField(
+                    model_name="node",
+                    name="kubernetes_name",
+                    field=models.CharField(
+                        blank=True,
+                        help_text="The name of the Node object in the cluster. Defaults to the node's name.",
+                        max_length=253,
+                        validators=[nodes.validators.validate_kubernetes_name],
+                    ),
+                ),
+                migrations.AlterField(
+                    model_name="node",
+                    name="node_ip",
+                    field=models.CharField(
+                        blank=True,
+                        help_text="The node's IP address in the cluster. If empty, the kubelet chooses one.",
+                        max_length=96,
+                        validators=[nodes.validators.validate_ip],
+                        verbose_name="node IP",
+                    ),
+                ),
+                migrations.AlterField(
+                    model_name="node",
+                    name="not_seen_since",
+                    field=models.DateTimeField(
+                        blank=True,
+                        editable=False,
+                        help_text="When the host was last seen. Set only while the host cannot be read.",
+                        null=True,
+                    ),
+                ),
+                migrations.AlterField(
+                    model_name="node",
+                    name="offered_host_key",
+                    field=models.TextField(
+                        blank=True,
+                        editable=False,
+                        help_text="A different key that the host offered, and that Nodeyard refused.",
+                    ),
+                ),
+                migrations.AlterField(
+                    model_name="node",
+                    name="pool",
+                    field=models.CharField(
+                        blank=True,
+                        help_text="The node's OpenYurt NodePool.",
+                        max_length=63,
+                        validators=[nodes.validators.validate_pool],
+                    ),
+                ),
+                migrations.AlterField(
+                    model_name="node",
+                    name="ready",
+                    field=models.BooleanField(
+                        blank=True,
+                        editable=False,
+                        help_text="Whether the Node is Ready. Null if that is unknown or the Node does not exist.",
+                        null=True,
+                    ),
+                ),
+                migrations.AlterField(
+                    model_name="node",
+                    name="ready_at",
+                    field=models.DateTimeField(
+                        blank=True,
+                        editable=False,
+                        help_text="When Nodeyard last tried to read the Node's readiness.",
+                        null=True,
+                    ),
+                ),
+                migrations.AlterField(
+                    model_name="node",
+                    name="ready_error",
+                    field=models.TextField(
+                        blank=True,
+                        default="",
+                        editable=False,
+                        help_text="Why the Node's readiness could not be read.",
+                    ),
+                ),
+                migrations.AlterField(
+                    model_name="node",
+                    name="ready_message",
+                    field=models.TextField(
+                        blank=True, default="", editable=False, help_text="Why the Node is not Ready."
+                    ),
+                ),
+                migrations.AlterField(
+                    model_name="node",
+                    name="seen_at",
+                    field=models.DateTimeField(
+                        blank=True, editable=False, help_text="When `state` was last observed.", null=True
+                    ),
+                ),
+                migrations.AlterField(
+                    model_name="node",
+                    name="via",
+                    field=models.ForeignKey(
+                        blank=True,
+                        help_text="The jump host to connect through, if any.",
+                        null=True,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        to="nodes.jumphost",
+                    ),
+                ),
+                migrations.AlterField(
+                    model_name="stack",
+                    name="access",
+                    field=controlplane.encryption.EncryptedDictField(
+                        editable=False,
+                        help_text="The CA, server name and credentials from the stack's kubeconfig.",
+                    ),
+                ),
+                migrations.AlterField(
+                    model_name="stack",
+                    name="credential",
+                    field=models.ForeignKey(
+                        blank=True,
+                        help_text="The SSH credential to set up on installed machines, unless a run specifies another.",
+                        null=True,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        to="nodes.credential",
+                    ),
+                ),
+                migrations.AlterField(
+                    model_name="stack",
+                    name="image_url",
+                    field=models.CharField(
+                        blank=True,
+                        help_text="The URL of a raw disk image that includes cloud-init. Used by the built-in template.",
+                        max_length=500,
+                        validators=[nodes.validators.validate_public_url],
+                        verbose_name="image URL",
+                    ),
+                ),
+                migrations.AlterField(
+                    model_name="stack",
+                    name="is_default",
+                    field=models.BooleanField(
+                        default=False,
+                        help_text="Use this stack for hardware and templates that do not specify one.",
+                        verbose_name="default",
+                    ),
+                ),
+                migrations.AlterField(
+                    model_name="stack",
+                    name="metadata_url",
+                    field=models.CharField(
+                        blank=True,
+                        help_text="The URL at which machines reach the metadata service (Tootles or Hegel), including the port. Used by the built-in template.",
+                        max_length=500,
+                        validators=[nodes.validators.validate_public_url],
+                        verbose_name="metadata URL",
+                    ),
+                ),
+                migrations.AlterField(
+                    model_name="stack",
+                    name="namespace",
+                    field=models.CharField(
+                        blank=True,
+                        help_text="The namespace of Tinkerbell's objects. Defaults to the kubeconfig's namespace, or else `tinkerbell`.",
+                        max_length=63,
+                        validators=[nodes.validators.validate_namespace],
+                    ),
+                ),
+                migrations.AlterField(
+                    model_name="stack",
+                    name="owner",
+                    field=models.CharField(
+                        default=nodes.hardware.models.new_owner,
+                        editable=False,
+                        help_text="The value of the owner label that Nodeyard sets on hardware that it claims.",
+                        max_length=63,
+                    ),
+                ),
+                migrations.AlterField(
+                    model_name="stack",
+                    name="sync_due_at",
+                    field=models.DateTimeField(
+                        blank=True,
+                        editable=False,
+                        help_text="When the next sync is due. Null means immediately.",
+                        null=True,
+                    ),
+                ),
+                migrations.AlterField(
+                    model_name="stack",
+                    name="via",
+                    field=models.ForeignKey(
+                        blank=True,
+                        help_text="The jump host through which this stack's machines are reached, if any.",
+                        null=True,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        to="nodes.jumphost",
+                    ),
+                ),
+                migrations.AlterField(
+                    model_name="template",
+                    name="data",
+                    field=controlplane.encryption.EncryptedTextField(
+                        help_text="The Tinkerbell template, as YAML. Do not put secrets in it: every Workflow that uses it exposes the text in the stack.",
+                        validators=[django.core.validators.MaxLengthValidator(262144)],
+                    ),
+                ),
+                migrations.AlterField(
+                    model_name="template",
+                    name="mark",
+                    field=models.CharField(
+                        blank=True,
+                        editable=False,
+                        help_text="A random value that tells an object pushed by Nodeyard from another object with the same name.",
+                        max_length=32,
+                    ),
+                ),
+                migrations.AlterField(
+                    model_name="template",
+                    name="stack",
+                    field=models.ForeignKey(
+                        blank=True,
+                        help_text="The Tinkerbell stack. If empty, the default stack is used.",
+                        on_delete=django.db.models.deletion.CASCADE,
+                        to="nodes.stack",
+                    ),
+                ),
+                migrations.AlterField(
+                    model_name="template",
+                    name="upstream_name",
+                    field=models.CharField(
+                        blank=True,
+                        help_text="The name of the Kubernetes object in the stack. Defaults to the name in Nodeyard.",
+                        max_length=253,
+                        validators=[nodes.validators.validate_kubernetes_name],
+                    ),
+                ),
+                migrations.AlterField(
+                    model_name="tinkerbellworkflow",
+                    name="hardware_name",
+                    field=models.CharField(
+                        blank=True, help_text="The name of the Hardware object in the stack.", max_length=253
+                    ),
+                ),
+                migrations.AlterField(
+                    model_name="tinkerbellworkflow",
+                    name="stack",
+                    field=models.ForeignKey(
+                        blank=True,
+                        help_text="The Tinkerbell stack. If empty, the default stack is used.",
+                        on_delete=django.db.models.deletion.CASCADE,
+                        to="nodes.stack",
+                    ),
+                ),
+                migrations.AlterField(
+                    model_name="tinkerbellworkflow",
+                    name="upstream_name",
+                    field=models.CharField(
+                        blank=True,
+                        help_text="The name of the Kubernetes object in the stack. Defaults to the name in Nodeyard.",
+                        max_length=253,
+                        validators=[nodes.validators.validate_kubernetes_name],
+                    ),
+                ),
+                migrations.AlterConstraint(
+                    model_name="hardware",
+                    name="hardware_unique_in_stack",
+                    constraint=models.UniqueConstraint(
+                        fields=("stack", "upstream_name"),
+                        name="hardware_unique_in_stack",
+                        violation_error_message="The stack already has an object of this kind with this upstream name.",
+                    ),
+                ),
+                migrations.AlterConstraint(
+                    model_name="template",
+                    name="template_unique_in_stack",
+                    constraint=models.UniqueConstraint(
+                        fields=("stack", "upstream_name"),
+                        name="template_unique_in_stack",
+                        violation_error_message="The stack already has an object of this kind with this upstream name.",
+                    ),
+                ),
+                migrations.AlterConstraint(
+                    model_name="tinkerbellworkflow",
+                    name="tinkerbellworkflow_unique_in_stack",
+                    constraint=models.UniqueConstraint(
+                        fields=("stack", "upstream_name"),
+                        name="tinkerbellworkflow_unique_in_stack",
+                        violation_error_message="The stack already has an object of this kind with this upstream name.",
+                    ),
+                ),
+            ]
+        )
     ]

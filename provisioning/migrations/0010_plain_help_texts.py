@@ -8,6 +8,7 @@ import controlplane.encryption
 import nodes.validators
 import provisioning.engine.models
 import provisioning.webhooks.models
+from controlplane.state_migrations import StateOnly
 
 
 class Migration(migrations.Migration):
@@ -17,355 +18,382 @@ class Migration(migrations.Migration):
     ]
 
     operations = [
-        migrations.AlterField(
-            model_name="approval",
-            name="declined",
-            field=models.BooleanField(
-                default=False, help_text="The plan was declined, and cannot be started."
-            ),
-        ),
-        migrations.AlterField(
-            model_name="approval",
-            name="digest",
-            field=models.CharField(
-                help_text="A hash of the plan's nodes, parameters and changes.", max_length=64
-            ),
-        ),
-        migrations.AlterField(
-            model_name="approval",
-            name="node_digests",
-            field=models.JSONField(
-                default=dict, help_text="The digest of each run of a batch, by the run's ID."
-            ),
-        ),
-        migrations.AlterField(
-            model_name="baseline",
-            name="manifests",
-            field=controlplane.encryption.EncryptedDictField(
-                default=dict,
-                help_text="The static pod manifests of a control-plane node, once they have been read.",
-            ),
-        ),
-        migrations.AlterField(
-            model_name="calltoken",
-            name="address",
-            field=models.CharField(
-                blank=True, help_text="If set, the caller cannot choose another address.", max_length=45
-            ),
-        ),
-        migrations.AlterField(
-            model_name="calltoken",
-            name="host_key",
-            field=models.TextField(
-                blank=True, help_text="The SSH host key that the machine sent in its callback."
-            ),
-        ),
-        migrations.AlterField(
-            model_name="calltoken",
-            name="name",
-            field=models.CharField(
-                blank=True, help_text="If set, the caller cannot choose another node name.", max_length=320
-            ),
-        ),
-        migrations.AlterField(
-            model_name="certificate",
-            name="due_at",
-            field=models.DateTimeField(
-                db_index=True,
-                help_text="When Nodeyard starts to warn about the expiry. Empty if the expiry is harmless.",
-                null=True,
-            ),
-        ),
-        migrations.AlterField(
-            model_name="certificate",
-            name="name",
-            field=models.CharField(
-                help_text="The certificate's path on the host, or its name if Nodeyard stores it.",
-                max_length=300,
-            ),
-        ),
-        migrations.AlterField(
-            model_name="certificate",
-            name="seen_at",
-            field=models.DateTimeField(
-                help_text="When the certificate was last read from its host.", null=True
-            ),
-        ),
-        migrations.AlterField(
-            model_name="command",
-            name="offset",
-            field=models.PositiveIntegerField(
-                default=0, help_text="How many bytes of the output are in the log."
-            ),
-        ),
-        migrations.AlterField(
-            model_name="command",
-            name="outcome",
-            field=models.CharField(
-                blank=True, help_text="Empty while the command may be running.", max_length=16
-            ),
-        ),
-        migrations.AlterField(
-            model_name="delivery",
-            name="address",
-            field=models.CharField(
-                blank=True, help_text="The `address` query parameter of the request.", max_length=64
-            ),
-        ),
-        migrations.AlterField(
-            model_name="delivery",
-            name="key",
-            field=models.CharField(
-                blank=True,
-                help_text="The idempotency key, used to detect repeated deliveries.",
-                max_length=64,
-            ),
-        ),
-        migrations.AlterField(
-            model_name="delivery",
-            name="original",
-            field=models.ForeignKey(
-                help_text="The delivery that this one repeats or replays.",
-                null=True,
-                on_delete=django.db.models.deletion.SET_NULL,
-                to="provisioning.delivery",
-            ),
-        ),
-        migrations.AlterField(
-            model_name="drift",
-            name="accepted",
-            field=models.BooleanField(
-                default=False, help_text="An accepted difference is not reported again until it changes."
-            ),
-        ),
-        migrations.AlterField(
-            model_name="drift",
-            name="diff",
-            field=models.TextField(
-                help_text="What `repair` would change, or why it cannot fix the difference."
-            ),
-        ),
-        migrations.AlterField(
-            model_name="drift",
-            name="digest",
-            field=models.CharField(
-                blank=True,
-                help_text="The digest of the changes. Empty if an older release stored only the diff.",
-                max_length=32,
-            ),
-        ),
-        migrations.AlterField(
-            model_name="drift",
-            name="steps",
-            field=models.JSONField(default=list, help_text="The names of the steps that found a difference."),
-        ),
-        migrations.AlterField(
-            model_name="notification",
-            name="due_at",
-            field=models.DateTimeField(
-                db_index=True,
-                help_text="When the next attempt is due. Empty once the notification is delivered or has failed for good.",
-                null=True,
-            ),
-        ),
-        migrations.AlterField(
-            model_name="run",
-            name="awaits_host",
-            field=models.BooleanField(
-                default=False, help_text="The run first waits for its host's sshd to start."
-            ),
-        ),
-        migrations.AlterField(
-            model_name="run",
-            name="batch",
-            field=models.JSONField(help_text="A batch's rules for starting its child runs.", null=True),
-        ),
-        migrations.AlterField(
-            model_name="run",
-            name="cancelled_by",
-            field=models.JSONField(
-                help_text="The `name`, `source` and `request_id` of whoever cancelled the run. A resume clears this.",
-                null=True,
-            ),
-        ),
-        migrations.AlterField(
-            model_name="run",
-            name="held",
-            field=models.BooleanField(
-                default=False, help_text="A child run that its batch has not started yet."
-            ),
-        ),
-        migrations.AlterField(
-            model_name="run",
-            name="only_reads",
-            field=models.BooleanField(
-                default=False,
-                help_text="The run takes no lock and applies nothing, but records what it finds.",
-            ),
-        ),
-        migrations.AlterField(
-            model_name="run",
-            name="problems",
-            field=models.JSONField(default=list, help_text="Each problem has a step, a cause and a remedy."),
-        ),
-        migrations.AlterField(
-            model_name="run",
-            name="resumed_by",
-            field=models.JSONField(
-                help_text="The `name`, `source` and `request_id` of whoever last resumed the run.", null=True
-            ),
-        ),
-        migrations.AlterField(
-            model_name="run",
-            name="scope",
-            field=models.JSONField(
-                default=dict,
-                help_text="The inventory data that the list of steps depends on, at the time of the request.",
-            ),
-        ),
-        migrations.AlterField(
-            model_name="run",
-            name="subject",
-            field=models.CharField(
-                help_text="The target's name at the time of the request, or a batch's size.", max_length=320
-            ),
-        ),
-        migrations.AlterField(
-            model_name="run",
-            name="takeovers",
-            field=models.PositiveIntegerField(
-                default=0,
-                help_text="How often the run was taken over from a lost worker since it last made progress.",
-            ),
-        ),
-        migrations.AlterField(
-            model_name="run",
-            name="uid",
-            field=models.CharField(
-                default=provisioning.engine.models.new_uid,
-                help_text="Identifies the run on hosts, where its ID might not be unique.",
-                max_length=12,
-            ),
-        ),
-        migrations.AlterField(
-            model_name="runstep",
-            name="changes",
-            field=models.JSONField(
-                default=list,
-                help_text="A list of `StoredChange`. Null in runs that have only a diff.",
-                null=True,
-            ),
-        ),
-        migrations.AlterField(
-            model_name="runstep",
-            name="diff",
-            field=models.TextField(blank=True, help_text="The changes as readable text."),
-        ),
-        migrations.AlterField(
-            model_name="runstep",
-            name="forecast",
-            field=models.BooleanField(
-                default=False,
-                help_text="In a plan: the result is a prediction, because it depends on earlier steps.",
-            ),
-        ),
-        migrations.AlterField(
-            model_name="runstep",
-            name="repeats",
-            field=models.BooleanField(
-                default=False, help_text="The step runs again when its run is resumed."
-            ),
-        ),
-        migrations.AlterField(
-            model_name="schedule",
-            name="missed",
-            field=models.TextField(blank=True, help_text="Why the last scheduled run was missed, if it was."),
-        ),
-        migrations.AlterField(
-            model_name="snapshot",
-            name="key",
-            field=controlplane.encryption.EncryptedTextField(
-                help_text="The key of this snapshot's file, stored here so that key rotation need not rewrite the file."
-            ),
-        ),
-        migrations.AlterField(
-            model_name="snapshot",
-            name="revision",
-            field=models.BigIntegerField(help_text="The snapshot contains at least this etcd revision."),
-        ),
-        migrations.AlterField(
-            model_name="snapshot",
-            name="sha256",
-            field=models.CharField(help_text="The SHA-256 of the unencrypted etcd snapshot.", max_length=64),
-        ),
-        migrations.AlterField(
-            model_name="snapshot",
-            name="size",
-            field=models.BigIntegerField(help_text="The size of the unencrypted etcd snapshot, in bytes."),
-        ),
-        migrations.AlterField(
-            model_name="subscription",
-            name="allow_local",
-            field=models.BooleanField(
-                default=False,
-                help_text="These addresses are blocked by default, because they can reach a cloud's metadata service.",
-                verbose_name="allow a loopback or link-local target",
-            ),
-        ),
-        migrations.AlterField(
-            model_name="subscription",
-            name="cluster",
-            field=models.ForeignKey(
-                blank=True,
-                help_text="Send only this cluster's events. Leave empty for all clusters.",
-                null=True,
-                on_delete=django.db.models.deletion.PROTECT,
-                to="nodes.cluster",
-            ),
-        ),
-        migrations.AlterField(
-            model_name="subscription",
-            name="events",
-            field=models.JSONField(
-                default=provisioning.webhooks.models.all_events,
-                help_text="The events to send. Choose from run.finished, run.failed, drift.found, schedule.missed, certificate.expiring.",
-                validators=[provisioning.webhooks.models.validate_events],
-            ),
-        ),
-        migrations.AlterField(
-            model_name="subscription",
-            name="url",
-            field=controlplane.encryption.EncryptedTextField(
-                help_text="Where notifications are sent. It is stored as a secret, because a Slack webhook URL is one.",
-                validators=[django.core.validators.MaxLengthValidator(2000)],
-                verbose_name="URL",
-            ),
-        ),
-        migrations.AlterField(
-            model_name="trigger",
-            name="networks",
-            field=models.JSONField(
-                default=list,
-                help_text="The networks, in CIDR notation, that a machine's address must be in. The trigger never uses its credential on other addresses.",
-                validators=[nodes.validators.validate_networks],
-            ),
-        ),
-        migrations.AlterField(
-            model_name="trigger",
-            name="via",
-            field=models.ForeignKey(
-                blank=True,
-                help_text="The jump host through which the trigger's machines are reached.",
-                null=True,
-                on_delete=django.db.models.deletion.PROTECT,
-                to="nodes.jumphost",
-            ),
-        ),
-        migrations.AlterField(
-            model_name="trigger",
-            name="workflow",
-            field=models.CharField(
-                default="join", help_text="The only workflow that this trigger can start.", max_length=64
-            ),
-        ),
+        StateOnly(
+            [
+                migrations.AlterField(
+                    model_name="approval",
+                    name="declined",
+                    field=models.BooleanField(
+                        default=False, help_text="The plan was declined, and cannot be started."
+                    ),
+                ),
+                migrations.AlterField(
+                    model_name="approval",
+                    name="digest",
+                    field=models.CharField(
+                        help_text="A hash of the plan's nodes, parameters and changes.", max_length=64
+                    ),
+                ),
+                migrations.AlterField(
+                    model_name="approval",
+                    name="node_digests",
+                    field=models.JSONField(
+                        default=dict, help_text="The digest of each run of a batch, by the run's ID."
+                    ),
+                ),
+                migrations.AlterField(
+                    model_name="baseline",
+                    name="manifests",
+                    field=controlplane.encryption.EncryptedDictField(
+                        default=dict,
+                        help_text="The static pod manifests of a control-plane node, once they have been read.",
+                    ),
+                ),
+                migrations.AlterField(
+                    model_name="calltoken",
+                    name="address",
+                    field=models.CharField(
+                        blank=True,
+                        help_text="If set, the caller cannot choose another address.",
+                        max_length=45,
+                    ),
+                ),
+                migrations.AlterField(
+                    model_name="calltoken",
+                    name="host_key",
+                    field=models.TextField(
+                        blank=True, help_text="The SSH host key that the machine sent in its callback."
+                    ),
+                ),
+                migrations.AlterField(
+                    model_name="calltoken",
+                    name="name",
+                    field=models.CharField(
+                        blank=True,
+                        help_text="If set, the caller cannot choose another node name.",
+                        max_length=320,
+                    ),
+                ),
+                migrations.AlterField(
+                    model_name="certificate",
+                    name="due_at",
+                    field=models.DateTimeField(
+                        db_index=True,
+                        help_text="When Nodeyard starts to warn about the expiry. Empty if the expiry is harmless.",
+                        null=True,
+                    ),
+                ),
+                migrations.AlterField(
+                    model_name="certificate",
+                    name="name",
+                    field=models.CharField(
+                        help_text="The certificate's path on the host, or its name if Nodeyard stores it.",
+                        max_length=300,
+                    ),
+                ),
+                migrations.AlterField(
+                    model_name="certificate",
+                    name="seen_at",
+                    field=models.DateTimeField(
+                        help_text="When the certificate was last read from its host.", null=True
+                    ),
+                ),
+                migrations.AlterField(
+                    model_name="command",
+                    name="offset",
+                    field=models.PositiveIntegerField(
+                        default=0, help_text="How many bytes of the output are in the log."
+                    ),
+                ),
+                migrations.AlterField(
+                    model_name="command",
+                    name="outcome",
+                    field=models.CharField(
+                        blank=True, help_text="Empty while the command may be running.", max_length=16
+                    ),
+                ),
+                migrations.AlterField(
+                    model_name="delivery",
+                    name="address",
+                    field=models.CharField(
+                        blank=True, help_text="The `address` query parameter of the request.", max_length=64
+                    ),
+                ),
+                migrations.AlterField(
+                    model_name="delivery",
+                    name="key",
+                    field=models.CharField(
+                        blank=True,
+                        help_text="The idempotency key, used to detect repeated deliveries.",
+                        max_length=64,
+                    ),
+                ),
+                migrations.AlterField(
+                    model_name="delivery",
+                    name="original",
+                    field=models.ForeignKey(
+                        help_text="The delivery that this one repeats or replays.",
+                        null=True,
+                        on_delete=django.db.models.deletion.SET_NULL,
+                        to="provisioning.delivery",
+                    ),
+                ),
+                migrations.AlterField(
+                    model_name="drift",
+                    name="accepted",
+                    field=models.BooleanField(
+                        default=False,
+                        help_text="An accepted difference is not reported again until it changes.",
+                    ),
+                ),
+                migrations.AlterField(
+                    model_name="drift",
+                    name="diff",
+                    field=models.TextField(
+                        help_text="What `repair` would change, or why it cannot fix the difference."
+                    ),
+                ),
+                migrations.AlterField(
+                    model_name="drift",
+                    name="digest",
+                    field=models.CharField(
+                        blank=True,
+                        help_text="The digest of the changes. Empty if an older release stored only the diff.",
+                        max_length=32,
+                    ),
+                ),
+                migrations.AlterField(
+                    model_name="drift",
+                    name="steps",
+                    field=models.JSONField(
+                        default=list, help_text="The names of the steps that found a difference."
+                    ),
+                ),
+                migrations.AlterField(
+                    model_name="notification",
+                    name="due_at",
+                    field=models.DateTimeField(
+                        db_index=True,
+                        help_text="When the next attempt is due. Empty once the notification is delivered or has failed for good.",
+                        null=True,
+                    ),
+                ),
+                migrations.AlterField(
+                    model_name="run",
+                    name="awaits_host",
+                    field=models.BooleanField(
+                        default=False, help_text="The run first waits for its host's sshd to start."
+                    ),
+                ),
+                migrations.AlterField(
+                    model_name="run",
+                    name="batch",
+                    field=models.JSONField(
+                        help_text="A batch's rules for starting its child runs.", null=True
+                    ),
+                ),
+                migrations.AlterField(
+                    model_name="run",
+                    name="cancelled_by",
+                    field=models.JSONField(
+                        help_text="The `name`, `source` and `request_id` of whoever cancelled the run. A resume clears this.",
+                        null=True,
+                    ),
+                ),
+                migrations.AlterField(
+                    model_name="run",
+                    name="held",
+                    field=models.BooleanField(
+                        default=False, help_text="A child run that its batch has not started yet."
+                    ),
+                ),
+                migrations.AlterField(
+                    model_name="run",
+                    name="only_reads",
+                    field=models.BooleanField(
+                        default=False,
+                        help_text="The run takes no lock and applies nothing, but records what it finds.",
+                    ),
+                ),
+                migrations.AlterField(
+                    model_name="run",
+                    name="problems",
+                    field=models.JSONField(
+                        default=list, help_text="Each problem has a step, a cause and a remedy."
+                    ),
+                ),
+                migrations.AlterField(
+                    model_name="run",
+                    name="resumed_by",
+                    field=models.JSONField(
+                        help_text="The `name`, `source` and `request_id` of whoever last resumed the run.",
+                        null=True,
+                    ),
+                ),
+                migrations.AlterField(
+                    model_name="run",
+                    name="scope",
+                    field=models.JSONField(
+                        default=dict,
+                        help_text="The inventory data that the list of steps depends on, at the time of the request.",
+                    ),
+                ),
+                migrations.AlterField(
+                    model_name="run",
+                    name="subject",
+                    field=models.CharField(
+                        help_text="The target's name at the time of the request, or a batch's size.",
+                        max_length=320,
+                    ),
+                ),
+                migrations.AlterField(
+                    model_name="run",
+                    name="takeovers",
+                    field=models.PositiveIntegerField(
+                        default=0,
+                        help_text="How often the run was taken over from a lost worker since it last made progress.",
+                    ),
+                ),
+                migrations.AlterField(
+                    model_name="run",
+                    name="uid",
+                    field=models.CharField(
+                        default=provisioning.engine.models.new_uid,
+                        help_text="Identifies the run on hosts, where its ID might not be unique.",
+                        max_length=12,
+                    ),
+                ),
+                migrations.AlterField(
+                    model_name="runstep",
+                    name="changes",
+                    field=models.JSONField(
+                        default=list,
+                        help_text="A list of `StoredChange`. Null in runs that have only a diff.",
+                        null=True,
+                    ),
+                ),
+                migrations.AlterField(
+                    model_name="runstep",
+                    name="diff",
+                    field=models.TextField(blank=True, help_text="The changes as readable text."),
+                ),
+                migrations.AlterField(
+                    model_name="runstep",
+                    name="forecast",
+                    field=models.BooleanField(
+                        default=False,
+                        help_text="In a plan: the result is a prediction, because it depends on earlier steps.",
+                    ),
+                ),
+                migrations.AlterField(
+                    model_name="runstep",
+                    name="repeats",
+                    field=models.BooleanField(
+                        default=False, help_text="The step runs again when its run is resumed."
+                    ),
+                ),
+                migrations.AlterField(
+                    model_name="schedule",
+                    name="missed",
+                    field=models.TextField(
+                        blank=True, help_text="Why the last scheduled run was missed, if it was."
+                    ),
+                ),
+                migrations.AlterField(
+                    model_name="snapshot",
+                    name="key",
+                    field=controlplane.encryption.EncryptedTextField(
+                        help_text="The key of this snapshot's file, stored here so that key rotation need not rewrite the file."
+                    ),
+                ),
+                migrations.AlterField(
+                    model_name="snapshot",
+                    name="revision",
+                    field=models.BigIntegerField(
+                        help_text="The snapshot contains at least this etcd revision."
+                    ),
+                ),
+                migrations.AlterField(
+                    model_name="snapshot",
+                    name="sha256",
+                    field=models.CharField(
+                        help_text="The SHA-256 of the unencrypted etcd snapshot.", max_length=64
+                    ),
+                ),
+                migrations.AlterField(
+                    model_name="snapshot",
+                    name="size",
+                    field=models.BigIntegerField(
+                        help_text="The size of the unencrypted etcd snapshot, in bytes."
+                    ),
+                ),
+                migrations.AlterField(
+                    model_name="subscription",
+                    name="allow_local",
+                    field=models.BooleanField(
+                        default=False,
+                        help_text="These addresses are blocked by default, because they can reach a cloud's metadata service.",
+                        verbose_name="allow a loopback or link-local target",
+                    ),
+                ),
+                migrations.AlterField(
+                    model_name="subscription",
+                    name="cluster",
+                    field=models.ForeignKey(
+                        blank=True,
+                        help_text="Send only this cluster's events. Leave empty for all clusters.",
+                        null=True,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        to="nodes.cluster",
+                    ),
+                ),
+                migrations.AlterField(
+                    model_name="subscription",
+                    name="events",
+                    field=models.JSONField(
+                        default=provisioning.webhooks.models.all_events,
+                        help_text="The events to send. Choose from run.finished, run.failed, drift.found, schedule.missed, certificate.expiring.",
+                        validators=[provisioning.webhooks.models.validate_events],
+                    ),
+                ),
+                migrations.AlterField(
+                    model_name="subscription",
+                    name="url",
+                    field=controlplane.encryption.EncryptedTextField(
+                        help_text="Where notifications are sent. It is stored as a secret, because a Slack webhook URL is one.",
+                        validators=[django.core.validators.MaxLengthValidator(2000)],
+                        verbose_name="URL",
+                    ),
+                ),
+                migrations.AlterField(
+                    model_name="trigger",
+                    name="networks",
+                    field=models.JSONField(
+                        default=list,
+                        help_text="The networks, in CIDR notation, that a machine's address must be in. The trigger never uses its credential on other addresses.",
+                        validators=[nodes.validators.validate_networks],
+                    ),
+                ),
+                migrations.AlterField(
+                    model_name="trigger",
+                    name="via",
+                    field=models.ForeignKey(
+                        blank=True,
+                        help_text="The jump host through which the trigger's machines are reached.",
+                        null=True,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        to="nodes.jumphost",
+                    ),
+                ),
+                migrations.AlterField(
+                    model_name="trigger",
+                    name="workflow",
+                    field=models.CharField(
+                        default="join",
+                        help_text="The only workflow that this trigger can start.",
+                        max_length=64,
+                    ),
+                ),
+            ]
+        )
     ]

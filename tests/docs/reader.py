@@ -52,7 +52,9 @@ class Shell:
         self.state = ""
 
     def run(self, script):
-        wrapped = f'{self.state}\nset -a\n{script}\n{{ export -p; declare -f; }} >"{self._state}"'
+        # A reader's shell goes on after a check that finds drift, which exits with 5.
+        patient = re.sub(r"(?m)^nodeyard run check .*", r"\g<0> || [ $? = 5 ]", script)
+        wrapped = f'{self.state}\nset -a\n{patient}\n{{ export -p; declare -f; }} >"{self._state}"'
         done = subprocess.run(
             ["bash", "-eu", "-o", "pipefail", "-c", wrapped],
             cwd=self.folder,
