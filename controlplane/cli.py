@@ -13,6 +13,7 @@ COMMANDS = {
     "backup": "Save Nodeyard's database to a file",
     "restore": "Restore Nodeyard's database from a backup file",
     "open-snapshot": "Decrypt an etcd snapshot and its PKI files into a folder",
+    "add-snapshot": "Add an etcd snapshot file from another Nodeyard, for `recover`",
     "bundle": "Download Kubernetes binaries and images for offline use",
     "load-bundle": "Load a file from `bundle` on a server with no internet access",
     "rotate-key": "Re-encrypt all stored secrets with a new encryption key",

@@ -1,3 +1,4 @@
+from importlib import import_module
 from typing import Any
 
 from django.apps import AppConfig
@@ -12,9 +13,10 @@ class ProvisioningConfig(AppConfig):
         from nodes.signals import about_to_change
         from provisioning.drift import cleanup
         from provisioning.engine import lifecycle
-        from provisioning.fleet import workflow  # noqa: F401 (this registers it)
         from provisioning.notifications import announcements
 
+        for package in ("fleet", "recovery"):  # this registers the workflows whose steps start runs
+            import_module(f"provisioning.{package}.workflow")
         about_to_change.connect(_refuse_while_busy)
         lifecycle.ended.connect(announcements.run_ended)
         lifecycle.ended.connect(cleanup.after_run)

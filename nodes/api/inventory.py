@@ -103,7 +103,7 @@ class EtcdSerializer(serializers.ModelSerializer[EtcdCluster]):
     class Meta:
         model = EtcdCluster
         fields = [
-            *("layout", "virtual_ip", "voters", "healthy", "unknown", "quorum", "has_quorum"),
+            *("layout", "migrating_to", "virtual_ip", "voters", "healthy", "unknown", "quorum", "has_quorum"),
             *("failures_tolerated", "api_servers", "findings", "seen_at", "health_at", "error"),
         ]
 

@@ -42,7 +42,7 @@ def default_snapshot_schedule() -> str:
     return _default_schedule("snapshot_schedule", settings.NODEYARD_SNAPSHOT_SCHEDULE)
 
 
-def _schedule(name: str, default: Callable[[], str], help_text: str) -> "models.CharField[str, str]":
+def _schedule(name: str, default: Callable[[], str] | str, help_text: str) -> "models.CharField[str, str]":
     return models.CharField(
         name,
         max_length=100,
@@ -194,6 +194,12 @@ class Cluster(Named, Manageable):
         "When to run `etcd-snapshot`, as a cron expression in UTC. `30 2 * * *` is every night. "
         "Leave empty to turn it off.",
     )
+    defrag_schedule = _schedule(
+        "defragment schedule",
+        "",
+        "When to run `etcd-defrag`, as a cron expression in UTC. `0 3 * * sun` is every Sunday night. "
+        "Leave empty to turn it off.",
+    )
     undecided_schedules = models.JSONField(
         default=list,
         blank=True,
@@ -215,6 +221,12 @@ class Cluster(Named, Manageable):
     version = models.CharField(max_length=64, blank=True, editable=False)
     endpoint = models.CharField(
         max_length=300, blank=True, editable=False, help_text="The API server's address, as host:port."
+    )
+    former_endpoints = models.JSONField(
+        default=list,
+        blank=True,
+        editable=False,
+        help_text="The endpoints that `recover` has replaced. A node that still uses one has drift.",
     )
     virtual_ip = models.CharField(
         "virtual IP",
@@ -249,7 +261,8 @@ class Cluster(Named, Manageable):
         if self.is_k3s and self.snapshot_schedule:
             message = "Nodeyard cannot take snapshots of a k3s cluster. Leave the snapshot schedule empty."
             raise ValidationError({"snapshot_schedule": message})
-        for name in ("api_server_args", "controller_manager_args", "scheduler_args") if self.is_k3s else ():
+        of_servers = ("api_server_args", "controller_manager_args", "scheduler_args", "defrag_schedule")
+        for name in of_servers if self.is_k3s else ():
             if getattr(self, name):
                 raise ValidationError({name: "Nodeyard does not change k3s servers. Leave this field empty."})
 

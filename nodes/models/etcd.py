@@ -10,6 +10,7 @@ from nodes.models.observed import observed_at, observed_text
 from nodes.quorum import Quorum
 
 MANAGED_ETCD_UNIT = "etcd-member.service"
+NEARLY_FULL_PERCENT = 75
 
 
 class Layout(models.TextChoices):
@@ -23,6 +24,12 @@ class EtcdCluster(models.Model):
 
     cluster = models.OneToOneField(Cluster, models.CASCADE, related_name="etcd")
     layout = models.CharField(max_length=16, choices=Layout)
+    migrating_to = models.CharField(
+        max_length=16,
+        choices=Layout,
+        blank=True,
+        help_text="The layout that an unfinished `etcd-migrate` leads to. Until then, the layout is mixed.",
+    )
     virtual_ip = models.CharField(
         "virtual IP",
         max_length=45,
@@ -76,6 +83,10 @@ class EtcdMember(models.Model):
     error = observed_text("Why the member is unhealthy or could not be read.")
     seen_at = observed_at("When the member last reported its version, size, alarms and certificate.")
     size = models.BigIntegerField(null=True, help_text="The size of the member's database, in bytes.")
+    size_in_use = models.BigIntegerField(
+        null=True, help_text="How many bytes of `size` hold data or history. `etcd-defrag` frees the rest."
+    )
+    quota = models.BigIntegerField(null=True, help_text="The `size` at which etcd refuses writes, in bytes.")
     alarms = models.JSONField(default=list)
     certificate_expires_at = models.DateTimeField(null=True)
     setup = models.JSONField(
@@ -91,6 +102,14 @@ class EtcdMember(models.Model):
 
     def __str__(self) -> str:
         return self.name or self.member_id
+
+    @property
+    def percent_full(self) -> int | None:
+        return self.size * 100 // self.quota if self.size is not None and self.quota else None
+
+    @property
+    def is_nearly_full(self) -> bool:
+        return (self.percent_full or 0) >= NEARLY_FULL_PERCENT
 
     @property
     def is_managed(self) -> bool:

@@ -139,7 +139,12 @@ class ClusterForm(FormWithSecrets):
     secrets = ("proxy_login", "k3s_token")
     folded = {
         "Kubelet and control plane": ("kubelet_config", "pool_settings", *desired.CONTROL_PLANE_ARGUMENTS),
-        "Schedules and draining": ("check_schedule", "snapshot_schedule", "drain_policies"),
+        "Schedules and draining": (
+            "check_schedule",
+            "snapshot_schedule",
+            "defrag_schedule",
+            "drain_policies",
+        ),
         "OpenYurt": ("yurthub_version", "yurthub_image", "yurthub_args"),
         "Container runtime": ("containerd_version", "runc_version", "cni_plugins_version"),
         "Proxy, mirrors and CAs": (

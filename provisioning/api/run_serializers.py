@@ -211,7 +211,9 @@ class RunSerializer(RunSummarySerializer):
     )
     steps = StepSerializer(many=True)
     children = serializers.SerializerMethodField()
-    parts = serializers.SerializerMethodField(help_text="The runs that the steps of an `apply` have started.")
+    parts = serializers.SerializerMethodField(
+        help_text="The runs that the steps of an `apply` or a `recover` have started."
+    )
     approval = serializers.SerializerMethodField(
         help_text="The state of the approval. Null if the run needs no approval."
     )

@@ -14,7 +14,7 @@ class SnapshotSerializer(serializers.ModelSerializer[Snapshot]):
         model = Snapshot
         fields = [
             *("name", "cluster", "reason", "run", "created_at"),
-            *("revision", "etcd_version", "size", "sha256"),
+            *("revision", "etcd_version", "size", "sha256", "opened_at", "object_count"),
         ]
 
 

@@ -16,6 +16,13 @@ from provisioning.remote.facts import Facts
 Manifests = dict[str, str | None]  # by path; None means that the file does not exist
 
 WATCHED = (paths.ETCD_MANIFEST, *paths.CONTROL_PLANE_MANIFESTS)
+FOLLOWED_EDITS = (
+    "control-plane-args",
+    "etcd-quota",
+    "api-server-etcd",
+    "allow-evictions",
+)  # the endings of steps' names
+PLACE_ETCD_MANIFEST = {"etcd-pod", "switch-member", "switch-back", "remove-etcd-pod", "drop-etcd-pod"}
 ETCD_SERVERS = re.compile(r"""(?m)^([^#\n]*--etcd-servers=)([^\s"']+)""")
 
 
@@ -47,6 +54,10 @@ def with_etcd_servers_of(found: Manifests, manifests: Manifests) -> Manifests:
     return manifests | {paths.API_SERVER_MANIFEST: ETCD_SERVERS.sub(lambda old: old[1] + listed[2], text)}
 
 
+def _watched(found: Manifests, files: Manifests) -> Manifests:
+    return with_etcd_servers_of(found, {path: text for path, text in files.items() if path in WATCHED})
+
+
 def follow(node_id: int, facts: Facts, changed: Sequence[RunStep]) -> None:
     """Update a joined node's baseline from the steps that changed it. The first manifests seen are kept."""
     rows, found = {row.name.partition(".")[0]: row for row in changed}, on_host(facts)
@@ -62,9 +73,13 @@ def follow(node_id: int, facts: Facts, changed: Sequence[RunStep]) -> None:
         wanted = before | {path: found[path] for path in found if facts.changed_at.get(path, 0) >= began - 2}
     elif "api-server-endpoints" in rows:
         wanted = with_etcd_servers_of(found, before)
-    saved: Any = [row.outputs for name, row in rows.items() if name.endswith("control-plane-args")]
+    saved: Any = [row.outputs for name, row in rows.items() if name.endswith(FOLLOWED_EDITS)]
     if saved and before and not has_joined:
-        pairs = ((one.get("before", {}), one.get("after", {})) for one in saved)
+        pairs = [
+            (_watched(found, one.get("before", {})), _watched(found, one.get("after", {}))) for one in saved
+        ]
         wanted = edits.followed(with_etcd_servers_of(found, wanted), pairs, found)
+    if before and rows.keys() & PLACE_ETCD_MANIFEST:
+        wanted = wanted | {paths.ETCD_MANIFEST: found[paths.ETCD_MANIFEST]}
     if wanted != before:
         take(node_id, wanted)

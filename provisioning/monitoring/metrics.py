@@ -34,6 +34,8 @@ class DatabaseCollector(Collector):
         yield from (_certificates(), *_drift(), _schedules())
         yield from observations.nodes()
         yield from observations.etcd()
+        yield from observations.etcd_space()
+        yield from observations.snapshots()
 
 
 def _runs() -> Metric:

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from datetime import datetime
 
-from django.db.models import Count, Min, Q
+from django.db.models import Count, Max, Min, Q
 from prometheus_client.core import GaugeMetricFamily, Metric
 
-from nodes.models import HAS_NODE, EtcdCluster, Node, cluster_secrets
+from nodes.models import HAS_NODE, Cluster, Distribution, EtcdCluster, EtcdMember, Node, cluster_secrets
 
 
 def timestamp(time: datetime | None) -> float:
@@ -59,3 +59,28 @@ def etcd() -> Iterator[Metric]:
             has_quorum.add_metric([name], quorum.holds)
         checked.add_metric([name], timestamp(one.health_at))
     yield from (voters, has_quorum, checked)
+
+
+def etcd_space() -> Iterator[Metric]:
+    gauges = {
+        "size": _gauge("etcd_size_bytes", "Size of the member's database file.", "member"),
+        "size_in_use": _gauge("etcd_size_in_use_bytes", "The part of the file that is in use.", "member"),
+        "quota": _gauge("etcd_quota_bytes", "The size at which the member refuses writes.", "member"),
+    }
+    rows = EtcdMember.objects.order_by("cluster__name", "name")
+    for row in rows.values("cluster__name", "name", "member_id", *gauges):
+        for field, gauge in gauges.items():
+            if row[field] is not None:
+                gauge.add_metric([row["cluster__name"], row["name"] or row["member_id"]], row[field])
+    yield from gauges.values()
+
+
+def snapshots() -> Iterator[Metric]:
+    taken = _gauge(
+        "good_snapshot_timestamp_seconds", "When the last snapshot that opened was taken; 0 if none."
+    )
+    clusters = Cluster.objects.filter(distribution=Distribution.KUBEADM).exclude(endpoint="")
+    latest = Max("snapshots__created_at", filter=Q(snapshots__opened_at__isnull=False))
+    for name, time in clusters.values_list("name").annotate(time=latest).order_by("name"):
+        taken.add_metric([name], timestamp(time))
+    yield taken

@@ -24,6 +24,8 @@ from provisioning.engine import locks
 from provisioning.pages import diffs, offers
 from provisioning.pages.queries import listed_runs, on_node, within_one_cluster, without_scheduled_checks
 from provisioning.remote import pki
+from provisioning.snapshots import store
+from provisioning.snapshots.models import Snapshot
 from provisioning.workflows.base.offers import (
     CertificatesSection,
     ClusterPage,
@@ -177,6 +179,8 @@ def _etcd_context(request: HttpRequest, cluster: Cluster) -> dict[str, object]:
         "etcd_offers": allowed(EtcdSection(cluster)),
         "members": [(one, allowed(MemberRow(one.cluster, one))) for one in members],
         "snapshots": [(one, allowed(SnapshotRow(one.cluster, one))) for one in snapshots],
+        "good_snapshot": Snapshot.good().filter(cluster=cluster).first(),
+        "snapshots_are_local": store.is_on_own_disk(),
     }
 
 

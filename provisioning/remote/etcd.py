@@ -21,6 +21,7 @@ from provisioning.remote.tunnel import HTTP_ERRORS, REQUEST_SECONDS, Stream, htt
 
 CLIENT_PORT, PEER_PORT, METRICS_PORT = 2379, 2380, 2381
 STATUS_SECONDS = 5
+NO_SPACE = "NOSPACE"
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,7 @@ class Status:
     revision: int
     alarms: list[str]
     certificate_expires_at: datetime
+    size_in_use: int = 0
 
 
 def url(host: str, port: int) -> str:
@@ -81,6 +83,7 @@ class Etcd:
                 revision=int(status["header"].get("revision", 0)),
                 alarms=sorted(re.findall(rf"memberID:\s*{own_id}\s+alarm:\s*(\w+)", errors)),
                 certificate_expires_at=datetime.fromtimestamp(expiry, UTC),
+                size_in_use=int(status.get("dbSizeInUse", 0)),
             )
 
     def connected_peers(self, endpoint: str) -> set[str]:
@@ -89,6 +92,38 @@ class Etcd:
             families = {one.name: one for one in text_string_to_metric_families(response.data.decode())}
             peers = families.get("etcd_network_active_peers")
             return {one.labels["Remote"] for one in (peers.samples if peers else ()) if one.value > 0}
+
+    def quota(self, endpoint: str) -> int | None:
+        """Return the size at which the member refuses writes. Before etcd 3.6, only its metrics say."""
+        with self._call(endpoint, "/metrics", None, STATUS_SECONDS) as response:
+            found = re.search(rb"(?m)^etcd_server_quota_backend_bytes (\S+)", response.data)
+            return int(float(found[1])) if found else None
+
+    def space_alarms(self, endpoint: str) -> list[str]:
+        """Return the IDs of the members that have raised NOSPACE. An alarm outlives its member."""
+        with self._call(endpoint, "maintenance/alarm", {"action": "GET"}) as response:
+            alarms = response.json().get("alarms", [])
+            return sorted(_hex(one.get("memberID", "0")) for one in alarms if one.get("alarm") == NO_SPACE)
+
+    def disarm(self, endpoint: str, member_id: str) -> None:
+        alarm = {"action": "DEACTIVATE", "memberID": str(int(member_id, 16)), "alarm": NO_SPACE}
+        self._write(endpoint, "maintenance/alarm", alarm)
+
+    def compact(self, endpoint: str, revision: int, seconds: float) -> None:
+        """Discard the history before a revision. etcd answers 400 if that has already been done."""
+        self._before_write()
+        with self._call(endpoint, "kv/compaction", {"revision": revision, "physical": True}, seconds, 400):
+            pass
+
+    def defragment(self, endpoint: str, seconds: float) -> None:
+        self._before_write()
+        with self._call(endpoint, "maintenance/defragment", {}, seconds):
+            pass
+
+    def put_and_delete(self, endpoint: str, key: str) -> None:
+        encoded = base64.b64encode(key.encode()).decode()
+        self._write(endpoint, "kv/put", {"key": encoded, "value": encoded})
+        self._write(endpoint, "kv/deleterange", {"key": encoded})
 
     def add_learner(self, endpoint: str, peer_url: str) -> None:
         self._write(endpoint, "cluster/member/add", {"peerURLs": [peer_url], "isLearner": True})
@@ -121,7 +156,12 @@ class Etcd:
 
     @contextmanager
     def _call(
-        self, endpoint: str, path: str, body: dict[str, Any] | None, seconds: float = REQUEST_SECONDS
+        self,
+        endpoint: str,
+        path: str,
+        body: dict[str, Any] | None,
+        seconds: float = REQUEST_SECONDS,
+        tolerated: int = 200,
     ) -> Iterator[Any]:
         parts = urlsplit(endpoint)
         method, target = ("GET", path) if body is None else ("POST", f"/v3/{path}")
@@ -130,7 +170,7 @@ class Etcd:
             with https_pool(partial(self._dial, host, port), host, self._tls) as pool:
                 response = pool.request(method, target, json=body, preload_content=False, timeout=seconds)
                 with response:
-                    if response.status != 200:
+                    if response.status not in (200, tolerated):
                         reason = _reason(response.read(2000).decode(errors="replace"))
                         raise Transient(
                             f"etcd at {host} rejected the request: {reason}.",

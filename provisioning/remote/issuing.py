@@ -2,12 +2,13 @@
 
 import ipaddress
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.asymmetric import ec, rsa
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
 # kubeadm uses the same lifetimes.
@@ -30,13 +31,13 @@ def new_ca(name: str) -> Pair:
 def issue(ca: Pair, name: str, hosts: Iterable[str] = ()) -> Pair:
     """Issue a client certificate. With `hosts`, it is also a server certificate for those hosts."""
     key = ec.generate_private_key(ec.SECP256R1())
-    ca_key = serialization.load_pem_private_key(ca.key.encode(), None)
-    assert isinstance(ca_key, ec.EllipticCurvePrivateKey)
+    ca_key = _key_of(ca)
     issuer = x509.load_pem_x509_certificate(ca.certificate.encode())
     draft = _draft(name, key, LIFETIME, is_ca=False).issuer_name(issuer.subject)
-    draft = draft.add_extension(
-        x509.AuthorityKeyIdentifier.from_issuer_public_key(ca_key.public_key()), False
-    )
+    with suppress(x509.ExtensionNotFound):  # tools derive the identifier from the key in different ways
+        identifier = issuer.extensions.get_extension_for_class(x509.SubjectKeyIdentifier).value
+        authority = x509.AuthorityKeyIdentifier.from_issuer_subject_key_identifier(identifier)
+        draft = draft.add_extension(authority, False)
     usages = [ExtendedKeyUsageOID.CLIENT_AUTH]
     if names := [_general_name(host) for host in hosts]:
         usages.append(ExtendedKeyUsageOID.SERVER_AUTH)
@@ -47,8 +48,7 @@ def issue(ca: Pair, name: str, hosts: Iterable[str] = ()) -> Pair:
 def renew(ca: Pair, certificate: str) -> str:
     """Renew a certificate and keep its key, so that only one file changes under a running program."""
     old, now = x509.load_pem_x509_certificate(certificate.encode()), datetime.now(UTC)
-    ca_key = serialization.load_pem_private_key(ca.key.encode(), None)
-    assert isinstance(ca_key, ec.EllipticCurvePrivateKey)
+    ca_key = _key_of(ca)
     draft = (
         x509.CertificateBuilder()
         .subject_name(old.subject)
@@ -61,6 +61,12 @@ def renew(ca: Pair, certificate: str) -> str:
     for extension in old.extensions:
         draft = draft.add_extension(extension.value, extension.critical)
     return draft.sign(ca_key, hashes.SHA256()).public_bytes(serialization.Encoding.PEM).decode()
+
+
+def _key_of(ca: Pair) -> ec.EllipticCurvePrivateKey | rsa.RSAPrivateKey:
+    key = serialization.load_pem_private_key(ca.key.encode(), None)
+    assert isinstance(key, ec.EllipticCurvePrivateKey | rsa.RSAPrivateKey)  # kubeadm makes no other kind
+    return key
 
 
 def _subject(name: str) -> x509.Name:

@@ -15,8 +15,13 @@ HELD_API_SERVER_MANIFEST = f"{HELD_MANIFESTS}/kube-apiserver.yaml"
 # Marks an unfinished kubeadm command. kubelet.conf appears long before a control-plane node is complete.
 UNFINISHED = "/etc/kubernetes/.kubeadm-unfinished"
 STACKED_ETCD_DATA = "/var/lib/etcd"
+STACKED_ETCD_PKI = f"{PKI}/etcd"
+STACKED_ETCD_CA, STACKED_ETCD_CA_KEY = f"{STACKED_ETCD_PKI}/ca.crt", f"{STACKED_ETCD_PKI}/ca.key"
+STACKED_CLIENT_FILES = (STACKED_ETCD_CA, *(f"{PKI}/apiserver-etcd-client.{end}" for end in ("crt", "key")))
+STANDBY_ETCD_MANIFEST = "/etc/kubernetes/etcd-standby.yaml"  # exists only while `etcd-migrate` runs
 # The API server has separate copies of the etcd client files, so that a reset can delete them.
-ETCD_CLIENT_FILES = tuple(f"{PKI}/external-etcd/{name}" for name in ("ca.crt", "client.crt", "client.key"))
+ETCD_CLIENT_FOLDER = f"{PKI}/external-etcd"
+ETCD_CLIENT_FILES = tuple(f"{ETCD_CLIENT_FOLDER}/{name}" for name in ("ca.crt", "client.crt", "client.key"))
 SELINUX_CONFIG, SELINUX_ENFORCE = "/etc/selinux/config", "/sys/fs/selinux/enforce"
 
 # The etcd that Nodeyard installs. These paths avoid those of kubeadm and of a distribution's etcd package.
@@ -84,6 +89,7 @@ HUB_FOLDER = "/var/lib/yurthub"
 HUB_CERTIFICATE = f"{HUB_FOLDER}/pki/yurthub-server-current.pem"
 HUB_CLIENT_CERTIFICATE = f"{HUB_FOLDER}/pki/yurthub-current.pem"
 HUB_CA = f"{HUB_FOLDER}/pki/ca.crt"
+HUB_OWN_KUBECONFIG = f"{HUB_FOLDER}/yurthub.conf"
 HUB_BOOTSTRAP = f"{HUB_FOLDER}/bootstrap-hub.conf"
 HUB_CACHE = "/etc/kubernetes/cache"
 HUB_KUBECONFIG = "/var/lib/openyurt/kubelet.conf"

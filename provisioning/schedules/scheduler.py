@@ -17,7 +17,7 @@ from provisioning.schedules.models import GRACE, Schedule
 from provisioning.webhooks.models import Event
 from provisioning.workflows.base.request import RunRequest
 
-SETTINGS = {"check": "check_schedule", "etcd-snapshot": "snapshot_schedule"}
+SETTINGS = {"check": "check_schedule", "etcd-snapshot": "snapshot_schedule", "etcd-defrag": "defrag_schedule"}
 CHECKS_KEPT = timedelta(days=7)
 
 

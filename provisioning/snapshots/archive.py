@@ -9,7 +9,7 @@ import base64
 import json
 import re
 import secrets
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import asdict, dataclass, field
 from itertools import chain, count
 from typing import IO
@@ -77,6 +77,34 @@ def unseal(file: IO[bytes], key: str = "") -> tuple[Manifest, Iterator[bytes]]:
     return Manifest(**json.loads(start[4:end])), filter(None, chain([bytes(start[end:])], frames))
 
 
+class SeekableData:
+    """Decrypts any part of a file's etcd data, so that a database can be read with no plaintext on a disk."""
+
+    def __init__(self, file: IO[bytes], key: str, on_progress: Callable[[], None]) -> None:
+        self._file, self._cipher, self._on_progress = file, _cipher(key), on_progress
+        self._header, self._frame = _read(file, HEADER), (-1, b"")
+        _parse(self._header)
+        self._start = 4 + int.from_bytes(self._plain(0, 4))
+        self.manifest = Manifest(**json.loads(self._plain(4, self._start - 4)))
+
+    def read_at(self, offset: int, size: int) -> bytes:
+        return self._plain(self._start + offset, size)
+
+    def _plain(self, offset: int, size: int) -> bytes:
+        numbers = range(offset // FRAME, (offset + size - 1) // FRAME + 1)
+        return b"".join(
+            self._decrypted(one)[max(offset - one * FRAME, 0) : offset + size - one * FRAME]
+            for one in numbers
+        )
+
+    def _decrypted(self, number: int) -> bytes:
+        if self._frame[0] != number:
+            self._on_progress()
+            self._file.seek(HEADER + number * (FRAME + TAG))
+            self._frame = number, next(_frames(self._file, self._cipher, self._header, number))
+        return self._frame[1]
+
+
 def blocks(chunks: Iterable[bytes], size: int) -> Iterator[bytes]:
     """Regroup bytes into blocks of `size`. The last block is always shorter, and may be empty."""
     block = bytearray()
@@ -120,8 +148,8 @@ def _unwrap(wrapped: str, fingerprint: str) -> str:
     )
 
 
-def _frames(file: IO[bytes], cipher: AESGCM, header: bytes) -> Iterator[bytes]:
-    for number in count():
+def _frames(file: IO[bytes], cipher: AESGCM, header: bytes, first: int = 0) -> Iterator[bytes]:
+    for number in count(first):
         sealed = _read(file, FRAME + TAG)
         is_last = len(sealed) < FRAME + TAG
         try:

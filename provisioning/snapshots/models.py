@@ -24,6 +24,12 @@ class Snapshot(models.Model):
     etcd_version = models.CharField(max_length=32)
     size = models.BigIntegerField(help_text="The size of the unencrypted etcd snapshot, in bytes.")
     sha256 = models.CharField(max_length=64, help_text="The SHA-256 of the unencrypted etcd snapshot.")
+    opened_at = models.DateTimeField(
+        null=True, help_text="When the snapshot's database was opened and found to be whole. Null if never."
+    )
+    object_count = models.BigIntegerField(
+        null=True, help_text="The number of Kubernetes objects in the snapshot, once it has been opened."
+    )
     key = EncryptedTextField(
         help_text=(
             "The key of this snapshot's file, stored here so that key rotation need not rewrite the file."
@@ -32,6 +38,11 @@ class Snapshot(models.Model):
 
     def __str__(self) -> str:
         return self.name
+
+    @classmethod
+    def good(cls) -> models.QuerySet["Snapshot"]:
+        """Return the snapshots that are known to open, the latest first."""
+        return cls.objects.exclude(opened_at=None).defer("key").order_by("-created_at")
 
     @staticmethod
     def of_clusters(ids: list[int]) -> models.Q:

@@ -2,17 +2,22 @@
 
 import hashlib
 import re
+import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
 from typing import IO
 
+from django.conf import settings
 from django.utils import timezone
 
 from provisioning.errors import Failure, Transient
 from provisioning.remote import waiting
 from provisioning.snapshots import archive, location
 from provisioning.snapshots.archive import Manifest, Pki
+from provisioning.snapshots.bbolt import ReadAt
 from provisioning.snapshots.etcd_stream import CheckedStream
+from provisioning.snapshots.folder import Folder
 from provisioning.snapshots.models import Snapshot
 from provisioning.snapshots.storage import SnapshotStorage, Stream
 
@@ -43,7 +48,7 @@ def write(snapshot: Snapshot, pki: Pki, data: Iterable[bytes]) -> None:
     `data` is iterated in the caller's thread, and its exceptions propagate unchanged.
     """
     storage, name, key = location.storage(), _name(snapshot), archive.new_key()
-    now = timezone.now().isoformat()
+    now = (snapshot.created_at or timezone.now()).isoformat()
     manifest = Manifest(snapshot.cluster.name, snapshot.revision, snapshot.etcd_version, now, pki)
     stream = CheckedStream(data)
     _save(storage, name, archive.seal(manifest, stream, key))
@@ -65,6 +70,31 @@ def write(snapshot: Snapshot, pki: Pki, data: Iterable[bytes]) -> None:
 def read(snapshot: Snapshot) -> Iterator[bytes]:
     """Yield the decrypted snapshot. The last chunk is held back until the size and checksum match the row."""
     return _read(location.storage(), _name(snapshot), snapshot.key, snapshot.size, snapshot.sha256)
+
+
+@contextmanager
+def seekable(snapshot: Snapshot) -> Iterator[tuple[Manifest, ReadAt]]:
+    """Open the snapshot for reading at any offset. A bucket's file is copied first, still encrypted."""
+    storage, check = location.storage(), waiting.supervisor().raise_if_interrupted
+    with _opened(storage, _name(snapshot)) as file, ExitStack() as stack:
+        source = file
+        if not isinstance(storage, Folder):
+            source = stack.enter_context(tempfile.TemporaryFile(dir=settings.NODEYARD_HOME))
+            while block := file.read(archive.FRAME):
+                check()
+                source.write(block)
+            source.seek(0)
+        data = archive.SeekableData(source, snapshot.key, check)
+        yield data.manifest, data.read_at
+
+
+def is_on_own_disk() -> bool:
+    """Whether snapshots would be lost with the disk that Nodeyard runs from."""
+    with suppress(Failure, OSError):
+        if isinstance(storage := location.storage(), Folder):
+            nearest = next(one for one in (storage.folder, *storage.folder.parents) if one.exists())
+            return nearest.stat().st_dev in {one.stat().st_dev for one in (settings.NODEYARD_HOME, Path("/"))}
+    return False
 
 
 def manifest_of(snapshot: Snapshot) -> Manifest:

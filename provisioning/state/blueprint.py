@@ -22,3 +22,5 @@ class Blueprint:
     skip_phases: list[str]
     timeout: int
     first_node_id: int = 0
+    endpoint: str = ""  # if empty, it is the address of the first node
+    patches: str = ""  # a folder on the first node, with kubeadm patches for its static pods

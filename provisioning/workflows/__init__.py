@@ -24,7 +24,8 @@ PAGE_ORDER = (
     ),
     *("inspect", "wipe", "power"),
     *("apply", "check", "upgrade", "reboot", "renew-certs", "repair", "accept-drift", "pools", "create-pool"),
-    *("etcd-health", "etcd-snapshot", "etcd-add", "etcd-replace", "etcd-remove", "etcd-restore", "probe"),
+    *("etcd-health", "etcd-snapshot", "etcd-add", "etcd-replace", "etcd-remove", "etcd-defrag"),
+    *("etcd-migrate", "etcd-restore", "recover", "reconnect", "probe"),
 )
 
 

@@ -20,6 +20,7 @@ from provisioning.steps.drift import aspects, kubelet
 from provisioning.steps.drift.aspects import Desired
 from provisioning.steps.drift.comparison import CompareAgain
 from provisioning.steps.drift.wiring_preflight import WiringPreflight
+from provisioning.steps.etcd import topology
 from provisioning.steps.host import configure_containerd, egress
 from provisioning.steps.node.inventory import Record
 from provisioning.steps.settings import control_plane, guarded, recording
@@ -141,7 +142,7 @@ class Configure(OnMembers[ConfigureParams, ConfigureScope]):
             *only_if(scope.vital, LockCluster()),
             Preflight(
                 partial(recording.still_desired, scope.digest, recorded),
-                *only_if(scope.vital, kubelet.is_not_being_restored),
+                *only_if(scope.vital, kubelet.is_not_being_restored, topology.is_not_mixed),
                 kubelet.is_joined,
                 *only_if("kubelet-settings" not in skipped, as_planned(obstacles)),
             ),

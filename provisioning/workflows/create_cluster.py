@@ -1,8 +1,8 @@
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import fields, replace
 from functools import partial
 
-from controlplane.errors import Conflict, Refusal
+from controlplane.errors import Conflict
 from nodes import desired, releases
 from nodes.models import Cluster, Layout, Mode, Node, NodeRole
 from provisioning.engine.guards import LockCluster
@@ -15,28 +15,21 @@ from provisioning.state.blueprint import Blueprint
 from provisioning.state.layout import ClusterLayout
 from provisioning.state.manifests import parse_manifests
 from provisioning.steps.api_server import virtual_ip
-from provisioning.steps.base.binaries import downloadable
 from provisioning.steps.base.context import Context, RunInputs, Step
-from provisioning.steps.base.preflight import Inspection, Preflight, at
-from provisioning.steps.cluster import creation, creation_preflight, flannel, pod_network, teardown
+from provisioning.steps.base.preflight import Preflight, at
+from provisioning.steps.cluster import creation, flannel, pod_network, teardown
 from provisioning.steps.cluster.adopt import Adopt
-from provisioning.steps.control_plane import join, preflight
 from provisioning.steps.etcd import install
 from provisioning.steps.etcd.recording import RecordEtcd
 from provisioning.steps.host import host_setup
-from provisioning.steps.kubeadm import join_preflight
 from provisioning.steps.node import verification
-from provisioning.steps.node.inventory import RecordPeer
-from provisioning.steps.node.metadata import NodeMetadata
-from provisioning.steps.node.readiness import NodeReady
-from provisioning.steps.node.serving_certificate import ApproveServingCertificate
 from provisioning.steps.openyurt.openyurt_settings import WarnIfStillPlain
 from provisioning.steps.settings import control_plane
+from provisioning.workflows.base import new_cluster
 from provisioning.workflows.base.offers import ClusterPage, FormLayout, NodePage, Offer, Place
-from provisioning.workflows.base.request import no_such_node
 from provisioning.workflows.base.scope import Host, JoiningHost, Scope, layout_of, nodes_of
 from provisioning.workflows.base.targets import AllNodes
-from provisioning.workflows.base.workflow import Workflow, belongs_to_another_cluster
+from provisioning.workflows.base.workflow import Workflow
 from provisioning.workflows.create_cluster_params import CreateParams, conflicts, version_conflicts
 
 
@@ -75,11 +68,11 @@ class CreateCluster(Workflow[CreateParams, CreateScope]):
 
     def make_scope(self, params: CreateParams, nodes: list[Node], cluster: Cluster | None) -> CreateScope:
         assert cluster
-        etcd_hosts = _external_etcd_hosts(params, nodes)
+        etcd_hosts = new_cluster.etcd_hosts(params.etcd_nodes, nodes)
         control_planes = [node for node in nodes if node not in etcd_hosts]
         for refusal in conflicts(params, len(control_planes), len(etcd_hosts)):
             raise refusal
-        _require_usable_hosts([*control_planes, *etcd_hosts], cluster)
+        new_cluster.require_usable([*control_planes, *etcd_hosts], cluster)
         if cluster.endpoint:
             _require_same_cluster(params, cluster)
         members = {Layout.STACKED: [], Layout.COLOCATED: control_planes, Layout.EXTERNAL: etcd_hosts}
@@ -92,7 +85,7 @@ class CreateCluster(Workflow[CreateParams, CreateScope]):
         )
 
     def inputs(self, params: CreateParams, scope: CreateScope, run: Run) -> RunInputs:
-        return replace(super().inputs(params, scope, run), blueprint=_blueprint(params, scope))
+        return replace(super().inputs(params, scope, run), blueprint=lambda _: _blueprint(params, scope))
 
     def offers(self, place: Place) -> Iterator[Offer]:
         if isinstance(place, ClusterPage) and not place.is_adopted:
@@ -106,24 +99,27 @@ class CreateCluster(Workflow[CreateParams, CreateScope]):
     def steps(self, params: CreateParams, scope: CreateScope, run: Run) -> list[Step]:
         control_planes, members = nodes_of(scope.planes), nodes_of(scope.members)
         first = control_planes[0]
-        etcd_only_hosts = [host for host in members if host not in control_planes]
         openyurt_nodes = nodes_of(host for host in scope.planes if host.mode != Mode.PLAIN)
-        blueprint = _blueprint(params, scope)
-        registration = scope.planes[0].registration(params.ignore_preflight_errors)
-        etcd = creation.NewEtcd(members, params.etcd_virtual_ip, blueprint)
-        init = creation.KubeadmInit(blueprint, registration, _endpoint(params), etcd)
+        ignored = params.ignore_preflight_errors
+        registration = scope.planes[0].registration(ignored)
+        finish = [
+            *new_cluster.finish_first(scope.planes[0]),
+            *new_cluster.join_others(scope.planes, _layout(params), ignored),
+        ]
+        etcd = creation.NewEtcd(members, params.etcd_virtual_ip)
+        init = creation.KubeadmInit(registration, etcd)
         validation = creation.ValidateConfiguration(init)
         settings = {"cloud_provider": params.cloud_provider, "virtual_ip": params.virtual_ip}
         return [
             LockCluster(),
             Preflight(
-                *_inspections(params, scope, etcd),
+                partial(_version_suits, params),
+                *new_cluster.inspections(scope.planes, etcd, params.virtual_ip, ignored),
                 at([first], validation.problems),
                 warning=lambda ctx: releases.untested_warning(ctx.version),
             ),
             *only_if(scope.is_new, creation.RecordCluster(**settings)),
-            *each(control_planes, lambda: [_record_role(run, NodeRole.CONTROL_PLANE)]),
-            *each(etcd_only_hosts, lambda: [_record_role(run, NodeRole.ETCD)]),
+            *new_cluster.record_roles(control_planes, members, run.cluster_id),
             *each(control_planes, lambda: host_setup.steps(control_plane=True)),
             *on(first, [validation]),
             *each(members, lambda: install.prepare(etcd)),
@@ -134,7 +130,7 @@ class CreateCluster(Workflow[CreateParams, CreateScope]):
             *depending_on(init, only_if(scope.is_new, once_on(first, Adopt()))),
             *only_if(scope.is_new and scope.has_arguments, *after(init, on(first, control_plane.steps()))),
             once_on(first, _network(params)),
-            *depending_on(init, [*_finish_control_planes(params, scope.planes), RecordEtcd(required=True)]),
+            *depending_on(init, [*finish, RecordEtcd(required=True)]),
             *after(init, each(control_planes, lambda: verification.steps(params.verify))),
             *each(openyurt_nodes, lambda: [WarnIfStillPlain()]),
         ]
@@ -149,31 +145,6 @@ class CreateCluster(Workflow[CreateParams, CreateScope]):
         return Rollback(list(steps), ["Not undone: the installed programs and the host settings."])
 
 
-def _external_etcd_hosts(params: CreateParams, nodes: list[Node]) -> list[Node]:
-    """Return the nodes in `etcd_nodes`, and the requested nodes that have the role etcd."""
-    by_name = Node.objects.in_bulk(params.etcd_nodes, field_name="name")
-    if missing := [name for name in params.etcd_nodes if name not in by_name]:
-        raise no_such_node(missing[0], field="params.etcd_nodes")
-    named = [by_name[name] for name in params.etcd_nodes]
-    return list(dict.fromkeys([*named, *(node for node in nodes if node.role == NodeRole.ETCD)]))
-
-
-def _require_usable_hosts(hosts: list[Node], cluster: Cluster) -> None:
-    for node in hosts:
-        if belongs_to_another_cluster(node, cluster):
-            raise Refusal(
-                f"{node} already belongs to the cluster {node.cluster}.",
-                f"Remove {node} from that cluster first, with `reset` or `etcd-remove`.",
-                field="nodes",
-            )
-    if len({node.kubernetes_name for node in hosts}) < len(hosts):
-        raise Refusal(
-            "Two of these nodes have the same Kubernetes name.",
-            "Give each node a different `kubernetes_name` in the inventory.",
-            field="nodes",
-        )
-
-
 def _require_same_cluster(params: CreateParams, cluster: Cluster) -> None:
     """Refuse parameters that contradict the existing cluster, which the run could only complete."""
     remedy = "Use the parameters that it was created with, or add another cluster to the inventory."
@@ -183,10 +154,6 @@ def _require_same_cluster(params: CreateParams, cluster: Cluster) -> None:
     if layout_of(cluster) != _layout(params):
         cause = f"Cluster {cluster} already exists, with a different etcd layout or different virtual IPs."
         raise Conflict(cause, remedy, field="cluster")
-
-
-def _record_role(run: Run, role: NodeRole) -> Step:
-    return RecordPeer(cluster=run.cluster_id, role=role.value)
 
 
 def _endpoint(params: CreateParams) -> str:
@@ -199,6 +166,7 @@ def _layout(params: CreateParams) -> ClusterLayout:
 
 def _blueprint(params: CreateParams, scope: CreateScope) -> Blueprint:
     settings = params.model_dump(include={field.name for field in fields(Blueprint)})
+    settings["endpoint"] = _endpoint(params)
     return Blueprint(**settings, first_node_id=scope.planes[0].id)
 
 
@@ -212,36 +180,3 @@ def _version_suits(params: CreateParams, ctx: Context) -> Iterator[Failure]:
     """Check the version again, because it may come from the first host's kubeadm."""
     for refusal in version_conflicts(params, ctx.version):
         yield Failure(refusal.cause, refusal.remedy)
-
-
-def _inspections(params: CreateParams, scope: CreateScope, etcd: creation.NewEtcd) -> Iterable[Inspection]:
-    control_planes, members = nodes_of(scope.planes), list(etcd.hosts)
-    all_hosts = list(dict.fromkeys([*control_planes, *members]))
-    yield partial(_version_suits, params)
-    for node in all_hosts:
-        is_control_plane, is_member = node in control_planes, node in members
-        yield at([node], creation_preflight.is_untouched(control_plane=is_control_plane, member=is_member))
-    for host in scope.planes:
-        registration = host.registration(params.ignore_preflight_errors)
-        yield at(
-            [host.node],
-            *join_preflight.of_host(registration),
-            preflight.host(registration, stacked=not members),
-            virtual_ip.API.can_be_held(params.virtual_ip),
-        )
-    binary = downloadable(install.EtcdProgram(etcd))
-    yield at(members, install.host_is_suitable, virtual_ip.ETCD.can_be_held(etcd.virtual_ip), binary)
-    yield at(all_hosts, creation_preflight.hosts_reach_each_other(all_hosts, members or control_planes))
-    yield at(control_planes[:1], creation_preflight.virtual_ips_are_free(params.virtual_ip))
-    yield at(members[:1], creation_preflight.virtual_ips_are_free(params.etcd_virtual_ip))
-
-
-def _finish_control_planes(params: CreateParams, hosts: list[JoiningHost]) -> list[Step]:
-    """Return the steps that label the first control-plane node, and join the others."""
-    first, *others = hosts
-    labels = NodeMetadata("labels-and-taints", "Set the node's labels and taints", first.labels, first.taints)
-    steps = on(first.node, [NodeReady(), ApproveServingCertificate(first.node.kubelet_args), labels])
-    for host in others:
-        registration = host.registration(params.ignore_preflight_errors)
-        steps += on(host.node, join.steps(registration, _layout(params), is_new_cluster=True))
-    return steps

@@ -116,6 +116,7 @@ def _overrides(given: dict[str, Any]) -> dict[str, Any]:
 
 
 Address = Annotated[str, AfterValidator(_one_address)]
+Endpoint = Annotated[str, AfterValidator(_endpoint)]
 Ranges = Annotated[str, AfterValidator(_ranges)]
 Overrides = Annotated[dict[str, Any], AfterValidator(_overrides)]
 Version = Annotated[str, checked_by(validators.validate_version), AfterValidator(validators.with_v)]
@@ -138,7 +139,7 @@ class CreateParams(Params):
             "nodes. With several control-plane nodes, set either this or `endpoint`."
         ),
     )
-    endpoint: Annotated[str, AfterValidator(_endpoint)] = Field(
+    endpoint: Endpoint = Field(
         "",
         description=(
             "The host:port of your own load balancer for the API server. "

@@ -22,7 +22,11 @@ from provisioning.steps.etcd import after_restore, restore, topology
 from provisioning.steps.etcd.recording import RecordEtcd
 from provisioning.steps.etcd.restoration import Restoration
 from provisioning.steps.host import manifest_copies
-from provisioning.workflows.base.etcd_members import find_member, update_api_servers
+from provisioning.workflows.base.etcd_members import (
+    find_member,
+    require_confirmed_snapshot,
+    update_api_servers,
+)
 from provisioning.workflows.base.offers import Offer, Place, SnapshotRow
 from provisioning.workflows.base.params import Params
 from provisioning.workflows.base.scope import Host, LayoutScope, control_planes, layout_of, nodes_of
@@ -82,19 +86,7 @@ class EtcdRestore(Workflow[RestoreParams, RestoreScope]):
 
     def make_scope(self, params: RestoreParams, nodes: list[Node], cluster: Cluster | None) -> RestoreScope:
         assert cluster
-        if params.confirm != cluster.name:
-            raise Refusal(
-                "A restore must be confirmed with the cluster's name.",
-                f"Set `confirm` to {cluster}.",
-                field="params.confirm",
-            )
-        if not cluster.snapshots.filter(name=params.snapshot).exists():
-            cause = f"{cluster} has no snapshot named {params.snapshot!r:.160}."
-            raise Refusal(
-                cause,
-                "Choose a snapshot from the cluster's page, or from `nodeyard list snapshots`.",
-                field="params.snapshot",
-            )
+        require_confirmed_snapshot(cluster, params.snapshot, params.confirm)
         layout_of(cluster)  # refuses a cluster whose etcd has never been read
         all_control_planes = control_planes(cluster)
         control_plane_names = {node.name for node in all_control_planes}
@@ -116,7 +108,7 @@ class EtcdRestore(Workflow[RestoreParams, RestoreScope]):
         if not (members and live_control_planes):
             raise Refusal(
                 "The restore needs at least one etcd member and one control-plane node.",
-                "Remove a live member or control-plane node from `without`.",
+                "Remove a live member or control-plane node from `without`. If all are lost, run `recover`.",
                 field="params.without",
             )
         return RestoreScope.of(
@@ -143,7 +135,10 @@ class EtcdRestore(Workflow[RestoreParams, RestoreScope]):
             scope.left_out.urls,
         )
         endpoints = update_api_servers(scope, restoration.surviving_endpoints, api_hosts)
-        if_unreachable = "Bring the host back online. If it is dead, add it to `without`."
+        if_unreachable = (
+            "Bring the host back online. If it is dead, add it to `without`. "
+            "If all control-plane nodes are dead, run `recover`."
+        )
         return [
             LockCluster(),
             Preflight(

@@ -10,6 +10,7 @@ from provisioning.steps.base.context import Step
 from provisioning.steps.base.preflight import Preflight
 from provisioning.steps.certificates import renewal, serving
 from provisioning.steps.certificates.reading import RecordCertificates
+from provisioning.steps.etcd import topology
 from provisioning.steps.etcd.recording import RecordEtcd
 from provisioning.steps.host import host_preflight, manifest_copies
 from provisioning.steps.node import node_identity
@@ -63,7 +64,12 @@ class RenewCerts(OnMembers[Params, RollingScope]):
                 yield Offer("Renew")
 
     def steps(self, params: Params, scope: RollingScope, run: Run) -> list[Step]:
-        inspections = [node_identity.identity, host_preflight.machine, renewal.cas_are_current]
+        inspections = [
+            node_identity.identity,
+            host_preflight.machine,
+            renewal.cas_are_current,
+            topology.is_not_mixed,
+        ]
         is_control_plane, stacked = scope.part == Part.CONTROL_PLANE, scope.is_stacked
         return [
             LockCluster(),

@@ -19,6 +19,7 @@ from provisioning.steps.drift.aspects import Desired
 from provisioning.steps.drift.comparison import CompareAgain, CompareHostAgain
 from provisioning.steps.drift.unknown_nodes import DeleteUnknownNodes
 from provisioning.steps.drift.wiring_preflight import WiringPreflight
+from provisioning.steps.etcd import topology
 from provisioning.steps.node.trial_pod import DeleteTestPod, StartTestPod
 from provisioning.steps.openyurt.hub.redirect import KubeletHealthy
 from provisioning.workflows.base.offers import DriftSection, Offer, Place
@@ -119,7 +120,7 @@ class Repair(OnMembers[RepairParams, RepairScope]):
             *only_if(scope.vital, LockCluster()),
             Preflight(
                 partial(_is_still_desired, scope.desired, scope.accepted.keys()),
-                *only_if(scope.vital, kubelet.is_not_being_restored),
+                *only_if(scope.vital, kubelet.is_not_being_restored, topology.is_not_mixed),
                 *only_if(scope.part != Part.ETCD, kubelet.is_joined),
             ),
             *_node_repairs(scope.desired, run.cluster, skipped, host_only=params.host_only),

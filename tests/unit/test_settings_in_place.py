@@ -29,7 +29,8 @@ spec:
 OTHER_FIELDS = {
     "how Nodeyard names and reaches it": "name address port credential via host_key direct_api managed_by",
     "refused while the node is joined": "cluster kubernetes_name role",
-    "rules of runs": "requires_approval snapshots_kept check_schedule snapshot_schedule drain_policies",
+    "rules of runs": "requires_approval snapshots_kept drain_policies",
+    "schedules": "check_schedule snapshot_schedule defrag_schedule",
     "used only while a host joins": "containerd_version runc_version cni_plugins_version k3s_token",
 }
 

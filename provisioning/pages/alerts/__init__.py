@@ -10,6 +10,8 @@ from provisioning.pages.alerts.base import MAX_PER_SOURCE, Alert
 SOURCES = (
     access.host_keys,
     etcd.health,
+    etcd.space,
+    etcd.unfinished_migrations,
     certificates.of_clusters,
     certificates.on_hosts,
     schedules.problems,

@@ -25,6 +25,8 @@ class Kind(StrEnum):
     ETCD_UNKNOWN = auto()
     ETCD_MEMBER_DOWN = auto()
     ETCD_QUORUM_LOST = auto()
+    ETCD_FULL = auto()
+    ETCD_MIXED = auto()
     ETCD_NOT_REDUNDANT = auto()
     CA_EXPIRING = auto()
     ADMIN_CERTIFICATE_EXPIRING = auto()

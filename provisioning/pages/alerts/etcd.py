@@ -2,10 +2,15 @@
 
 from collections.abc import Iterator
 
+from django.urls import reverse
+
 from controlplane.accounts.access import visible
-from controlplane.accounts.models import User
+from controlplane.accounts.models import Role, User
 from nodes.models import Cluster, Distribution, Layout, NodeRole, cluster_secrets
+from provisioning.engine import locks
+from provisioning.engine.models import Run
 from provisioning.pages.alerts.base import Alert, Fix, Kind, is_current, page_of, start
+from provisioning.remote.etcd import NO_SPACE
 
 
 def _clusters(user: User) -> list[Cluster]:
@@ -63,6 +68,34 @@ def _health_of(cluster: Cluster) -> Alert | None:
     else:
         return None
     return _alert(cluster, Kind.ETCD_UNKNOWN, "warn", text, check)
+
+
+def space(user: User) -> Iterator[Alert]:
+    for cluster in _clusters(user):
+        members = list(cluster.etcd_members.all())
+        is_full = any(NO_SPACE in one.alarms for one in members)
+        fullest = max(members, key=lambda one: one.percent_full or 0, default=None)
+        if not (fullest and (is_full or fullest.is_nearly_full)):
+            continue
+        text = f"has an etcd whose database fills {fullest.percent_full}% of its quota."
+        text = "has an etcd that is full, and refuses all writes." if is_full else text
+        text += " If defragmenting does not free enough, raise the quota on the same form."
+        fix = start("Defragment", "etcd-defrag", cluster)
+        yield _alert(cluster, Kind.ETCD_FULL, "bad" if is_full else "warn", text, fix)
+
+
+def unfinished_migrations(user: User) -> Iterator[Alert]:
+    for cluster in _clusters(user):
+        if hasattr(cluster, "etcd") and cluster.etcd.migrating_to and not locks.holder(cluster):
+            runs = Run.objects.filter(cluster=cluster, workflow="etcd-migrate", plan=False, changed=True)
+            last = runs.order_by("id").last()
+            text = (
+                f"has a mixed etcd layout, because its move to {cluster.etcd.migrating_to} has stopped. "
+                "Its control plane cannot be changed until an `etcd-migrate` run has succeeded."
+            )
+            fix = start("Move etcd", "etcd-migrate", cluster, layout=cluster.etcd.migrating_to)
+            fix = Fix("Open the run", reverse("run", args=[last.pk]), Role.OPERATOR, cluster) if last else fix
+            yield _alert(cluster, Kind.ETCD_MIXED, "warn", text, fix)
 
 
 def _can_change_members(cluster: Cluster) -> bool:

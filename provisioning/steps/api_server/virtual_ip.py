@@ -1,13 +1,12 @@
 """Virtual IPs for the API servers or for etcd. keepalived assigns each to one healthy host at a time."""
 
 import ipaddress
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from provisioning.engine.step import Done, Needed, Verdict
 from provisioning.errors import Failure
-from provisioning.remote import paths
+from provisioning.remote import keepalived, paths
 from provisioning.remote.etcd import METRICS_PORT
 from provisioning.remote.facts import Facts
 from provisioning.scripts import script, unit_file
@@ -43,8 +42,7 @@ class VirtualIp:
         return (*self.files, self.former_check)
 
     def configured_on(self, facts: Facts) -> str:
-        match = re.search(r"virtual_ipaddress \{\s*([\w.:]+)", facts.files.get(self.files[0], ""))
-        return match[1] if match else ""
+        return keepalived.address_in(facts.files.get(self.files[0], ""))
 
     def steps(self, address: str) -> list[Step]:
         if not address:

@@ -1,6 +1,6 @@
 """Extends the engine's context with access to the run's cluster, etcd and Tinkerbell stack."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
@@ -43,7 +43,7 @@ class RunInputs:
     timeout: int = 300
     node_ids: Collection[int] = ()  # the hosts that the request names, besides the run's own node
     host_gone: bool = False  # the user has confirmed that the machine of the node to remove is dead
-    blueprint: Blueprint | None = None
+    blueprint: Callable[["Context"], Blueprint] | None = None
     # Fields that will be in the inventory when the steps run. A plan judges the host by these.
     node_edits: Mapping[str, Any] = field(default_factory=dict)
     cluster_edits: Mapping[str, Any] = field(default_factory=dict)
@@ -96,9 +96,9 @@ class Context(context.Context):
 
     @property
     def blueprint(self) -> Blueprint:
-        """The settings of the cluster that this run creates. Only `create-cluster` has them."""
+        """The settings of the cluster that this run creates or recovers."""
         assert self.inputs.blueprint
-        return self.inputs.blueprint
+        return self.inputs.blueprint(self)
 
     def take_cluster(self, cluster: Cluster) -> None:
         self.run.cluster = cluster

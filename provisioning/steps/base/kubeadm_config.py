@@ -1,5 +1,6 @@
 """Reading the kubeadm configuration that a cluster stores for later joins and upgrades."""
 
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 import yaml
@@ -24,6 +25,23 @@ def config_map(kube: Kube) -> Object:
 
 def read(kube: Kube) -> dict[str, Any]:
     return yaml.safe_load(config_map(kube)["data"][KEY])
+
+
+def update(kube: Kube, edit: Callable[[dict[str, Any]], dict[str, Any]]) -> None:
+    """Store the result of `edit`. The API server refuses this if somebody else has written meanwhile."""
+    stored = config_map(kube)
+    stored["data"][KEY] = yaml.safe_dump(edit(yaml.safe_load(stored["data"][KEY])))
+    kube.replace(PATH, stored)
+
+
+def with_arguments(
+    section: dict[str, Any] | None, flags: Mapping[str, Sequence[str]], api_version: str
+) -> dict[str, Any]:
+    """Return a component's section in which these flags have these values."""
+    arguments = [pair for pair in extra_arguments(section) if pair[0] not in flags]
+    arguments += [(name, value) for name, values in flags.items() for value in values]
+    listed = [{"name": name, "value": value} for name, value in arguments]
+    return (section or {}) | {"extraArgs": dict(arguments) if api_version.endswith("v1beta3") else listed}
 
 
 def of_kubelets(ctx: Context) -> dict[str, Any]:
@@ -52,9 +70,20 @@ def extra_arguments(component: dict[str, Any] | None) -> list[tuple[str, str]]:
     return list(arguments.items())
 
 
+def mounted_paths(configuration: dict[str, Any], written: Collection[str]) -> list[str]:
+    """Return the paths that the control plane's pods need on a host, besides the files in `written`."""
+    return [
+        volume["hostPath"]
+        for component in COMPONENTS
+        for volume in (configuration.get(component) or {}).get("extraVolumes") or []
+        if not volume.get("pathType", "").endswith("OrCreate")
+        and not any(f"{path}/".startswith(volume["hostPath"].rstrip("/") + "/") for path in written)
+    ]
+
+
 def pod_ranges(ctx: Context) -> list[str]:
     if not ctx.cluster.endpoint:
-        return ctx.blueprint.pod_range.split(",")
+        return ctx.blueprint.pod_range.replace(",", " ").split()
     networking = {} if ctx.cluster.is_k3s else read(ctx.kube).get("networking") or {}
     return (networking.get("podSubnet") or "").replace(",", " ").split()
 

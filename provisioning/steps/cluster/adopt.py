@@ -1,7 +1,7 @@
 """Writing a discovered cluster into the inventory."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from django.utils import timezone
 from django.utils.text import slugify
@@ -44,8 +44,15 @@ class Adopt(RecordingStep[Merge]):
     title = "Discover the cluster and merge it into the inventory"
     irreversible = True
 
+    def __init__(self, *, only_own_node: bool = False) -> None:
+        """After a recovery, the inventory knows the other nodes better than the restored cluster does."""
+        self.only_own_node = only_own_node
+
     def read(self, ctx: Context) -> Merge:
         found = ctx.once(discover)
+        if self.only_own_node:
+            own = [one for one in found.nodes if one.name == ctx.node.kubernetes_name]
+            found = replace(found, nodes=own, lists_all_nodes=False)
         cluster = _cluster_for(ctx, found)
         if conflicts := list(_conflicts(ctx, cluster, found)):
             return Merge(found, conflicts, [])
@@ -194,6 +201,6 @@ def _observe(ctx: Context, found: Discovery) -> None:
             else:
                 node.state = there.desired["mode"]
                 node.facts |= storable.cleaned({"machine_id": there.machine_id, "kubelet": there.kubelet})
-        else:
+        elif found.lists_all_nodes:
             Readiness().store(node.pk)
         node.save(update_fields=["seen_at", "state", "facts"])

@@ -14,7 +14,6 @@ from provisioning.remote.issuing import Pair
 from provisioning.remote.shell import error_summary
 from provisioning.scripts import script
 from provisioning.state import membership
-from provisioning.state.blueprint import Blueprint
 from provisioning.state.registration import Registration
 from provisioning.state.versions import numbers
 from provisioning.steps.base import etcd_access
@@ -33,7 +32,6 @@ from provisioning.steps.kubeadm.host_registration import for_host
 class NewEtcd(install.Origin):
     hosts: Sequence[Node]  # empty if etcd is stacked
     virtual_ip: str
-    blueprint: Blueprint
     _version: str = ""
 
     def addresses(self, ctx: Context) -> dict[str, str]:
@@ -64,7 +62,7 @@ class NewEtcd(install.Origin):
 
     def version(self, ctx: Context) -> str:
         """Return the requested version, or the hosts' common version if kubeadm accepts it, or a default."""
-        self._version = self._version or self.blueprint.etcd_version or self._common_version(ctx)
+        self._version = self._version or ctx.blueprint.etcd_version or self._common_version(ctx)
         return self._version
 
     def _common_version(self, ctx: Context) -> str:
@@ -80,7 +78,7 @@ class NewEtcd(install.Origin):
         peers = (
             f"{name}={etcd.url(address, etcd.PEER_PORT)}" for name, address in self.addresses(ctx).items()
         )
-        return self.blueprint.etcd_args | {
+        return ctx.blueprint.etcd_args | {
             "initial-cluster": ",".join(peers),
             "initial-cluster-state": "new",
             "initial-cluster-token": ctx.cluster.name,
@@ -119,9 +117,7 @@ class EtcdResponds(WaitUntil):
 
 @dataclass(eq=False)
 class KubeadmInit(Step):
-    blueprint: Blueprint
     registration: Registration
-    endpoint: str  # if empty, the host's own address is used
     new_etcd: NewEtcd
 
     name = "kubeadm-init"
@@ -130,13 +126,13 @@ class KubeadmInit(Step):
     def configuration(self, ctx: Context) -> str:
         address = addresses.peer_address(ctx)
         return init_configuration(
-            replace(self.blueprint, version=ctx.version),
+            replace(ctx.blueprint, version=ctx.version),
             ctx.cluster,
             ctx.node.kubernetes_name,
             for_host(ctx, replace(self.registration, node_ip=self.registration.node_ip or address)),
             kubeadm=ctx.facts.versions.get("kubeadm", ctx.version),
             advertise=address,
-            endpoint=self.endpoint or etcd.url(address, 6443).removeprefix("https://"),
+            endpoint=ctx.blueprint.endpoint or etcd.url(address, 6443).removeprefix("https://"),
             etcd_endpoints=self.new_etcd.endpoints(ctx),
         )
 
@@ -148,7 +144,7 @@ class KubeadmInit(Step):
 
     def apply(self, ctx: Context) -> None:
         is_resuming = ctx.facts.has(paths.UNFINISHED) and ctx.facts.has(paths.API_SERVER_MANIFEST)
-        skip = ",".join(["preflight"] * is_resuming + self.blueprint.skip_phases)
+        skip = ",".join(["preflight"] * is_resuming + ctx.blueprint.skip_phases)
         init = script("watch-kubelet") + script(
             "kubeadm-init", configuration=self.configuration(ctx), unfinished=paths.UNFINISHED, skip=skip
         )

@@ -37,18 +37,23 @@ class Discovery:
     nodes: list[FoundNode]
     etcd_members: list[etcd.Member] | None  # None if etcd could not be read
     warning: str
+    lists_all_nodes: bool = True
 
 
-def discover(ctx: Context) -> Discovery:
-    k3s = K3sKubelet(ctx.facts)
-    is_k3s = k3s.is_server and not k3s.is_leftover
-    path = ADMIN_KUBECONFIGS[Distribution.K3S if is_k3s else Distribution.KUBEADM]
+def admin_kubeconfig(ctx: Context, path: str) -> pki.Kubeconfig:
     admin = pki.Kubeconfig.parse(read_files(ctx.shell, [path]).get(path, ""))
     if not (admin.server and admin.ca and admin.certificate_and_key):
         raise Failure(
             f"{ctx.node} is not a kubeadm control-plane node or a k3s server: it has no usable {path}.",
             "Run `adopt` on one of the cluster's control-plane nodes.",
         )
+    return admin
+
+
+def discover(ctx: Context) -> Discovery:
+    k3s = K3sKubelet(ctx.facts)
+    is_k3s = k3s.is_server and not k3s.is_leftover
+    admin = admin_kubeconfig(ctx, ADMIN_KUBECONFIGS[Distribution.K3S if is_k3s else Distribution.KUBEADM])
     # The server address in k3s.yaml is loopback, so k3s is always reached through the host.
     is_direct = ctx.run.cluster and ctx.run.cluster.direct_api and not is_k3s
     through = [] if is_direct else [ctx.node]

@@ -37,6 +37,8 @@ def init_configuration(
         ),
         "bootstrapTokens": [{"ttl": "1m"}],  # kubeadm requires a token, but each join creates its own
     }
+    if blueprint.patches:
+        init["patches"] = {"directory": blueprint.patches}
     if speaks_v1beta4(kubeadm):
         waits = ("controlPlaneComponentHealthCheck", "kubeletHealthCheck")
         init["timeouts"] = dict.fromkeys(waits, f"{blueprint.timeout}s")

@@ -31,6 +31,14 @@ def steps(control_planes: Sequence[Node], members: Sequence[Node], *, stacked: b
 
     return [
         Preflight(is_unused),
+        *reset_hosts(control_planes, members, stacked=stacked),
+        ForgetCluster(),
+        *each(everyone, lambda: [RecordFreeNode()]),
+    ]
+
+
+def reset_hosts(control_planes: Sequence[Node], members: Sequence[Node], *, stacked: bool) -> list[Step]:
+    return [
         *each(
             control_planes,
             lambda: [
@@ -40,8 +48,6 @@ def steps(control_planes: Sequence[Node], members: Sequence[Node], *, stacked: b
             ],
         ),
         *each(members, lambda: [Uninstall()]),
-        ForgetCluster(),
-        *each(everyone, lambda: [RecordFreeNode()]),
     ]
 
 

@@ -10,6 +10,7 @@ from provisioning.errors import Failure
 from provisioning.remote import paths
 from provisioning.remote.etcd import Member
 from provisioning.remote.sections import read_files
+from provisioning.snapshots.saved_files import SHARED
 from provisioning.state import membership, static_pods
 from provisioning.state.layout import ClusterLayout
 from provisioning.state.registration import Registration
@@ -33,7 +34,6 @@ from provisioning.steps.kubeadm.join import KUBELET_CERTIFICATES, LEFT_OVER, Kub
 from provisioning.steps.kubeadm.join_configuration import join_configuration
 from provisioning.steps.node.own_node import find_own_node
 
-SHARED = ("ca.crt", "ca.key", "sa.pub", "sa.key", "front-proxy-ca.crt", "front-proxy-ca.key")
 SHARED_IF_STACKED = ("etcd/ca.crt", "etcd/ca.key")
 
 

@@ -14,7 +14,6 @@ from provisioning.steps.base import kubeadm_config
 from provisioning.steps.base.cluster_access import split_endpoint
 from provisioning.steps.base.context import Context
 from provisioning.steps.base.files import missing_paths
-from provisioning.steps.base.kubeadm_config import COMPONENTS
 from provisioning.steps.base.preflight import Inspection
 from provisioning.steps.control_plane import join, reset
 from provisioning.steps.etcd import health, member_changes, snapshots, topology
@@ -105,14 +104,7 @@ def _cluster_can_grow(ctx: Context, *, stacked: bool) -> Iterator[Failure]:
     except Failure as problem:
         yield problem
         return
-    mounted = [
-        volume["hostPath"]
-        for component in COMPONENTS
-        for volume in (stored.get(component) or {}).get("extraVolumes") or []
-        if not volume.get("pathType", "").endswith("OrCreate")
-        and not any(f"{path}/".startswith(volume["hostPath"].rstrip("/") + "/") for path in copied)
-    ]
-    for path in missing_paths(ctx.shell, mounted):
+    for path in missing_paths(ctx.shell, kubeadm_config.mounted_paths(stored, copied)):
         yield Failure(
             f"{ctx.node} lacks {path}, which the control plane's pods mount.", f"Copy that path from {peer}."
         )

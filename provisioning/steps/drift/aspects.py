@@ -23,7 +23,7 @@ from provisioning.steps.host.kernel import Forwarding
 from provisioning.steps.node import kubelet_settings
 from provisioning.steps.node.serving_certificate import ApproveServingCertificate
 from provisioning.steps.openyurt import convert, openyurt_settings, revert
-from provisioning.steps.settings import control_plane, guarded
+from provisioning.steps.settings import control_plane, endpoint, guarded
 from provisioning.steps.settings.metadata import ForgetAtRegistration
 
 MEMBERSHIP, WIRING, UNKNOWN_NODES, PODS = "membership", "wiring", "unknown-nodes", "pods"
@@ -84,6 +84,7 @@ def of_node(desired: Desired, cluster: Cluster | None) -> list[Aspect]:
     serving: list[Step] = [] if is_k3s else [ApproveServingCertificate()]
     wiring = [] if desired.is_wired_by_others else wiring_steps(desired.hub, distributions.of(cluster))
     foreign_hub = [unrepairable.of_foreign_hub()] if desired.is_wired_by_others else []
+    moves_endpoint = endpoint.steps() if cluster and cluster.former_endpoints else []
     lists: list[Step] = [etcd_lists.of_api_server()] if is_control_plane else []
     return [
         units,
@@ -94,6 +95,7 @@ def of_node(desired: Desired, cluster: Cluster | None) -> list[Aspect]:
             [KubeletFiles()],
             accept_actions.kubelet_files,
         ),
+        Aspect("endpoint", "The node uses a former endpoint of the cluster", moves_endpoint),
         Aspect(
             "manifests",
             "A static pod manifest was edited",

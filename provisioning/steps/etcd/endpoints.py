@@ -3,8 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 
-import yaml
-
+from nodes.desired import merged
 from nodes.models import Node
 from provisioning.engine.changes import Change
 from provisioning.engine.step import Done, Needed, Verdict, Wait, unless
@@ -92,8 +91,5 @@ class StoredEndpoints(Step):
         return Needed([Change("set-kubeadm-config", "etcd.external.endpoints", old, new, says=says)])
 
     def apply(self, ctx: Context) -> None:
-        stored = kubeadm_config.config_map(ctx.kube)
-        configuration = yaml.safe_load(stored["data"][kubeadm_config.KEY])
-        configuration["etcd"]["external"]["endpoints"] = self.wanted(ctx)
-        stored["data"][kubeadm_config.KEY] = yaml.safe_dump(configuration)
-        ctx.kube.replace(kubeadm_config.PATH, stored)
+        edit = {"etcd": {"external": {"endpoints": self.wanted(ctx)}}}
+        kubeadm_config.update(ctx.kube, lambda configuration: merged(configuration, edit))

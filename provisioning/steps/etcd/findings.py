@@ -6,6 +6,7 @@ from typing import Any
 from django.utils import timezone
 
 from nodes.models import Layout, NodeRole
+from provisioning.remote.etcd import NO_SPACE
 from provisioning.steps.etcd.health import external_client_urls
 from provisioning.steps.etcd.topology import Topology
 
@@ -46,10 +47,8 @@ def of_topology(found: Topology) -> Findings:
         findings[f"alarms {key}"] = findings[f"setup {key}"] = None
         if status := now.statuses.get(key):
             alarms = ", ".join(status.alarms)
-            text = (
-                f"The etcd member {member} has raised {alarms}. "
-                "Fix the cause, then run `etcdctl alarm disarm`."
-            )
+            fix = "Run `etcd-defrag`." if alarms == NO_SPACE else "Replace the member with `etcd-replace`."
+            text = f"The etcd member {member} has raised {alarms}. {fix}"
             findings[f"alarms {key}"] = [text] if alarms else []
         if setup := found.setups.get(key):
             text = (

@@ -90,6 +90,14 @@ def prepare(origin: Origin) -> list[Step]:
 
 
 def start(origin: Origin) -> list[Step]:
+    return [configure(origin), service()]
+
+
+def service() -> Step:
+    return Unit("etcd-service", "Enable and start etcd", "etcd-member", restart_after=[ClearHost])
+
+
+def configure(origin: Origin) -> Step:
     def files(ctx: Context) -> Contents:
         if has_data(ctx):  # the settings of an existing member are never rewritten
             return {}
@@ -101,10 +109,7 @@ def start(origin: Origin) -> list[Step]:
         unit = unit_file("etcd-member.service", etcd=EtcdProgram(origin).location(ctx))
         return {paths.ETCD_SETTINGS: "".join(lines), paths.ETCD_UNIT: unit}
 
-    return [
-        Files("etcd-settings", "Configure etcd", files, then=script("reload-units")),
-        Unit("etcd-service", "Enable and start etcd", "etcd-member", restart_after=[ClearHost]),
-    ]
+    return Files("etcd-settings", "Configure etcd", files, then=script("reload-units"))
 
 
 def has_data(ctx: Context) -> bool:

@@ -190,12 +190,23 @@ def remove_first(member_id: str, *, on_same_host: bool) -> list[Step]:
     return repeated_on_resume(with_snapshot(RemoveMemberFirst(choose)))
 
 
-def add(origin: FromMembers, cluster_id: int | None) -> list[Step]:
+def remove_if_dead(member_id: str) -> list[Step]:
+    """Return the step that removes a leaving member at once if it would keep others from being added."""
+
+    def choose(ctx: Context, now: Health) -> Member | None:
+        old = now.with_id(member_id)
+        return old if old and (old.is_learner or now.health_of(old) is False) else None
+
+    return repeated_on_resume([RemoveMemberFirst(choose)])
+
+
+def add(origin: FromMembers, cluster_id: int | None, *, takes_snapshot: bool = True) -> list[Step]:
     """Return the steps that add a member on the run's node. A resume redoes what a failure cleaned up."""
     preparation = install.prepare(origin)
     clear, learner = install.ClearHost(origin.replaced_id, preparation), AddLearner(origin.replaced_id)
+    addition = with_snapshot(learner) if takes_snapshot else [learner]
     return [
-        *repeated_on_resume([clear, *preparation, *with_snapshot(learner), *install.start(origin)]),
+        *repeated_on_resume([clear, *preparation, *addition, *install.start(origin)]),
         members.Promote(),
         members.DropLearner(learner),
         UninstallDropped(),

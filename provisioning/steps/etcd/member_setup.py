@@ -19,6 +19,16 @@ from provisioning.steps.base.context import Context
 TLS_SETTINGS = [f"{side}{name}-file" for side in ("", "peer-") for name in ("cert", "key", "trusted-ca")]
 WIPED_BY_KUBEADM = (paths.PKI, paths.MANIFESTS, paths.KUBELET_FOLDER, paths.STACKED_ETCD_DATA)
 
+OF_ONE_MEMBER = re.compile(r"name|(data|wal)-dir|initial-cluster.*|.*-urls|.*-file|(peer-)?client-cert-auth")
+# These change with etcd's version, so they must not outlive an upgrade.
+KUBEADM_DEFAULTS = {
+    "experimental-initial-corrupt-check": "true",
+    "experimental-watch-progress-notify-interval": "5s",
+    "feature-gates": "InitialCorruptCheck=true",
+    "snapshot-count": "10000",
+    "watch-progress-notify-interval": "5s",
+}
+
 Settings = dict[str, str]  # by flag name
 
 
@@ -94,6 +104,15 @@ def parse(output: bytes) -> Iterator[tuple[Settings, MemberSetup]]:
                 files=[file for file in map(pod.on_host, _files(settings)) if file],
             )
             yield settings, setup
+
+
+def portable(settings: Settings) -> Settings:
+    """Return the settings that a team has chosen, such as the quota, which suit a member in any form."""
+    return {
+        name: value
+        for name, value in settings.items()
+        if not OF_ONE_MEMBER.fullmatch(name) and KUBEADM_DEFAULTS.get(name) != value
+    }
 
 
 def from_environment(text: str) -> Settings:

@@ -135,7 +135,9 @@ class Promote(Step):
         what = "the new etcd member to catch up with the leader"
         if not now.is_healthy(member):
             status = "The member does not respond." if member.name else "The member has never started."
-            remedy = f"Read `journalctl -u etcd-member` on {ctx.node}, then resume."
+            remedy = (
+                f"Read `journalctl -u etcd-member` or etcd's log in /var/log/pods on {ctx.node}, then resume."
+            )
             raise Wait(what, ctx.timeout, remedy, status=status)
         _request_and_wait(
             ctx,

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 
+from nodes import releases
 from provisioning.engine.changes import Change
 from provisioning.engine.step import Done, Needed, Verdict
 from provisioning.remote import artifacts, paths
@@ -25,6 +26,11 @@ def oldest_for(kubernetes: str, *, stacked: bool = False) -> str:
     if minor > 34 or patch >= NEEDS_3_5_24_FROM.get(minor, patch + 1):
         return "v3.5.24"
     return "v3.5.21" if minor == 34 else "v3.5.11"
+
+
+def stacked_pin(kubernetes: str, running: str) -> str:
+    """Return the version to pin a stacked etcd to, or "" if kubeadm's own has the running minor version."""
+    return "" if numbers(running)[:2] == releases.of(kubernetes).stacked_etcd else running
 
 
 def installed_version(ctx: Context, name: str) -> str:

@@ -120,8 +120,10 @@ def _store(ctx: Context, found: Topology, noted: findings.Findings) -> None:
         }
         # Values that cannot be read are kept, because a restore needs them when the member is down.
         if status := now.statuses.get(member.member_id):
-            fields |= {name: getattr(status, name) for name in ("version", "size", "alarms")}
+            fields |= {name: getattr(status, name) for name in ("version", "size", "size_in_use", "alarms")}
             fields |= {"certificate_expires_at": status.certificate_expires_at, "seen_at": at}
+        if quota := found.quotas.get(member.member_id):
+            fields["quota"] = quota
         if setup := found.setups.get(member.member_id):
             fields |= {"setup": asdict(setup), "at_risk": [] if found.layout == "stacked" else setup.at_risk}
         cluster.etcd_members.filter(member_id=member.member_id).update(**storable.fitted(EtcdMember, fields))

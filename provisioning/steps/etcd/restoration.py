@@ -1,6 +1,6 @@
 """The request for a restore, with its preflight checks and the lookups that the restore steps share."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -42,6 +42,16 @@ def health_if_any(ctx: Context) -> Health | None:
         return None
 
 
+def find_snapshot(ctx: Context, name: str) -> Snapshot:
+    if found := ctx.cluster.snapshots.filter(name=name).first():
+        return found
+    raise Failure(f"The snapshot {name} has been deleted.", "Start a new run with another snapshot.")
+
+
+def etcdutl_for(snapshot: Callable[[Context], Snapshot]) -> Program:
+    return Program("etcdutl", lambda ctx: max(snapshot(ctx).etcd_version, FIRST_WITH_BUMP, key=numbers))
+
+
 @dataclass(frozen=True)
 class Restoration:
     """What a restore was requested to do, and the checks and lookups that depend on that."""
@@ -52,11 +62,7 @@ class Restoration:
     left_out_urls: Sequence[str]
 
     def snapshot(self, ctx: Context) -> Snapshot:
-        if found := ctx.cluster.snapshots.filter(name=self.snapshot_name).first():
-            return found
-        raise Failure(
-            f"The snapshot {self.snapshot_name} has been deleted.", "Start a new run with another snapshot."
-        )
+        return find_snapshot(ctx, self.snapshot_name)
 
     def setup(self, ctx: Context) -> MemberSetup:
         """Return the member's setup as this run first found it.
@@ -86,9 +92,7 @@ class Restoration:
         )
 
     def etcdutl(self) -> Program:
-        return Program(
-            "etcdutl", lambda ctx: max(self.snapshot(ctx).etcd_version, FIRST_WITH_BUMP, key=numbers)
-        )
+        return etcdutl_for(self.snapshot)
 
     def snapshot_fits(self, ctx: Context) -> Iterator[Failure]:
         snapshot = self.snapshot(ctx)

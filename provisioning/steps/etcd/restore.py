@@ -1,19 +1,29 @@
 """Steps that restore a snapshot. Nothing is stopped until every member has its new data ready."""
 
+from collections.abc import Sequence
 from dataclasses import asdict
 from functools import partial
 
 from provisioning.engine.changes import Change
 from provisioning.engine.models import RunStep
 from provisioning.engine.step import Done, Needed, Verdict
+from provisioning.remote.shell import Script
 from provisioning.remote.spool import upload_path
 from provisioning.scripts import script
 from provisioning.snapshots import store
+from provisioning.snapshots.models import Snapshot
 from provisioning.steps.api_server import stop_start
 from provisioning.steps.base.context import Context, Step
 from provisioning.steps.base.kinds import RecordingStep, WaitUntil
-from provisioning.steps.etcd.restoration import Restoration, SwapsData, UnpacksSnapshot, health_if_any
+from provisioning.steps.etcd.restoration import (
+    Restoration,
+    SwapsData,
+    UnpacksSnapshot,
+    etcdutl_for,
+    health_if_any,
+)
 
+UNPACK_SECONDS = 1800
 REVISION_GAP = 10**9  # about a week of 1,500 writes a second
 
 
@@ -24,9 +34,12 @@ class ChooseRevision(RecordingStep[int]):
     title = "Choose the revision that the restored etcd starts from"
     makes_changes = False
 
+    def __init__(self, *, asks_members: bool = True) -> None:
+        self.asks_members = asks_members
+
     def read(self, ctx: Context) -> int:
         """Return the highest revision that a client can have seen."""
-        now = None if ctx.planning else health_if_any(ctx)
+        now = health_if_any(ctx) if self.asks_members and not ctx.planning else None
         restores = RunStep.objects.filter(run__cluster=ctx.cluster, name=self.name).values_list("outputs")
         known = [
             *ctx.cluster.snapshots.values_list("revision", flat=True),
@@ -62,23 +75,37 @@ class Unpack(RestoreStep, UnpacksSnapshot):
     def apply(self, ctx: Context) -> None:
         snapshot, members = self.restoration.snapshot(ctx), self.restoration.members
         ctx.remember(setup=asdict(self.restoration.setup(ctx)))
-        ctx.send(partial(store.read, snapshot), snapshot.size, snapshot.sha256)
-        unpack = script(
-            "restore-unpack",
-            etcdutl=self.restoration.etcdutl().location(ctx),
-            upload=upload_path(snapshot.sha256),
-            sha256=snapshot.sha256,
-            data_dir=self.restoration.setup(ctx).data_dir,
-            folder=self.restoration.folder(ctx),
-            name=members[ctx.node.pk].name,
-            peer_url=",".join(members[ctx.node.pk].peer_urls),
-            initial_cluster=",".join(
-                f"{one.name}={url}" for one in members.values() for url in one.peer_urls
-            ),
-            token=ctx.run.uid,
-            bump=ctx.outputs(ChooseRevision)["revision"] - snapshot.revision,
-        )
-        ctx.run_command(unpack, seconds=1800, stoppable=True)
+        own = members[ctx.node.pk]
+        peers = [(one.name, url) for one in members.values() for url in one.peer_urls]
+        data_dir, folder = self.restoration.setup(ctx).data_dir, self.restoration.folder(ctx)
+        unpack = send_snapshot(ctx, snapshot, own.name, peers, data_dir=data_dir, folder=folder)
+        ctx.run_command(unpack, seconds=UNPACK_SECONDS, stoppable=True)
+
+
+def send_snapshot(
+    ctx: Context,
+    snapshot: Snapshot,
+    name: str,
+    peers: Sequence[tuple[str, str]],
+    *,
+    data_dir: str,
+    folder: str,
+) -> Script:
+    """Upload the snapshot, and return the script that unpacks it. Each peer is a name and a URL."""
+    ctx.send(partial(store.read, snapshot), snapshot.size, snapshot.sha256)
+    return script(
+        "restore-unpack",
+        etcdutl=etcdutl_for(lambda _: snapshot).location(ctx),
+        upload=upload_path(snapshot.sha256),
+        sha256=snapshot.sha256,
+        data_dir=data_dir,
+        folder=folder,
+        name=name,
+        peer_url=",".join(url for peer, url in peers if peer == name),
+        initial_cluster=",".join(map("=".join, peers)),
+        token=ctx.run.uid,
+        bump=ctx.outputs(ChooseRevision)["revision"] - snapshot.revision,
+    )
 
 
 class Swap(RestoreStep, SwapsData):

@@ -4,6 +4,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import PurePosixPath
 
+from django.utils import timezone
+
 from controlplane import storable
 from controlplane.audit.events import record
 from provisioning.engine.changes import Change
@@ -12,15 +14,24 @@ from provisioning.errors import Failure
 from provisioning.remote import paths, sections
 from provisioning.remote.sections import read_files
 from provisioning.scripts import script
-from provisioning.snapshots import store
+from provisioning.snapshots import contents, store
+from provisioning.snapshots.contents import Contents
 from provisioning.snapshots.models import Reason, Snapshot
 from provisioning.state import static_pods
 from provisioning.steps.base.context import Context, Step
 from provisioning.steps.base.etcd_access import CLIENT_FILES
+from provisioning.steps.base.kinds import RecordingStep
 from provisioning.steps.etcd import health, member_setup, topology
 from provisioning.steps.etcd.health import Health
 
 BEFORE = "snapshot-before-"
+# The API server's flags that name a file which it does not start without.
+SETTINGS_FILES = (
+    *("encryption-provider-config", "audit-policy-file", "audit-webhook-config-file", "oidc-ca-file"),
+    *("admission-control-config-file", "authentication-config", "authorization-config", "token-auth-file"),
+    *("authentication-token-webhook-config-file", "authorization-webhook-config-file", "tracing-config-file"),
+    "egress-selector-config-file",
+)
 
 
 def storage_is_usable(ctx: Context) -> Iterator[Failure]:
@@ -72,6 +83,37 @@ class TakeSnapshot(Step):
         )
 
 
+class OpenSnapshot(RecordingStep[tuple[Snapshot, Contents] | None]):
+    """Runs before old snapshots are deleted, so that a snapshot that does not open replaces none that do."""
+
+    name = "open-snapshot"
+    title = "Open the snapshot and count its objects"
+    makes_changes = False
+    depends_on = [TakeSnapshot]
+
+    def read(self, ctx: Context) -> tuple[Snapshot, Contents] | None:
+        snapshot = ctx.run.snapshots.order_by("id").last()
+        if snapshot is None:
+            return None
+        found = contents.read(snapshot)
+        if not found.nodes:
+            cause = f"The snapshot {snapshot} has {found.objects:,} objects, but no Node."
+            raise Failure(cause, "Run `etcd-health` to check that this is the cluster's etcd.")
+        return snapshot, found
+
+    def record(self, ctx: Context, seen: tuple[Snapshot, Contents] | None) -> None:
+        if seen:
+            with ctx.lease.fenced():
+                rows = Snapshot.objects.filter(pk=seen[0].pk)
+                rows.update(opened_at=timezone.now(), object_count=seen[1].objects)
+
+    def judge(self, ctx: Context, seen: tuple[Snapshot, Contents] | None) -> Verdict:
+        if seen is None:
+            return Done()
+        snapshot, found = seen
+        return Done(report=f"{snapshot} has {found.objects:,} objects, of which {found.nodes:,} are Nodes.\n")
+
+
 class SnapshotBefore(TakeSnapshot):
     """Takes a snapshot only if the step that follows has something to change."""
 
@@ -99,23 +141,23 @@ def _cancellable(ctx: Context, blocks: Iterable[bytes]) -> Iterator[bytes]:
 
 
 def _pki(ctx: Context, now: Health) -> dict[str, dict[str, str]]:
-    """Read one control-plane node's PKI and encryption settings, and each healthy member's TLS files."""
+    """Read one control-plane node's PKI and settings files, and each healthy member's."""
     with ctx.visiting(ctx.etcd.through):
         pod = static_pods.api_server(ctx.facts)
         folder = PurePosixPath(
             pod.on_host(pod.flags.get("client-ca-file", "")) or paths.CA_CERTIFICATE
         ).parent
         found = sections.split(ctx.shell.read(script("folder", mark=sections.MARK, folder=folder)))
-        named = (
-            pod.on_host(pod.flags.get(flag, "")) for flag in (*CLIENT_FILES, "encryption-provider-config")
-        )
+        named = [pod.on_host(pod.flags.get(flag, "")) for flag in (*CLIENT_FILES, *SETTINGS_FILES)]
+        named.append(paths.virtual_ip_files("api")[0])
         pki = {ctx.node.name: sections.of_kind(found, "file") | read_files(ctx.shell, filter(None, named))}
     hosts = topology.hosts_of(ctx, now.members)
     for member in filter(now.is_healthy, now.members):
         if host := hosts.get(member.member_id):
             with suppress(Failure), ctx.visiting(host):
                 files = setup.files if (setup := member_setup.find(ctx, member)) else []
-                pki[host.name] = pki.get(host.name, {}) | read_files(ctx.shell, [*files, paths.ETCD_CA_KEY])
+                files = [*files, paths.ETCD_CA_KEY, paths.STACKED_ETCD_CA_KEY, paths.ETCD_SETTINGS]
+                pki[host.name] = pki.get(host.name, {}) | read_files(ctx.shell, files)
     return pki
 
 

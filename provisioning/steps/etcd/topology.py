@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 from urllib.parse import urlsplit
 
-from nodes.models import Layout, Node, NodeRole
+from nodes.models import EtcdCluster, Layout, Node, NodeRole
 from provisioning.errors import Failure
 from provisioning.remote.etcd import CLIENT_PORT, Member
 from provisioning.state import static_pods
@@ -32,6 +32,7 @@ class Topology:
     holder: Node | None  # the host that holds etcd's virtual IP
     stored: dict[str, Any] | None  # kubeadm's ClusterConfiguration; None if no API server responded
     unread_api_servers: dict[Node, str] = field(default_factory=dict)  # why each host could not be read
+    quotas: dict[str, int] = field(default_factory=dict)  # by member id
 
     @property
     def layout(self) -> Layout:
@@ -141,7 +142,19 @@ def survey(ctx: Context, health: Health) -> Topology:
         if (why := stopped_on(ctx, host, one.client_urls))
     }
     health = replace(health, down=health.down | down)
-    return Topology(health, hosts, setups, api_servers, virtual_ips, holder, stored, unread)
+    return Topology(
+        health, hosts, setups, api_servers, virtual_ips, holder, stored, unread, quotas_of(ctx, health)
+    )
+
+
+def quotas_of(ctx: Context, health: Health) -> dict[str, int]:
+    """Return the quota of each member that reports it."""
+    quotas = {}
+    for member_id, endpoint in health.endpoints.items():
+        with suppress(Failure):
+            if quota := ctx.etcd.client.quota(endpoint):
+                quotas[member_id] = quota
+    return quotas
 
 
 def stopped_on(ctx: Context, host: Node, client_urls: Sequence[str]) -> str:
@@ -153,10 +166,23 @@ def stopped_on(ctx: Context, host: Node, client_urls: Sequence[str]) -> str:
     return ""
 
 
+def is_not_mixed(ctx: Context) -> Iterator[Failure]:
+    """A migration that is running holds the cluster's lock, so this one has stopped."""
+    rows = EtcdCluster.objects.filter(cluster=ctx.run.cluster_id).exclude(migrating_to="")
+    if etcd := rows.first():
+        yield Failure(
+            f"The etcd layout of {ctx.cluster} is mixed: its move to {etcd.migrating_to} is unfinished.",
+            "Resume that `etcd-migrate` run, or run `etcd-migrate` to either layout.",
+        )
+
+
 def layout_is(layout: ClusterLayout) -> Inspection:
     """Check that etcd still has the layout that was used to choose the run's steps."""
 
     def inspect(ctx: Context) -> Iterator[Failure]:
+        if not ctx.inputs.host_gone and (problems := list(is_not_mixed(ctx))):
+            yield from problems
+            return
         found = survey(ctx, read(ctx.etcd))
         if (found.layout == Layout.STACKED) != layout.is_stacked:
             yield Failure(

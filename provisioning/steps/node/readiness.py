@@ -58,7 +58,7 @@ def explained_for_node(ctx: Context, wait: Wait) -> Wait:
 
 def awaits_pod_network(ctx: Context, node: Object) -> bool:
     """Whether the Node is NotReady only because the whole cluster has no pod network yet."""
-    blueprint = ctx.inputs.blueprint
+    blueprint = ctx.inputs.blueprint and ctx.blueprint
     if ctx.cluster.is_k3s or not lacks_network(node) or (blueprint and blueprint.pod_network != "none"):
         return False
     control_planes = ctx.kube.list("/api/v1/nodes", labelSelector=CONTROL_PLANE)

@@ -60,7 +60,7 @@ def _path(ctx: Context) -> str:
     return f"{PODS}/{_name(ctx.node.kubernetes_name)}"
 
 
-def _find(ctx: Context) -> Object | None:
+def find(ctx: Context) -> Object | None:
     pod = ctx.kube.get(_path(ctx))
     return pod if pod and LABEL in labels_of(pod) else None
 
@@ -104,7 +104,7 @@ def _advance(ctx: Context) -> str:
         return f"{ctx.cluster} has no pod network yet"
     if not (node and is_ready(node)):
         raise explained_for_node(ctx, Wait(WHAT, ctx.timeout, REMEDY, status="The node is not Ready."))
-    pod = _find(ctx)
+    pod = find(ctx)
     if pod and (is_terminating(pod) or annotations_of(pod).get(RUN) != str(ctx.run.uid)):
         ctx.kube.delete(_path(ctx), pod, gracePeriodSeconds=0)  # an earlier run could not delete it
         pod = None
@@ -165,7 +165,7 @@ class DeleteTestPod(Step):
     always_runs = True
 
     def check(self, ctx: Context) -> Verdict:
-        pod = _find(ctx) if "image" in ctx.outputs(StartTestPod) else None
+        pod = find(ctx) if "image" in ctx.outputs(StartTestPod) else None
         return Needed(found=(pod,)) if pod else Done()
 
     def apply(self, ctx: Context, pod: Object) -> None:

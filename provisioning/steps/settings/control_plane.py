@@ -6,8 +6,6 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-import yaml
-
 from provisioning.drift.models import ReplacedFlag
 from provisioning.engine.changes import Change
 from provisioning.engine.masking import hide_secret_settings
@@ -224,17 +222,13 @@ class StoreArguments(Step):
         )
 
     def apply(self, ctx: Context) -> None:
-        stored = kubeadm_config.config_map(ctx.kube)
-        configuration = yaml.safe_load(stored["data"][kubeadm_config.KEY])
-        for one, name, _, values in self._edits(ctx):
-            section = configuration.get(one.key) or {}
-            arguments = [pair for pair in kubeadm_config.extra_arguments(section) if pair[0] != name]
-            arguments += [(name, value) for value in values]
-            is_map = configuration["apiVersion"].endswith("v1beta3")
-            listed = [{"name": flag, "value": value} for flag, value in arguments]
-            configuration[one.key] = section | {"extraArgs": dict(arguments) if is_map else listed}
-        stored["data"][kubeadm_config.KEY] = yaml.safe_dump(configuration)
-        ctx.kube.replace(kubeadm_config.PATH, stored)
+        def edit(configuration: dict[str, Any]) -> dict[str, Any]:
+            for one, name, _, values in self._edits(ctx):
+                section, version = configuration.get(one.key), configuration["apiVersion"]
+                configuration[one.key] = kubeadm_config.with_arguments(section, {name: values}, version)
+            return configuration
+
+        kubeadm_config.update(ctx.kube, edit)
 
 
 class ForgetDropped(RecordingStep[list[ReplacedFlag]]):

@@ -48,3 +48,19 @@ def find_member(cluster: Cluster | None, given: str, field: str = "params.member
         "To refresh the list, run `etcd-health`.",
         field=field,
     )
+
+
+def require_confirmed_snapshot(cluster: Cluster, snapshot: str, confirm: str) -> None:
+    if confirm != cluster.name:
+        raise Refusal(
+            "A restore must be confirmed with the cluster's name.",
+            f"Set `confirm` to {cluster}.",
+            field="params.confirm",
+        )
+    if not cluster.snapshots.filter(name=snapshot).exists():
+        raise Refusal(
+            f"{cluster} has no snapshot named {snapshot!r:.160}.",
+            "Choose a snapshot from the cluster's page, or from `nodeyard list snapshots`. "
+            "To use another Nodeyard's file, run `nodeyard add-snapshot` first.",
+            field="params.snapshot",
+        )

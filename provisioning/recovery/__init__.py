@@ -1,0 +1,1 @@
+"""The workflow `recover`. It is not in `workflows/`, because its steps start runs."""

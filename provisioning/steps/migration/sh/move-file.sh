@@ -1,0 +1,2 @@
+# Needs: source target.
+[ ! -f "$source" ] || mv --verbose --no-target-directory "$source" "$target"

@@ -1,0 +1,1 @@
+"""Rebuilding a cluster's control plane from a snapshot, on blank hosts."""
