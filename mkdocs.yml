@@ -38,6 +38,9 @@ nav:
       - guides/drift.md
       - guides/certificates-and-reboots.md
       - guides/etcd-backup.md
+      - guides/recover.md
+      - guides/etcd-full.md
+      - guides/etcd-layout.md
       - guides/nodeyard-backup.md
       - guides/cloud-init.md
       - guides/tinkerbell.md
@@ -65,6 +68,7 @@ nav:
       - live-state.md
       - etcd.md
       - snapshots.md
+      - recovery.md
       - drift.md
       - maintenance.md
   - Running Nodeyard:

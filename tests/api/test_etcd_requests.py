@@ -3,6 +3,7 @@
 import pytest
 
 from nodes.models import Cluster, EtcdCluster, Node
+from provisioning.engine.models import Run
 from provisioning.snapshots.models import Snapshot
 
 VIP = {"virtual_ip": "192.0.2.1"}
@@ -114,3 +115,39 @@ def test_a_snapshot_needs_only_its_cluster_and_holds_no_node(east):
     assert refusal(east, "etcd-snapshot")[0] == "cluster"
     assert east.get(f"runs/{east.start('etcd-snapshot', 'a')}/")["cluster"] == "east"
     east.start("probe", "a")
+
+
+RECOVERY = {"snapshot": "s", "confirm": "east"}
+
+
+@pytest.mark.parametrize(
+    ("params", "field"),
+    [
+        ({"confirm": "west"}, "confirm"),
+        ({"snapshot": "other"}, "snapshot"),
+        ({"layout": "external"}, "etcd_nodes"),
+        ({"layout": "stacked", "etcd_nodes": ["b"]}, "etcd_nodes"),
+        (VIP | {"endpoint": "lb"}, "endpoint"),
+    ],
+)
+def test_a_recovery_that_cannot_work_is_refused(east, params, field):
+    assert refusal(east, "recover", "c", cluster="east", params=RECOVERY | params)[0] == f"params.{field}"
+
+
+def test_a_recovery_keeps_the_layout_and_does_not_forget_a_host_that_it_reuses(east):
+    scope = Run.objects.get(pk=east.start("recover", "b", "c", cluster="east", params=RECOVERY)).scope
+    assert (scope["layout"], [one["name"] for one in scope["old_hosts"]]) == ("colocated", ["a"])
+
+
+@pytest.mark.parametrize(
+    ("params", "said"),
+    [
+        ({"layout": "external"}, "needs dedicated etcd hosts"),
+        ({"layout": "stacked", "etcd_nodes": ["c"]}, "needs dedicated etcd hosts"),
+        ({"layout": "external", "etcd_nodes": ["a"]}, "a is a Kubernetes node"),
+        ({"layout": "stacked"}, "Another installer manages"),
+    ],
+)
+def test_a_migration_that_cannot_work_is_refused(east, params, said):
+    Cluster.objects.get().etcd_members.update(setup={"unit": "etcd.service", "data_dir": "/data"})
+    assert said in refusal(east, "etcd-migrate", cluster="east", params=params)[1]

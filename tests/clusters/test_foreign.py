@@ -3,7 +3,7 @@
 import pytest
 import yaml
 
-from tests.clusters.plot import CONTROL_PLANE, assert_control_planes, members
+from tests.clusters.plot import CONTROL_PLANE, assert_control_planes, assert_voters, members
 from tests.lab import layouts, wait_until
 from tests.support import witness
 from tests.support.writer import Writer
@@ -100,3 +100,9 @@ def test_an_external_etcd_that_kubeadm_made_outlives_its_control_plane(plot):
     assert (its_own(), host.sh("pgrep -x etcd")) == (before, process)
     assert not host.exists("/etc/systemd/system/etcd-kubelet.service")
     assert writer.lost() == []
+
+    plot.planned("etcd-migrate", layout="colocated")
+    assert_voters(first, host)
+    assert members(host)[host.name]["ID"] == before[0][host.name]["ID"]
+    assert not any(map(host.exists, ("/var/lib/etcd/member", "/etc/kubernetes/pki/etcd")))
+    assert (plot.inventory["etcd"]["findings"], writer.lost()) == ([], [])

@@ -5,6 +5,7 @@ import shlex
 
 import pytest
 
+from tests.clusters import etcd_trouble, test_recovery
 from tests.clusters.plot import LAB_SETTINGS, assert_control_planes, assert_voters, holder
 from tests.docs.reader import follows, names
 from tests.hardware import disk_images
@@ -13,7 +14,7 @@ from tests.hardware.stand_in import StandIn
 from tests.hardware.stand_in_machine import Machine
 from tests.lab import Cluster, Mirror, network, wait_until
 from tests.lab.system import run
-from tests.support import witness
+from tests.support import traffic, witness
 from tests.support.installation import CHECKOUT
 from tests.support.witness import boot_id
 from tests.support.yard import Yard
@@ -229,3 +230,62 @@ def test_a_new_cluster_loses_a_control_plane_node(reader, own_lab):
     reader.follow("replace-control-plane")
     assert_control_planes(first, second, spare)
     assert_voters(first, second, spare)
+
+
+@pytest.mark.alone
+@follows("etcd-full", "etcd-layout", "recover")
+def test_the_worst_days_of_a_cluster_with_one_control_plane(reader, own_lab):
+    api, (old, new, plain, edge, offline) = reader.api, own_lab.hosts(5)
+    for host in (old, new):
+        host.load_control_plane_images()
+    for host in (old, new, plain):
+        host.load_service_images()
+        host.route_pods_to(old, new, plain)
+    for host in (old, plain, edge, offline):
+        api.add("nodes", name=host.name, address=host.address, credential="ops")
+    api.add("clusters", name="prod")
+    with_services = {"cluster_config": {}, "etcd_args": etcd_trouble.SMALL_QUOTA}
+    api.run("create-cluster", old.name, cluster="prod", params=LAB_SETTINGS | with_services)
+    reader.use_kubeconfig(old.read("/etc/kubernetes/admin.conf").decode())
+    cluster = Cluster(old)
+
+    etcd_trouble.fill(cluster, with_history=True)
+    with reader.open("etcd-full") as guide:
+        assert "NOSPACE" in guide.run(until="2. Free the space")
+        guide.run(until="3. Raise the quota, if objects fill it")
+        assert etcd_trouble.status(old)["dbSize"] < 8 << 20
+        cluster.kubectl("delete", "configmap", "big")
+        guide.run()
+    assert etcd_trouble.quota(old) == 4096 << 20
+
+    stores = own_lab.hosts(3, kubernetes=None)
+    with reader.open("etcd-layout", names(etcd1=stores[0], etcd2=stores[1], etcd3=stores[2])) as guide:
+        guide.run(until="Move back")
+        assert_voters(*stores)
+        guide.run()
+    assert_voters(old)
+    for host in stores:
+        host.remove()
+
+    pods = test_recovery.with_workloads(api, cluster, plain, edge)
+    api.run("join", offline.name, cluster="prod", params={"mode": "edge"})
+    web = traffic.serve(cluster, plain)
+    api.run("etcd-snapshot", cluster="prod")
+    snapshot = api.get("snapshots/")["results"][0]
+    assert snapshot["object_count"] > 100
+    old.power_off()
+    offline.power_off()
+    reader.follow("recover", names(cp4=new) | {"SNAPSHOT_NAME": snapshot["name"]})
+
+    test_recovery.assert_is_back([new], plain, edge, pods)
+    cluster = Cluster(new)
+    assert (cluster.get("node", old.name), etcd_trouble.quota(new)) == (None, 4096 << 20)
+    assert (
+        new.address
+        in cluster.get("configmap", "cluster-info", "--namespace=kube-public")["data"]["kubeconfig"]
+    )
+    later = traffic.serve(cluster, new)  # kube-proxy on the worker must learn of this Service
+    assert traffic.answer(cluster, web, later) == new.name
+    offline.power_on()
+    api.finish(api.get("runs/?workflow=reconnect")["results"][0]["id"], seconds=400)
+    witness.start_pod(cluster, offline, "later")

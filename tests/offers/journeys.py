@@ -6,7 +6,7 @@ import pytest
 
 from tests.clusters.plot import LAB_SETTINGS, assert_control_planes, assert_voters, client_urls, etcd_servers
 from tests.fleet.files import text
-from tests.lab import Cluster
+from tests.lab import Cluster, wait_until
 from tests.support import aging, witness
 from tests.support.witness import boot_id
 from tests.support.yard import Yard
@@ -250,3 +250,43 @@ def a_new_cluster_with_external_etcd(operator, fixture):
         f"v{NEW}",
         None,
     )
+
+
+@takes(
+    "etcd-defrag", "etcd-migrate", "recover", "reconnect", marks=(pytest.mark.slow, pytest.mark.timeout(2400))
+)
+def the_worst_days_of_etcd(operator, fixture):
+    plot, page = fixture("plot"), "/clusters/prod/"
+    operator.sign_in(plot.site, plot.api)
+    old, new, worker = plot.hosts(3)
+    plot.create([old], verify=False)
+    plot.run("join", worker, verify=False)
+
+    operator.take(
+        page, "Defragment", {"Least space to free": "0"}, fails="compact.applied defragment.applied"
+    )
+    operator.take(
+        page,
+        "Change the layout",
+        {"Layout": "colocated"},
+        fails="api-server-etcd.applied switch-member.applied",
+    )
+    assert (witness.unit(old, "etcd-member"), old.exists("/var/lib/etcd/member")) == ("enabled active", False)
+
+    snapshot = plot.snapshot()
+    old.power_off()
+    worker.power_off()
+    typed = {"New control-plane nodes": new.name, "Confirm": "prod"}
+    points = (
+        "forget-control-plane.applied load-snapshot.applied delete-old-nodes.needed reconnect-workers.applied"
+    )
+    operator.take(page, f"Recover {snapshot}", typed, fails=points)
+    assert_control_planes(new)
+    assert_voters(new)
+
+    batch = plot.api.get("runs/?workflow=reconnect")["results"][0]["id"]
+    plot.api.finish(plot.api.steer(batch, "cancel"), "cancelled")
+    worker.power_on()
+    wait_until(lambda: not plot.api.get(f"nodes/{worker.name}/")["ready"], "the worker to be missed")
+    operator.take(page_of(worker), "Reconnect", fails="move-endpoint.applied")
+    witness.start_pod(Cluster(new), worker, "later")

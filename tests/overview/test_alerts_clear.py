@@ -13,8 +13,10 @@ from provisioning.schedules import scheduler
 from provisioning.schedules.models import Schedule
 from provisioning.tinkerbell import syncing
 from tests.browser import samples
+from tests.clusters import etcd_trouble
 from tests.clusters.plot import LAB_SETTINGS, assert_control_planes, assert_voters
 from tests.hardware.stack import Stack
+from tests.lab import Cluster as LabCluster
 from tests.lab import wait_until
 from tests.overview.console import Console, work
 from tests.support import aging, witness
@@ -268,6 +270,54 @@ def in_a_stacked_cluster(console, fixture):
         console.clear(Kind.ETCD_NOT_REDUNDANT, "Join a control plane", join_control_planes)
         assert_control_planes(*planes)
         assert_voters(*planes)
+
+
+@clears(Kind.ETCD_FULL, Kind.ETCD_MIXED, marks=(*ON_LAB_HOSTS, pytest.mark.timeout(1800)))
+def in_an_etcd_that_fills_and_then_fails_to_move(console, fixture):
+    api = console.api
+    with yard_of(console, fixture) as yard:
+        plane = yard.host()
+        plane.load_control_plane_images()
+        api.add("clusters", name="prod")
+        api.run(
+            "create-cluster",
+            plane.name,
+            cluster="prod",
+            params=LAB_SETTINGS | {"etcd_args": etcd_trouble.SMALL_QUOTA},
+        )
+        cluster = LabCluster(plane)
+
+        etcd_trouble.fill(cluster, with_history=False)
+        assert "The cluster's objects fill" in api.run("etcd-defrag", cluster="prod", state="failed")["error"]
+        assert "refuses all writes" in console.text(Kind.ETCD_FULL)
+        console.clear(Kind.ETCD_FULL, "Defragment", lambda: console.run({"New quota": "128"}))
+        cluster.kubectl("create", "configmap", "written")
+
+        plane.write(
+            broken := "/etc/systemd/system/etcd-member.service.d/broken.conf", "[Service]\nUser=nobody\n"
+        )
+        failed = api.run(
+            "etcd-migrate", cluster="prod", params={"layout": "colocated", "timeout": 40}, state="failed"
+        )
+        assert (
+            [one["step"].partition(".")[0] for one in failed["problems"]],
+            plane.exists("/var/lib/etcd/member"),
+        ) == (["switch-member"], True)
+        assert_voters(plane)
+        assert "is mixed" in api.run("renew-certs", plane.name, state="failed")["error"]
+        plane.sh(f"rm {broken}")
+
+        def resume():
+            console.page.get_by_role("button", name="Resume").first.click()
+            wait_until(lambda: api.get(f"runs/{failed['id']}/")["state"] != "failed", "the resume")
+            console.page.goto("about:blank")
+            api.finish(failed["id"])
+
+        console.clear(Kind.ETCD_MIXED, "Open the run", resume)
+        assert (cluster.get("configmap", "written") is not None, witness.unit(plane, "etcd-member")) == (
+            True,
+            "enabled active",
+        )
 
 
 @pytest.mark.parametrize(("case", "kinds"), CASES)
