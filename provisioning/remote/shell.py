@@ -281,9 +281,9 @@ class Shell:
 
 def error_summary(text: str) -> str:
     """Return the line of a program's output that best explains why the program failed."""
-    lines = [line.strip() for line in text.splitlines() if line.strip()]
+    lines = [line.strip() for line in text.splitlines() if line.strip() and "stack trace" not in line]
     for marker in ("[ERROR", "No space left", "panic: ", "error", "Error"):
-        if matches := [line for line in lines if marker in line and "stack trace" not in line]:
+        if matches := [line for line in lines if marker in line]:
             return ("; ".join(matches) if marker == "[ERROR" else matches[-1])[:600].rstrip(".")
     return lines[-1][:600].rstrip(".") if lines else ""
 

@@ -26,7 +26,7 @@ from provisioning.steps.host import addresses
 PATCHES = "/var/lib/nodeyard/recovery-patches"
 ENCRYPTION_FLAG = "encryption-provider-config"
 # The restored data already has what these phases create, perhaps with a team's own edits.
-SKIPPED_PHASES = ["bootstrap-token", "addon"]
+SKIPPED_PHASES = ["bootstrap-token", "show-join-command", "addon"]
 REPLACED_KEYS = ("apiVersion", "kind", "controlPlaneEndpoint", "etcd")
 
 
