@@ -9,7 +9,7 @@ import yaml
 
 from tests.clusters.etcd_trouble import with_kills
 from tests.clusters.plot import assert_control_planes, assert_no_secret, assert_voters
-from tests.lab import Cluster, wait_until
+from tests.lab import CLUSTER_CONFIGURATION, Cluster, wait_until
 from tests.support import witness
 from tests.support.installation import Installation
 from tests.support.release import as_released
@@ -45,14 +45,19 @@ def assert_is_back(planes, plain, edge, pods):
 
 @pytest.mark.alone
 def test_three_control_planes_come_back_as_three_behind_another_address(plot):
-    old, (plain, edge) = plot.hosts(3), plot.hosts(2, images=False)
-    pods = with_workloads(plot.api, plot.create(old, virtual_ip=plot.lab.spare_address()), plain, edge)
+    old, (plain, edge, offline) = plot.hosts(3), plot.hosts(3, images=False)
+    plain.load_service_images()
+    with_proxy = {"cluster_config": CLUSTER_CONFIGURATION | {"proxy": {}}}
+    cluster = plot.create(old, virtual_ip=plot.lab.spare_address(), verify=False, **with_proxy)
+    pods = with_workloads(plot.api, cluster, plain, edge)
+    plot.run("join", offline, mode="edge", verify=False)
     params = {"snapshot": plot.snapshot(), "confirm": "prod", "virtual_ip": plot.lab.spare_address()}
     for host in old[:2]:
         host.power_off()
     new = plot.hosts(3)
     assert f"still answers at {old[2].address}" in plot.refused("recover", *new, **params)
     old[2].power_off()
+    offline.power_off()
 
     plan = with_kills(plot, "recover", *new, **params)
 
@@ -60,6 +65,14 @@ def test_three_control_planes_come_back_as_three_behind_another_address(plot):
     assert_is_back(new, plain, edge, pods)
     assert_voters(*new)
     assert f"https://{params['virtual_ip']}:6443" in plain.read("/etc/kubernetes/kubelet.conf").decode()
+    cluster = Cluster(new[0])
+    cluster.kubectl("create", "service", "clusterip", "later", "--tcp=80")
+    wait_until(lambda: "default/later" in plain.sh("iptables-save"), "kube-proxy to learn of a new Service")
+
+    offline.power_on()
+    (batch,) = plot.api.get(f"runs/{plan['id'] + 1}/")["parts"]
+    plot.api.finish(batch, seconds=400)
+    witness.start_pod(cluster, offline, "later")
     assert not plot.run("check")["changed"], plot.api.get("drift/")
     assert_no_secret(plot)
 

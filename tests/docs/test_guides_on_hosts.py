@@ -14,7 +14,7 @@ from tests.hardware.stand_in import StandIn
 from tests.hardware.stand_in_machine import Machine
 from tests.lab import Cluster, Mirror, network, wait_until
 from tests.lab.system import run
-from tests.support import traffic, witness
+from tests.support import witness
 from tests.support.installation import CHECKOUT
 from tests.support.witness import boot_id
 from tests.support.yard import Yard
@@ -235,17 +235,14 @@ def test_a_new_cluster_loses_a_control_plane_node(reader, own_lab):
 @pytest.mark.alone
 @follows("etcd-full", "etcd-layout", "recover")
 def test_the_worst_days_of_a_cluster_with_one_control_plane(reader, own_lab):
-    api, (old, new, plain, edge, offline) = reader.api, own_lab.hosts(5)
+    api, (old, new, plain, edge) = reader.api, own_lab.hosts(4)
     for host in (old, new):
         host.load_control_plane_images()
-    for host in (old, new, plain):
-        host.load_service_images()
-        host.route_pods_to(old, new, plain)
-    for host in (old, plain, edge, offline):
+    for host in (old, plain, edge):
         api.add("nodes", name=host.name, address=host.address, credential="ops")
     api.add("clusters", name="prod")
-    with_services = {"cluster_config": {}, "etcd_args": etcd_trouble.SMALL_QUOTA}
-    api.run("create-cluster", old.name, cluster="prod", params=LAB_SETTINGS | with_services)
+    small = {"etcd_args": etcd_trouble.SMALL_QUOTA}
+    api.run("create-cluster", old.name, cluster="prod", params=LAB_SETTINGS | small)
     reader.use_kubeconfig(old.read("/etc/kubernetes/admin.conf").decode())
     cluster = Cluster(old)
 
@@ -268,13 +265,10 @@ def test_the_worst_days_of_a_cluster_with_one_control_plane(reader, own_lab):
         host.remove()
 
     pods = test_recovery.with_workloads(api, cluster, plain, edge)
-    api.run("join", offline.name, cluster="prod", params={"mode": "edge"})
-    web = traffic.serve(cluster, plain)
     api.run("etcd-snapshot", cluster="prod")
     snapshot = api.get("snapshots/")["results"][0]
     assert snapshot["object_count"] > 100
     old.power_off()
-    offline.power_off()
     reader.follow("recover", names(cp4=new) | {"SNAPSHOT_NAME": snapshot["name"]})
 
     test_recovery.assert_is_back([new], plain, edge, pods)
@@ -284,8 +278,3 @@ def test_the_worst_days_of_a_cluster_with_one_control_plane(reader, own_lab):
         new.address
         in cluster.get("configmap", "cluster-info", "--namespace=kube-public")["data"]["kubeconfig"]
     )
-    later = traffic.serve(cluster, new)  # kube-proxy on the worker must learn of this Service
-    assert traffic.answer(cluster, web, later) == new.name
-    offline.power_on()
-    api.finish(api.get("runs/?workflow=reconnect")["results"][0]["id"], seconds=400)
-    witness.start_pod(cluster, offline, "later")
