@@ -1,7 +1,9 @@
 import pytest
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def cloud_cluster(lab):
     """A second cluster: an external cloud provider that never acts, and nothing of OpenYurt."""
-    return lab.cluster(cloud_provider="external")
+    cluster = lab.cluster(cloud_provider="external")
+    yield cluster
+    cluster.control_plane.remove()

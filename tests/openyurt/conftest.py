@@ -31,7 +31,7 @@ def release(request):
     return request.param
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="package")
 def sites(lab, tmp_path_factory, request):
     """Gives the site of a release. Only one lives at a time, since a real one has a cluster of its own."""
     current, stack = {}, ExitStack()

@@ -21,7 +21,7 @@ def folder(settings, tmp_path):
     return tmp_path / "kept/snapshots"
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="package")
 def s3():
     if reason := S3.why_unavailable():
         pytest.skip(reason)
