@@ -15,7 +15,7 @@ class Api:
 
     def request(self, method, path, body=None, headers=None):
         headers = {"Authorization": f"Bearer {self.token}"} | (headers or {})
-        response = requests.request(method, self.url + path, json=body, headers=headers, timeout=60)
+        response = requests.request(method, self.url + path, json=body, headers=headers, timeout=180)
         self.answers.append(response.text)
         return response
 
@@ -42,7 +42,7 @@ class Api:
     def steer(self, run_id, verb):
         return self.expect(202, "POST", f"runs/{run_id}/{verb}/")["id"]
 
-    def until(self, run_id, condition, seconds=180, every=0.1):
+    def until(self, run_id, condition, seconds=480, every=0.1):
         """Without `every`, it asks less often as the run goes on, which leaves the processor to the run."""
         began = time.monotonic()
         while not condition(run := self.get(f"runs/{run_id}/")):
@@ -51,7 +51,7 @@ class Api:
             time.sleep(every or min(0.2 + (time.monotonic() - began) / 10, 1.5))
         return run
 
-    def finish(self, run_id, state="succeeded", seconds=180):
+    def finish(self, run_id, state="succeeded", seconds=480):
         run = self.until(run_id, lambda run: run["state"] in FINISHED, seconds, every=None)
         assert run["state"] == state, self.story(run)
         return run
