@@ -46,7 +46,8 @@ def assert_is_back(planes, plain, edge, pods):
 @pytest.mark.alone
 def test_three_control_planes_come_back_as_three_behind_another_address(plot):
     old, (plain, edge, offline) = plot.hosts(3), plot.hosts(3, images=False)
-    plain.load_service_images()
+    for host in (*old, plain):
+        host.load_service_images()
     with_proxy = {"cluster_config": CLUSTER_CONFIGURATION | {"proxy": {}}}
     cluster = plot.create(old, virtual_ip=plot.lab.spare_address(), verify=False, **with_proxy)
     pods = with_workloads(plot.api, cluster, plain, edge)
@@ -55,6 +56,8 @@ def test_three_control_planes_come_back_as_three_behind_another_address(plot):
     for host in old[:2]:
         host.power_off()
     new = plot.hosts(3)
+    for host in new:
+        host.load_service_images()
     assert f"still answers at {old[2].address}" in plot.refused("recover", *new, **params)
     old[2].power_off()
     offline.power_off()
