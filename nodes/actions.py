@@ -133,6 +133,8 @@ def write(item: Item, fields: dict[str, Any], *, actor: Actor, verb: str = "") -
     changes = {name: value for name, value in fields.items() if is_new or getattr(item, name) != value}
     if not changes and not is_new:
         return item
+    if isinstance(item, Node) and changes.get("cluster"):
+        item.require_not_retired()
     before = {} if is_new else {name: getattr(item, name) for name in changes}
     for name, value in changes.items():
         setattr(item, name, value)

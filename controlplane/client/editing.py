@@ -75,6 +75,10 @@ def _report(verb: str, kind: str, item: JsonObject, arguments: Namespace) -> int
         output.as_json(item)
         return 0
     output.echo(f"{verb} the {singular(kind)} {item['name']}.")
+    if verb == "Saved" and (owner := item.get("managed_by")):
+        output.echo(
+            f"The fleet file {owner} owns it. The next apply overwrites the fields that the file sets."
+        )
     if item.get("secret"):
         output.echo(f"Its secret is shown only now: {item['secret']}")
     return 0

@@ -130,7 +130,7 @@ def _validate(item: Named, fields: dict[str, Any], entry: Entry) -> None:
         )
     except ValidationError as error:
         name, messages = next(iter(error.message_dict.items()))
-        cause = f"The {name.replace('_', ' ')} of {entry.name!r:.80} is not valid."
+        cause = f"{entry.name!r:.80} has an invalid value for `{name}`."
         cause = cause if entry.name else "This entry has no name."
         raise InvalidInput(entry.line, cause, " ".join(messages), field=name) from None
 

@@ -5,7 +5,7 @@ It removes nothing, and never changes a joined node's identity in its cluster.
 
 from typing import Any
 
-from nodes.imports.changes import FieldGuard, Registry, skipped
+from nodes.imports.changes import FieldGuard, Registry, errors_at_line, skipped
 from nodes.imports.formats import nodeyard_export
 from nodes.imports.node_matching import HostInFile, KnownNodes
 from nodes.imports.parsed_file import Entry, InvalidInput, ParsedFile
@@ -146,6 +146,9 @@ class NodePlanner:
             why = f"it is joined to cluster {node.cluster}"
             guard.keep(name, getattr(node, name), why, f"Run `reset` on {node} first, or correct the file.")
         guard.fields |= self.routes.resolve_names(guard.fields, entry)
+        if guard.fields.get("cluster"):
+            with errors_at_line(entry, "cluster"):
+                node.require_not_retired()
         if "cluster" in guard.fields:
             guard.fields["cluster"] = self._cluster_named(guard.fields["cluster"], entry)
         self.nodes.put_guarded(guard, entry)

@@ -9,7 +9,7 @@ from django.db import models
 from django.db.models import Q
 
 from controlplane.encryption import EncryptedTextField
-from controlplane.errors import Conflict
+from controlplane.errors import Conflict, Refusal
 from nodes import component_settings, validators
 from nodes.models.clusters import Cluster
 from nodes.models.observed import observed_at, observed_text
@@ -303,6 +303,12 @@ class Node(SshEndpoint):
         "The settings of the node or its cluster that were edited after that check, separated by spaces."
     )
 
+    retired = models.BooleanField(
+        default=False,
+        editable=False,
+        help_text="Whether `recover` has replaced this host, and the host has not been seen blank since.",
+    )
+
     class Meta:
         indexes = [models.Index(fields=["cluster", "role", "ready", "state"], name="nodes_to_count")]
         constraints = [
@@ -312,6 +318,16 @@ class Node(SshEndpoint):
                 violation_error_message="Another node of this cluster has this Kubernetes name.",
             )
         ]
+
+    def require_not_retired(self) -> None:
+        """Its disk has the cluster's CA and an old etcd, so Nodeyard would take it for the real cluster."""
+        if self.retired:
+            raise Refusal(
+                f"`recover` has replaced {self}, and its old disk would run a second control plane.",
+                f"Keep {self} powered off, and take it out of any fleet file. "
+                "To use the machine again, reinstall it and run `probe` on it.",
+                field="nodes",
+            )
 
     @property
     def node_pool(self) -> str:

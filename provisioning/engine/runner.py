@@ -142,6 +142,8 @@ class Runner:
                     f"The step '{step.title}' was applied, but these changes are still needed: {remaining}",
                     "Find out what reverts the changes on the host or in the cluster, then resume the run.",
                 )
+        if isinstance(verdict, Done) and verdict.changed_nothing:
+            self._count_as_unchanged()
         self._store_verdict(step, verdict)
         if isinstance(verdict, Blocked):
             self._fail(verdict.problems)
@@ -149,6 +151,11 @@ class Runner:
             log.info("step ended", step=step.name, attempt=1, state=str(StepState.SUCCEEDED))
         else:
             self._end(StepState.SUCCEEDED, _last_line(ctx.step, verdict))
+
+    def _count_as_unchanged(self) -> None:
+        self.run.changed = any(row.changed for row in self.ctx.rows.values() if row != self.ctx.step)
+        with self.lease.fenced(changed=self.run.changed):
+            _update(self.ctx.step, changed=False)
 
     def _first_verdict(self, step: Step[Any]) -> Verdict:
         while True:

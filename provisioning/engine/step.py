@@ -22,6 +22,7 @@ class Done:
     warning: str = ""
     report: str = ""  # what the step found, if the reader of a plan needs to know
     changes: Sequence[Change] = ()  # changes that later steps make, but only this step can predict
+    changed_nothing: bool = False  # the step has been applied, and only then found nothing to change
 
     @property
     def diff(self) -> str:

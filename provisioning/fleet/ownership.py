@@ -67,11 +67,13 @@ def refuse_changes_to_others(plan: Plan, owner: str) -> None:
     for changes in plan.changes.values():
         for change in (one for one in changes if one.action == "update"):
             if (other := getattr(change.item, "managed_by", "")) not in ("", owner):
+                kind = slugify(change.item._meta.verbose_name)
                 plan.parsed.fail_at(
                     change.entry,
                     next(iter(change.fields)),
                     f"{change.item} belongs to the fleet file {other}, and has another value there.",
-                    f"Change it there. To move {change.item} to this file, clear its `managed_by`.",
+                    f"If this is that file, give it the line `name: {other}`. To move the item to this file, "
+                    f"run `nodeyard edit {kind} {change.item} --managed-by {owner}`.",
                 )
 
 

@@ -47,7 +47,8 @@ class Pruning:
             raise Refusal(
                 f"`prune` would remove {count} of the file's {owned} nodes: "
                 f"{some_of([*map(str, self.nodes)], 10)}.",
-                f"Check that the file is complete. If that is what you want, set `max_removals` to {count}.",
+                f"Check that the file is complete. If that is what you want, set `max_removals` "
+                f"(`--max-removals`) to {count}.",
                 field="prune",
             )
 

@@ -48,6 +48,7 @@ def of(plan: Plan, owner: str, *, prune: bool, max_removals: int | None) -> Roll
             gone = {node.name for node in leaving if str(node.cluster) == name}
             stages = ClusterStages(parsed, clusters[name], changes.get(name), nodes, gone)
             _require_logins(plan, stages.joining)
+            _require_hosts_of_their_own(plan, stages.joining)
             starts += stages.start()
             joins += stages.joins()
             later += [*stages.configuration(), *stages.first_configuration()]
@@ -69,6 +70,20 @@ def of(plan: Plan, owner: str, *, prune: bool, max_removals: int | None) -> Roll
         released=[machine.name for machine in groups.surplus] if prune else [],
     )
     return Rollout(scope, notes)
+
+
+def _require_hosts_of_their_own(plan: Plan, joining: list[Listed]) -> None:
+    """A renamed entry would join a host that has joined. A dead node's address may be used again."""
+    new = [one for one in joining if not one.change.item.pk]
+    ready = Node.objects.filter(ready=True).values_list("address", "port", "via__name", "name") if new else ()
+    in_use = {(address, port, via): name for address, port, via, name in ready}
+    for node in new:
+        after = node.after
+        if other := in_use.get((after.address, after.port, after.via.name if after.via else None)):
+            remedy = f"Correct the address. To rename the node, first run `nodeyard edit node {other} --name {after}`."
+            plan.parsed.fail_at(
+                node.entry, "address", f"{after} has the address of {other}, which is Ready.", remedy
+            )
 
 
 def _require_logins(plan: Plan, joining: list[Listed]) -> None:

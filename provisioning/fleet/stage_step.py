@@ -52,7 +52,7 @@ class RunStage(Step):
             return self._planned(ctx)
         part = self._part(ctx.run)
         if part and part.state == RunState.SUCCEEDED and not _missed(part):
-            return Done(" ".join(part.notes))
+            return Done(" ".join(part.notes), changed_nothing=not part.changed)
         plan = self._part(ctx.run.from_plan)
         if part is None and not ctx.planning and not (plan or self._specs(ctx)):
             return Done()
@@ -151,4 +151,8 @@ def _failure(part: Run, then: str) -> Failure:
     cause = f"{failed[0].workflow} failed on {failed[0].subject} (run {failed[0].pk}). {first['cause']}{more}"
     if has_outdated_plan(failed[0]):
         return PlanOutdated(cause, "Plan or apply the file again.")
-    return Failure(cause, f"{first['remedy']} If the file has a mistake, correct it and apply it again.")
+    return Failure(
+        cause,
+        f"{first['remedy']} If the file has a mistake, correct it and apply it again. "
+        "A field that you only delete from the file keeps its value.",
+    )

@@ -45,14 +45,14 @@ class StartReconnect(Step):
         workers = _workers(ctx)
         if not (workers or (ctx.planning and self.adopts_workers)):
             return Done()
-        says = (
-            "Run `reconnect` on {note}. If the endpoint has moved, that restarts each kubelet, YurtHub and "
-            "kube-proxy, but no other pod. A node that is offline follows when it returns."
+        report = (
+            "If the endpoint has moved, that restarts each kubelet, YurtHub and kube-proxy, but no other pod. "
+            "A node that is offline follows when it returns.\n"
         )
-        named = (
-            "the snapshot's workers" if self.adopts_workers else some_of([one.name for one in workers], 20)
-        )
-        return Needed([Change("run-workflow", Reconnect.name, says=says, note=named)])
+        says = "Run `reconnect` on {target}."
+        changes = [Change("run-workflow", one.name, Reconnect.name, says=says) for one in workers]
+        unknown = Change("reconnect-workers", says="Run `reconnect` on the snapshot's workers.")
+        return Needed([unknown] if self.adopts_workers else changes, report=report)
 
     def apply(self, ctx: Context) -> None:
         workflow, params = Reconnect(), {"timeout": ctx.timeout}

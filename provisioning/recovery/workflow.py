@@ -22,7 +22,6 @@ from provisioning.steps.etcd.restoration import etcdutl_for
 from provisioning.steps.etcd.restore import ChooseRevision
 from provisioning.steps.host import host_setup
 from provisioning.steps.node import verification
-from provisioning.steps.node.inventory import RecordDeparture
 from provisioning.steps.openyurt.openyurt_settings import WarnIfStillPlain
 from provisioning.steps.recovery import hosts, preflight, restored_cluster
 from provisioning.steps.recovery.source import ReadSnapshot, Recovery, snapshot_of
@@ -85,7 +84,7 @@ class Recover(Workflow[RecoverParams, RecoverScope]):
             *until(forget, [Preflight(*map(as_planned, inspections))]),
             ChooseRevision(asks_members=False),
             forget,
-            *each(old, lambda: [RecordDeparture(host_gone=True)]),
+            *each(old, lambda: [hosts.Retire()]),
             *new_cluster.record_roles(planes, members, run.cluster_id),
             *each(planes, lambda: host_setup.steps(control_plane=True)),
             *on(first, [validation, hosts.WriteSavedFiles(is_first=True, stacked=not members)]),

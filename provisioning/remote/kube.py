@@ -262,8 +262,9 @@ def _connection_failure(reason: str) -> Failure:
             "or was not issued by the CA that Nodeyard has stored for the cluster.",
             "Renew the certificate. If the cluster was rebuilt, adopt it under a new name.",
         )
+    reason = re.sub(r"\w+Pool\(.*?\): ", "", " ".join(reason.split())).rstrip(".")
     return Transient(
-        f"The API server does not respond: {' '.join(reason.split())}.",
+        f"The API server does not respond: {reason}.",
         CHECK_CONTROL_PLANE,
     )
 

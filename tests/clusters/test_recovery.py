@@ -79,6 +79,10 @@ def test_three_control_planes_come_back_as_three_behind_another_address(plot):
     assert not plot.run("check")["changed"], plot.api.get("drift/")
     assert_no_secret(plot)
 
+    old[0].power_on()
+    plot.api.run("probe", old[0].name)
+    plot.api.expect(400, "PATCH", f"nodes/{old[0].name}/", {"cluster": "prod"})
+
 
 def encrypt_by_hand(host):
     """As many teams do: in the API server's manifest, and not in kubeadm-config."""

@@ -7,9 +7,12 @@ from controlplane.accounts.models import User
 from nodes.hardware.models import Hardware
 from nodes.models import Node
 from provisioning.engine.models import Run
+from provisioning.engine.step import Done
 from provisioning.errors import Failure, Unreachable
 from tests.engine import toy
 from tests.fleet.files import send, text
+from tests.fleet.world import Act
+from tests.support.api import changed_steps
 from tests.teams.people import person
 
 NEW = {"name": "w3", "address": "127.0.0.3", "credential": "ops", "cluster": "prod"}
@@ -181,3 +184,25 @@ def test_the_pages_say_which_file_owns_an_item(owned):
     browser.force_login(User.objects.get(username="alice"))
     assert "make that change in the file" in browser.get("/nodes/w1/edit/").text
     assert "fleet file" not in browser.get("/nodes/cp1/edit/").text.lower()
+
+
+def test_a_renamed_entry_is_refused_before_it_joins_a_host_twice(owned):
+    renamed = NEW | {"name": "db1", "address": "127.0.0.1", "port": 1}
+    assert "db1 has the address of" in send(owned, text(nodes=[renamed, W2]), 400, prune=True)["detail"]
+
+
+def test_a_host_that_a_recovery_has_replaced_gets_into_no_cluster(owned):
+    Node.objects.filter(name="w1").update(cluster=None, state="unknown", ready=None, retired=True)
+    refusals = [
+        send(owned, text(nodes=[W1 | {"cluster": "prod"}, W2]), 400),
+        owned.expect(400, "PATCH", "nodes/w1/", {"cluster": "prod"}),
+        owned.expect(400, "POST", "runs/", {"workflow": "join", "nodes": ["w1"], "cluster": "prod"}),
+    ]
+    assert ["second control plane" in one["detail"] for one in refusals] == [True] * 3
+
+
+def test_a_part_that_finds_nothing_to_do_is_no_change(owned, world, monkeypatch):
+    Node.objects.filter(name="w1").update(unchecked_edits="labels")
+    monkeypatch.setattr(Act, "check", lambda *_: Done())
+    run = world.apply(owned, text(nodes=[W1, W2]))
+    assert (len(run["parts"]), run["changed"], changed_steps(run)) == (1, False, [])

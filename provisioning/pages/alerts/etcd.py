@@ -61,6 +61,7 @@ def _health_of(cluster: Cluster) -> Alert | None:
         return _alert(cluster, Kind.ETCD_MEMBER_DOWN, "bad", text, fix if can_replace else check)
     if quorum.is_all_unknown:
         text = f"has an etcd whose health is unknown. {etcd.error[:300]}"
+        text += " If every control-plane node is lost for good, press Recover beside a snapshot."
     elif unknown:
         text = (
             f"has an etcd member whose health is unknown, {unknown}: {quorum.counts}. {unknown.error[:300]}"

@@ -89,7 +89,7 @@ def joined_control_planes(cluster: Cluster) -> list[Node]:
     nodes = cluster.nodes.filter(role=NodeRole.CONTROL_PLANE, state__in=JOINED)
     return sorted(
         nodes.select_related("credential", "via"),
-        key=lambda node: (node.ready is False, not node.host_key, node.pk),
+        key=lambda node: (not node.is_member, node.ready is False, not node.host_key, node.pk),
     )
 
 

@@ -22,6 +22,7 @@ from provisioning.engine import context, locks, step
 from provisioning.engine.lease import Lease
 from provisioning.errors import Failure
 from provisioning.notifications import announcements
+from provisioning.remote import paths
 from provisioning.remote.artifacts import Artifact, Cache
 from provisioning.remote.facts import Facts
 from provisioning.remote.kube import Kube, Object
@@ -213,6 +214,8 @@ class Context(context.Context):
         if not (self.run.changed or self.run.only_reads):
             self._announce_drift(node_id, state)
         seen = {"state": state, "facts": membership.summary(facts), "seen_at": at, "facts_at": at}
+        if state == NodeState.BARE and not any(map(facts.has, (paths.ETCD_UNIT, paths.ETCD_MANIFEST))):
+            seen["retired"] = False
         # A read-only run must not overwrite facts that another run has read since.
         is_latest = Q(facts_at=None) | Q(facts_at__lte=at) if self.run.only_reads else Q()
         if Node.objects.filter(is_latest, pk=node_id).update(**seen, not_seen_since=None, facts_error=""):

@@ -11,7 +11,9 @@ def draw(
     servers = [f"API server on {name}" for name in control_planes]
     width = max(map(len, servers), default=0)
     by_host = {host: f"etcd on {host} ({form})" for host, form in members}
-    if stacked:
+    if len(servers) == len(by_host) == 1:
+        rows = [f"{servers[0]} ----> {''.join(by_host.values())}"]
+    elif stacked:
         rows = [
             f"{server:<{width}} ----> {by_host.get(name, '?')}"
             for server, name in zip(servers, control_planes, strict=True)

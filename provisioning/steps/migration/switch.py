@@ -53,7 +53,17 @@ class Switch(Step):
         says = "Stop the etcd member, move its data from {old} to {new}, and start it as {note}."
         form = self.pod.manifest if self.to_pod else "etcd-member.service"
         return Needed(
-            [Change("switch-member", self.member_id, self.source, self.target, says=says, note=form)]
+            [
+                Change(
+                    "switch-member",
+                    self.member_id,
+                    self.source,
+                    self.target,
+                    says=says,
+                    note=form,
+                    destructive=True,
+                )
+            ]
         )
 
     def apply(self, ctx: Context) -> None:

@@ -18,6 +18,7 @@ from provisioning.steps.base.files import write_secrets
 from provisioning.steps.cluster.creation import NewEtcd
 from provisioning.steps.etcd import restore
 from provisioning.steps.host import addresses
+from provisioning.steps.node.inventory import RecordDeparture
 from provisioning.steps.recovery.source import PATCHES, contents_of, files_of, snapshot_of
 
 # Until the workers have found the new control plane, it would take them for dead and evict their pods.
@@ -39,7 +40,10 @@ class ForgetControlPlane(Step):
         if ctx.saved:
             return Done()
         says = "Forget the old etcd members and API servers. The cluster's endpoint becomes {new}."
-        return Needed([Change("forget-control-plane", new=ctx.blueprint.endpoint, says=says)])
+        new = ctx.blueprint.endpoint
+        warning = f"The cluster's endpoint moves to {new}, so every kubeconfig needs that address."
+        is_moved = new != (ctx.stored_cluster.endpoint or contents_of(ctx).endpoint)
+        return Needed([Change("forget-control-plane", new=new, says=says)], warning if is_moved else "")
 
     def apply(self, ctx: Context) -> None:
         cluster = ctx.cluster
@@ -51,6 +55,22 @@ class ForgetControlPlane(Step):
             EtcdCluster.objects.filter(cluster=cluster).delete()
             actions.write(cluster, fields, actor=ctx.run.actor, verb="recover")
             ctx.save(forgotten=True)
+
+
+class Retire(RecordDeparture):
+    title = "Take the lost host out of the cluster in the inventory"
+    irreversible = True
+
+    def __init__(self) -> None:
+        super().__init__(host_gone=True)
+
+    def wanted(self, ctx: Context) -> dict[str, Any]:
+        return super().wanted(ctx) | {"retired": True}
+
+    def check(self, ctx: Context) -> Verdict:
+        owner = ctx.node.managed_by
+        warning = f"The fleet file {owner} lists {ctx.node}. Put the new hosts in its place, or `apply` will refuse it."
+        return needs(super().check(ctx).changes, warning if owner else "")
 
 
 class WriteSavedFiles(Step):

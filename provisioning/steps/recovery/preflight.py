@@ -87,7 +87,10 @@ class OldHostsAreGone(Step):
             if state == "open" and self._is_of_cluster(ctx, (host, port))
         ]
         hosts = ", ".join(sorted({host for host, _ in tried}))
-        return unless(problems or self._on_hosts(ctx), Done(report=f"Nothing of it answers at: {hosts}.\n"))
+        return unless(
+            problems or self._on_hosts(ctx),
+            Done(report=f"The old control plane does not answer at {hosts}.\n"),
+        )
 
     def _targets(self, ctx: Context) -> list[Address]:
         of_members = {urlsplit(url).port or etcd.CLIENT_PORT for url in contents_of(ctx).member_urls}

@@ -7,7 +7,6 @@ from provisioning.steps.base.context import Step
 from provisioning.steps.base.files import Files
 from provisioning.steps.node.serving_certificate import ApproveServingCertificate
 from provisioning.steps.node.trial_pod import DeleteTestPod
-from provisioning.steps.openyurt.hub.redirect import KubeletHealthy
 from provisioning.steps.settings import health
 from provisioning.steps.settings.kubelet import ApplyKubeletSettings
 from provisioning.steps.settings.put_back import PutBack
@@ -30,7 +29,7 @@ def steps(
         "put-back-settings", "After a failure, put the old settings back", changes, unless=proof
     )
     checks: list[Step] = [
-        KubeletHealthy(kubelet, "kubelet-configured"),
+        health.KubeletTakesSettings(kubelet, "kubelet-configured"),
         *only_if(with_certificate, ApproveServingCertificate()),
         health.ConfigurationInEffect(),
         *only_if(

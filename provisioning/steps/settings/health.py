@@ -18,6 +18,20 @@ from provisioning.steps.openyurt.hub.redirect import KubeletHealthy
 from provisioning.steps.settings.kubelet import ApplyKubeletSettings
 
 
+class KubeletTakesSettings(KubeletHealthy):
+    def apply(self, ctx: Context, status: str) -> None:
+        remedy = (
+            "Nodeyard puts the kubelet's old settings back. "
+            "Correct `kubelet_config` or `kubelet_args`, then start a new run."
+        )
+        try:
+            super().apply(ctx, status)
+        except Transient:
+            raise
+        except Failure as problem:
+            raise Failure(problem.cause, remedy) from None
+
+
 class ConfigurationInEffect(WaitUntil):
     """Asks the kubelet itself, because it ignores a field that it does not know, such as a misspelled one."""
 

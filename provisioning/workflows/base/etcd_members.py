@@ -53,7 +53,7 @@ def find_member(cluster: Cluster | None, given: str, field: str = "params.member
 def require_confirmed_snapshot(cluster: Cluster, snapshot: str, confirm: str) -> None:
     if confirm != cluster.name:
         raise Refusal(
-            "A restore must be confirmed with the cluster's name.",
+            "Going back to a snapshot must be confirmed with the cluster's name.",
             f"Set `confirm` to {cluster}.",
             field="params.confirm",
         )

@@ -34,6 +34,7 @@ def etcd_hosts(names: Sequence[str], nodes: Sequence[Node]) -> list[Node]:
 
 def require_usable(hosts: list[Node], cluster: Cluster) -> None:
     for node in hosts:
+        node.require_not_retired()
         if belongs_to_another_cluster(node, cluster):
             raise Refusal(
                 f"{node} already belongs to the cluster {node.cluster}.",

@@ -138,6 +138,8 @@ class Workflow(Generic[P, S]):
 
     def require_suitable_cluster(self, nodes: list[Node], cluster: Cluster | None) -> None:
         for node in nodes:
+            if cluster:
+                node.require_not_retired()
             if cluster and belongs_to_another_cluster(node, cluster):
                 raise Refusal(
                     f"{node} already belongs to another cluster, {node.cluster}.",
