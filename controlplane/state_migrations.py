@@ -17,7 +17,7 @@ class StateOnly(Operation):
         for operation in self.operations:
             operation.state_forwards(app_label, state)
 
-    def database_forwards(self, *_: Any) -> None:  # type: ignore[override]
+    def database_forwards(self, *_: Any) -> None:
         pass
 
     database_backwards = database_forwards  # type: ignore[assignment]

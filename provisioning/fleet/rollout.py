@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from controlplane.errors import some_of
 from nodes import desired
 from nodes.imports.planning import Plan
-from nodes.models import Cluster, Credential, cluster_secrets
+from nodes.models import Cluster, Credential, Node, cluster_secrets
 from provisioning.fleet import ownership, reading
 from provisioning.fleet.machine_groups import MachineGroups
 from provisioning.fleet.pruning import Pruning
@@ -80,7 +80,7 @@ def _require_hosts_of_their_own(plan: Plan, joining: list[Listed]) -> None:
     for node in new:
         after = node.after
         if other := in_use.get((after.address, after.port, after.via.name if after.via else None)):
-            remedy = f"Correct the address. To rename the node, first run `nodeyard edit node {other} --name {after}`."
+            remedy = f"Correct the address. To rename, first run `nodeyard edit node {other} --name {after}`."
             plan.parsed.fail_at(
                 node.entry, "address", f"{after} has the address of {other}, which is Ready.", remedy
             )

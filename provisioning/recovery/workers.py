@@ -46,7 +46,7 @@ class StartReconnect(Step):
         if not (workers or (ctx.planning and self.adopts_workers)):
             return Done()
         report = (
-            "If the endpoint has moved, that restarts each kubelet, YurtHub and kube-proxy, but no other pod. "
+            "If the endpoint has moved, each kubelet, YurtHub and kube-proxy restarts, but no other pod. "
             "A node that is offline follows when it returns.\n"
         )
         says = "Run `reconnect` on {target}."

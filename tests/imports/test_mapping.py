@@ -139,7 +139,7 @@ def test_netboxs_export_of_devices(api):
 
 def test_a_network_address_is_not_accepted_as_a_host_address(api):
     assert errors(upload(api, "name,address\na,192.0.2.0/24", 400)) == [
-        (2, "The address of 'a' is not valid.")
+        (2, "'a' has an invalid value for `address`.")
     ]
 
 

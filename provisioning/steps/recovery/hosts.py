@@ -69,7 +69,7 @@ class Retire(RecordDeparture):
 
     def check(self, ctx: Context) -> Verdict:
         owner = ctx.node.managed_by
-        warning = f"The fleet file {owner} lists {ctx.node}. Put the new hosts in its place, or `apply` will refuse it."
+        warning = f"The fleet file {owner} lists {ctx.node}. Put the new hosts in its place there."
         return needs(super().check(ctx).changes, warning if owner else "")
 
 
