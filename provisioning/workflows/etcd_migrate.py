@@ -130,7 +130,9 @@ def _to_services(origin: FromAnyMember, cluster_id: int | None, has_virtual_ip: 
     steps += each(only_if(has_virtual_ip, *move.hosts), lambda: [virtual_ip.Release(virtual_ip.ETCD)])
     for member in move.switched:
         service = [*install.prepare(origin), install.configure(origin)]
-        steps += on(member.host, [*service, *switch.steps(member, to_pod=False)])
+        steps += on(
+            member.host, [*service, *switch.steps(member, to_pod=False), leftovers.DeleteStandbyManifest()]
+        )
     return steps
 
 

@@ -57,6 +57,7 @@ def test_quorum_counts_voters_and_no_learner(fleet, health, healthy, quorum, has
     assert fleet.get("clusters/east/")["etcd"] == {
         "layout": "external",
         "virtual_ip": "",
+        "migrating_to": "",
         "voters": len(health),
         "healthy": healthy,
         "unknown": health.count(None),

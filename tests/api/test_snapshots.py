@@ -21,6 +21,7 @@ def test_they_are_listed_newest_first_and_without_their_keys(api):
     assert shown == {
         **{"name": "b.1", "cluster": "prod", "reason": "requested", "run": None},
         **{"revision": 42, "etcd_version": "3.5.21", "size": first.size, "sha256": first.sha256},
+        **{"object_count": None, "opened_at": None},
     }
     assert first.key not in "".join(api.answers)
     api.refused(404, "GET", "snapshots/d/")

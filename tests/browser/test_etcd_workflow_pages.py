@@ -39,7 +39,7 @@ def test_a_cluster_offers_what_fits_its_layout(signed_in, inventory, layout):
     member = etcd_samples.topology(inventory, layout, members=1)[0].member_id
     always = {"join", "join control-plane", "etcd-health", "etcd-snapshot", f"etcd-replace {member}"}
     own = {"reset control-plane"} if layout == "stacked" else {"etcd-add", f"etcd-remove {member}"}
-    upkeep = {"check", "configure", "upgrade", "renew-certs", "reboot"}
+    upkeep = {"check", "configure", "upgrade", "renew-certs", "reboot", "etcd-defrag", "etcd-migrate"}
     assert offered(signed_in, "/clusters/prod/") == always | own | upkeep | {"pools", "create-pool"}
 
 

@@ -11,9 +11,24 @@ from tests.support.api import changed_steps
 SMALL_QUOTA = {"quota-backend-bytes": str(32 << 20)}
 
 
-def fill(cluster, *, with_history):
-    """Write until etcd refuses. `with_history` overwrites one object, so that compacting frees the space."""
-    name = "big" if with_history else "big-$number"
+def fill_with_history(cluster):
+    """Overwrite one object until etcd refuses. Compacting then frees the space."""
+    _write_until_refused(cluster, "big")
+
+
+def fill_with_objects(cluster):
+    """Write until the objects themselves fill the quota. etcd's file grows in leaps, so it takes rounds."""
+    plane = cluster.control_plane
+    for turn in range(10):
+        _write_until_refused(cluster, f"big-{turn}-$number")
+        etcdctl(plane, "defrag")
+        if status(plane)["dbSize"] > 0.95 * quota(plane):
+            return
+        etcdctl(plane, "alarm disarm")
+    raise AssertionError("etcd does not get full")
+
+
+def _write_until_refused(cluster, name):
     kubectl = "kubectl --kubeconfig=/etc/kubernetes/admin.conf"
     said = cluster.control_plane.sh(
         f"""for number in $(seq 80); do

@@ -246,7 +246,7 @@ def test_the_worst_days_of_a_cluster_with_one_control_plane(reader, own_lab):
     reader.use_kubeconfig(old.read("/etc/kubernetes/admin.conf").decode())
     cluster = Cluster(old)
 
-    etcd_trouble.fill(cluster, with_history=True)
+    etcd_trouble.fill_with_history(cluster)
     with reader.open("etcd-full") as guide:
         assert "NOSPACE" in guide.run(until="2. Free the space")
         guide.run(until="3. Raise the quota, if objects fill it")

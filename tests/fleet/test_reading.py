@@ -49,12 +49,12 @@ def test_groups_share_their_settings(api, world, saved):
 @pytest.mark.parametrize(
     ("old", "new", "line", "field", "said"),
     [
-        ("mode: edge", "mode: egde", 9, "mode", "not valid"),
+        ("mode: edge", "mode: egde", 9, "mode", "not a valid choice"),
         ("mode: edge", "mood: edge", 9, "mood", "unknown"),
         ("credential: ops", "credential: opz", 4, "credential", "no credential named"),
         ("[all, shops]", "[all, shop]", 14, "groups", "no group named"),
         ("mode: edge", "cluster: prd", 9, "cluster", "no cluster named"),
-        ("192.0.2.1", "http://a", 13, "address", "not valid"),
+        ("192.0.2.1", "http://a", 13, "address", "not a valid address"),
         ('cpu: "1"', "cpu: 1", 16, "kubelet_config", "in quotes"),
         ("groups:\n", "credentials: [{name: a, password: hush}]\ngroups:\n", 2, "password", "secret"),
         ("version: 1", "", None, "version", "cut short"),

@@ -273,6 +273,9 @@ def the_worst_days_of_etcd(operator, fixture):
     )
     assert (witness.unit(old, "etcd-member"), old.exists("/var/lib/etcd/member")) == ("enabled active", False)
 
+    operator.take(page, "Change the layout", {"Layout": "stacked"}, fails="standby-manifest.applied")
+    assert (old.exists("/var/lib/etcd-member"), old.exists("/var/lib/etcd/member")) == (False, True)
+
     snapshot = plot.snapshot()
     old.power_off()
     worker.power_off()

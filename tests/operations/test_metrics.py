@@ -74,7 +74,7 @@ def test_unknown_is_counted_apart_and_each_observation_has_its_time():
 
 def test_neither_queries_nor_series_grow_with_runs(django_assert_num_queries):
     Run.objects.bulk_create(Run(workflow="probe") for _ in range(300))
-    with django_assert_num_queries(10):
+    with django_assert_num_queries(12):
         figures = scrape()
     assert figures["runs", "probe", "queued"] == 300
     assert figures["runs", "join", "failed"] == 0

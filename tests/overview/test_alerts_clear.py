@@ -287,7 +287,7 @@ def in_an_etcd_that_fills_and_then_fails_to_move(console, fixture):
         )
         cluster = LabCluster(plane)
 
-        etcd_trouble.fill(cluster, with_history=False)
+        etcd_trouble.fill_with_objects(cluster)
         assert "The cluster's objects fill" in api.run("etcd-defrag", cluster="prod", state="failed")["error"]
         assert "refuses all writes" in console.text(Kind.ETCD_FULL)
         console.clear(Kind.ETCD_FULL, "Defragment", lambda: console.run({"New quota": "128"}))

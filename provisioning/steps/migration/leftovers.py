@@ -1,14 +1,26 @@
 """Deleting the files of the former layout, once nothing uses them."""
 
-from provisioning.engine.step import Blocked, Verdict
+from provisioning.engine.step import Blocked, Needed, Verdict
 from provisioning.errors import Failure
 from provisioning.remote import paths
+from provisioning.steps.base.changes import delete_files
 from provisioning.steps.base.context import Context
 from provisioning.steps.base.files import Absent
 from provisioning.steps.base.kinds import IfReachable
 from provisioning.steps.etcd import install
 
-OF_STACKED = (paths.STANDBY_ETCD_MANIFEST, paths.STACKED_ETCD_PKI, *paths.STACKED_CLIENT_FILES[1:])
+OF_STACKED = (paths.STACKED_ETCD_PKI, *paths.STACKED_CLIENT_FILES[1:])
+
+
+class DeleteStandbyManifest(Absent):
+    """The switch to a service puts the pod's manifest aside, so a plan cannot find the file yet."""
+
+    def __init__(self) -> None:
+        title = "Delete the manifest of the static pod that the service has replaced"
+        super().__init__("former-manifest", title, [paths.STANDBY_ETCD_MANIFEST])
+
+    def check(self, ctx: Context) -> Verdict:
+        return Needed(delete_files(self.paths)) if ctx.planning else super().check(ctx)
 
 
 class DeleteKeys(Absent, IfReachable):
@@ -17,7 +29,8 @@ class DeleteKeys(Absent, IfReachable):
     def __init__(self, *, stacked: bool) -> None:
         """`stacked` is the layout afterwards."""
         title = "Delete the etcd certificates of the former layout"
-        super().__init__("former-etcd-keys", title, [paths.ETCD_CLIENT_FOLDER] if stacked else OF_STACKED)
+        former = [paths.ETCD_CLIENT_FOLDER] if stacked else OF_STACKED
+        super().__init__("former-etcd-keys", title, [*former, paths.STANDBY_ETCD_MANIFEST])
 
 
 class UninstallService(install.Uninstall):
