@@ -35,7 +35,7 @@ test: packages lint
 	$(PYTEST) $(SPREAD) -m "not slow and not alone"
 
 # The parts run one after another, because an idle cluster takes a fifth of a core from the other tests.
-PARTS := test-postgresql test-without-hosts test-shared-cluster test-own-clusters test-alone
+PARTS := test-postgresql test-without-hosts test-alone test-shared-cluster test-own-clusters
 .PHONY: $(PARTS)
 test-all: MORE_PACKAGES := --machines
 test-all: packages lint

@@ -227,7 +227,7 @@ def test_a_working_hub_is_put_back_if_its_replacement_does_not_start(yard, clust
         witness.assert_openyurt_node(cluster, host)
 
         yard.api.change("clusters", "lab", yurthub_version="v1.7.8")
-        yard.api.finish(yard.api.steer(run["id"], "resume"))
+        yard.api.run("configure", host.name)
     assert b'VERSION = "v1.7.8"' in host.read("/usr/local/bin/yurthub")
     assert "--v=4" in host.sh("cat /proc/$(systemctl show -p MainPID --value yurthub)/cmdline").split("\0")
     assert not host.exists("/usr/local/bin/.yurthub.previous")

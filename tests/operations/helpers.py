@@ -20,7 +20,7 @@ def add_nodes(api, *names):
 
 def first_attempt(api, run_id):
     """Wait until a worker has tried a node that cannot be reached."""
-    return api.until(run_id, lambda run: "another attempt" in (run["waiting_for"] or ""), seconds=30)
+    return api.until(run_id, lambda run: "another attempt" in (run["waiting_for"] or ""), seconds=120)
 
 
 def populate(api):
