@@ -1,7 +1,7 @@
 import shutil
 
 import pytest
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
 
 from controlplane.accounts.models import Role
 from controlplane.actions import add_user, issue_sign_in_link
@@ -24,6 +24,7 @@ def chromium(monkeypatch):
     program = shutil.which("chromium")
     require(program is None and "there is no chromium on the PATH")
     monkeypatch.setenv("DJANGO_ALLOW_ASYNC_UNSAFE", "1")
+    expect.set_options(timeout=30_000)  # the default of 5 s is too short beside lab tests
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=program, args=QUIET)
         yield browser

@@ -28,6 +28,7 @@ def steps(current: Current, *, to_pod: bool) -> list[Step]:
 class Switch(Step):
     name = "switch-member"
     irreversible = True
+    least_seconds = 0
 
     def __init__(self, member_id: str, pod: MemberSetup, *, to_pod: bool) -> None:
         self.member_id, self.pod, self.to_pod = member_id, pod, to_pod
@@ -74,7 +75,7 @@ class Switch(Step):
         remedy = (
             f"Read `journalctl -u etcd-member` and etcd's log in /var/log/pods on {ctx.node}, then resume."
         )
-        raise Wait("the etcd member to be healthy again", ctx.timeout, remedy)
+        raise Wait("the etcd member to be healthy again", max(ctx.timeout, self.least_seconds), remedy)
 
     def prepare(self, ctx: Context) -> None:
         if self.has_form(ctx, of_pod=not self.to_pod):  # otherwise an interrupted switch has stopped it
@@ -98,6 +99,7 @@ class Switch(Step):
 class SwitchBack(Switch):
     name = "switch-back"
     always_runs = True
+    least_seconds = 300  # the run's timeout may have been what made the switch fail
 
     def __init__(self, member_id: str, pod: MemberSetup, *, to_pod: bool) -> None:
         super().__init__(member_id, pod, to_pod=to_pod)
