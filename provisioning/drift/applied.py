@@ -25,6 +25,14 @@ def taints_of(node: Node) -> list[str]:
     return [format_taint(parse_taint(one)) for one in node.taints]
 
 
+def keep_only_desired(node: Node) -> None:
+    """Once a difference is accepted, what the inventory no longer has is not Nodeyard's to remove."""
+    applied = of(node)
+    labels = {key: value for key, value in applied.labels.items() if node.labels.get(key) == value}
+    taints = [one for one in applied.taints if one in taints_of(node)]
+    Applied.objects.filter(node=node.pk).update(labels=labels, taints=taints)
+
+
 def follow(node_id: int, facts: Facts, changed: Sequence[RunStep]) -> None:
     """Update the record from the steps that changed the node, when a worker stops working on a run."""
     node = Node.objects.select_related("cluster").filter(pk=node_id).first() if changed else None

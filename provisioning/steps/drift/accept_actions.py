@@ -5,7 +5,7 @@ from typing import Any
 from nodes import actions
 from nodes.models import JOINED, NodeRole
 from nodes.validators import POOL_LABEL, format_taint, parse_taint
-from provisioning.drift import baseline, manifest_baseline
+from provisioning.drift import applied, baseline, manifest_baseline
 from provisioning.errors import Failure
 from provisioning.state import autonomy, membership
 from provisioning.state.objects import labels_of
@@ -38,6 +38,8 @@ def labels(ctx: Context) -> None:
             labels={key: found[key] for key in ctx.node.labels if key in found},
             taints=[taints[slot] for slot in slots if slot in taints],
         )
+        with ctx.lease.fenced():
+            applied.keep_only_desired(ctx.node)
 
 
 def mode(ctx: Context) -> None:
