@@ -2,6 +2,8 @@
 
 import shutil
 
+import pytest
+
 from tests.docs.reader import follows
 
 # Nothing connects to these hosts.
@@ -9,6 +11,7 @@ ON_LOOPBACK = {f"192.0.2.{number}": f"127.0.2.{number}" for number in (11, 21, 3
 
 
 @follows("set-up", "import", "nodeyard-backup")
+@pytest.mark.slow
 def test_an_imported_inventory_survives_the_loss_of_the_server(reader_without_hosts):
     reader, api = reader_without_hosts, reader_without_hosts.api
     installation, credential = reader.installation, api.get("credentials/ops/")

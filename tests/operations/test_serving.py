@@ -28,6 +28,7 @@ def test_no_process_imports_the_views_inside_a_transaction(install, postgres, re
     assert "Traceback" not in nodeyard.output
 
 
+@pytest.mark.slow
 def test_without_nodeyard_url_every_link_names_the_address_that_is_served(install):
     nodeyard = install(URL="")
     nodeyard.serve()
