@@ -76,10 +76,10 @@ def _require_hosts_of_their_own(plan: Plan, joining: list[Listed]) -> None:
     """A renamed entry would join a host that has joined. A dead node's address may be used again."""
     new = [one for one in joining if not one.change.item.pk]
     ready = Node.objects.filter(ready=True).values_list("address", "port", "via__name", "name") if new else ()
-    in_use = {(address, port, via): name for address, port, via, name in ready}
+    in_use = {(address, port, via or ""): name for address, port, via, name in ready}
     for node in new:
         after = node.after
-        if other := in_use.get((after.address, after.port, after.via.name if after.via else None)):
+        if other := in_use.get((after.address, after.port, after.via.name if after.via else "")):
             remedy = f"Correct the address. To rename, first run `nodeyard edit node {other} --name {after}`."
             plan.parsed.fail_at(
                 node.entry, "address", f"{after} has the address of {other}, which is Ready.", remedy
