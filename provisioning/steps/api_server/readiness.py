@@ -11,6 +11,7 @@ from provisioning.remote.kube import Kube
 from provisioning.remote.tunnel import client_tls
 from provisioning.scripts import script
 from provisioning.state import static_pods
+from provisioning.steps.api_server import virtual_ip
 from provisioning.steps.base.cluster_access import control_planes_of, dial_through
 from provisioning.steps.base.context import Context
 from provisioning.steps.base.kinds import WaitUntil
@@ -79,4 +80,4 @@ class ApiServerReady(WaitUntil):
         self.depends_on = depends_on
 
     def unmet(self, ctx: Context) -> str:
-        return why_not_ready(ctx)
+        return why_not_ready(ctx) or virtual_ip.API.why_not_held(ctx)

@@ -44,6 +44,14 @@ class VirtualIp:
     def configured_on(self, facts: Facts) -> str:
         return keepalived.address_in(facts.files.get(self.files[0], ""))
 
+    def why_not_held(self, ctx: Context) -> str:
+        """After an outage of all its servers, keepalived needs some seconds to assign the address again."""
+        address = self.configured_on(ctx.facts)
+        if not (address and ctx.facts.units[self.unit].active) or ctx.facts.owns(address):
+            return ""
+        is_silent = "silent" in addresses.probe_ports(ctx, [(address, self.port)]).values()
+        return f"No host answers at the virtual IP {address} yet." * is_silent
+
     def steps(self, address: str) -> list[Step]:
         if not address:
             return []
