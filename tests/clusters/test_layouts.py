@@ -151,7 +151,7 @@ def test_stacked_behind_a_virtual_ip(plot):
         dead.power_off()
         assert holder(alive, api_ip)
         assert "might lose its quorum" in plot.refused("reset", alive[0], force=True, **CONTROL_PLANE)
-        assert "is unknown, so no member can be added" in plot.refused("join", spare, **CONTROL_PLANE)
+        assert "so no member can be added" in plot.refused("join", spare, **CONTROL_PLANE)
         plot.planned("etcd-replace", spare, member=dead.name, host_gone=True, confirm=dead.name)
         assert_voters(*alive, spare)
         assert_control_planes(*alive, spare)

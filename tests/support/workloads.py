@@ -5,7 +5,6 @@ import threading
 import time
 
 from tests.lab import PAUSE_IMAGE, wait_until
-from tests.support import witness
 from tests.support.writer import Writer
 
 
@@ -32,6 +31,14 @@ def deploy(cluster, name, replicas, min_available, **spec):
     return objects
 
 
+def _containers_are_ready(pod):
+    """Not the condition Ready. The lab's controller manager has no leader election, so it outlives an outage
+    of the only API server, and may then take every node for dead for a moment.
+    """
+    conditions = pod["status"].get("conditions", [])
+    return any((one["type"], one["status"]) == ("ContainersReady", "True") for one in conditions)
+
+
 class ReadyPods:
     """`counts` has an entry for each answer of the API. `outages` has the pods whenever none was ready."""
 
@@ -56,7 +63,7 @@ class ReadyPods:
                 pods = [
                     pod for pod in json.loads(body)["items"] if "deletionTimestamp" not in pod["metadata"]
                 ]
-                self.counts.append(sum(map(witness.is_ready, pods)))
+                self.counts.append(sum(map(_containers_are_ready, pods)))
                 if not self.counts[-1]:
                     self.outages[time.strftime("%T")] = [
                         (p["spec"].get("nodeName"), p["status"]) for p in pods
