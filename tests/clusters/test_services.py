@@ -21,6 +21,7 @@ def chains(host):
     return {line.split()[0][1:] for line in host.sh("iptables-save").splitlines() if line.startswith(":")}
 
 
+@pytest.mark.slow
 def test_pods_on_two_hosts_reach_each_other_by_a_services_name(plot):
     (plane,), (worker,) = plot.hosts(1), plot.hosts(1, images=False)
     for host in (plane, worker):

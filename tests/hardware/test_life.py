@@ -13,6 +13,7 @@ from tests.support.api import changed_steps, step
 FREE = {"labels": {"rack": "a1"}}
 
 
+@pytest.mark.slow
 def test_one_call_takes_three_machines_to_ready_and_deprovision_frees_them(rack, cluster):
     api, stack = rack.api, rack.stack
     machines = [rack.machine(**FREE) for _ in range(3)]

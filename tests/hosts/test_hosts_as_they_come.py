@@ -100,6 +100,7 @@ def test_a_masked_kubelet_and_a_full_disk_are_refused(yard):
     assert f"The file system /var/lib/kubelet on {host.name} is full" in found
 
 
+@pytest.mark.slow
 def test_a_host_with_a_history_runs_pods(yard, cluster):
     """Its runtime, its routes, its files and the cluster's own settings each used to break the node."""
     host = yard.host()
