@@ -26,11 +26,13 @@ nav:
       - guides/set-up.md
       - guides/import.md
       - guides/adopt.md
+      - guides/take-over.md
       - guides/create-cluster.md
       - guides/add-workers.md
       - guides/labels-and-taints.md
       - guides/fleet-in-git.md
       - guides/edge-site.md
+      - guides/add-ons.md
       - guides/remove-worker.md
       - guides/replace-worker.md
       - guides/replace-control-plane.md
@@ -65,6 +67,8 @@ nav:
       - fleet-file.md
   - Clusters:
       - clusters.md
+      - take-over.md
+      - add-ons.md
       - live-state.md
       - etcd.md
       - snapshots.md

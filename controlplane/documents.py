@@ -65,3 +65,19 @@ def _as_json(document: Any) -> Any:
         raise ValueError(
             "The document contains binary data or a set. Remove the !!binary or !!set tag."
         ) from None
+
+
+class _Dumper(getattr(yaml, "CSafeDumper", yaml.SafeDumper)):  # type: ignore[misc]
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+    def represent_str(self, data: str) -> yaml.ScalarNode:
+        return yaml.ScalarNode("tag:yaml.org,2002:str", data, style="|" if "\n" in data else None)
+
+
+_Dumper.add_representer(str, _Dumper.represent_str)
+
+
+def as_yaml(document: Any, *, sort_keys: bool = False) -> str:
+    """Return YAML for people to read, in which a text with line breaks keeps its lines."""
+    return yaml.dump(document, Dumper=_Dumper, sort_keys=sort_keys, allow_unicode=True, width=200)

@@ -13,7 +13,8 @@ from controlplane.errors import Conflict, Forbidden, Refusal, some_of
 from controlplane.validation import validate
 from controlplane.write_lock import begin_change
 from nodes import credential_limits, desired, ssh_keys, validators
-from nodes.models import Cluster, Credential, Named, Node, SshEndpoint
+from nodes.add_ons import AddOn
+from nodes.models import Cluster, Credential, Named, Node, Secret, SshEndpoint
 from nodes.models.clusters import VERSION_FIELDS
 from nodes.models.hosts import is_live
 from nodes.signals import about_to_change
@@ -38,6 +39,8 @@ def update(item: Item, fields: dict[str, Any], *, actor: Actor) -> Item:
         clusters = fields.pop("clusters", None)
         if isinstance(item, Node):
             _refuse_identity_change(item, fields)
+        if isinstance(item, Secret) and item.pk and _differs(item, fields, ("name", "cluster")):
+            _refuse_if_used(item)
         if isinstance(item, Credential):
             credential_limits.require_networks_for_first_password(item, fields)
         is_rerouted = _differs(item, fields, (*ROUTE, "cluster"))
@@ -63,6 +66,8 @@ def _authorize_change(item: Named, fields: dict[str, Any], actor: Actor) -> None
     """
     if isinstance(item, Cluster) and not _differs(item, fields, ["requires_approval"]):
         authorize(actor, Role.ADMIN, item)
+    elif isinstance(item, Secret):
+        authorize(actor, Role.ADMIN, *(one for one in (item, fields.get("cluster")) if one and one.pk))
     elif isinstance(item, Node) and actor.user and not actor.user.has_role(Role.ADMIN):
         authorize_anywhere(actor, Role.ADMIN)
         if concerned := [one for one in (item, fields.get("cluster")) if one and one.pk]:
@@ -93,8 +98,10 @@ def limit_to_clusters(credential: Credential, clusters: Iterable[Cluster], *, ac
 def delete(item: Named, *, actor: Actor) -> None:
     """Delete an item from the inventory, without changing any host or cluster."""
     begin_change(item)
-    authorize(actor, Role.ADMIN, *_if_a_node(item))
+    authorize(actor, Role.ADMIN, *_if_per_cluster(item))
     about_to_change.send(type(item), instance=item)
+    if isinstance(item, Secret):
+        _refuse_if_used(item)
     record(actor, f"{item._meta.model_name}.delete", item)
     try:
         item.delete()
@@ -105,11 +112,18 @@ def delete(item: Named, *, actor: Actor) -> None:
         ) from None
 
 
+def _refuse_if_used(secret: Secret) -> None:
+    for add_on in map(AddOn.model_validate, secret.cluster.add_ons):
+        if secret.name in add_on.secret_names:
+            cause = f"The add-on {add_on} of {secret.cluster} uses the secret {secret}."
+            raise Conflict(cause, "Edit the cluster's add-ons first.")
+
+
 @transaction.atomic
 def accept_host_key(endpoint: SshEndpoint, fingerprint: str, *, actor: Actor) -> None:
     """Pin the key that the host last offered. The fingerprint shows that the user checked this key."""
     begin_change(endpoint)
-    authorize(actor, Role.ADMIN, *_if_a_node(endpoint))
+    authorize(actor, Role.ADMIN, *_if_per_cluster(endpoint))
     if not endpoint.offered_host_key:
         raise Conflict(
             f"{endpoint} has not offered a new host key.",
@@ -169,8 +183,8 @@ def _may_allow_hosts(actor: Actor, verb: str) -> bool:
     return bool(user and user.has_role(Role.ADMIN))
 
 
-def _if_a_node(item: Named) -> list[Node]:
-    return [item] if isinstance(item, Node) else []
+def _if_per_cluster(item: Named) -> list[Named]:
+    return [item] if isinstance(item, Node | Secret) else []
 
 
 def _with_parsed_private_key(given: dict[str, Any]) -> dict[str, Any]:

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 DEFAULT_KUBERNETES = "v1.34.3"
 DEFAULT_CONTAINERD, DEFAULT_RUNC, DEFAULT_CNI_PLUGINS = "v2.3.9", "v1.4.5", "v1.9.1"
 DEFAULT_YURTHUB = "v1.7.0"
+HELM = "v4.2.0"
+CILIUM, CALICO = "1.19.4", "v3.31.7"  # the versions of their charts
 
 
 @dataclass(frozen=True)

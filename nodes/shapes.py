@@ -4,6 +4,8 @@ from typing import Any
 
 from django.db import models
 
+from nodes.add_ons import AddOn
+
 TEXT = {"type": "string"}
 MAP_OF_TEXT = {"type": "object", "additionalProperties": TEXT}
 ANY_OBJECT = {"type": "object", "additionalProperties": True}
@@ -23,6 +25,8 @@ NESTED: dict[str, dict[str, Any]] = {
 
 
 def of(field: "models.Field[Any, Any]") -> dict[str, Any]:
+    if field.name == "add_ons":
+        return {"type": "array", "items": AddOn.model_json_schema()}
     if field.name in NESTED:
         return dict(NESTED[field.name])
     if isinstance(field.get_default(), list):

@@ -1,5 +1,6 @@
 """Imports this app's models from their packages, so that Django finds them."""
 
+from provisioning.add_ons.models import InstalledAddOn
 from provisioning.certificates.models import Certificate
 from provisioning.drift.models import Applied, Baseline, Drift, ReplacedFlag
 from provisioning.engine.models import Attempt, Command, DigestKey, Lock, LogChunk, Run, RunStep, Worker
@@ -23,6 +24,7 @@ __all__ = [
     "DigestKey",
     "Drift",
     "FleetUpload",
+    "InstalledAddOn",
     "InstallerReport",
     "Lock",
     "LogChunk",

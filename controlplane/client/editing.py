@@ -8,7 +8,7 @@ from controlplane.client.connection import Connection, JsonObject
 from controlplane.client.kinds import add_kind, path_of, singular
 
 INVENTORY = (
-    *("nodes", "clusters", "credentials", "jump-hosts", "hardware", "stacks", "templates"),
+    *("nodes", "clusters", "credentials", "secrets", "jump-hosts", "hardware", "stacks", "templates"),
     *("triggers", "subscriptions"),
 )
 EDITABLE, DELETABLE = (*INVENTORY, "users"), (*INVENTORY, "snapshots", "tokens")

@@ -9,7 +9,7 @@ from controlplane.client import parameters
 from controlplane.client.connection import JsonObject, read_file
 
 PREFIX = "field."
-LONG_TEXTS = ("certificate", "trusted_cas")
+LONG_TEXTS = ("certificate", "trusted_cas", "add_ons")
 
 
 def request_schema(schema: JsonObject, path: str, method: str) -> JsonObject:
@@ -35,7 +35,10 @@ def add_options(parser: ArgumentParser, body: JsonObject, *, without: str = "") 
             continue
         options = parameters.options_for(declared)
         if comes_from_file(name, declared):
-            options = {"type": text_of_file, "metavar": "FILE"}
+            options = {
+                "type": _document_in if declared.get("type") == "array" else text_of_file,
+                "metavar": "FILE",
+            }
         elif options.get("type") is parameters.pair:
             options["type"] = _entry
         about = parameters.help_for(declared, options, is_required=name in body.get("required", ()))
@@ -71,5 +74,14 @@ def text_of_file(path: str) -> str:
     data = sys.stdin.buffer.read(limit) if path == "-" else read_file(Path(path), limit)
     if len(data) == limit:
         raise ArgumentTypeError("the file is larger than 1 MiB")
-    text = data.decode("utf-8-sig", errors="replace")
+    try:
+        text = data.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise ArgumentTypeError("the file is not UTF-8 text. Save it as UTF-8") from None
     return text if "\n" in text.rstrip("\r\n") else text.rstrip("\r\n")  # a password has no line break
+
+
+def _document_in(path: str) -> Any:
+    if (document := parameters.document(text_of_file(path))) is None:
+        raise ArgumentTypeError("the file is empty. To remove all entries, write [] in it")
+    return document

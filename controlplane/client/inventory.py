@@ -17,6 +17,8 @@ COLUMNS = {
     "runs": "id workflow node cluster plan state requested_by created_at",
     "workflows": "name description",
     "credentials": "name username fingerprint",
+    "secrets": "name cluster",
+    "add-ons": "cluster name namespace version healthy problem seen_at",
     "jump-hosts": "name address port via",
     "snapshots": "name cluster reason revision created_at",
     "drift": "cluster node title accepted found_at id",
@@ -33,7 +35,7 @@ COLUMNS = {
     "audit": "time actor source action target",
 }
 HISTORIES = ("runs", "audit", "deliveries", "notifications")
-ONLY_LISTED = ("audit", "workflows", "drift", "certificates", "schedules", "notifications")
+ONLY_LISTED = ("audit", "workflows", "drift", "add-ons", "certificates", "schedules", "notifications")
 EXPORTS = {
     "inventory": "exports/inventory/",
     "ansible": "exports/ansible/",

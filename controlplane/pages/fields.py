@@ -135,3 +135,14 @@ class JsonField(forms.Field):
         except ValidationError:
             return True
         return before != after
+
+
+class YamlField(JsonField):
+    """A JSON value that is long, and so is shown as YAML."""
+
+    def __init__(self, *, example: str, **options: Any) -> None:
+        super().__init__(**options)
+        self.widget = CodeArea(rows=12, placeholder=example)
+
+    def prepare_value(self, value: Any) -> Any:
+        return value if isinstance(value, str) else documents.as_yaml(value) if value else ""

@@ -12,7 +12,7 @@ from controlplane.accounts.actor import Actor
 from controlplane.api.serializers import ActionValidatedSerializer, StrictSerializer, by_name, validated
 from nodes import actions
 from nodes.filters import LiveStateFilters
-from nodes.models import Cluster, Credential, EtcdCluster, EtcdMember, JumpHost, Node, cluster_secrets
+from nodes.models import Cluster, Credential, EtcdCluster, EtcdMember, JumpHost, Node, Secret, cluster_secrets
 
 NAME = "[A-Za-z0-9._-]+"
 SECRET = {"write_only": True, "trim_whitespace": False}
@@ -34,6 +34,15 @@ class CredentialSerializer(StrictSerializer, serializers.ModelSerializer[Credent
         model = Credential
         exclude = ["id"]
         extra_kwargs = {"private_key": SECRET, "password": SECRET, "sudo_password": SECRET}
+
+
+class SecretSerializer(ActionValidatedSerializer):
+    cluster = by_name(Cluster.objects.all(), help_text="Only this cluster's add-ons can use the secret.")
+
+    class Meta:
+        model = Secret
+        exclude = ["id"]
+        extra_kwargs = {"value": SECRET}
 
 
 class EndpointSerializer(ActionValidatedSerializer):
@@ -175,6 +184,15 @@ class CredentialViewSet(InventoryViewSet):
     def get_queryset(self) -> QuerySet[Credential]:
         clusters = visible(Cluster.objects.only("name").order_by("name"), self.request.user)
         return super().get_queryset().prefetch_related(Prefetch("clusters", clusters))
+
+
+class SecretViewSet(InventoryViewSet):
+    """Values that a cluster's add-ons use by name. A value is write-only."""
+
+    queryset = Secret.objects.select_related("cluster").defer("value", *cluster_secrets("cluster__"))
+    serializer_class = SecretSerializer
+    per_cluster = True
+    filterset_fields = ["cluster__name"]
 
 
 class JumpHostViewSet(EndpointViewSet):

@@ -6,9 +6,9 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
 
-import yaml
 from django.db.models import Model, QuerySet
 
+from controlplane import documents
 from controlplane.accounts.access import visible
 from controlplane.accounts.models import User
 from controlplane.encryption import EncryptedTextField
@@ -19,7 +19,6 @@ from nodes.models.clusters import VERSION_FIELDS
 from nodes.models.hosts import lags_behind
 from nodes.validators import default_kubernetes_name
 
-DUMPER = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
 # The defaults of these differ between releases or installations.
 ALWAYS_EXPORTED = (*VERSION_FIELDS, *STANDARD_SCHEDULES)
 LAST_LINE = f"version: {nodeyard_export.VERSION}  # Keep this last, so that a truncated file is refused.\n"
@@ -38,7 +37,7 @@ def as_yaml(user: User | None) -> str:
         if model is JumpHost:
             items = sorted(items, key=lambda one: len(one.jump_hosts()))  # each after its `via`
         document[part] = [_item(one) for one in items]
-    return f"{yaml.dump(document, Dumper=DUMPER, sort_keys=False)}{LAST_LINE}"
+    return f"{documents.as_yaml(document)}{LAST_LINE}"
 
 
 def _item(item: Any) -> dict[str, Any]:
@@ -76,6 +75,7 @@ def _without_secrets(rows: QuerySet[Any]) -> QuerySet[Any]:
         for field in model._meta.fields
         if isinstance(field, EncryptedTextField)
     ]
+    secrets += ["cluster__add_ons"] * (rows.model is Node)  # they can be long
     return rows.select_related(*(one.name for one in related)).defer(*secrets)
 
 

@@ -17,6 +17,7 @@ from nodes.models.hosts import (
     NodeState,
     SshEndpoint,
 )
+from nodes.models.secrets import Secret
 from nodes.models.teams import Grant, Kubeconfig
 from nodes.named import Named
 
@@ -44,6 +45,7 @@ __all__ = [
     "Node",
     "NodeRole",
     "NodeState",
+    "Secret",
     "SshEndpoint",
     "cluster_secrets",
 ]

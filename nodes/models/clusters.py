@@ -11,6 +11,7 @@ from django.db.models import Q
 
 from controlplane.encryption import EncryptedTextField
 from nodes import component_settings, host_settings, k3s_tokens, releases, validators
+from nodes.add_ons import validate_add_ons
 from nodes.models.observed import observed_at, observed_text
 from nodes.named import Manageable, Named
 
@@ -159,6 +160,13 @@ class Cluster(Named, Manageable):
         help_text="CA certificates of registries and proxies, in PEM format. "
         "They are added to each host's trust store.",
     )
+    add_ons = models.JSONField(
+        "add-ons",
+        default=list,
+        blank=True,
+        validators=[validate_add_ons],
+        help_text="The Helm charts and manifests that the workflow `add-ons` installs, in this order.",
+    )
     k3s_token = EncryptedTextField(
         "k3s token",
         blank=True,
@@ -276,8 +284,12 @@ class Cluster(Named, Manageable):
 
 
 def cluster_secrets(prefix: str = "") -> list[str]:
-    """Return a cluster's encrypted fields for `defer`, so that listing clusters decrypts nothing."""
-    return [prefix + name for name in ("admin_certificate", "proxy_login", "k3s_token")]
+    """Return a cluster's encrypted fields for `defer`, so that listing clusters decrypts nothing.
+
+    With a `prefix`, the cluster is repeated for each row, so its add-ons are left out too: they can be long.
+    """
+    names = ("admin_certificate", "proxy_login", "k3s_token", *["add_ons"] * bool(prefix))
+    return [prefix + name for name in names]
 
 
 class BelongsToCluster(models.Model):

@@ -9,7 +9,7 @@ from django.utils.text import capfirst
 
 from controlplane.accounts.access import visible
 from controlplane.encryption import EncryptedTextField
-from controlplane.pages.fields import CodeArea, JsonField, LinesField, PairsField, SecretField
+from controlplane.pages.fields import CodeArea, JsonField, LinesField, PairsField, SecretField, YamlField
 from controlplane.pages.forms import PageForm
 from nodes import desired
 from nodes.models import Named
@@ -28,12 +28,15 @@ EXAMPLES = {
     "registry_mirrors": "docker.io=https://mirror.example",
 }
 DOCUMENTS = {"kubelet_config": "maxPods: 200", "pool_settings": "shops: {kubelet_config: {maxPods: 50}}"}
+ADD_ON = "- name: web\n  repository: https://charts.example\n  chart: web\n  version: 1.2.3"
 
 
 def _form_field(field: "models.Field[Any, Any]", **_: Any) -> forms.Field | None:
     words: dict[str, Any] = {"label": capfirst(field.verbose_name), "help_text": field.help_text}
     if isinstance(field, EncryptedTextField):
-        return SecretField(multiline=field.name == "private_key", **words)
+        return SecretField(multiline=field.name in ("private_key", "value"), **words)
+    if field.name == "add_ons":
+        return YamlField(required=False, example=ADD_ON, **words)
     if field.name in DOCUMENTS:
         return JsonField(required=False, example=DOCUMENTS[field.name], **words)
     if isinstance(field, models.JSONField):
@@ -131,6 +134,15 @@ class CredentialForm(FormWithSecrets):
         super().adjust()
 
 
+class SecretForm(ItemForm):
+    def adjust(self) -> None:
+        if self.item.pk:
+            self.fields["value"].help_text = "A value is stored. Leave this field empty to keep it."
+
+    def clean_value(self) -> str:
+        return str(self.cleaned_data["value"]).replace("\r\n", "\n")  # browsers submit CRLF
+
+
 class JumpHostForm(ItemForm):
     folded = {"Jump host and host key": ("via", "host_key")}
 
@@ -145,6 +157,7 @@ class ClusterForm(FormWithSecrets):
             "defrag_schedule",
             "drain_policies",
         ),
+        "Add-ons": ("add_ons",),
         "OpenYurt": ("yurthub_version", "yurthub_image", "yurthub_args"),
         "Container runtime": ("containerd_version", "runc_version", "cni_plugins_version"),
         "Proxy, mirrors and CAs": (

@@ -15,10 +15,11 @@ from controlplane.pages.errors import refused, requires_role
 from controlplane.pages.forms import PageForm, render_form
 from controlplane.pages.lists import listing, page_of
 from nodes import actions
+from nodes.add_ons import AddOn
 from nodes.hardware.models import StackObject
 from nodes.named import Named
 from nodes.pages.forms import HostKeyForm
-from nodes.pages.kinds import CREDENTIAL, JUMP_HOST, NODE, Kind
+from nodes.pages.kinds import CREDENTIAL, JUMP_HOST, NODE, SECRET, Kind
 
 
 def may_change(request: HttpRequest, kind: Kind, item: Named | None = None) -> bool:
@@ -27,12 +28,12 @@ def may_change(request: HttpRequest, kind: Kind, item: Named | None = None) -> b
     assert isinstance(user, User)
     if item and kind.per_cluster:
         return has_role_on(user, Role.ADMIN, item)
-    return user.has_role_somewhere(Role.ADMIN) if kind is NODE else user.has_role(Role.ADMIN)
+    return user.has_role_somewhere(Role.ADMIN) if kind.is_added_per_cluster else user.has_role(Role.ADMIN)
 
 
 def _to_change(request: HttpRequest, kind: Kind, name: str) -> Any:
     """Authorize the user, and return the named item, or a new item if there is no name."""
-    admin_anywhere = kind.per_cluster if name else kind is NODE
+    admin_anywhere = kind.per_cluster if name else kind.is_added_per_cluster
     (authorize_anywhere if admin_anywhere else authorize)(Actor.of(request), Role.ADMIN)
     if not name:
         return kind.rows.model()
@@ -68,6 +69,13 @@ def credential(request: HttpRequest, name: str) -> HttpResponse:
 
 
 @require_safe
+def secret(request: HttpRequest, name: str) -> HttpResponse:
+    item = SECRET.find(name, request.user)
+    users = [one for one in map(AddOn.model_validate, item.cluster.add_ons) if name in one.secret_names]
+    return render_item(request, SECRET, item, users=users)
+
+
+@require_safe
 def jump_host(request: HttpRequest, name: str) -> HttpResponse:
     item = JUMP_HOST.find(name, request.user)
     nodes = page_of(request, visible(NODE.rows.filter(via=item), request.user).order_by("name"))
@@ -99,7 +107,7 @@ def edit(request: HttpRequest, kind: Kind, name: str = "") -> HttpResponse:
 @requires_role(Role.ADMIN, per_cluster=True)
 def delete(request: HttpRequest, kind: Kind, name: str) -> HttpResponse:
     item, form = _to_change(request, kind, name), PageForm(request)
-    if kind is not NODE:
+    if not kind.is_added_per_cluster:
         authorize(Actor.of(request), Role.ADMIN)
     if form.is_valid():
         with form.showing_refusal():

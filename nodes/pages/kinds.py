@@ -27,6 +27,7 @@ from nodes.models import (
     Node,
     NodeRole,
     NodeState,
+    Secret,
     cluster_secrets,
 )
 from nodes.pages import forms
@@ -113,6 +114,7 @@ class Kind:
     added: Callable[[HttpRequest, "Kind", Any], HttpResponse] | None = None
     columns: Columns = field(default_factory=dict)  # the columns of the CSV export, if there is one
     per_cluster: bool = False  # whether cluster admins may change items in their clusters
+    is_added_per_cluster: bool = False  # whether they may add and delete items too
 
     @property
     def noun(self) -> str:
@@ -151,6 +153,16 @@ CREDENTIAL = Kind(
     "The SSH accounts that Nodeyard logs in with. "
     "Keys and passwords are stored encrypted and never shown again.",
 )
+SECRET = Kind(
+    "secret",
+    Secret.objects.select_related("cluster").defer("value", *cluster_secrets("cluster__")),
+    forms.SecretForm,
+    ByName,
+    "Passwords and keys that add-ons use by name. They are stored encrypted and never shown again.",
+    on_edit="Saving changes only the inventory. To give a cluster the new value, run `add-ons`.",
+    per_cluster=True,
+    is_added_per_cluster=True,
+)
 JUMP_HOST = Kind(
     "jump-host",
     _endpoints(JumpHost.objects.all()),
@@ -186,4 +198,5 @@ NODE = Kind(
     columns={name: name for name in (*NODE_COLUMNS, "mode", "state", "ready", "seen_at")}
     | {"kubelet": lambda node: node.kubelet_version or node.facts.get("kubelet"), "cordoned": "cordoned"},
     per_cluster=True,
+    is_added_per_cluster=True,
 )

@@ -10,6 +10,7 @@ from controlplane.accounts.actor import Actor
 from controlplane.accounts.models import Role
 from controlplane.api.pagination import NewestFirst
 from nodes.models import cluster_secrets
+from provisioning.add_ons.models import InstalledAddOn
 from provisioning.certificates.models import Certificate
 from provisioning.drift import actions
 from provisioning.drift.models import Drift
@@ -45,6 +46,27 @@ class ScheduleSerializer(serializers.ModelSerializer[Schedule]):
     class Meta:
         model = Schedule
         fields = ["cluster", "workflow", "cron", "due_at", "last_run", "problem"]
+
+
+class InstalledAddOnSerializer(serializers.ModelSerializer[InstalledAddOn]):
+    cluster = serializers.CharField(source="cluster.name")
+    pins = serializers.DictField(
+        child=serializers.CharField(), help_text="The SHA-256 of each chart in use so far."
+    )
+
+    class Meta:
+        model = InstalledAddOn
+        fields = [
+            "cluster",
+            "name",
+            "namespace",
+            "version",
+            "pins",
+            "installed_at",
+            "healthy",
+            "problem",
+            "seen_at",
+        ]
 
 
 class PerClusterListViewSet(mixins.ListModelMixin, viewsets.GenericViewSet[Any]):
@@ -83,3 +105,13 @@ class ScheduleViewSet(PerClusterListViewSet):
     queryset = Schedule.objects.select_related("cluster", "last_run").defer(*cluster_secrets("cluster__"))
     serializer_class = ScheduleSerializer
     filterset_fields = ["cluster__name", "workflow"]
+
+
+class AddOnViewSet(PerClusterListViewSet):
+    """The add-ons that Nodeyard has installed. To change them, edit the cluster's `add_ons`."""
+
+    queryset = InstalledAddOn.objects.select_related("cluster").defer(
+        "secrets", *cluster_secrets("cluster__")
+    )
+    serializer_class = InstalledAddOnSerializer
+    filterset_fields = ["cluster__name", "healthy"]

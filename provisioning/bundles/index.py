@@ -11,7 +11,7 @@ FORMAT = 1
 NAME = "bundle.json"
 MAX_BYTES = 4 * 1024 * 1024
 
-Audience = Literal["all", "control-plane", "hub"]
+Audience = Literal["all", "control-plane", "hub", "add-on"]
 
 
 class Blob(BaseModel):
@@ -31,7 +31,7 @@ class File(Blob):
 class Image(Blob):
     """An OCI archive of one image."""
 
-    name: Annotated[str, Field(pattern=r"^[a-z0-9][A-Za-z0-9_.:/-]{0,400}$")]
+    name: Annotated[str, Field(pattern=r"^[a-z0-9][A-Za-z0-9_.:/@-]{0,400}$")]
     architecture: str
     audience: Audience
 

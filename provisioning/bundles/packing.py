@@ -12,7 +12,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from controlplane.private_file import replacing
-from provisioning.bundles import index
+from nodes import releases
+from nodes.add_ons import AddOn
+from provisioning.bundles import add_ons, index
 from provisioning.bundles.index import Audience, File, Image, Index
 from provisioning.errors import Failure
 from provisioning.remote import artifacts, registry, waiting
@@ -38,12 +40,15 @@ class BundleSpec:
     crictl: bool = False
     workers_only: bool = False
     images: Sequence[str] = ()
+    add_ons: Sequence[AddOn] = ()
 
     @property
     def is_k3s(self) -> bool:
         return "+k3s" in self.kubernetes
 
     def downloads(self, architecture: str) -> Iterator[Artifact]:
+        if self.add_ons:  # for Nodeyard's own machine
+            yield artifacts.helm(releases.HELM, architecture)
         if self.yurthub_binary:
             yield artifacts.yurthub(self.yurthub_binary, architecture)
         if self.is_k3s:
@@ -82,9 +87,7 @@ def pack(spec: BundleSpec, target: Path, mirror: str, report: Callable[[str], No
         cache, blobs = Cache(scratch / "downloads", mirror), {}
         files: list[File] = []
         images: list[Image] = []
-        for artifact in (one for each in spec.architectures for one in spec.downloads(each)):
-            report(f"{artifact.location} {artifact.member}".strip())
-            path = cache.fetch(artifact)
+        for artifact, path in _files(spec, cache, report):
             blobs[path.name], size = path, path.stat().st_size
             files.append(
                 File(sha256=path.name, size=size, location=artifact.location, member=artifact.member)
@@ -103,7 +106,18 @@ def pack(spec: BundleSpec, target: Path, mirror: str, report: Callable[[str], No
     return packed
 
 
+def _files(spec: BundleSpec, cache: Cache, report: Callable[[str], None]) -> Iterator[tuple[Artifact, Path]]:
+    for artifact in (one for each in spec.architectures for one in spec.downloads(each)):
+        report(f"{artifact.location} {artifact.member}".strip())
+        yield artifact, cache.fetch(artifact)
+    for add_on in (one for one in spec.add_ons if one.chart):
+        report(add_on.source)
+        yield add_ons.chart_of(add_on, cache)
+
+
 def _images(spec: BundleSpec, cache: Cache, scratch: Path) -> Iterator[tuple[registry.Reference, Audience]]:
+    for name in (name for one in spec.add_ons for name in add_ons.images_of(one, cache, spec.kubernetes)):
+        yield registry.Reference.parse(name), "add-on"
     for name in [] if spec.is_k3s else _kubeadm_images(spec, cache, scratch):
         if not ON_CONTROL_PLANES.search(name):
             yield registry.Reference.parse(name), "all"

@@ -38,6 +38,9 @@ class BundleStore:
             if image.architecture == architecture and kubernetes in ("", bundle.kubernetes)
         }
 
+    def has_images_of_add_ons(self) -> bool:
+        return any(image.audience == "add-on" for bundle in self._bundles() for image in bundle.images)
+
     def path(self, blob: Blob) -> Path:
         path = self.folder / "blobs" / blob.sha256
         if not path.is_file() or sha256_of(path) != blob.sha256:

@@ -22,6 +22,7 @@ class Rules:
     per_pool: int | None = None
     in_turn: int = 0  # this many leading children run first, one at a time, and each must succeed
     first_alone: bool = False  # the other children also go one at a time, until one has made a change
+    pool_by_pool: bool = False  # the children that run at the same time are all in one pool
 
 
 def take_turn(lease: Lease) -> None:
@@ -34,6 +35,7 @@ def take_turn(lease: Lease) -> None:
                 parallelism=max(rules.parallelism, Rules.parallelism),
                 max_failures=None,
                 first_alone=False,
+                pool_by_pool=False,
             )
         children = list(parent.children.select_related("node").defer("node__facts").order_by("id"))
         _cancel_unstartable(rules, children)
@@ -121,6 +123,8 @@ def _start_children(rules: Rules, children: list[Run]) -> None:
         if active.total() >= limit:
             return
         pool = _pool(child)
+        if rules.pool_by_pool and active.keys() - {pool}:
+            return
         is_sleeping = _is_deferred(child) and child.wake_at and child.wake_at > timezone.now()
         if not is_sleeping and not (pool and rules.per_pool and active[pool] >= rules.per_pool):
             active[pool] += 1

@@ -43,6 +43,7 @@ class Context:
             row.name for row in self.rows.values() if self.planning and row.verdict == "needed"
         }
         self.has_forecast = False  # whether the step's check has relied on `will_change`
+        self.secrets: set[str] = set()  # a step adds those that it reads, so that they are masked
         self.digests = Digests(self.run)
         self.seen: dict[int, Facts] = {}
         self._fresh: set[int] = set()
@@ -241,7 +242,7 @@ class Context:
     @property
     def masker(self) -> Masker:
         outputs: Any = (row.outputs for row in self.rows.values())
-        return Masker([*self.hosts.passwords, *(saved.get("secret", "") for saved in outputs)])
+        return Masker([*self.hosts.passwords, *self.secrets, *(saved.get("secret", "") for saved in outputs)])
 
     def log(self, line: str) -> None:
         with self.lease.fenced():

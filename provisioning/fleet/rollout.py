@@ -49,9 +49,9 @@ def of(plan: Plan, owner: str, *, prune: bool, max_removals: int | None) -> Roll
             stages = ClusterStages(parsed, clusters[name], changes.get(name), nodes, gone)
             _require_logins(plan, stages.joining)
             _require_hosts_of_their_own(plan, stages.joining)
-            starts += stages.start()
+            starts += [*stages.start(), *stages.openyurt]
             joins += stages.joins()
-            later += [*stages.configuration(), *stages.first_configuration()]
+            later += [*stages.configuration(), *stages.first_configuration(), *stages.add_ons]
             follows_others = any(one.cluster == name for one in (*groups.stages, *joins, *later))
             later += stages.upgrade(follows_others=follows_others)
     reading.require_no_errors(parsed)

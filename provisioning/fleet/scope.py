@@ -21,7 +21,7 @@ class Stage(pydantic.BaseModel, frozen=True):
     destructive: bool = False
     # A stage with a forecast depends on earlier stages, and cannot have a plan of its own.
     forecast: dict[str, str] = {}  # a sentence for each node or machine, or for the cluster
-    # For `configure`: the edits that the inventory will have by then.
+    # For `configure` and `add-ons`: the edits that the inventory will have by then.
     node_edits: dict[str, dict[str, Any]] = {}
     cluster_edits: dict[str, Any] = {}
 

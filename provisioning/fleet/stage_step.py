@@ -9,6 +9,7 @@ from django.utils import timezone
 from controlplane.accounts.access import SYSTEM
 from controlplane.audit.events import record
 from controlplane.errors import some_of
+from nodes.desired import edited
 from nodes.models import JOINED, Cluster, Mode, Node
 from provisioning.engine.changes import Change
 from provisioning.engine.models import UNFINISHED, PassedOver, Run, RunState
@@ -97,6 +98,9 @@ class RunStage(Step):
         stage, request = self.stage, self._request(ctx)
         if stage.workflow == "configure":
             return self._configure_specs(ctx, request)
+        if stage.workflow == "add-ons":
+            cluster = edited(Cluster.objects.get(name=stage.cluster), stage.cluster_edits)
+            return [self.workflow.spec_for(request.params, [], cluster)]
         if stage.nodes and not request.nodes:
             return []
         return requests.specs_for(request, self.workflow, SYSTEM)

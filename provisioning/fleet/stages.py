@@ -11,7 +11,7 @@ from nodes.imports.parsed_file import Entry, InvalidInput, ParsedFile
 from nodes.models import JOINED, Cluster, Mode, Node, NodeRole
 from nodes.models.hosts import lags_behind
 from nodes.validators import with_v
-from provisioning.fleet import directives
+from provisioning.fleet import add_on_stages, directives
 from provisioning.fleet.scope import Stage
 from provisioning.steps.upgrade.cluster import version_problem
 from provisioning.workflows import WORKFLOWS, configure
@@ -60,6 +60,10 @@ class ClusterStages:
         self.version = with_v(str(directives.value(self.entry, "version") or ""))
         self.joining = [one for one in listed if self._joins(one)]
         self.is_new = not cluster.endpoint
+        will_exist = self.joining or not self.is_new
+        self.openyurt, self.add_ons = (
+            add_on_stages.of(cluster, change.fields) if change and will_exist else ([], [])
+        )
 
     def _joins(self, node: Listed) -> bool:
         with self.parsed.about(node.entry):
@@ -106,7 +110,8 @@ class ClusterStages:
         for role in (NodeRole.WORKER,) if are_created else (NodeRole.CONTROL_PLANE, NodeRole.WORKER):
             nodes = {one.after.name: one for one in self.joining if one.after.role == role}
             for names in in_batches(list(nodes)):
-                is_unknown = self.is_new or self.edits or any(nodes[name].change.fields for name in names)
+                is_edited = self.edits or any(nodes[name].change.fields for name in names)
+                is_unknown = self.is_new or self.openyurt or is_edited
                 says = {name: self._join_sentence(nodes[name].after) for name in names} if is_unknown else {}
                 yield self._stage(
                     f"Join {some_of(names, 3)} to {self.cluster}",
@@ -151,7 +156,11 @@ class ClusterStages:
         if edits:
             title = f"Configure {some_of(list(edits), 3)}"
             is_rerouted = any(listed[name].change.fields.keys() & ROUTE for name in edits if name in listed)
-            says = {name: f"Bring {name} to its settings." for name in edits} if is_rerouted else {}
+            says = (
+                {name: f"Bring {name} to its settings." for name in edits}
+                if is_rerouted or self.openyurt
+                else {}
+            )
             yield self._stage(
                 title,
                 "configure",

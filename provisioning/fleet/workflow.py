@@ -43,8 +43,8 @@ class AFile(Targets):
 
 
 class Apply(Workflow[ApplyParams, ApplyScope]):
-    """Make a fleet file real: update the inventory, then create or adopt clusters, provision, join, configure
-    and upgrade.
+    """Make a fleet file real: update the inventory, then create or adopt clusters, provision, join,
+    configure, install add-ons and upgrade.
     """
 
     name = "apply"

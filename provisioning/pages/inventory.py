@@ -12,6 +12,7 @@ from controlplane.accounts.access import has_role_on, visible
 from controlplane.accounts.models import Role, User
 from controlplane.pages.lists import page_of
 from nodes import k3s_tokens
+from nodes.add_ons import OF_OPENYURT
 from nodes.api.hardware import WORKFLOWS as TINKERBELL_WORKFLOWS
 from nodes.disks import Disk
 from nodes.hardware.models import Hardware
@@ -20,6 +21,7 @@ from nodes.pages import etcd_drawing
 from nodes.pages.hardware import MACHINE
 from nodes.pages.inventory import render_item, render_list
 from nodes.pages.kinds import CLUSTER, NODE
+from provisioning.add_ons import desired as desired_add_ons
 from provisioning.engine import locks
 from provisioning.pages import diffs, offers
 from provisioning.pages.queries import listed_runs, on_node, within_one_cluster, without_scheduled_checks
@@ -27,6 +29,7 @@ from provisioning.remote import pki
 from provisioning.snapshots import store
 from provisioning.snapshots.models import Snapshot
 from provisioning.workflows.base.offers import (
+    AddOnsSection,
     CertificatesSection,
     ClusterPage,
     DriftSection,
@@ -108,6 +111,7 @@ def cluster(request: HttpRequest, name: str) -> HttpResponse:
         schedules=item.schedules.select_related("last_run").order_by("workflow"),
         **_drift_and_certificates(item, allowed),
         offers=allowed(ClusterPage(item)),
+        **_add_ons_context(item, allowed),
         **_etcd_context(request, item),
     )
 
@@ -165,6 +169,17 @@ def _ca_hashes(cluster: Cluster) -> list[str]:
 def _pools(cluster: Cluster) -> list[dict[str, object]]:
     counts = dict(cluster.nodes.exclude(mode=Mode.PLAIN).values_list("pool").annotate(Count("pk")).order_by())
     return [pool | {"nodes": counts.get(pool["name"], 0)} for pool in cluster.pools]
+
+
+def _add_ons_context(cluster: Cluster, allowed: ButtonFinder) -> dict[str, object]:
+    wanted = {one.name: one for one in desired_add_ons.of(cluster)}
+    found = {one.name: one for one in cluster.installed_add_ons.defer("secrets").order_by("name")}
+    section = AddOnsSection(
+        cluster, bool(wanted), not found.keys().isdisjoint(OF_OPENYURT), sorted(found.keys() - wanted.keys())
+    )
+    pending = {one.name for one in desired_add_ons.pending(cluster)} if wanted else set()
+    rows = [(wanted.get(name), found.get(name), name in pending) for name in wanted | found]
+    return {"add_ons": rows, "add_on_offers": allowed(section)}
 
 
 def _etcd_context(request: HttpRequest, cluster: Cluster) -> dict[str, object]:

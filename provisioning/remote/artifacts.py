@@ -84,6 +84,11 @@ def crictl(kubernetes: str, architecture: str) -> Artifact:
     return Artifact(f"crictl {version}", archive, f"{archive}.sha256", "crictl")
 
 
+def helm(version: str, architecture: str) -> Artifact:
+    archive = f"get.helm.sh/helm-{version}-linux-{architecture}.tar.gz"
+    return Artifact(f"Helm {version}", archive, f"{archive}.sha256sum", f"linux-{architecture}/helm")
+
+
 def k3s(version: str, architecture: str) -> Artifact:
     return _of_k3s("k3s" if architecture == "amd64" else f"k3s-{architecture}", version, architecture)
 
@@ -117,6 +122,14 @@ class Cache:
         with download_lock(slot, artifact.title):
             return _intact_file_in(slot) or _fill(slot, partial(self._extract, artifact, archive))
 
+    def made(self, artifact: Artifact, make: Callable[[Path], Path], sha256: str) -> Path:
+        """Return the file that `make` puts in a folder. A cached file is used unless it lacks `sha256`."""
+        slot = self.folder / hashlib.sha256(url_of(self.mirror, artifact.location).encode()).hexdigest()[:16]
+        self.folder.mkdir(parents=True, exist_ok=True)
+        with download_lock(slot, artifact.title):
+            cached = _intact_file_in(slot)
+            return cached if cached and sha256 in ("", cached.name) else _fill(slot, make)
+
     def _extract(self, artifact: Artifact, archive: Path, scratch: Path) -> Path:
         binary = scratch / "binary"
         try:
@@ -134,7 +147,7 @@ class Cache:
         expected = self._published_checksum(artifact)
         download = scratch / "download"
         with download.open("wb") as file:
-            file.writelines(self._get(artifact.location, MAX_BYTES))
+            file.writelines(self.download(artifact.location, MAX_BYTES))
         if sha256_of(download) != expected:
             source = without_credentials(url_of(self.mirror, artifact.location))
             raise Failure(
@@ -145,7 +158,7 @@ class Cache:
         return download
 
     def _published_checksum(self, artifact: Artifact) -> str:
-        listing = b"".join(self._get(artifact.checksums, 1024 * 1024)).decode(errors="replace")
+        listing = b"".join(self.download(artifact.checksums, 1024 * 1024)).decode(errors="replace")
         name = artifact.location.rpartition("/")[2]
         match = re.search(rf"(?m)^([0-9a-fA-F]{{64}})(\s+\*?(\S*/)?{re.escape(name)})?\s*$", listing)
         if not match:
@@ -155,7 +168,7 @@ class Cache:
             )
         return match[1].lower()
 
-    def _get(self, location: str, limit: int) -> Iterator[bytes]:
+    def download(self, location: str, limit: int) -> Iterator[bytes]:
         url = url_of(self.mirror, location)
         transfer = Transfer(f"download of {without_credentials(url)}", SLOW_REMEDY)
         for block in transfer.read(_pieces(url, transfer)):

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
-from urllib.parse import urlencode
+from urllib.parse import quote, urlencode
 
 from provisioning.errors import Failure, Transient
 from provisioning.remote.tunnel import HTTP_ERRORS, REQUEST_SECONDS, Dial, https_pool
@@ -17,6 +17,7 @@ Object = dict[str, Any]
 SERVER_NAME = "kubernetes"  # every API server's certificate has this name, whatever its address
 
 KUBELET_SECONDS = 5
+APPLY = {"Content-Type": "application/apply-patch+yaml"}
 CHECK_CONTROL_PLANE = "Check that the control plane is healthy, then resume the run."
 # The kubernetes package takes a second to import, so it is imported on first use. Its modules import each
 # other, so without this lock two threads that import it at once can get a half-initialized module.
@@ -151,15 +152,20 @@ class Kube:
     def apply(self, path: str, body: Object) -> None:
         """Use server-side apply. It takes ownership of the fields in `body`, and rejects unknown fields."""
         query = urlencode({"fieldManager": "nodeyard", "force": "true", "fieldValidation": "Strict"})
-        headers = {"Content-Type": "application/apply-patch+yaml"}
         self._before_write()
-        status, reply = self._send("PATCH", f"{path}?{query}", _as_yaml(body), headers)
+        status, reply = self._send("PATCH", f"{path}?{query}", _as_yaml(body), APPLY)
         # An object that does not match its schema gets status 500, which would otherwise be retried.
         if "failed to create typed patch object" in (message := str(reply.get("message"))):
             raise Failure(
                 f"The API server rejected {path}: {message}.", "Correct the manifest, then start a new run."
             )
         _raise_for(status, reply, f"PATCH {path}")
+
+    def preview_apply(self, path: str, body: Object) -> Object | None:
+        """Return the object as it would be after `apply`, or None if the API server would refuse."""
+        query = urlencode({"fieldManager": "nodeyard", "force": "true", "dryRun": "All"})
+        status, reply = self._send("PATCH", f"{path}?{query}", _as_yaml(body), APPLY)
+        return reply if status < 300 else None
 
     def delete(self, path: str, seen: Object, **options: object) -> None:
         self._before_write()
@@ -226,6 +232,13 @@ class Kube:
 
 def api_path(api_version: str) -> str:
     return f"/apis/{api_version}" if "/" in api_version else f"/api/{api_version}"
+
+
+def object_path(item: Object, resource: Object, namespace: str = "default") -> str:
+    """`resource` is the discovery entry of the object's kind. `namespace` applies if the object has none."""
+    metadata = item["metadata"]
+    scope = f"/namespaces/{metadata.get('namespace') or namespace}" if resource["namespaced"] else ""
+    return f"{api_path(item['apiVersion'])}{scope}/{resource['name']}/{quote(metadata['name'], safe=':@')}"
 
 
 def pod_path(pod: Object) -> str:

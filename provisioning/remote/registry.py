@@ -6,7 +6,7 @@ import json
 import re
 import tarfile
 from collections.abc import Generator, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 from urllib.request import parse_http_list, parse_keqv_list
@@ -28,7 +28,8 @@ REMEDY = "Check the image's name and tag, and that its registry needs no login."
 SLOW_REMEDY = "Check the connection to the registry, or set NODEYARD_MIRROR_URL to a faster mirror."
 NAME = re.compile(
     r"(?:(?P<registry>localhost(?::\d+)?|[a-z0-9-]+(?:[.:][a-z0-9-]+)+)/)?"
-    r"(?P<repository>[a-z0-9][a-z0-9_-]*(?:[./][a-z0-9][a-z0-9_-]*)*)(?::(?P<tag>\w[\w.-]{0,127}))?",
+    r"(?P<repository>[a-z0-9][a-z0-9_-]*(?:[./][a-z0-9][a-z0-9_-]*)*)(?::(?P<tag>\w[\w.-]{0,127}))?"
+    r"(?:@(?P<digest>sha256:[0-9a-f]{64}))?",
     re.ASCII,
 )
 
@@ -40,6 +41,7 @@ class Reference:
     registry: str
     repository: str
     tag: str
+    digest: str = ""  # a runtime ignores the tag of a name that has a digest
 
     @classmethod
     def parse(cls, name: str) -> "Reference":
@@ -49,19 +51,29 @@ class Reference:
             raise Failure(f"{name!r:.80} is not a valid image name.", "Write it as registry.example/app:1.2.")
         registry, repository = match["registry"] or "docker.io", match["repository"]
         is_official = registry == "docker.io" and "/" not in repository
-        return cls(registry, f"library/{repository}" if is_official else repository, match["tag"] or "latest")
+        repository = f"library/{repository}" if is_official else repository
+        return cls(registry, repository, match["tag"] or "latest", match["digest"] or "")
 
     def __str__(self) -> str:
-        return f"{self.registry}/{self.repository}:{self.tag}"
+        return f"{self.registry}/{self.repository}{f'@{self.digest}' if self.digest else f':{self.tag}'}"
 
 
 def save(image: Reference, architecture: str, target: Path, mirror: str = "") -> None:
     """Pull an image into an OCI archive, and verify each part against its digest."""
     try:
         with requests.Session() as session, tarfile.open(target, "w") as archive:
-            _Pull(image, mirror, session, archive, target.with_suffix(".blob")).write(architecture)
+            _Pull(image, mirror, session, target.with_suffix(".blob")).write(architecture, archive)
     except (ValueError, LookupError, TypeError, AttributeError):
         raise Failure(f"The registry's response for {image} is not a valid image.", REMEDY) from None
+
+
+def save_layer(artifact: Reference, media_type: str, target: Path, mirror: str) -> None:
+    """Pull one layer of something that is not an image, such as a Helm chart."""
+    try:
+        with requests.Session() as session:
+            _Pull(artifact, mirror, session, target).layer(media_type)
+    except (ValueError, LookupError, TypeError, AttributeError):
+        raise Failure(f"{artifact} has no layer of the type {media_type}.", "Check its name.") from None
 
 
 @dataclass
@@ -69,10 +81,21 @@ class _Pull:
     image: Reference
     mirror: str
     session: requests.Session
-    archive: tarfile.TarFile
     scratch: Path
+    archive: tarfile.TarFile = field(init=False)
 
-    def write(self, architecture: str) -> None:
+    def layer(self, media_type: str) -> None:
+        layers = json.loads(self._top_manifest())["layers"]
+        self._download("blobs", {one["mediaType"]: one for one in layers}[media_type])
+
+    def _top_manifest(self) -> bytes:
+        raw = b"".join(self._get(f"manifests/{self.image.digest or self.image.tag}", MAX_DOCUMENT))
+        if self.image.digest not in ("", f"sha256:{hashlib.sha256(raw).hexdigest()}"):
+            raise ValueError
+        return raw
+
+    def write(self, architecture: str, archive: tarfile.TarFile) -> None:
+        self.archive = archive
         raw, manifest = self._manifest(architecture)
         digest = f"sha256:{hashlib.sha256(raw).hexdigest()}"
         names = {"io.containerd.image.name": str(self.image)}
@@ -89,7 +112,7 @@ class _Pull:
         self.scratch.unlink()
 
     def _manifest(self, architecture: str) -> tuple[bytes, Descriptor]:
-        raw = b"".join(self._get(f"manifests/{self.image.tag}", MAX_DOCUMENT))
+        raw = self._top_manifest()
         document = json.loads(raw)
         if "manifests" not in document:
             return raw, document

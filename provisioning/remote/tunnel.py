@@ -21,6 +21,7 @@ from provisioning.remote.waiting import POLL_SECONDS, polls
 
 Stream = socket.socket | paramiko.Channel
 Dial = Callable[[], Stream]
+LOOPBACK = ("127.0.0.1", "::1", "localhost")
 REQUEST_SECONDS = 15
 MAX_RESPONSE_BYTES = 1024 * 1024
 HTTP_ERRORS = (urllib3.exceptions.HTTPError, OSError)
@@ -124,11 +125,16 @@ def _as_socket(stream: Stream) -> socket.socket:
     if isinstance(stream, socket.socket):
         return stream
     tls_end, relay_end = socket.socketpair()
-    threading.Thread(target=_relay, args=(relay_end, stream), name="tunnel", daemon=True).start()
+    start_relay(relay_end, stream)
     return tls_end
 
 
-def _relay(near: socket.socket, far: paramiko.Channel) -> None:
+def start_relay(near: socket.socket, far: Stream) -> None:
+    """Copy bytes both ways in a thread, until either side closes."""
+    threading.Thread(target=_relay, args=(near, far), name="tunnel", daemon=True).start()
+
+
+def _relay(near: socket.socket, far: Stream) -> None:
     with suppress(*SSH_ERRORS), near, far, selectors.DefaultSelector() as selector:
         selector.register(near, selectors.EVENT_READ, (near, far))
         selector.register(far, selectors.EVENT_READ, (far, near))

@@ -119,7 +119,8 @@ def create(
     if rules:
         clusters = {spec.cluster for spec in specs}
         has_no_cluster_run = specs[0].node or specs[0].hardware
-        subject = f"{len(specs)} nodes" if len(specs) > 1 and has_no_cluster_run else specs[0].subject
+        count = sum(1 for one in specs if one.node or one.hardware)
+        subject = f"{count} nodes" if count > 1 and has_no_cluster_run else specs[0].subject
         root = Run(
             **shared,
             subject=subject,
@@ -132,6 +133,7 @@ def create(
         setattr(root, name, value)
     root.save()
     if rules:
+        defer_until = defer_until or (timezone.now() if workflow.defers_offline_nodes and not plan else None)
         for run in runs:
             run.parent, run.held, run.defer_until = root, True, defer_until or _deferred_by_plan(run)
         Run.objects.bulk_create(runs)

@@ -53,8 +53,9 @@ def summarize(plan: Run) -> PlanSummary | None:
     """Return the summary of a successful plan, or None for any other run or for a plan that has only text."""
     if not (plan.plan and plan.state == RunState.SUCCEEDED) or lacks_digests(plan):
         return None
-    children = list(Run.objects.filter(parent__in=[plan, *plan.parts.all()]).order_by("id"))
-    members = children if plan.is_batch else [plan, *children]
+    parts = list(plan.parts.all())
+    children = list(Run.objects.filter(parent__in=[plan, *parts]).order_by("id"))
+    members = [*(one for one in (plan, *parts) if not one.is_batch), *children]
     summary = PlanSummary(deferred=[one.subject for one in members if one.passed_over == PassedOver.OFFLINE])
     by_id = {one.pk: one for one in members if not one.passed_over}
     likenesses: dict[int, list[str]] = defaultdict(list)

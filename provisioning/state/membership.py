@@ -8,6 +8,8 @@ from provisioning.state.kubelets.base import Kubelet
 from provisioning.state.kubelets.k3s import K3sKubelet
 from provisioning.state.kubelets.kubeadm import KubeadmKubelet
 
+OTHER_INSTALLER = "other_installer"  # the key of a stored fact
+
 
 def kubelet_of(facts: Facts, cluster: Cluster | None = None) -> Kubelet:
     """Return the host's kubelet or, if it has none yet, the kind that it would get in `cluster`."""
@@ -24,10 +26,15 @@ def has_finished_joining(facts: Facts) -> bool:
     return is_joined(facts) and not facts.has(paths.UNFINISHED)
 
 
-def has_foreign_kubelet(facts: Facts) -> bool:
-    """Whether another installer, such as Kubespray, gives the kubelet its flags instead of kubeadm."""
-    files = facts.units["kubelet"].environment_files
-    return bool(files) and paths.KUBELET_FLAGS not in files
+def needs_take_over(facts: Facts) -> bool:
+    """Whether the host has joined with a kubelet that does not read the flags that kubeadm writes."""
+    kubelet, files = kubelet_of(facts), facts.units["kubelet"].environment_files
+    return kubelet.is_joined and not kubelet.is_k3s and paths.KUBELET_FLAGS not in files
+
+
+def take_over(subject: object) -> str:
+    """Return the remedy for whatever another installer has set up."""
+    return f"Run `take-over` on {subject} first."
 
 
 def trusted_ca(facts: Facts) -> str:
@@ -72,4 +79,6 @@ def summary(facts: Facts) -> dict[str, object]:
         seen["yurthub"] = f"{hub.form} ({printable(hub.where)}), on a {hub.identity}"
     if wirings := kubelet_of(facts).wirings:
         seen["wiring"] = ", ".join(wirings)
+    if needs_take_over(facts):
+        seen[OTHER_INSTALLER] = printable(facts.kubelet_flags.get("config", "")) or "yes"
     return seen

@@ -40,6 +40,11 @@ class PodNetwork:
 
 
 FLANNEL = PodNetwork(("kube-flannel/kube-flannel-ds",), paths.CNI_PLUGINS, is_flannel=True)
+PRESETS = {
+    "flannel": FLANNEL,
+    "cilium": PodNetwork(("kube-system/cilium",), paths.CNI_PLUGINS),
+    "calico": PodNetwork(("calico-system/calico-node",), paths.CNI_PLUGINS),
+}
 
 
 def installs_network(pod_spec: Object) -> bool:

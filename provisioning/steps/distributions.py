@@ -47,7 +47,11 @@ class Distribution(ABC):
 
 class Kubeadm(Distribution):
     def join_inspections(self, registration: Registration) -> list[Inspection]:
-        return [*join_preflight.inspections(registration), join_preflight.may_be_a_worker]
+        return [
+            *join_preflight.inspections(registration),
+            join_preflight.may_be_a_worker,
+            join_preflight.suits_kube_proxy,
+        ]
 
     def join(self, registration: Registration) -> list[Step]:
         return [*host_setup.steps(kubelet_args=registration.kubelet_args), *join.steps(registration)]

@@ -24,6 +24,7 @@ PAGE_ORDER = (
     ),
     *("inspect", "wipe", "power"),
     *("apply", "check", "upgrade", "reboot", "renew-certs", "repair", "accept-drift", "pools", "create-pool"),
+    *("add-ons", "upgrade-openyurt", "take-over"),
     *("etcd-health", "etcd-snapshot", "etcd-add", "etcd-replace", "etcd-remove", "etcd-defrag"),
     *("etcd-migrate", "etcd-restore", "recover", "reconnect", "probe"),
 )

@@ -3,6 +3,7 @@ from collections.abc import Iterator
 from nodes.models import Cluster, NodeRole
 from provisioning.engine.batches import Rules
 from provisioning.engine.models import Run
+from provisioning.steps.add_ons.comparison import RecordHealth
 from provisioning.steps.base.context import Step
 from provisioning.steps.certificates.reading import RecordCertificates
 from provisioning.steps.drift.comparison import Compare
@@ -37,5 +38,5 @@ class Check(OnMembers[Params, MemberScope]):
 
     def steps(self, params: Params, scope: MemberScope, run: Run) -> list[Step]:
         if scope.part == Part.CLUSTER:
-            return [RecordEtcd(), Compare()]
+            return [RecordEtcd(), RecordHealth(), Compare()]
         return [Reach(), RecordCertificates(), Compare(), ExpectReady()]

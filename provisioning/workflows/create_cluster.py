@@ -3,7 +3,9 @@ from dataclasses import fields, replace
 from functools import partial
 
 from controlplane.errors import Conflict
-from nodes import desired, releases
+from nodes import add_on_presets, desired, releases
+from nodes.add_ons import POD_NETWORKS, AddOn
+from nodes.manifests import parse_manifests
 from nodes.models import Cluster, Layout, Mode, Node, NodeRole
 from provisioning.engine.guards import LockCluster
 from provisioning.engine.models import Run, RunState
@@ -13,7 +15,8 @@ from provisioning.errors import Failure
 from provisioning.remote.etcd import url
 from provisioning.state.blueprint import Blueprint
 from provisioning.state.layout import ClusterLayout
-from provisioning.state.manifests import parse_manifests
+from provisioning.steps.add_ons import install as add_on_install
+from provisioning.steps.add_ons.status import Wanted
 from provisioning.steps.api_server import virtual_ip
 from provisioning.steps.base.context import Context, RunInputs, Step
 from provisioning.steps.base.preflight import Preflight, at
@@ -129,7 +132,7 @@ class CreateCluster(Workflow[CreateParams, CreateScope]):
             once_on(first, init),
             *depending_on(init, only_if(scope.is_new, once_on(first, Adopt()))),
             *only_if(scope.is_new and scope.has_arguments, *after(init, on(first, control_plane.steps()))),
-            once_on(first, _network(params)),
+            *(once_on(first, step) for step in _network(params)),
             *depending_on(init, [*finish, RecordEtcd(required=True)]),
             *after(init, each(control_planes, lambda: verification.steps(params.verify))),
             *each(openyurt_nodes, lambda: [WarnIfStillPlain()]),
@@ -170,10 +173,14 @@ def _blueprint(params: CreateParams, scope: CreateScope) -> Blueprint:
     return Blueprint(**settings, first_node_id=scope.planes[0].id)
 
 
-def _network(params: CreateParams) -> Step:
+def _network(params: CreateParams) -> list[Step]:
+    ranges = params.pod_range.split(",")
+    if params.pod_network in POD_NETWORKS:
+        preset = AddOn.model_validate(add_on_presets.pod_network(params.pod_network, ranges))
+        return add_on_install.steps([Wanted(preset, is_preset=True)])
     if params.pod_network == "flannel":
-        return flannel.Flannel(params.pod_range.split(","))
-    return pod_network.PodNetwork(parse_manifests(params.manifests))
+        return [flannel.Flannel(ranges)]
+    return [pod_network.PodNetwork(parse_manifests(params.manifests))]
 
 
 def _version_suits(params: CreateParams, ctx: Context) -> Iterator[Failure]:

@@ -13,7 +13,7 @@ from controlplane import documents
 from controlplane.api.parsing import check_document
 from controlplane.errors import Refusal
 from nodes import releases, validators
-from provisioning.state.manifests import parse_manifests
+from nodes.manifests import parse_manifests
 from provisioning.state.versions import numbers
 from provisioning.steps.base.kubeadm_config import COMPONENTS, extra_arguments
 from provisioning.steps.etcd import install, programs
@@ -180,10 +180,11 @@ class CreateParams(Params):
         "10.96.0.0/12",
         description="The address range for Services. For dual stack, give two ranges separated by a comma.",
     )
-    pod_network: Literal["flannel", "manifests", "none"] = Field(
+    pod_network: Literal["flannel", "cilium", "calico", "manifests", "none"] = Field(
         "flannel",
         description=(
-            "The pod network to install: `flannel`, the objects in `manifests`, or `none`. "
+            "The pod network to install: `flannel`, the Helm chart of `cilium` or `calico`, the objects in "
+            "`manifests`, or `none`. "
             "With `none`, the nodes stay NotReady until you install a network."
         ),
     )

@@ -8,6 +8,7 @@ from nodes.models import Cluster, EtcdMember, Layout, Node, NodeRole
 from provisioning.engine.guards import LockCluster
 from provisioning.engine.models import Run
 from provisioning.engine.step_lists import each, on, only_if, until
+from provisioning.state import membership
 from provisioning.steps.api_server import virtual_ip
 from provisioning.steps.base.context import Step
 from provisioning.steps.base.preflight import Preflight
@@ -131,7 +132,12 @@ def _to_services(origin: FromAnyMember, cluster_id: int | None, has_virtual_ip: 
     for member in move.switched:
         service = [*install.prepare(origin), install.configure(origin)]
         steps += on(
-            member.host, [*service, *switch.steps(member, to_pod=False), leftovers.DeleteStandbyManifest()]
+            member.host,
+            [
+                *service,
+                *switch.steps(member.member_id, member.setup, switch.SERVICE),
+                leftovers.DeleteStandbyManifest(),
+            ],
         )
     return steps
 
@@ -146,7 +152,7 @@ def _to_stacked(origin: FromAnyMember, cluster_id: int | None, has_virtual_ip: b
     steps += only_if(has_virtual_ip, *pointing)
     for member in move.switched:
         release = only_if(has_virtual_ip, virtual_ip.Release(virtual_ip.ETCD))
-        steps += on(member.host, [*release, *switch.steps(member, to_pod=True)])
+        steps += on(member.host, [*release, *switch.steps(member.member_id, switch.SERVICE, pods.STACKED)])
     steps += only_if(not has_virtual_ip, *pointing)
     return steps + each(move.control_planes, lambda: [leftovers.UninstallService()])
 
@@ -189,5 +195,5 @@ def _host_of(member: EtcdMember) -> Node:
         raise Refusal(cause, "Run `adopt`. If the member is dead, run `etcd-remove`.", field="cluster")
     if not (member.is_managed or member.setup.get("manifest")):
         cause = f"Another installer manages the etcd member {member}."
-        raise Refusal(cause, "Change the layout with that installer, then run `adopt`.", field="cluster")
+        raise Refusal(cause, membership.take_over(member.node), field="cluster")
     return member.node

@@ -108,7 +108,7 @@ class Repair(OnMembers[RepairParams, RepairScope]):
                 yield Offer("Repair")
 
     def steps(self, params: RepairParams, scope: RepairScope, run: Run) -> list[Step]:
-        skipped = scope.accepted.keys() | {aspects.UNKNOWN_NODES}
+        skipped = scope.accepted.keys() | {aspects.UNKNOWN_NODES, aspects.ADD_ONS}
         if scope.desired is None:
             return [
                 LockCluster(),

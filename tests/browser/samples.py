@@ -10,7 +10,7 @@ from django.utils import timezone
 
 from controlplane.accounts.actor import Actor
 from nodes.actions import create
-from nodes.models import Cluster, Credential, JumpHost, Node
+from nodes.models import Cluster, Credential, JumpHost, Node, Secret
 from provisioning.engine import lifecycle
 from provisioning.engine.models import LogChunk, Run
 from provisioning.runs import actions
@@ -45,6 +45,7 @@ def inventory():
     cluster.etcd_members.create(member_id="1f", name="cp1", peer_urls=["https://127.0.0.1:1"])
     bastion = add(JumpHost, "bastion", **route)
     nodes = [add(Node, name, via=bastion, labels={"rack": "a1"}, **route) for name in ("web1", "web2")]
+    add(Secret, "shop-password", cluster=cluster, value=PASSWORD)
     return SimpleNamespace(credential=credential, cluster=cluster, bastion=bastion, nodes=nodes, route=route)
 
 

@@ -40,7 +40,11 @@ def test_a_cluster_offers_what_fits_its_layout(signed_in, inventory, layout):
     always = {"join", "join control-plane", "etcd-health", "etcd-snapshot", f"etcd-replace {member}"}
     own = {"reset control-plane"} if layout == "stacked" else {"etcd-add", f"etcd-remove {member}"}
     upkeep = {"check", "configure", "upgrade", "renew-certs", "reboot", "etcd-defrag", "etcd-migrate"}
-    assert offered(signed_in, "/clusters/prod/") == always | own | upkeep | {"pools", "create-pool"}
+    assert offered(signed_in, "/clusters/prod/") == always | own | upkeep | {
+        "pools",
+        "create-pool",
+        "add-ons true",
+    }
 
 
 def test_a_host_is_offered_the_half_that_it_lacks(signed_in, inventory):

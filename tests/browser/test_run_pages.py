@@ -137,6 +137,7 @@ def test_selected_nodes_become_a_batch_that_can_be_steered(visitor, inventory):
         "first": inventory.nodes[1].pk,
         "max_failures": 1,
         "per_pool": None,
+        "pool_by_pool": False,
     }
 
     samples.end(batch.children.get(subject="web2"))

@@ -87,7 +87,7 @@ def test_an_interrupt_leaves_a_batch_running_until_it_is_cancelled(nodeyard):
 def test_mistakes_are_told_in_a_line_with_their_own_status(nodeyard):
     assert "is not an IP address" in nodeyard("run join web1 --cluster prod --node-ip here", 2)
     assert "unrecognized arguments: --pla" in nodeyard("run join web1 --cluster prod --pla", 2)
-    assert "Use one of: accept-drift, adopt" in nodeyard("run jion web1", 2)
+    assert "Use one of: accept-drift, add-ons, adopt" in nodeyard("run jion web1", 2)
     assert "Set NODEYARD_TOKEN" in nodeyard("list nodes", 2, NODEYARD_TOKEN="")
     assert "Cannot reach Nodeyard" in nodeyard("list nodes", 4, NODEYARD_URL="http://127.0.0.1:1")
     assert not Run.objects.exists()

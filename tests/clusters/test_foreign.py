@@ -5,6 +5,7 @@ import yaml
 
 from tests.clusters.plot import CONTROL_PLANE, assert_control_planes, assert_voters, members
 from tests.lab import layouts, wait_until
+from tests.lab.haproxy import proxy_api_servers
 from tests.support import witness
 from tests.support.writer import Writer
 
@@ -31,18 +32,20 @@ def test_a_cluster_laid_out_as_kubespray_does_it(plot):
     assert not plot.run("check")["changed"], api.get("drift/")
     assert any("/etc/ssl/etcd/" in one["name"] for one in api.get("certificates/")["results"])
 
-    assert "did not install" in plot.refused("etcd-add", spare)
-    assert "did not install" in plot.refused("etcd-remove", member="etcd1")
-    assert "did not install" in plot.refused("etcd-replace", spare, member="etcd1")
-    assert "Kubespray" in plot.refused("join", spare, **CONTROL_PLANE)
-    assert "Kubespray" in plot.refused("reset", plane, **CONTROL_PLANE)
-    assert "does not read its flags from" in plot.refused("convert", worker)
+    assert "take-over" in plot.refused("etcd-add", spare)
+    assert "take-over" in plot.refused("etcd-remove", member="etcd1")
+    assert "take-over" in plot.refused("etcd-replace", spare, member="etcd1")
+    assert "take-over" in plot.refused("join", spare, **CONTROL_PLANE)
+    assert "take-over" in plot.refused("reset", plane, **CONTROL_PLANE)
+    assert f"Run `take-over` on {worker.name}" in plot.refused("convert", worker)
+    assert "kube-proxy expects a proxy" in plot.refused("join", spare)
     assert not plot.run("revert", worker)["changed"]
     assert [witness.disk(host) for host in (*cluster.hosts, spare)] == disks
 
     cluster.kubectl("create", "configmap", "precious")
     snapshot = plot.snapshot()
     cluster.kubectl("delete", "configmap", "precious")
+    proxy_api_servers(spare, "127.0.0.1", [plane])
     plot.run("join", spare)
     # With its only member down and without its data, just the inventory knows how it is run.
     store.sh("systemctl stop etcd; rm -r /var/lib/etcd/member")
@@ -60,7 +63,9 @@ def test_a_cluster_laid_out_as_kubespray_does_it(plot):
 
     plot.run("reset", worker)
     witness.assert_has_left(cluster, worker)
-    assert "comes from another installer" in plot.refused("join", worker)
+    plot.planned("join", worker)
+    witness.assert_plain_node(cluster, worker)
+    assert "--config=/var/lib/kubelet/config.yaml" in witness.kubelet_arguments(worker)
 
 
 def test_an_external_etcd_that_kubeadm_made_outlives_its_control_plane(plot):

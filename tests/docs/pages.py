@@ -12,9 +12,6 @@ GUIDES = {path.stem: path for path in sorted((DOCS / "guides").glob("*.md"))}
 # The only blocks that no test runs as written: by page and first line, each with its reason.
 NOT_RUN = {
     ("tutorial", "make demo"): "make installs packages. The test starts tests.demo, as this target does.",
-    ("edge-site", "CHARTS=https://openyurtio.github.io/charts"): (
-        "The charts and their images are on the internet. The lab applies their CRD and RBAC rules."
-    ),
 }
 
 HEADING_OR_FENCE = re.compile(r"(?ms)^#+ (?P<heading>[^\n]+)|^```(?P<language>\w*)\n(?P<text>.*?)^```$")

@@ -1,10 +1,13 @@
 """The guides on lab hosts. The hosts and the API server show whether each guide did what it says."""
 
+import base64
 import json
 import shlex
 
 import pytest
 
+from nodes.add_on_presets import OPENYURT_CHARTS
+from tests.add_ons import shop
 from tests.clusters import etcd_trouble, test_recovery
 from tests.clusters.plot import LAB_SETTINGS, assert_control_planes, assert_voters, holder
 from tests.docs.reader import follows, names
@@ -12,7 +15,7 @@ from tests.hardware import disk_images
 from tests.hardware.stack import Stack
 from tests.hardware.stand_in import StandIn
 from tests.hardware.stand_in_machine import Machine
-from tests.lab import Cluster, Mirror, network, wait_until
+from tests.lab import Cluster, Mirror, charts, layouts, network, wait_until
 from tests.lab.system import run
 from tests.support import witness
 from tests.support.installation import CHECKOUT
@@ -278,3 +281,26 @@ def test_the_worst_days_of_a_cluster_with_one_control_plane(reader, own_lab):
         new.address
         in cluster.get("configmap", "cluster-info", "--namespace=kube-public")["data"]["kubeconfig"]
     )
+
+
+@follows("take-over", "add-ons")
+def test_from_kubespray_to_an_edge_site_with_a_chart(reader, own_lab, mirror):
+    mirror.add_helm()
+    mirror.add_charts(OPENYURT_CHARTS, *charts.openyurt_stand_ins("1.7.0"))
+    mirror.add_charts(shop.REPOSITORY, shop.chart("1.0.0"))
+    cluster = layouts.kubespray_like(own_lab)
+    adopt(reader, cluster)
+    reader.follow("take-over", names(worker1=cluster.worker))
+    assert witness.unit(cluster.control_plane, "etcd-member") == "enabled active"
+
+    reader.api.change("clusters", "prod", yurthub_args={"enable-dummy-if": "false"})
+    with reader.open("edge-site", {"worker1 worker2": cluster.worker.name}) as guide:
+        guide.run(until="Revert to plain nodes")
+        witness.assert_openyurt_node(cluster, cluster.worker, pool="shop1")
+        guide.run()
+
+    printed = reader.follow("add-ons", {"https://charts.example.com": shop.REPOSITORY})
+    password = base64.b64decode(
+        cluster.get("secret", "shop", "--namespace=shop")["data"]["password"]
+    ).decode()
+    assert (len(password), password in printed) == (32, False)

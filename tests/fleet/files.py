@@ -24,3 +24,7 @@ def send(api, files, status=202, **form):
         )
     assert response.status_code == status, response.text
     return response.json()
+
+
+def planned(api, file, **form):
+    return api.finish(send(api, file, plan=True, **form)["id"], seconds=600)

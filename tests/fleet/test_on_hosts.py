@@ -5,7 +5,7 @@ import signal
 import pytest
 
 from tests.clusters.plot import LAB_SETTINGS, assert_control_planes
-from tests.fleet.files import send, text
+from tests.fleet.files import planned, send, text
 from tests.hosts.test_configure import taints, wait_for_capacity
 from tests.lab import Cluster
 from tests.support import witness
@@ -15,10 +15,6 @@ pytestmark = [pytest.mark.slow, pytest.mark.timeout(2400)]
 
 def entry(host, **fields):
     return {"name": host.name, "address": host.address, "groups": ["all"], **fields}
-
-
-def planned(api, file, **form):
-    return api.finish(send(api, file, plan=True, **form)["id"], seconds=600)
 
 
 def test_from_empty_hosts_to_a_cluster_and_then_an_edit(plot):

@@ -5,12 +5,12 @@ from types import SimpleNamespace
 
 import pytest
 
+from nodes.manifests import parse_manifests
 from provisioning.engine.step import Done, Wait
 from provisioning.errors import Failure
 from provisioning.remote.kube import Kube
 from provisioning.remote.pki import Kubeconfig
 from provisioning.remote.tunnel import client_tls
-from provisioning.state.manifests import parse_manifests
 from provisioning.steps.cluster.pod_network import PodNetwork, flannel
 from tests.lab import wait_until
 

@@ -2,7 +2,9 @@
 
 from string import Template
 
-from .cluster import KUBELET_ON_DISK, Cluster, as_yaml, init_documents
+import yaml
+
+from .cluster import CLUSTER_CONFIGURATION, KUBELET_ON_DISK, Cluster, init_documents
 from .haproxy import proxy_api_servers
 from .host import Host
 from .lab import Lab
@@ -10,6 +12,29 @@ from .settings import DEFAULT_KUBERNETES, FILES
 
 CERTIFICATES = "/etc/kubernetes/ssl"
 ETCD_CERTIFICATES = "/etc/ssl/etcd/ssl"
+ENCRYPTION = f"{CERTIFICATES}/secrets_encryption.yaml"
+# Only the node's own file has these. The cluster's kubelet-config does not.
+KUBELET_SETTINGS = {
+    "nodeStatusUpdateFrequency": "10s",
+    "authentication": {
+        "anonymous": {"enabled": False},
+        "webhook": {"enabled": True},
+        "x509": {"clientCAFile": f"{CERTIFICATES}/ca.crt"},
+    },
+    "authorization": {"mode": "Webhook"},
+    "containerLogMaxFiles": 5,
+    "containerRuntimeEndpoint": "unix:///var/run/containerd/containerd.sock",
+    "maxPods": 120,
+    "podPidsLimit": -1,
+    "readOnlyPort": 0,
+    "clusterDomain": "cluster.local",
+    "clusterDNS": ["169.254.25.10"],
+    "rotateCertificates": True,
+    "kubeReserved": {"cpu": "100m", "memory": "256Mi"},
+    "resolvConf": "/etc/resolv.conf",
+    "eventRecordQPS": 50,
+    "maxParallelImagePulls": 1,
+}
 
 
 class KubesprayCluster(Cluster):
@@ -20,28 +45,42 @@ class KubesprayCluster(Cluster):
         self.hosts = list(dict.fromkeys([control_plane, worker, etcd_host]))
 
 
-def kubespray_like(lab: Lab, etcd_apart: bool = False) -> KubesprayCluster:
+def kubespray_like(lab: Lab, etcd_apart: bool = False, version: str = DEFAULT_KUBERNETES) -> KubesprayCluster:
     """One control plane and one worker. etcd is on the first, or `etcd_apart` on a host that is no Node."""
-    control_plane, worker = lab.hosts(2)
+    control_plane, worker = lab.hosts(2, version)
     cluster = KubesprayCluster(control_plane, worker, lab.host(None) if etcd_apart else control_plane)
     external = _start_etcd(cluster.etcd_host, client=control_plane)
     for host in (control_plane, worker):
         _lay_out_node(host)
+    control_plane.write(ENCRYPTION, _file("secrets_encryption.yaml", control_plane), 0o640)
 
     documents = init_documents(
         control_plane.address,
-        DEFAULT_KUBERNETES,
+        version,
         clusterName="cluster.local",
         certificatesDir=CERTIFICATES,
-        apiServer={"certSANs": ["localhost", "127.0.0.1"]},
+        apiServer={
+            "certSANs": ["localhost", "127.0.0.1"],
+            "extraArgs": [{"name": "encryption-provider-config", "value": ENCRYPTION}],
+        },
+        **{name: CLUSTER_CONFIGURATION[name] for name in ("controllerManager", "scheduler")},
         etcd={"external": external},
     )
-    cluster.init(DEFAULT_KUBERNETES, documents, "/etc/kubernetes/kubeadm-config.yaml")
+    cluster.init(version, documents, "/etc/kubernetes/kubeadm-config.yaml")
     _point_at(control_plane, "127.0.0.1", "admin", "kubelet", "controller-manager", "scheduler")
 
     proxy_api_servers(worker, "127.0.0.1", [control_plane])
     cluster.join_by_hand(worker)
     _point_at(worker, "localhost", "kubelet")
+    # The lab runs no kube-proxy here, but workflows read its settings.
+    local = "clusters:\n- name: default\n  cluster:\n    server: https://127.0.0.1:6443\n"
+    settings = "apiVersion: kubeproxy.config.k8s.io/v1alpha1\nkind: KubeProxyConfiguration\n"
+    config_map = {
+        "apiVersion": "v1",
+        "kind": "ConfigMap",
+        "data": {"config.conf": settings, "kubeconfig.conf": local},
+    }
+    cluster.apply(config_map | {"metadata": {"name": "kube-proxy", "namespace": "kube-system"}})
     return cluster
 
 
@@ -77,11 +116,8 @@ def _lay_out_node(host: Host) -> None:
         "rm -r /usr/lib/systemd/system/kubelet.service /usr/lib/systemd/system/kubelet.service.d\n"
         f"mkdir -p {CERTIFICATES} /etc/kubernetes/manifests; ln -s {CERTIFICATES} /etc/kubernetes/pki"
     )
-    settings = KUBELET_ON_DISK | {
-        "authentication": {"x509": {"clientCAFile": f"{CERTIFICATES}/ca.crt"}},
-        "rotateCertificates": True,
-    }
-    host.write("/etc/kubernetes/kubelet-config.yaml", as_yaml([settings]), 0o600)
+    settings = KUBELET_ON_DISK | KUBELET_SETTINGS
+    host.write("/etc/kubernetes/kubelet-config.yaml", yaml.safe_dump(settings), 0o600)
     host.write("/etc/kubernetes/kubelet.env", _file("kubelet.env", host), 0o600)
     host.write("/etc/systemd/system/kubelet.service", _file("kubelet.service", host))
     host.sh("systemctl daemon-reload")

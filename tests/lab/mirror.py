@@ -2,14 +2,20 @@
 
 import gzip
 import hashlib
+import io
 import json
+import tarfile
 import threading
+from collections import defaultdict
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
-from nodes.releases import DEFAULT_CNI_PLUGINS, DEFAULT_CONTAINERD, DEFAULT_RUNC
+import yaml
 
+from nodes.releases import DEFAULT_CNI_PLUGINS, DEFAULT_CONTAINERD, DEFAULT_RUNC, HELM
+
+from . import charts
 from .etcd_release import ETCD_VERSION, etcd_release
 from .images import Image, layer_and_config, tar_bytes
 from .openyurt import STAND_IN, hub_program
@@ -88,6 +94,35 @@ class Mirror:
         self._release(
             f"github.com/k3s-io/k3s/releases/download/{version}", "k3s", program, "sha256sum-amd64.txt"
         )
+
+    def add_helm(self) -> None:
+        name = f"helm-{HELM}-linux-amd64.tar.gz"
+        archive = _packed({"linux-amd64/helm": charts.helm().read_bytes()})
+        self._release("get.helm.sh", name, archive, f"{name}.sha256sum")
+
+    def add_charts(self, repository: str, *archives: bytes) -> None:
+        """Serve these charts as the whole of a repository."""
+        folder, entries = repository.removeprefix("https://"), defaultdict(list)
+        for archive in archives:
+            with tarfile.open(fileobj=io.BytesIO(archive)) as files:
+                about = files.extractfile(
+                    min((one for one in files.getnames() if "Chart.yaml" in one), key=len)
+                )
+                found = yaml.safe_load(about)
+            name = f"{found['name']}-{found['version']}.tgz"
+            self.add(f"{folder}/{name}", archive)
+            digest = hashlib.sha256(archive).hexdigest()
+            entries[found["name"]].append({"version": found["version"], "urls": [name], "digest": digest})
+        self.add(f"{folder}/index.yaml", json.dumps({"entries": entries}).encode())
+
+    def add_chart_to_registry(self, name: str, archive: bytes) -> None:
+        registry, _, rest = name.partition("/")
+        repository, _, tag = rest.rpartition(":")
+        base, digest = f"{registry}/v2/{repository}", f"sha256:{hashlib.sha256(archive).hexdigest()}"
+        kind = "application/vnd.cncf.helm.chart.content.v1.tar+gzip"
+        layer = {"mediaType": kind, "digest": digest, "size": len(archive)}
+        self.add(f"{base}/blobs/{digest}", archive)
+        self.add(f"{base}/manifests/{tag}", json.dumps({"schemaVersion": 2, "layers": [layer]}).encode())
 
     def add_image(self, image: Image, architectures: tuple[str, ...] = ("amd64",)) -> None:
         """Under each of its tags, at the paths that a registry has."""

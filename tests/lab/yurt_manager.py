@@ -5,8 +5,8 @@ from pathlib import Path
 
 import yaml
 
+from .charts import helm
 from .cluster import Cluster
-from .releases import conda_environment
 from .system import run, wait_until
 
 
@@ -39,8 +39,7 @@ def install(cluster: Cluster, release: Path) -> None:
 
 
 def _rendered(chart: Path) -> list[dict[str, object]]:
-    helm = conda_environment("helm", "kubernetes-helm") / "bin/helm"
-    text = run(helm, "template", chart.name, chart, "--namespace=kube-system", "--include-crds").stdout
+    text = run(helm(), "template", chart.name, chart, "--namespace=kube-system", "--include-crds").stdout
     return [one for one in yaml.safe_load_all(text) if one]
 
 

@@ -4,9 +4,10 @@ import json
 
 import pytest
 
+from nodes.add_on_presets import OPENYURT_CHARTS
 from tests.clusters.plot import LAB_SETTINGS, assert_control_planes, assert_voters, client_urls, etcd_servers
 from tests.fleet.files import text
-from tests.lab import Cluster, wait_until
+from tests.lab import Cluster, charts, layouts, wait_until
 from tests.support import aging, witness
 from tests.support.witness import boot_id
 from tests.support.yard import Yard
@@ -293,3 +294,27 @@ def the_worst_days_of_etcd(operator, fixture):
     wait_until(lambda: not plot.api.get(f"nodes/{worker.name}/")["ready"], "the worker to be missed")
     operator.take(page_of(worker), "Reconnect", fails="move-endpoint.applied")
     witness.start_pod(Cluster(new), worker, "later")
+
+
+@takes("take-over", "add-ons", "upgrade-openyurt", marks=SLOW)
+def from_kubespray_to_openyurt(operator, fixture):
+    plot, mirror, page = fixture("plot"), fixture("mirror"), "/clusters/prod/"
+    operator.sign_in(plot.site, plot.api)
+    mirror.add_helm()
+    mirror.add_charts(OPENYURT_CHARTS, *charts.openyurt_stand_ins("1.7.0"))
+    mirror.add_yurthub("v1.7.1")
+    cluster = layouts.kubespray_like(plot.lab)
+    plot.adopt(cluster.control_plane)
+    plot.api.change("clusters", "prod", yurthub_args={"enable-dummy-if": "false"})
+
+    points = "kubeadm-files.applied etcd-settings.applied switch-member.applied edit-kubeadm-config.applied"
+    operator.take(page, "Take over", fails=points)
+    assert witness.unit(cluster.control_plane, "etcd-member") == "enabled active"
+    assert "--config=/var/lib/kubelet/config.yaml" in witness.kubelet_arguments(cluster.worker)
+
+    operator.take(page, "Install OpenYurt", fails="crds-yurt-manager.applied release-yurthub.applied")
+    plot.run("convert", cluster.worker, verify=False)
+    points = "release-yurt-manager.applied hub-binary.needed"
+    operator.take(page, "Upgrade OpenYurt", {"Version": "v1.7.1"}, fails=points)
+    assert "v1.7.1" in cluster.worker.sh("yurthub --version")
+    witness.assert_openyurt_node(cluster, cluster.worker)

@@ -29,20 +29,22 @@ POST   /api/v1/runs/                                                            
 POST   /api/v1/applies/                                                                         viewer@any
 *      /runs/*/start/                                                                           operator@
 POST   /runs/* /api/v1/runs/* */drift/*                                                         operator@
-*      /nodes/-/*                                                                               admin@any
-POST   /api/v1/nodes/                                                                           admin@any
+*      /nodes/-/* /secrets/-/*                                                                  admin@any
+POST   /api/v1/nodes/ /api/v1/secrets/                                                          admin@any
 *      /clusters/-/* /clusters/*/delete/                                                        admin
 DELETE /api/v1/clusters/*                                                                       admin
 *      */kubeconfig/ /nodes/*/*/ /clusters/*/edit/ /clusters/*/schedules/ /snapshots/*          admin@
 WRITE  /api/v1/nodes/?* /api/v1/clusters/?* /api/v1/snapshots/?*                                admin@
+*      /secrets/*/*/                                                                            admin@
+WRITE  /api/v1/secrets/?*                                                                       admin@
 WRITE  *                                                                                        admin
 GET    */add/ */edit/ */delete/ */label/ */host-key/ */rotate/ */token/ */accept/               admin
 GET    */stacks/?* */templates/?* */tinkerbell-workflows/?* */subscriptions/?*                  viewer
 GET    */nodes/?* */clusters/?* */runs/?* */credentials/?* */jump-hosts/?* */hardware/?*        viewer@
-GET    */snapshots/?* */triggers/?* */deliveries/?*                                             viewer@
+GET    */snapshots/?* */triggers/?* */deliveries/?* */secrets/?*                                viewer@
 GET    / /api/ /api/v1/*/ /runs/ /audit/ /export/* /deliveries/ /tinkerbell-workflows/          none
 GET    /nodes/ /clusters/ /credentials/ /jump-hosts/ /hardware/ /stacks/ /templates/            none
-GET    /triggers/ /subscriptions/                                                               none
+GET    /triggers/ /subscriptions/ /secrets/                                                     none
 """
 NAMES = ITEMS | {"users": "bob", "snapshots": "prod-1", "tinkerbell-workflows": "w1", "hooks": "racks"}
 PEOPLE = {

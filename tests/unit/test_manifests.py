@@ -4,8 +4,8 @@ from types import SimpleNamespace
 import pytest
 from django.core.exceptions import ValidationError
 
+from nodes.manifests import parse_manifests
 from provisioning.engine.step import Done
-from provisioning.state.manifests import parse_manifests
 from provisioning.steps.cluster.creation import KubeadmInit
 from provisioning.steps.cluster.pod_network import PodNetwork, flannel
 
@@ -55,7 +55,7 @@ REFUSED = {
     "annotations": (config_map("a, annotations: [b]"), "annotations"),
     "twice": (f"{config_map()}---\n{config_map(rest='data: {a: b}')}", "twice"),
     "many": ("---\n".join(config_map(f"a{n}") for n in range(501)), "more than 500"),
-    "secret": (json.dumps(listed({"kind": "Secret"})), "Secret.*kubectl once the cluster exists"),
+    "secret": (json.dumps(listed({"kind": "Secret"})), "Secret.*add-on once the cluster exists"),
 }
 
 

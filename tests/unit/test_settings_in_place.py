@@ -31,6 +31,7 @@ OTHER_FIELDS = {
     "refused while the node is joined": "cluster kubernetes_name role",
     "rules of runs": "requires_approval snapshots_kept drain_policies",
     "schedules": "check_schedule snapshot_schedule defrag_schedule",
+    "the workflow add-ons, and its aspect of drift": "add_ons",
     "used only while a host joins": "containerd_version runc_version cni_plugins_version k3s_token",
 }
 

@@ -154,6 +154,8 @@ def _value(item: Map, field: "models.Field[Any, Any]") -> Any:
     name = field.name
     if field.many_to_many:
         return sorted(list_at(item, name), key=str)
+    if name == "add_ons":
+        return [typed(one) for one in maps_at(item, name)]
     if field.default is list:
         return list_at(item, name)
     if name == "pool_settings":

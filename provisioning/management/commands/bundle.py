@@ -5,9 +5,13 @@ from pathlib import Path
 from typing import Any
 
 from django.conf import settings
+from django.core.exceptions import ValidationError
 from django.core.management.base import CommandError, CommandParser
 
+from controlplane import documents
 from controlplane.management.base import ServerCommand
+from nodes import add_on_presets
+from nodes.add_ons import OF_OPENYURT, POD_NETWORKS, AddOn, validate_add_ons
 from nodes.models import Cluster, HubForm
 from nodes.validators import with_v
 from provisioning.bundles.packing import BundleSpec, pack
@@ -28,6 +32,16 @@ def _like(pattern: str, example: str) -> Callable[[str], str]:
         return text
 
     return check
+
+
+def _add_ons_in(path: str) -> list[dict[str, Any]]:
+    try:
+        validate_add_ons(entries := documents.parse(Path(path).read_text("utf-8-sig")))
+    except (OSError, ValueError) as error:
+        raise ArgumentTypeError(str(error)) from None
+    except ValidationError as error:
+        raise ArgumentTypeError(error.messages[0]) from None
+    return list(entries)
 
 
 class Command(ServerCommand):
@@ -86,6 +100,18 @@ class Command(ServerCommand):
             help="include the images of Flannel, the default pod network of create-cluster",
         )
         add(
+            "--add-ons",
+            metavar="FILE",
+            type=_add_ons_in,
+            default=[],
+            help="include Helm, and the charts and images of the add-ons that this YAML file lists",
+        )
+        add(
+            "--openyurt",
+            action="store_true",
+            help="include the charts and images of OpenYurt's cluster side, for the --yurthub version",
+        )
+        add(
             "--image-repository",
             metavar="NAME",
             default="registry.k8s.io",
@@ -125,4 +151,14 @@ def _spec(*, yurthub: str, **options: Any) -> BundleSpec:
         crictl=versions.kubeadm_needs("crictl", options["kubernetes"]),
         etcd=options["etcd"] or "",
         images=[*options["image"], *(pod_network.flannel_images() if options["flannel"] else [])],
+        add_ons=_add_ons(options["add_ons"], yurthub, with_openyurt=options["openyurt"]),
     )
+
+
+def _add_ons(listed: list[dict[str, Any]], yurthub: str, *, with_openyurt: bool) -> list[AddOn]:
+    named = {one["name"] for one in listed}.union(OF_OPENYURT * with_openyurt)
+    if yurthub == "none" and named.intersection(OF_OPENYURT):
+        raise CommandError("OpenYurt's charts need a version. Leave out `--yurthub none`.")
+    networks = [add_on_presets.pod_network(name, ["10.244.0.0/16"]) for name in POD_NETWORKS]  # any range
+    presets = [*networks, *add_on_presets.openyurt(yurthub)]
+    return add_on_presets.completed((one for one in presets if one["name"] in named), listed)

@@ -18,13 +18,13 @@ OF_THE_UNIT = {
 
 
 def with_standard_drop_in(unit: Unit) -> Unit:
-    """Return the unit as it is after a join, which adds kubeadm's drop-in if the unit has none."""
-    if unit.environment_files:
+    """Return the unit as it is after a join, which adds kubeadm's drop-in if the unit lacks it."""
+    if paths.KUBELET_FLAGS in unit.environment_files:
         return unit
     flags = (f"--{name}={value}" for name, value in OF_THE_UNIT.items())
     return replace(
         unit,
-        environment_files=(paths.KUBELET_FLAGS, paths.KUBELET_EXTRA_FLAGS[0]),
+        environment_files=(*unit.environment_files, paths.KUBELET_FLAGS, paths.KUBELET_EXTRA_FLAGS[0]),
         command=("kubelet", *flags, f"${FROM_KUBEADM}", "$KUBELET_EXTRA_ARGS"),
     )
 

@@ -12,7 +12,7 @@ from nodes.models import JOINED, Cluster, Distribution, Node, NodeRole
 from provisioning.certificates.expiry import record_stored
 from provisioning.engine.context import Context
 from provisioning.errors import Failure, Transient
-from provisioning.remote import paths, pki, ssh
+from provisioning.remote import helm, paths, pki, ssh
 from provisioning.remote.kube import Kube
 from provisioning.remote.sections import read_files
 from provisioning.remote.tunnel import Dial, Stream, client_tls
@@ -118,6 +118,12 @@ def connect(ctx: Context, cluster: Cluster) -> Kube:
     _renew_admin_certificate(ctx, cluster, control_planes)
     through = route_to(cluster, control_planes, ctx.step.retries)
     return open_kube(ctx, through, cluster.endpoint, cluster.ca_certificate, cluster.admin_certificate)
+
+
+def for_helm(ctx: Context, cluster: Cluster) -> helm.Access:
+    through = route_to(cluster, control_planes_of(ctx, cluster), ctx.step.retries)
+    dial = dial_through(ctx, through, api_addresses(cluster.endpoint))
+    return helm.Access(dial, cluster.ca_certificate, cluster.admin_certificate)
 
 
 def newer_admin_certificate(ctx: Context, cluster: Cluster, node: Node) -> str:

@@ -45,6 +45,7 @@ class RunInputs:
     node_ids: Collection[int] = ()  # the hosts that the request names, besides the run's own node
     host_gone: bool = False  # the user has confirmed that the machine of the node to remove is dead
     blueprint: Callable[["Context"], Blueprint] | None = None
+    brings_openyurt: Callable[["Context"], bool] = lambda _: False  # before a hub needs it in the cluster
     # Fields that will be in the inventory when the steps run. A plan judges the host by these.
     node_edits: Mapping[str, Any] = field(default_factory=dict)
     cluster_edits: Mapping[str, Any] = field(default_factory=dict)
@@ -167,12 +168,15 @@ class Context(context.Context):
         self.readiness[self.node.pk] = Readiness.of(found)
         return found
 
-    def fetch(self, artifact: Artifact) -> Path:
+    def fetch(self, artifact: Artifact, download: Callable[[Cache], Path] | None = None) -> Path:
+        """Return a file from a loaded bundle, from the cache, or from upstream. Its name is its SHA-256."""
         self.lease.before_wait()
         folder = settings.NODEYARD_HOME / "artifacts"
         cache = Cache(folder, settings.NODEYARD_MIRROR_URL)
         try:
-            return bundles.bundle_store().file(artifact) or cache.fetch(artifact)
+            return bundles.bundle_store().file(artifact) or (
+                download(cache) if download else cache.fetch(artifact)
+            )
         except OSError as error:
             if problem := disk.problem_causing(error, folder):
                 raise Failure(problem.cause, f"{problem.remedy} Then resume the run.") from None

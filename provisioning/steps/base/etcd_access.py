@@ -9,12 +9,11 @@ from provisioning.errors import Failure, Transient
 from provisioning.remote import etcd, ssh
 from provisioning.remote.etcd import Etcd
 from provisioning.remote.sections import read_files
-from provisioning.remote.tunnel import Stream, client_tls
+from provisioning.remote.tunnel import LOOPBACK, Stream, client_tls
 from provisioning.state import static_pods
 from provisioning.steps.base.cluster_access import control_planes_of
 
 CLIENT_FILES = ("etcd-cafile", "etcd-certfile", "etcd-keyfile")
-LOOPBACK = ("127.0.0.1", "::1", "localhost")
 CONNECT_SECONDS = 3  # the timeout for a connection between two hosts of a cluster
 
 

@@ -6,6 +6,7 @@ from typing import Any
 import yaml
 
 from provisioning.errors import Failure
+from provisioning.remote import paths
 from provisioning.remote.kube import Kube, Object
 from provisioning.steps.base.context import Context
 
@@ -55,6 +56,11 @@ def of_kubelets(ctx: Context) -> dict[str, Any]:
 def image_repository(ctx: Context) -> str:
     given = read(ctx.kube).get("imageRepository") if ctx.cluster.endpoint else ctx.blueprint.image_repository
     return given or "registry.k8s.io"
+
+
+def has_other_folder(configuration: dict[str, Any]) -> bool:
+    """Whether the certificates are not in kubeadm's usual folder, as with Kubespray."""
+    return bool(configuration.get("certificatesDir", paths.PKI) != paths.PKI)
 
 
 def external_etcd(configuration: dict[str, Any]) -> dict[str, Any]:

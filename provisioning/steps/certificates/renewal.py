@@ -17,6 +17,7 @@ from provisioning.remote import issuing, paths, pki
 from provisioning.remote.issuing import Pair
 from provisioning.remote.sections import read_files
 from provisioning.scripts import script
+from provisioning.state import static_pods
 from provisioning.steps.base import cluster_access
 from provisioning.steps.base.changes import run_command
 from provisioning.steps.base.context import Context, Step
@@ -79,7 +80,9 @@ class RenewEtcdCertificates(Once):
     def check(self, ctx: Context) -> Verdict:
         if self.is_marked(ctx) or self.stacked:
             return Done()
-        files = read_files(ctx.shell, [paths.ETCD_CERTIFICATE, ETCD_CLIENT])
+        pod = static_pods.api_server(ctx.facts)
+        client = pod.on_host(pod.flags.get("etcd-certfile", "")) or ETCD_CLIENT
+        files = read_files(ctx.shell, [paths.ETCD_CERTIFICATE, client])
         ca = _etcd_ca(ctx) if files else None
         managed = {path: pem for path, pem in files.items() if ca and pki.is_issued_by(pem, ca.certificate)}
         if managed:
@@ -87,7 +90,7 @@ class RenewEtcdCertificates(Once):
             return Needed(renewals, found=(ca, managed))
         return Done(
             f"Another installer manages the etcd of {ctx.cluster}. "
-            "Renew etcd's certificates with that installer."
+            "Renew etcd's certificates with that installer, or run `take-over`."
         )
 
     def apply(self, ctx: Context, ca: Pair, managed: dict[str, str]) -> None:

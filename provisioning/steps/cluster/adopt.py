@@ -18,10 +18,10 @@ from provisioning.engine.step import Done, Needed, Verdict, unless
 from provisioning.errors import Failure
 from provisioning.remote import pki
 from provisioning.remote.etcd import Member
+from provisioning.remote.tunnel import LOOPBACK
 from provisioning.state import membership
 from provisioning.steps.base.changes import shown
 from provisioning.steps.base.context import Context
-from provisioning.steps.base.etcd_access import LOOPBACK
 from provisioning.steps.base.kinds import RecordingStep
 from provisioning.steps.base.observations import Readiness
 from provisioning.steps.cluster.discovery import Discovery, discover

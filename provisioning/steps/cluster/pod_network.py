@@ -10,10 +10,10 @@ from pathlib import Path
 
 from django.core.exceptions import ValidationError
 
+from nodes.manifests import describe, parse_manifests
 from provisioning.engine.changes import Change
 from provisioning.engine.step import Verdict, Wait, needs
-from provisioning.remote.kube import Object, api_path
-from provisioning.state.manifests import describe, parse_manifests
+from provisioning.remote.kube import Object, object_path
 from provisioning.steps.base.context import Context, Step
 from provisioning.steps.cluster.creation import KubeadmInit
 
@@ -63,16 +63,10 @@ class PodNetwork(Step):
         resources = cache(ctx.kube.resources)
         for item in self.wanted(ctx):
             resource = resources(item["apiVersion"]).get(item["kind"])
-            path = _path(item, resource) if resource else None
+            path = object_path(item, resource) if resource else None
             found = ctx.kube.get(path) if path else None
             if not found or found["metadata"].get("annotations", {}).get(APPLIED) != _digest(item):
                 yield item, path
-
-
-def _path(item: Object, resource: Object) -> str:
-    metadata = item["metadata"]
-    scope = f"/namespaces/{metadata.get('namespace') or 'default'}" if resource["namespaced"] else ""
-    return f"{api_path(item['apiVersion'])}{scope}/{resource['name']}/{metadata['name']}"
 
 
 def _digest(item: Object) -> str:

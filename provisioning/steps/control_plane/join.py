@@ -30,10 +30,11 @@ from provisioning.steps.etcd.snapshots import SnapshotBefore, with_snapshot
 from provisioning.steps.host import addresses
 from provisioning.steps.kubeadm import join
 from provisioning.steps.kubeadm.host_registration import for_host
-from provisioning.steps.kubeadm.join import KUBELET_CERTIFICATES, LEFT_OVER, KubeadmJoin
+from provisioning.steps.kubeadm.join import KUBELET_CERTIFICATES, LEFT_OVER, WRITE_CA, KubeadmJoin, ca_copies
 from provisioning.steps.kubeadm.join_configuration import join_configuration
 from provisioning.steps.node.own_node import find_own_node
 
+ENCRYPTION = "encryption-provider-config"
 SHARED_IF_STACKED = ("etcd/ca.crt", "etcd/ca.key")
 
 
@@ -76,11 +77,15 @@ def shared_files(ctx: Context) -> list[str]:
 
     They are copied over SSH instead of through kubeadm's Secret, which could expire during the join.
     """
-    external = kubeadm_config.external_etcd(kubeadm_config.read(ctx.kube))
+    stored = kubeadm_config.read(ctx.kube)
+    external = kubeadm_config.external_etcd(stored)
     files = [f"{paths.PKI}/{name}" for name in (*SHARED, *(() if external else SHARED_IF_STACKED))]
     files += [external.get(key, "") for key in ("caFile", "certFile", "keyFile")]
     pod = static_pods.api_server(ctx.facts_of(ctx.etcd.through))
-    files.append(pod.on_host(pod.flags.get("encryption-provider-config", "")))
+    # After `take-over`, the peer's manifest may still name the file by the former installer's path.
+    in_folder = dict(kubeadm_config.extra_arguments(stored.get("apiServer"))).get(ENCRYPTION, "")
+    is_in_folder = in_folder.startswith(f"{paths.PKI}/")
+    files.append(in_folder if is_in_folder else pod.on_host(pod.flags.get(ENCRYPTION, "")))
     return list(dict.fromkeys(filter(None, files)))
 
 
@@ -112,6 +117,7 @@ class JoinControlPlane(KubeadmJoin):
         changes = delete_files(self._leftovers(ctx), LEFT_OVER)
         copies = self._to_copy(ctx, shared_files(ctx))
         changes += [write_file(path, "Copy {target} from another control-plane node") for path in copies]
+        changes += [write_file(path, WRITE_CA) for path in ca_copies(ctx)]
         changes += [Change("add-etcd-member", says="Add an etcd member, first as a learner")] * self.stacked
         return Needed([*changes, *self._join_changes(ctx)])
 
@@ -133,7 +139,7 @@ class JoinControlPlane(KubeadmJoin):
             leftovers=" ".join(self._leftovers(ctx)),
             skip="preflight,check-etcd" if is_resuming else "",
         )
-        copy = write_secrets({path: files[path] for path in self._to_copy(ctx, list(files))})
+        copy = write_secrets({path: files[path] for path in self._to_copy(ctx, list(files))} | ca_copies(ctx))
         ctx.run_command(copy + kubeadm, seconds=5 * ctx.timeout + 600)
 
     def undo(self, saved: dict[str, Any]) -> Sequence[Step]:

@@ -75,13 +75,10 @@ def _cluster_can_grow(ctx: Context, *, stacked: bool) -> Iterator[Failure]:
     if membership.has_finished_joining(ctx.facts):
         return
     stored, peer = kubeadm_config.read(ctx.kube), ctx.etcd.through
-    if (
-        membership.has_foreign_kubelet(ctx.facts_of(peer))
-        or stored.get("certificatesDir", paths.PKI) != paths.PKI
-    ):
+    if membership.needs_take_over(ctx.facts_of(peer)) or kubeadm_config.has_other_folder(stored):
         yield Failure(
             f"The control plane on {peer} was set up by another installer, such as Kubespray.",
-            "Add control-plane nodes with that installer, then run `adopt`.",
+            membership.take_over(ctx.cluster),
         )
         return
     if not stored.get("controlPlaneEndpoint"):

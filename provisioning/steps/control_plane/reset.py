@@ -92,10 +92,10 @@ def change(ctx: Context, now: Health, *, stacked: bool) -> MemberChange:
 
 
 def _was_set_up_by_kubeadm(ctx: Context) -> Iterator[Failure]:
-    if membership.has_foreign_kubelet(ctx.facts):
+    if membership.needs_take_over(ctx.facts):
         yield Failure(
             f"The control plane on {ctx.node} was set up by another installer, such as Kubespray.",
-            "Remove the node with that installer, then run `adopt`.",
+            membership.take_over(ctx.node),
         )
 
 

@@ -9,6 +9,7 @@ from provisioning.state import membership, runtime
 from provisioning.state.hub_setup import HubSetup
 from provisioning.state.objects import CONTROL_PLANE
 from provisioning.steps import distributions
+from provisioning.steps.add_ons.comparison import FindDrift
 from provisioning.steps.api_server import virtual_ip
 from provisioning.steps.base.context import Context, Step
 from provisioning.steps.distributions import Distribution
@@ -27,8 +28,9 @@ from provisioning.steps.settings import control_plane, endpoint, guarded
 from provisioning.steps.settings.metadata import ForgetAtRegistration
 
 MEMBERSHIP, WIRING, UNKNOWN_NODES, PODS = "membership", "wiring", "unknown-nodes", "pods"
+ADD_ONS = "add-ons"
 WITHOUT_API = ("units", "kubelet-files", "manifests", "manifest-copies")
-UNREPAIRABLE = ("mirrors", "openyurt-settings", "overrides", "manifest-copies", PODS)
+UNREPAIRABLE = ("mirrors", "openyurt-settings", "overrides", "manifest-copies", PODS, ADD_ONS)
 NEED_THE_NODE = ("labels", WIRING, "kubelet-settings", "openyurt-settings", "serving-certificate", PODS)
 
 
@@ -146,6 +148,7 @@ def of_cluster(cluster: Cluster | None) -> list[Aspect]:
         Aspect(
             "stored-endpoints", "The etcd endpoints in kubeadm-config do not match the etcd members", lists
         ),
+        Aspect(ADD_ONS, "An add-on differs", [FindDrift()]),
     ]
 
 

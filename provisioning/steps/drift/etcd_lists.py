@@ -3,10 +3,10 @@
 from urllib.parse import urlsplit
 
 from provisioning.errors import Failure, Transient
+from provisioning.remote.tunnel import LOOPBACK
 from provisioning.state import static_pods
 from provisioning.steps.base import kubeadm_config
 from provisioning.steps.base.context import Context, Step
-from provisioning.steps.base.etcd_access import LOOPBACK
 from provisioning.steps.etcd import endpoints, health
 
 

@@ -18,7 +18,7 @@ from provisioning.steps.base.context import Context, Step
 from provisioning.steps.base.files import Files, write_secrets
 from provisioning.steps.base.kinds import IfReachable
 from provisioning.steps.base.units import Unit
-from provisioning.steps.etcd import health
+from provisioning.steps.etcd import health, member_setup
 from provisioning.steps.etcd.members import RemoveMemberFirst
 from provisioning.steps.etcd.programs import Program
 from provisioning.steps.host import addresses, host_preflight
@@ -28,6 +28,16 @@ TRACES = (
     *virtual_ip.ETCD.traces,
     *(paths.ETCD_UNIT, paths.ETCD_DATA, paths.ETCD_HOME, paths.FORMER_ETCD_PROGRAMS, paths.ETCD_FOLDER),
 )
+TLS_FILES = {
+    "cert-file": paths.ETCD_CERTIFICATE,
+    "key-file": paths.ETCD_KEY,
+    "trusted-ca-file": paths.ETCD_CA,
+}
+OWN_PATHS = {
+    "data-dir": paths.ETCD_DATA,
+    **TLS_FILES,
+    **{f"peer-{name}": one for name, one in TLS_FILES.items()},
+}
 
 
 class Origin:
@@ -56,22 +66,15 @@ def host_settings(name: str, address: str, *, behind_virtual_ip: bool) -> dict[s
     client_url, peer_url = etcd.url(address, etcd.CLIENT_PORT), etcd.url(address, etcd.PEER_PORT)
     # A virtual IP moves between hosts, so etcd cannot bind to that address.
     listened = ["0.0.0.0"] if behind_virtual_ip else ["127.0.0.1", address]
-    tls = {
-        "cert-file": paths.ETCD_CERTIFICATE,
-        "key-file": paths.ETCD_KEY,
-        "trusted-ca-file": paths.ETCD_CA,
-        "client-cert-auth": "true",
-    }
     return {
         "name": name,
-        "data-dir": paths.ETCD_DATA,
         "advertise-client-urls": client_url,
         "initial-advertise-peer-urls": peer_url,
         "listen-client-urls": ",".join(etcd.url(host, etcd.CLIENT_PORT) for host in listened),
         "listen-peer-urls": peer_url,
         "listen-metrics-urls": f"http://127.0.0.1:{etcd.METRICS_PORT}",
-        **tls,
-        **{f"peer-{setting}": value for setting, value in tls.items()},
+        **OWN_PATHS,
+        **dict.fromkeys(("client-cert-auth", "peer-client-cert-auth"), "true"),
     }
 
 
@@ -104,12 +107,14 @@ def configure(origin: Origin) -> Step:
         own = host_settings(
             ctx.node.kubernetes_name, addresses.peer_address(ctx), behind_virtual_ip=bool(origin.virtual_ip)
         )
-        settings = {**origin.settings(ctx), **own}
-        lines = sorted(f"ETCD_{name.upper().replace('-', '_')}={value}\n" for name, value in settings.items())
-        unit = unit_file("etcd-member.service", etcd=EtcdProgram(origin).location(ctx))
-        return {paths.ETCD_SETTINGS: "".join(lines), paths.ETCD_UNIT: unit}
+        return service_files(ctx, origin, {**origin.settings(ctx), **own})
 
     return Files("etcd-settings", "Configure etcd", files, then=script("reload-units"))
+
+
+def service_files(ctx: Context, origin: Origin, settings: dict[str, str]) -> Contents:
+    unit = unit_file("etcd-member.service", etcd=EtcdProgram(origin).location(ctx))
+    return {paths.ETCD_SETTINGS: member_setup.as_environment(settings), paths.ETCD_UNIT: unit}
 
 
 def has_data(ctx: Context) -> bool:

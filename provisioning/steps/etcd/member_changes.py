@@ -53,7 +53,7 @@ def managed_member_host(ctx: Context) -> Node:
         raise unreachable[0] if unreachable else Transient("No etcd member is known to be healthy.", remedy)
     raise Failure(
         f"Nodeyard did not install the etcd of {ctx.cluster}, so it cannot add or remove members.",
-        "Change the members with the tool that installed etcd, then run `adopt`.",
+        "Run `take-over` first, or `etcd-migrate` if the members are static pods.",
     )
 
 

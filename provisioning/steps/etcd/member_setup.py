@@ -128,8 +128,20 @@ def _from_config_file(text: str) -> Settings:
         flat |= {
             f"peer-{key}": value for key, value in (written.get("peer-transport-security") or {}).items()
         }
-        return {key: value for key, value in flat.items() if isinstance(value, str)}
+        return {key: _as_flag(value) for key, value in flat.items() if not isinstance(value, dict | None)}
     return {}
+
+
+def _as_flag(value: object) -> str:
+    if isinstance(value, list):
+        return ",".join(map(_as_flag, value))
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def as_environment(settings: Settings) -> str:
+    return "".join(
+        sorted(f"ETCD_{name.upper().replace('-', '_')}={value}\n" for name, value in settings.items())
+    )
 
 
 def _files(settings: Settings) -> list[str]:

@@ -9,13 +9,13 @@ from urllib.parse import urlsplit
 from nodes.models import EtcdCluster, Layout, Node, NodeRole
 from provisioning.errors import Failure
 from provisioning.remote.etcd import CLIENT_PORT, Member
+from provisioning.remote.tunnel import LOOPBACK
 from provisioning.state import static_pods
 from provisioning.state.layout import ClusterLayout
 from provisioning.steps.api_server import virtual_ip
 from provisioning.steps.base import kubeadm_config
 from provisioning.steps.base.cluster_access import control_planes_of
 from provisioning.steps.base.context import Context
-from provisioning.steps.base.etcd_access import LOOPBACK
 from provisioning.steps.base.preflight import Inspection
 from provisioning.steps.etcd import member_setup
 from provisioning.steps.etcd.health import Health, external_client_urls, read

@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 
+from nodes.manifests import parse_manifests
 from provisioning.remote import artifacts, paths, sections
 from provisioning.scripts import script
 from provisioning.state import membership, pod_networks, runtime
 from provisioning.state.containerd_settings import ContainerdSettings
-from provisioning.state.manifests import parse_manifests
 from provisioning.state.pod_networks import CniConfig, PodNetwork
 from provisioning.steps.base.context import Context
 from provisioning.steps.host import runtime_in_effect
@@ -20,8 +20,8 @@ def pod_network(ctx: Context) -> PodNetwork:
     installed = PodNetwork.of(ctx.kube.list("/apis/apps/v1/daemonsets") if ctx.cluster.endpoint else [])
     if installed.daemon_sets or not ctx.inputs.blueprint:
         return installed
-    if ctx.blueprint.pod_network == "flannel":
-        return pod_networks.FLANNEL
+    if known := pod_networks.PRESETS.get(ctx.blueprint.pod_network):
+        return known
     return PodNetwork.of(
         one for one in parse_manifests(ctx.blueprint.manifests) if one["kind"] == "DaemonSet"
     )

@@ -109,6 +109,6 @@ def _kubelet_unit_files(ctx: Context) -> Contents:
     files = {} if membership.is_joined(ctx.facts) else restored_drop_ins(ctx.facts.files)
     if not unit.exists:
         files[paths.KUBELET_UNIT] = unit_file("kubelet.service", kubelet=kubelet)
-    if not unit.environment_files:
+    if paths.KUBELET_FLAGS not in unit.environment_files and not membership.is_joined(ctx.facts):
         files[paths.KUBELET_DROP_IN] = unit_file("10-kubeadm.conf", kubelet=kubelet)
     return files

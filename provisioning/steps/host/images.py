@@ -11,10 +11,11 @@ from provisioning.remote.spool import upload_path
 from provisioning.scripts import script
 from provisioning.state import runtime
 from provisioning.steps.base.context import Context, Step
+from provisioning.steps.base.kinds import IfReachable
 
 
 def of_kubernetes(ctx: Context, *, control_plane: bool = False, version: str = "") -> dict[str, Image]:
-    audiences = ("all", "control-plane") if control_plane else ("all",)
+    audiences = ("all", "add-on", *["control-plane"] * control_plane)
     bundled = bundle_store().images(ctx.facts.architecture, version or ctx.version)
     return {name: image for name, image in bundled.items() if image.audience in audiences}
 
@@ -60,3 +61,15 @@ class BundledImages(Images):
     def __init__(self, *, control_plane: bool, version: str = "") -> None:
         wanted = partial(of_kubernetes, control_plane=control_plane, version=version)
         super().__init__("images", "Import container images from loaded bundles", wanted)
+
+
+class AddOnImages(Images, IfReachable):
+    left_undone = "it does not get the bundled images of add-ons. Run `add-ons` again when it is back."
+
+    def __init__(self) -> None:
+        super().__init__("add-on-images", "Import the images of add-ons from loaded bundles", _of_add_ons)
+
+
+def _of_add_ons(ctx: Context) -> dict[str, Image]:
+    bundled = bundle_store().images(ctx.facts.architecture)
+    return {name: image for name, image in bundled.items() if image.audience == "add-on"}

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from nodes.desired import merged
 from provisioning.engine.changes import Change
 from provisioning.engine.step import Done, Needed, Verdict
 from provisioning.errors import Failure, Transient
@@ -11,6 +12,7 @@ from provisioning.remote import paths, pki
 from provisioning.remote.shell import Script
 from provisioning.scripts import script
 from provisioning.state import membership
+from provisioning.state.kubelets import desired
 from provisioning.state.registration import Registration
 from provisioning.steps.base import kubeadm_config
 from provisioning.steps.base.changes import delete_files, kubeadm, write_file
@@ -27,6 +29,7 @@ from provisioning.steps.node.readiness import NodeReady
 from provisioning.steps.node.serving_certificate import ApproveServingCertificate
 
 KUBELET_SIGNER = "kubernetes.io/kube-apiserver-client-kubelet"
+WRITE_CA = "Write the cluster's CA to {target}"
 LEFT_OVER = "Delete {target}, left by an earlier join"
 # A kubelet would present these certificates instead of requesting new ones, even if another CA issued them.
 KUBELET_CERTIFICATES = (paths.KUBELET_CERTIFICATE, paths.KUBELET_SERVING_CERTIFICATE)
@@ -67,12 +70,13 @@ class KubeadmJoin(JoinsCluster):
     def check(self, ctx: Context) -> Verdict:
         if membership.is_joined(ctx.facts):
             return Done()
-        copies = [write_file(path, "Write the cluster's CA to {target}") for path in _ca_copies(ctx)]
+        copies = [write_file(path, WRITE_CA) for path in ca_copies(ctx)]
         return Needed([*delete_files(_leftovers(ctx), LEFT_OVER), *copies, *self._join_changes(ctx)])
 
     def apply(self, ctx: Context) -> None:
-        join = self._script(ctx, "kubeadm-join", leftovers=" ".join(_leftovers(ctx)))
-        if copies := _ca_copies(ctx):
+        copies = ca_copies(ctx)
+        join = self._script(ctx, "kubeadm-join", leftovers=" ".join(_leftovers(ctx)), ca_copy="".join(copies))
+        if copies:
             join = write_secrets(copies) + join
         try:
             ctx.run_command(join, seconds=3 * ctx.timeout + 60, stoppable=True)
@@ -119,13 +123,14 @@ def _unanswered_request(ctx: Context) -> Failure | None:
     return None
 
 
-def _ca_copies(ctx: Context) -> dict[str, str]:
+def ca_copies(ctx: Context) -> dict[str, str]:
     """Return the extra copy of the CA that the kubelet needs, by path.
 
     With a custom certificatesDir, as in Kubespray, the kubelet reads the CA from a path that kubeadm does not
     write to.
     """
-    x509 = (kubeadm_config.of_kubelets(ctx).get("authentication") or {}).get("x509") or {}
+    configuration = merged(kubeadm_config.of_kubelets(ctx), desired.configuration(ctx.cluster, ctx.node))
+    x509 = (configuration.get("authentication") or {}).get("x509") or {}
     path = x509.get("clientCAFile") or paths.CA_CERTIFICATE
     return {} if path == paths.CA_CERTIFICATE else {path: ctx.cluster.ca_certificate}
 

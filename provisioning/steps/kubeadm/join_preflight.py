@@ -4,11 +4,12 @@ from collections.abc import Iterator
 
 from provisioning.errors import Failure
 from provisioning.remote import paths
-from provisioning.state import membership, runtime
+from provisioning.state import kube_proxy, membership, runtime
 from provisioning.state.kubelets.base import KUBELET_PORT
 from provisioning.state.registration import Registration
 from provisioning.state.versions import skew_problems
 from provisioning.steps.base.binaries import downloadable
+from provisioning.steps.base.cluster_access import split_endpoint
 from provisioning.steps.base.context import Context
 from provisioning.steps.base.preflight import Inspection, can_be_planned, each_alone
 from provisioning.steps.base.units import masked
@@ -76,15 +77,21 @@ def may_be_a_worker(ctx: Context) -> Iterator[Failure]:
         )
 
 
+def suits_kube_proxy(ctx: Context) -> Iterator[Failure]:
+    server = (
+        "" if membership.is_joined(ctx.facts) else kube_proxy.local_server(ctx.kube, ctx.cluster.endpoint)
+    )
+    if server and split_endpoint(server)[1] not in ctx.facts.listening:
+        yield Failure(
+            f"kube-proxy expects a proxy at {server} on each node. "
+            f"{ctx.node} has none, so Services would not work.",
+            membership.take_over(ctx.cluster),
+        )
+
+
 def host(ctx: Context) -> Iterator[Failure]:
     facts, node = ctx.facts, ctx.node
     yield from machine(ctx)
-    if membership.has_foreign_kubelet(facts) and not membership.is_joined(facts):
-        yield Failure(
-            f"The kubelet's systemd unit on {node} comes from another installer, "
-            "and would ignore kubeadm's flags.",
-            "Join the host with that installer, or remove the unit and its drop-ins.",
-        )
     if KUBELET_PORT in facts.listening and not membership.trusted_ca(facts):
         yield Failure(
             f"The kubelet's port, 10250, is already in use on {node}.",

@@ -32,7 +32,7 @@ def can_be_raised(quota: int) -> Inspection:
         setup = member_setup.find(ctx, member) if member else None
         if not (member and setup and (setup.is_managed or setup.manifest == paths.ETCD_MANIFEST)):
             cause = f"Another installer manages the etcd member on {ctx.node}."
-            yield Failure(cause, f"Set --{FLAG} with that installer, and leave out `quota_mib`.")
+            yield Failure(cause, f"Run `take-over` on {ctx.node} first, or leave out `quota_mib`.")
         elif (current := topology.quotas_of(ctx, now).get(member.member_id, 0)) > quota:
             cause = f"The quota of {member} is {current // MIB} MiB, and Nodeyard does not lower a quota."
             yield Failure(cause, "Give a larger `quota_mib`, or leave it out.")

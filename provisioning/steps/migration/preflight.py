@@ -12,6 +12,7 @@ from provisioning.steps.base.binaries import downloadable
 from provisioning.steps.base.context import Context
 from provisioning.steps.base.preflight import Inspection, at
 from provisioning.steps.etcd import health, install, member_changes, snapshots, topology
+from provisioning.steps.etcd.member_setup import MemberSetup
 from provisioning.steps.host import addresses, manifest_copies
 from provisioning.steps.migration.migration import Current, FromAnyMember, Migration
 
@@ -59,10 +60,11 @@ def _has_ca(origin: FromAnyMember, ctx: Context) -> Iterator[Failure]:
 
 
 def _is_kubeadms(ctx: Context) -> Iterator[Failure]:
-    has_other_folder = kubeadm_config.read(ctx.kube).get("certificatesDir", paths.PKI) != paths.PKI
-    if has_other_folder or membership.has_foreign_kubelet(ctx.facts):
+    if kubeadm_config.has_other_folder(kubeadm_config.read(ctx.kube)) or membership.needs_take_over(
+        ctx.facts
+    ):
         cause = f"The control plane on {ctx.node} was set up by another installer, such as Kubespray."
-        yield Failure(cause, "Change etcd's layout with that installer, then run `adopt`.")
+        yield Failure(cause, membership.take_over(ctx.cluster))
     elif not ctx.facts.has(paths.API_SERVER_MANIFEST):
         yield Failure(f"{ctx.node} has no manifest for its API server.", f"Run `repair` on {ctx.node} first.")
 
@@ -77,10 +79,14 @@ def _can_switch(current: Current, ctx: Context, *, to_pod: bool) -> Iterator[Fai
             f"The etcd member {member} is at {', '.join(member.peer_urls)}, but would have to be at {url}."
         )
         yield Failure(cause, f"Set node_ip on {ctx.node} to the member's address.")
-    if current.setup.wal_dir:
+    yield from data_can_move(current.setup, paths.STACKED_ETCD_DATA if to_pod else paths.ETCD_DATA, ctx)
+
+
+def data_can_move(setup: MemberSetup, target: str, ctx: Context) -> Iterator[Failure]:
+    source = setup.data_dir
+    if setup.wal_dir:
         cause = f"etcd on {ctx.node} has a separate wal-dir, which Nodeyard cannot move."
         yield Failure(cause, "Move etcd to other hosts instead, with the external layout.")
-    source, target = current.setup.data_dir, paths.STACKED_ETCD_DATA if to_pod else paths.ETCD_DATA
     if ctx.facts.has(f"{target}/member"):
         yield Failure(f"{ctx.node} already has etcd data in {target}.", f"Move {target}/member elsewhere.")
     if len(set(ctx.shell.read(script("file-systems", folders=f"{source}\n{target}")).split())) > 1:

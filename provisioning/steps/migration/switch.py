@@ -1,11 +1,15 @@
-"""Restarting a member in its other form: from a static pod to a service, or back.
+"""Restarting a member in another form: as a static pod, or as a service.
 
 The member keeps its identity and its data, so etcd's membership does not change.
 """
 
+from dataclasses import dataclass
+
+from nodes.models import MANAGED_ETCD_UNIT
 from provisioning.engine.changes import Change
 from provisioning.engine.step import Done, Needed, Verdict, Wait
 from provisioning.remote import paths
+from provisioning.remote.facts import Unit, parse_unit
 from provisioning.remote.shell import Script
 from provisioning.scripts import script
 from provisioning.steps.api_server import virtual_ip
@@ -14,15 +18,39 @@ from provisioning.steps.etcd.member_setup import MemberSetup
 from provisioning.steps.etcd.restoration import health_if_any
 from provisioning.steps.maintenance import disruption
 from provisioning.steps.migration import pods
-from provisioning.steps.migration.migration import Current
+
+SERVICE = MemberSetup(paths.ETCD_DATA, unit=MANAGED_ETCD_UNIT)
 
 
-def steps(current: Current, *, to_pod: bool) -> list[Step]:
-    pod = pods.STACKED if to_pod else current.setup
-    return [
-        Switch(current.member_id, pod, to_pod=to_pod),
-        SwitchBack(current.member_id, pod, to_pod=not to_pod),
-    ]
+def steps(member_id: str, old: MemberSetup, new: MemberSetup) -> list[Step]:
+    return [Switch(member_id, old, new), SwitchBack(member_id, new, old)]
+
+
+@dataclass(frozen=True)
+class Form:
+    setup: MemberSetup
+
+    def _unit(self, ctx: Context) -> Unit:
+        if self.setup.is_managed:
+            return ctx.facts.units["etcd-member"]
+        return parse_unit(ctx.shell.read(script("show-unit", unit=self.setup.unit)).decode(errors="replace"))
+
+    def is_on(self, ctx: Context) -> bool:
+        return not self.is_off(ctx) and bool(self.setup.manifest or self._unit(ctx).enabled)
+
+    def is_off(self, ctx: Context) -> bool:
+        return not ctx.facts.has(self.setup.manifest) if self.setup.manifest else self._unit(ctx).stopped
+
+    def stop(self, ctx: Context) -> Script:
+        if self.setup.manifest:
+            return pods.stop(ctx, self.setup)
+        return script("stop-etcd-unit", unit=self.setup.unit)
+
+    def start(self) -> Script:
+        if self.setup.manifest:
+            return pods.start(self.setup)
+        enable = script("set-unit", unit=self.setup.unit, boot="enable", now="")
+        return enable + script("start-unit", unit=self.setup.unit)
 
 
 class Switch(Step):
@@ -30,18 +58,12 @@ class Switch(Step):
     irreversible = True
     least_seconds = 0
 
-    def __init__(self, member_id: str, pod: MemberSetup, *, to_pod: bool) -> None:
-        self.member_id, self.pod, self.to_pod = member_id, pod, to_pod
-        self.title = f"Restart the etcd member as a {'static pod' if to_pod else 'service'}"
-        self.source, self.target = (
-            (paths.ETCD_DATA, pod.data_dir) if to_pod else (pod.data_dir, paths.ETCD_DATA)
-        )
+    def __init__(self, member_id: str, old: MemberSetup, new: MemberSetup) -> None:
+        self.member_id, self.old, self.new = member_id, Form(old), Form(new)
+        self.title = f"Restart the etcd member as {'a static pod' if new.manifest else new.unit}"
 
-    def has_form(self, ctx: Context, *, of_pod: bool) -> bool:
-        unit, has_manifest = ctx.facts.units["etcd-member"], ctx.facts.has(self.pod.manifest)
-        return (
-            has_manifest and unit.stopped if of_pod else unit.enabled and not (unit.stopped or has_manifest)
-        )
+    def is_switched(self, ctx: Context) -> bool:
+        return self.new.is_on(ctx) and self.old.is_off(ctx)
 
     def is_healthy(self, ctx: Context) -> bool:
         now = health_if_any(ctx)
@@ -49,51 +71,32 @@ class Switch(Step):
         return bool(now and member and now.is_healthy(member))
 
     def check(self, ctx: Context) -> Verdict:
-        if self.has_form(ctx, of_pod=self.to_pod) and self.is_healthy(ctx):
+        if self.is_switched(ctx) and self.is_healthy(ctx):
             return Done()
+        old, new = self.old.setup, self.new.setup
         says = "Stop the etcd member, move its data from {old} to {new}, and start it as {note}."
-        form = self.pod.manifest if self.to_pod else "etcd-member.service"
+        moved = (self.member_id, old.data_dir, new.data_dir)
         return Needed(
-            [
-                Change(
-                    "switch-member",
-                    self.member_id,
-                    self.source,
-                    self.target,
-                    says=says,
-                    note=form,
-                    destructive=True,
-                )
-            ]
+            [Change("switch-member", *moved, says=says, note=new.manifest or new.unit, destructive=True)]
         )
 
     def apply(self, ctx: Context) -> None:
-        if not self.has_form(ctx, of_pod=self.to_pod):
+        old, new = self.old, self.new
+        if not self.is_switched(ctx):
             self.prepare(ctx)
             hand_over = disruption.release_virtual_ips(ctx, virtual_ip.API)
-            ctx.run_command(hand_over + self._script(ctx), seconds=900)
-        remedy = (
-            f"Read `journalctl -u etcd-member` and etcd's log in /var/log/pods on {ctx.node}, then resume."
-        )
+            folders = {"source": old.setup.data_dir, "target": new.setup.data_dir}
+            move = script("move-etcd-data", pauses="0 2" if old.setup.manifest else "0", **folders)
+            ctx.run_command(hand_over + old.stop(ctx) + move + new.start(), seconds=900)
+        log = "etcd's log in /var/log/pods" if new.setup.manifest else f"`journalctl -u {new.setup.unit}`"
+        remedy = f"Read {log} on {ctx.node}, then resume."
         raise Wait("the etcd member to be healthy again", max(ctx.timeout, self.least_seconds), remedy)
 
     def prepare(self, ctx: Context) -> None:
-        if self.has_form(ctx, of_pod=not self.to_pod):  # otherwise an interrupted switch has stopped it
+        if self.new.is_off(ctx) and not self.old.is_off(
+            ctx
+        ):  # otherwise an interrupted switch has stopped it
             disruption.prepare_to_stop(ctx, stops_api_server=False)
-
-    def _script(self, ctx: Context) -> Script:
-        move = script("move-etcd-data", source=self.source, target=self.target)
-        if self.to_pod:
-            return (
-                script("set-unit", unit="etcd-member", boot="disable", now="stop")
-                + move
-                + pods.start(self.pod)
-            )
-        return (
-            pods.stop(ctx, self.pod)
-            + move
-            + script("set-unit", unit="etcd-member", boot="enable", now="start")
-        )
 
 
 class SwitchBack(Switch):
@@ -101,8 +104,8 @@ class SwitchBack(Switch):
     always_runs = True
     least_seconds = 300  # the run's timeout may have been what made the switch fail
 
-    def __init__(self, member_id: str, pod: MemberSetup, *, to_pod: bool) -> None:
-        super().__init__(member_id, pod, to_pod=to_pod)
+    def __init__(self, member_id: str, old: MemberSetup, new: MemberSetup) -> None:
+        super().__init__(member_id, old, new)
         self.title = "After a failure, start the etcd member as it was"
 
     def check(self, ctx: Context) -> Verdict:

@@ -17,7 +17,6 @@ from provisioning.steps.base.preflight import Inspection
 from provisioning.steps.host import kernel, kubelet_in_effect
 from provisioning.steps.openyurt import node_labels, node_pool
 from provisioning.steps.openyurt.hub.health import HEALTH_PORT, PROXY_PORT
-from provisioning.steps.openyurt.node_pool import helm_command
 
 # YurtHub lists and watches these resources as the node, and never becomes ready without them.
 HUB_READS = (("apps.openyurt.io", "nodepools"), ("", "configmaps"))
@@ -48,6 +47,8 @@ def cluster_supports(mode: str, pool: str, node_name: str = "new") -> Inspection
     """Check the cluster's NodePool CRD, the pool and YurtHub's RBAC rules. This needs no host."""
 
     def inspect(ctx: Context) -> Iterator[Failure]:
+        if ctx.inputs.brings_openyurt(ctx):
+            return
         cluster = ctx.cluster
         is_new = hub_setup.is_service_release(cluster.yurthub_version)
         watched = node_pool.POOL_VERSION if is_new else node_pool.OLDER_POOL_VERSION
@@ -55,7 +56,7 @@ def cluster_supports(mode: str, pool: str, node_name: str = "new") -> Inspection
             missing = node_pool.no_crd(ctx, watched)
             is_older = is_new and node_pool.is_served(ctx, node_pool.OLDER_POOL_VERSION)
             remedy = (
-                "Upgrade yurt-manager to v1.7, "
+                "Upgrade yurt-manager to v1.7, with `upgrade-openyurt` if Nodeyard installed it, "
                 "or set the cluster's yurthub_version to the version of yurt-manager."
             )
             yield Failure(missing.cause, remedy) if is_older else missing
@@ -63,16 +64,18 @@ def cluster_supports(mode: str, pool: str, node_name: str = "new") -> Inspection
             yield Failure(
                 f"The NodePool {pool} is not for {mode} nodes.", f"Set pool to a NodePool for {mode} nodes."
             )
-        if denied := [
-            resource for group, resource in HUB_READS if not _may_watch(ctx, node_name, group, resource)
-        ]:
+        if denied := denied_reads(ctx, node_name):
             yield Failure(
                 f"The RBAC rules for YurtHub are missing in {cluster}: "
                 f"nodes are not allowed to list and watch {', '.join(denied)}.",
-                f"Install the ClusterRole yurt-hub and its binding with {helm_command('yurthub')}.",
+                node_pool.INSTALL,
             )
 
     return inspect
+
+
+def denied_reads(ctx: Context, node_name: str = "new") -> list[str]:
+    return [resource for group, resource in HUB_READS if not _may_watch(ctx, node_name, group, resource)]
 
 
 def _may_watch(ctx: Context, node_name: str, group: str, resource: str) -> bool:
@@ -173,13 +176,12 @@ def is_member(ctx: Context) -> Iterator[Failure]:
         )
     if kubelet.is_k3s:
         return
-    if (
-        not facts.has(paths.KUBELET_FLAGS)
-        or paths.KUBELET_FLAGS not in facts.units["kubelet"].environment_files
-    ):
+    if membership.needs_take_over(facts):
         cause = f"The kubelet of {ctx.node} does not read its flags from {paths.KUBELET_FLAGS}."
+        yield Failure(cause, membership.take_over(ctx.node))
+    elif not facts.has(paths.KUBELET_FLAGS):
         yield Failure(
-            cause, "Configure the kubelet's unit as kubeadm does, with that file as an EnvironmentFile."
+            f"{ctx.node} has no {paths.KUBELET_FLAGS}.", "Run `repair`, or put the file back by hand."
         )
     if is_current and not facts.has(paths.KUBELET_CERTIFICATE):
         cause = f"The kubelet of {ctx.node} has no {paths.KUBELET_CERTIFICATE}, which YurtHub needs."

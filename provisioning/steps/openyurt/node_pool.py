@@ -19,7 +19,7 @@ from provisioning.steps.base.kinds import RecordingStep
 POOL_VERSION = "apps.openyurt.io/v1beta2"
 OLDER_POOL_VERSION = "apps.openyurt.io/v1beta1"  # before v1.7
 POOL_API = f"/apis/{POOL_VERSION}/nodepools"
-CHARTS = "https://openyurtio.github.io/charts"
+INSTALL = "Install OpenYurt in the cluster: run `add-ons` with `openyurt`."
 
 
 def pool_path(name: str, version: str = POOL_VERSION) -> str:
@@ -46,15 +46,11 @@ def find(ctx: Context, name: str) -> Object | None:
     return ctx.kube.get(pool_path(name, served_version(ctx)))
 
 
-def helm_command(chart: str) -> str:
-    return f"`helm install {chart} {chart} --repo {CHARTS} -n kube-system`"
-
-
 def no_crd(ctx: Context, version: str) -> Failure:
     return Failure(
         f"The NodePool CRD (nodepools.apps.openyurt.io, {version.partition('/')[2]}) "
         f"is not installed in {ctx.cluster}.",
-        f"Install it with {helm_command('yurt-manager')}.",
+        INSTALL,
     )
 
 
@@ -121,7 +117,8 @@ class NodePool(RecordingStep[Object | None]):
                 raise pools
 
     def judge(self, ctx: Context, found: Object | None) -> Verdict:
-        if found is None and not is_served(ctx, served_version(ctx)):
+        is_coming = found is None and ctx.planning and ctx.inputs.brings_openyurt(ctx)
+        if found is None and not (is_coming or is_served(ctx, served_version(ctx))):
             return Blocked([no_crd(ctx, POOL_VERSION)])
         if found is None:
             network = ", for pods on the host network" if self.host_network else ""

@@ -82,5 +82,5 @@ class WarnIfStillPlain(Step):
             return Done()
         return Done(
             f"{ctx.node} has the mode {ctx.node.mode} in the inventory, but starts as a plain node. "
-            "Install OpenYurt in the cluster, then run `convert` on the node."
+            "Run `convert` on the node. Its plan offers to install OpenYurt in the cluster."
         )

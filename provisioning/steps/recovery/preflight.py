@@ -26,8 +26,13 @@ INSTEAD = "Power that machine off first. If it can be repaired, run `etcd-restor
 
 def snapshot_suffices(ctx: Context) -> Iterator[Failure]:
     snapshot, files, found = snapshot_of(ctx), files_of(ctx), contents_of(ctx)
-    if found.kubeadm.get("certificatesDir", paths.PKI) != paths.PKI:
-        yield Failure(f"{ctx.cluster} was set up by another installer, such as Kubespray.", BY_HAND)
+    if kubeadm_config.has_other_folder(found.kubeadm):
+        cause = (
+            f"When the snapshot {snapshot} was taken, {ctx.cluster} was as another installer had set it up."
+        )
+        yield Failure(
+            cause, f"Choose a snapshot from after `take-over`. {BY_HAND.replace('Restore', 'Or restore')}"
+        )
     elif files.missing:
         yield Failure(f"The snapshot {snapshot} lacks {', '.join(files.missing)}.", BY_HAND)
     elif ctx.cluster.ca_certificate and not pki.same_ca(files.ca, ctx.cluster.ca_certificate):

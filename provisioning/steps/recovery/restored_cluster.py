@@ -12,7 +12,7 @@ from provisioning.engine.step import Done, Needed, Verdict, Wait, needs
 from provisioning.remote import paths
 from provisioning.remote.kube import Kube, Object, pod_path
 from provisioning.scripts import script
-from provisioning.state import manifest_flags
+from provisioning.state import kube_proxy, manifest_flags
 from provisioning.state.kubelets.base import Contents
 from provisioning.state.objects import full_name, node_path
 from provisioning.steps.base.cluster_access import open_kube, split_endpoint
@@ -24,7 +24,7 @@ from provisioning.steps.recovery.source import PATCHES, contents_of
 from provisioning.steps.settings import endpoint
 
 CONTROLLER_MANAGER = f"{paths.MANIFESTS}/kube-controller-manager.yaml"
-KUBECONFIGS = {discovery.CLUSTER_INFO: "kubeconfig", endpoint.KUBE_PROXY: "kubeconfig.conf"}
+KUBECONFIGS = {discovery.CLUSTER_INFO: "kubeconfig", kube_proxy.CONFIG_MAP: kube_proxy.KEY}
 
 
 @contextmanager

@@ -11,7 +11,7 @@ from provisioning.remote.declared_facts import declare
 from provisioning.remote.kube import Object, pod_path
 from provisioning.remote.shell import Script
 from provisioning.scripts import script
-from provisioning.state import membership
+from provisioning.state import kube_proxy, membership
 from provisioning.state.kubelets.base import Contents
 from provisioning.state.objects import annotations_of, full_name, last_heartbeat
 from provisioning.state.pods import is_terminating
@@ -23,8 +23,8 @@ from provisioning.steps.openyurt.hub.redirect import KubeletHealthy
 
 declare(files=[paths.HUB_OWN_KUBECONFIG])
 
-KUBE_PROXY = "/api/v1/namespaces/kube-system/configmaps/kube-proxy"
-MOVED_AT = "nodeyard/endpoint-moved-at"  # on that ConfigMap; a pod from before this time has the old endpoint
+# An annotation on kube-proxy's ConfigMap. A pod from before this time has the old endpoint.
+MOVED_AT = "nodeyard/endpoint-moved-at"
 FILES = (
     *(paths.KUBELET_KUBECONFIG, paths.HUB_OWN_KUBECONFIG),
     *(paths.HUB_UNIT, paths.HUB_DROP_IN, *paths.HUB_MANIFESTS),
@@ -69,7 +69,9 @@ class RestartKubeProxy(Step):
     irreversible = True
 
     def check(self, ctx: Context) -> Verdict:
-        moved_at = int(annotations_of(ctx.kube.get(KUBE_PROXY) or {"metadata": {}}).get(MOVED_AT, 0))
+        moved_at = int(
+            annotations_of(ctx.kube.get(kube_proxy.CONFIG_MAP) or {"metadata": {}}).get(MOVED_AT, 0)
+        )
         pods = ctx.kube.list(
             "/api/v1/namespaces/kube-system/pods",
             labelSelector="k8s-app=kube-proxy",

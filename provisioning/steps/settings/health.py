@@ -1,17 +1,14 @@
 """Proving that a node works with its new settings. A node whose settings did not change is left alone."""
 
-import json
 from collections.abc import Sequence
 
 from provisioning.engine.step import Done, StepRef, Verdict
-from provisioning.errors import Failure, Transient, Unreachable
-from provisioning.remote.tunnel import get_unverified
+from provisioning.errors import Failure, Transient
 from provisioning.state import runtime
 from provisioning.state.kubelets import config_file, desired
-from provisioning.state.kubelets.base import KUBELET_PORT
-from provisioning.steps.base.cluster_access import dial_through
 from provisioning.steps.base.context import Context
 from provisioning.steps.base.kinds import WaitUntil
+from provisioning.steps.node import running_kubelet
 from provisioning.steps.node.readiness import NodeReady
 from provisioning.steps.node.trial_pod import StartTestPod
 from provisioning.steps.openyurt.hub.redirect import KubeletHealthy
@@ -38,28 +35,17 @@ class ConfigurationInEffect(WaitUntil):
     name = "kubelet-config-in-effect"
     title = "Verify the running kubelet's configuration"
     what = "the kubelet to report its configuration"
-    remedy = (
-        "Check that the kubelet accepts the cluster's admin certificate on port 10250, then resume the run."
-    )
+    remedy = running_kubelet.REMEDY
     depends_on = [ApplyKubeletSettings]
 
     def unmet(self, ctx: Context) -> str:
         fields = desired.configuration(ctx.cluster, ctx.node)
         if not (fields and ctx.has_changed(ApplyKubeletSettings)):
             return ""
-        # Through SSH, since the API server may have no route to an edge node.
-        addresses = [(one, KUBELET_PORT) for one in ("127.0.0.1", ctx.node.address)]
         try:
-            status, body = get_unverified(
-                dial_through(ctx, [ctx.node], addresses), "/configz", ctx.cluster.admin_certificate
-            )
-            running = json.loads(body)["kubeletconfig"] if status == 200 else None
-        except Unreachable:
-            raise
-        except (Transient, OSError, ValueError, KeyError) as error:
-            return f"The kubelet gave no usable response: {getattr(error, 'cause', error)}"
-        if running is None:
-            return f"The kubelet returned HTTP {status} for /configz."
+            running = running_kubelet.configuration(ctx)
+        except running_kubelet.NoAnswer as problem:
+            return problem.cause
         if problems := " ".join(config_file.not_in_effect(fields, running)):
             cause = f"The kubelet on {ctx.node} has not taken its configuration. {problems}"
             raise Failure(cause, "Correct `kubelet_config`, then start a new run.")

@@ -68,9 +68,12 @@ def obstacles(ctx: Context) -> list[Failure]:
         return [Failure("Nodeyard does not change k3s servers.", remedy)]
     is_k3s = membership.kubelet_of(ctx.facts).is_k3s
     is_kubeadms = flags_file.is_editable(ctx.facts.files.get(paths.KUBELET_FLAGS, ""))
-    if not is_k3s and (membership.has_foreign_kubelet(ctx.facts) or not is_kubeadms):
+    if not is_k3s and (membership.needs_take_over(ctx.facts) or not is_kubeadms):
         cause = f"The kubelet on {ctx.node} does not take its flags from {paths.KUBELET_FLAGS}."
-        return [Failure(cause, "Change the settings with the tool that installed the node.")]
+        is_foreign = membership.needs_take_over(ctx.facts)
+        return [
+            Failure(cause, membership.take_over(ctx.node) if is_foreign else "Put that file back as it was.")
+        ]
     return [
         *_fixed_at_join(
             ctx, {change.target for change in changes if change.kind == kubelet_settings.DIFFERS}

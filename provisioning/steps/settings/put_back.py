@@ -16,6 +16,7 @@ class PutBack(Files):
     """A clean-up step, so that it happens in the same way after a failure, a cancel and a crash."""
 
     always_runs = True
+    afterwards = "The inventory still has the new settings."
 
     def __init__(self, name: str, title: str, of: Sequence[Files], *, unless: StepRef) -> None:
         super().__init__(name, title, lambda ctx: earlier_contents(ctx, of), self._follow_ups)
@@ -33,7 +34,7 @@ class PutBack(Files):
         verdict = super().check(ctx)
         warning = (
             f"The run stopped before {ctx.node} was seen to work with its new settings, "
-            "so Nodeyard put the old settings back. The inventory still has the new settings."
+            f"so Nodeyard put the old settings back. {self.afterwards}"
         )
         return Needed(verdict.changes, warning) if isinstance(verdict, Needed) else verdict
 

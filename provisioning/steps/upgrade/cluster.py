@@ -11,6 +11,7 @@ from provisioning.engine.masking import mask_secret_settings
 from provisioning.engine.step import Done, Needed, Verdict
 from provisioning.errors import Failure
 from provisioning.scripts import script
+from provisioning.state import kube_proxy, membership
 from provisioning.state.layout import ClusterLayout
 from provisioning.state.objects import is_control_plane, is_ready, node_info
 from provisioning.state.versions import KUBELET_MAY_LAG, minor, numbers
@@ -52,10 +53,17 @@ class Upgrade:
     @property
     def inspections(self) -> list[Inspection]:
         unchanged = [topology.layout_is(self.layout), topology.control_planes_are(self.control_planes)]
-        return [*unchanged, self.skew, self.etcd, self.openyurt]
+        return [*unchanged, self.is_kubeadms, self.skew, self.etcd, self.openyurt]
 
     def api_servers(self, ctx: Context) -> dict[str, str]:
         return {node.name: readiness.version_on(ctx.facts_of(node)) for node in self.control_planes}
+
+    def is_kubeadms(self, ctx: Context) -> Iterator[Failure]:
+        if server := kube_proxy.local_server(ctx.kube, ctx.cluster.endpoint):
+            cause = (
+                f"kube-proxy uses a proxy at {server}, and kubeadm would point it at {ctx.cluster.endpoint}."
+            )
+            yield Failure(cause, membership.take_over(ctx.cluster))
 
     def skew(self, ctx: Context) -> Iterator[Failure]:
         for name, current in self.api_servers(ctx).items():
@@ -101,8 +109,8 @@ class Upgrade:
         elif numbers(oldest) < numbers(least):
             yield Failure(
                 f"Kubernetes {self.version} needs etcd {least} or later, but a member runs {oldest}.",
-                "If another installer manages etcd, upgrade etcd with that installer. "
-                "Then run `etcd-health` and start a new upgrade.",
+                "If another installer's service runs etcd, run `take-over` first. For a static pod, run "
+                "`etcd-migrate`. Then start a new upgrade.",
             )
 
     def openyurt(self, ctx: Context) -> Iterator[Failure]:

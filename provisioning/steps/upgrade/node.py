@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import yaml
 
+from nodes.desired import merged
 from provisioning.drift import baseline
 from provisioning.engine.changes import Change
 from provisioning.engine.step import Done, Needed, Verdict, Wait
@@ -14,6 +15,7 @@ from provisioning.remote import paths
 from provisioning.scripts import script
 from provisioning.state import membership
 from provisioning.state.hub_setup import HubSetup
+from provisioning.state.kubelets import config_file, desired
 from provisioning.state.kubelets.base import Contents, Wiring
 from provisioning.state.kubelets.redirect_flags import has_redirect, with_redirect, without_redirect
 from provisioning.state.objects import is_ready, node_info
@@ -54,9 +56,10 @@ def can_upgrade_to(version: str) -> Inspection:
                 "Fix the node first. If it is a worker, you can add it to `without` instead.",
             )
         yield from manifest_copies.problems(ctx)
-        if "kubeadm" not in facts.programs or membership.has_foreign_kubelet(facts):
-            cause = f"{name} has no kubeadm, or another installer manages the flags of its kubelet."
-            yield Failure(cause, "Upgrade the node with the tool that installed it.")
+        if "kubeadm" not in facts.programs:
+            yield Failure(f"{name} has no kubeadm.", "Install kubeadm at the version of the node's kubelet.")
+        if membership.needs_take_over(facts):
+            yield Failure(f"Another installer set up the kubelet on {name}.", membership.take_over(name))
         if set(kubelet.wirings) - {Wiring.FLAGS}:
             cause = (
                 f"The kubelet on {name} is connected to YurtHub by an older method, which an upgrade would "
@@ -171,8 +174,13 @@ def _own_settings(ctx: Context) -> list[str]:
         own = dict(yaml.safe_load(ctx.facts.files.get(paths.KUBELET_CONFIG, "")))
     except (yaml.YAMLError, TypeError, ValueError):
         return []
-    shared = kubeadm_config.of_kubelets(ctx)
-    return sorted(str(key) for key in own.keys() - HOST_SPECIFIC if own[key] != shared.get(key))
+    drop_in = desired.configuration(ctx.cluster, ctx.node)
+    before, after = merged(own, drop_in), merged(kubeadm_config.of_kubelets(ctx), drop_in)
+    return sorted(
+        str(key)
+        for key in own.keys() - HOST_SPECIFIC
+        if any(config_file.not_in_effect({key: before[key]}, after))
+    )
 
 
 class KeepRedirect(Files):

@@ -124,6 +124,14 @@ class PoolsSection(Place):
 
 
 @dataclass(frozen=True)
+class AddOnsSection(Place):
+    subject: Cluster
+    has_add_ons: bool
+    has_openyurt_charts: bool
+    unlisted: Sequence[str]  # installed, but no longer wanted
+
+
+@dataclass(frozen=True)
 class EtcdSection(Place):
     subject: Cluster
 

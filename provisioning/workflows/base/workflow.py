@@ -56,6 +56,7 @@ class Workflow(Generic[P, S]):
     only_reads: ClassVar[bool] = False  # it takes no lock, and only reports the steps that are needed
     destructive: ClassVar[bool] = False  # a page asks for a typed name, and a cluster may require an approval
     blocks_earlier_runs: ClassVar[bool] = True  # earlier runs on its hosts can no longer be resumed
+    defers_offline_nodes: ClassVar[bool] = False  # its batch skips them, even without `defer_until`
     resumable_after: ClassVar[tuple[str, ...]] = ()  # workflows that never block a run of this one
 
     # How the pages show it. See also `offers`.

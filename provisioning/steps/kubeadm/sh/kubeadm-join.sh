@@ -1,8 +1,11 @@
-# Needs: configuration discovery leftovers (files from an earlier join).
+# Needs: configuration discovery leftovers (files from an earlier join) ca_copy (may be empty).
 if [ -n "$leftovers" ]; then
     systemctl stop kubelet
     rm -f $leftovers
 fi
+
+# Kubespray's folder of certificates is kubeadm's under another name, and kubeadm refuses to find a CA there.
+[ ! "$ca_copy" -ef /etc/kubernetes/pki/ca.crt ] || rm "$ca_copy"
 
 # These are written to the command's directory, which only root can read and which is deleted afterwards.
 (umask 077 && printf %s "$configuration" >join.yaml && printf %s "$discovery" >discovery.conf)

@@ -1,7 +1,7 @@
-# Needs: source target (the data folders of a member that has been told to stop).
+# Needs: source target (the data folders of a member that has been told to stop) pauses (in seconds).
 if [ -d "$source/member" ]; then
-    # etcd holds a lock on its database for as long as it runs. The kubelet may start it once more.
-    for pause in 0 2; do
+    # etcd holds a lock on its database for as long as it runs. The kubelet may start a pod once more.
+    for pause in $pauses; do
         sleep "$pause"
         flock --wait 90 "$source/member/snap/db" true || { echo "error: etcd still has $source open" >&2 && exit 1; }
     done
@@ -10,6 +10,7 @@ if [ -d "$source/member" ]; then
     rm -rf --one-file-system "$target/member.partial"
     cp --archive --link "$source/member" "$target/member.partial" 2>/dev/null ||
         { rm -rf "$target/member.partial" && cp --archive "$source/member" "$target/member.partial"; }
+    chown -R --reference="$target" "$target/member.partial" # etcd may run as another user there
     sync -f "$target"
     rm -rf --one-file-system "$target/member"
     mv --no-target-directory "$target/member.partial" "$target/member"

@@ -8,7 +8,7 @@ from typing import Any
 import yaml
 from django.core.exceptions import ValidationError
 
-from provisioning.remote.kube import Object
+Object = dict[str, Any]
 
 MAX_OBJECTS = 500
 MAX_VALUES, MAX_CHARACTERS, MAX_DEPTH = 500_000, 20_000_000, 100  # after aliases are expanded
@@ -26,11 +26,11 @@ def describe(item: Object) -> str:
     return f"{item['kind']} {namespace}/{name}" if namespace else f"{item['kind']} {name}"
 
 
-def parse_manifests(text: str) -> list[Object]:
+def parse_manifests(text: str, *, with_secrets: bool = False) -> list[Object]:
     objects: dict[tuple[str, ...], Object] = {}
     for number, document in enumerate(_documents(text), 1):
         for entry in _flattened(document) if document is not None else ():
-            item = _checked(entry, f"Document {number}")
+            item = _checked(entry, f"Document {number}", with_secrets=with_secrets)
             group, metadata = item["apiVersion"].rpartition("/")[0], item["metadata"]
             key = (group, item["kind"], metadata.get("namespace") or "default", metadata["name"])
             if objects.setdefault(key, item) != item:
@@ -39,8 +39,7 @@ def parse_manifests(text: str) -> list[Object]:
                 )
             if len(objects) > MAX_OBJECTS:
                 raise ValidationError(
-                    f"The manifests contain more than {MAX_OBJECTS} objects. "
-                    "Include only the pod network, and apply the rest with kubectl once the cluster exists."
+                    f"The manifests contain more than {MAX_OBJECTS} objects. Split them into several add-ons."
                 )
     return list(objects.values())
 
@@ -92,7 +91,7 @@ def _refuse_if_huge(documents: list[yaml.Node]) -> None:
 def _too_big() -> ValidationError:
     return ValidationError(
         "The manifests are too large or too deeply nested once their aliases are expanded. "
-        "Remove aliases that refer to themselves or to other aliases, and include only the pod network."
+        "Remove aliases that refer to themselves or to other aliases."
     )
 
 
@@ -105,15 +104,15 @@ def _flattened(document: Any) -> Iterator[Any]:
         yield document
 
 
-def _checked(item: Any, where: str) -> Object:
+def _checked(item: Any, where: str, *, with_secrets: bool) -> Object:
     if not isinstance(item, dict):
         raise ValidationError(
             f"{where} is not a Kubernetes object. Provide the contents of the manifests, not a path or URL."
         )
-    if item.get("kind") == "Secret":
+    if item.get("kind") == "Secret" and not with_secrets:
         raise ValidationError(
             f"{where} contains a Secret, but a run's parameters are stored and shown in plain text. "
-            "Remove the Secret, and apply it with kubectl once the cluster exists."
+            "Remove the Secret, and install it as an add-on once the cluster exists."
         )
     metadata = item["metadata"] if isinstance(item.get("metadata"), dict) else {}
     for field, value, pattern, example in (

@@ -1,0 +1,1 @@
+"""What Nodeyard knows of the add-ons that it has installed."""

@@ -1,0 +1,1 @@
+"""Installing, upgrading, comparing and removing a cluster's add-ons, as Helm releases."""

@@ -1,0 +1,3 @@
+# Only reads.
+# Needs: unit.
+systemctl show "$unit" --property LoadState,ActiveState,SubState,UnitFileState
