@@ -31,7 +31,8 @@ SERVED_SERIAL = "openssl s_client -connect 127.0.0.1:6443 2>/dev/null | openssl 
 
 
 def adopt(reader, cluster):
-    reader.use_kubeconfig(cluster.control_plane.read("/etc/kubernetes/admin.conf").decode())
+    admin = cluster.control_plane.read("/etc/kubernetes/admin.conf").decode()
+    reader.use_kubeconfig(admin.replace("127.0.0.1:6443", cluster.endpoint))  # Kubespray's has loopback
     reader.follow("adopt", names(cp1=cluster.control_plane))
 
 
