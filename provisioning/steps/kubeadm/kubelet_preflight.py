@@ -25,7 +25,7 @@ ADDED_TOGETHER = ("node-labels", "feature-gates")  # the kubelet merges the valu
 
 def will_start_as_requested(registration: Registration) -> Inspection:
     def inspect(ctx: Context) -> Iterator[Failure]:
-        if membership.is_joined(ctx.facts) or membership.needs_take_over(ctx.facts):
+        if membership.is_joined(ctx.facts):
             return
         completed = for_host(ctx, registration)
         own = kubelet_flags(ctx.cluster, completed) | {"hostname-override": ctx.node.kubernetes_name}

@@ -6,7 +6,6 @@ from typing import Any
 
 import yaml
 
-from provisioning.engine.changes import Change
 from provisioning.engine.step import Blocked, Done, Needed, Verdict
 from provisioning.errors import Failure
 from provisioning.remote import paths
@@ -86,10 +85,7 @@ class EditConfigMap(Step):
         old = (stored.get("data") or {}).get(self.key)
         if old is None or (new := self.edit(ctx, old)) == old:
             return Done()
-        return Needed([self._change(old, new)], found=(stored, new))
-
-    def _change(self, old: str, new: str) -> Change:
-        return edit_file(f"kube-system/{self.config_map}", old, new)
+        return Needed([edit_file(f"kube-system/{self.config_map}", old, new)], found=(stored, new))
 
     def apply(self, ctx: Context, stored: Object, new: str) -> None:
         ctx.save(old=stored["data"][self.key], new=new)

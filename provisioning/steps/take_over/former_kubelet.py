@@ -96,7 +96,7 @@ def _words(ctx: Context) -> list[str]:
 
 
 def _flags(ctx: Context) -> dict[str, str]:
-    switches = {word[2:] for word in _words(ctx)}
+    switches = {word[2:] for word in ctx.with_facts(_words)}
     return {name: value or "true" * (name in switches) for name, value in ctx.facts.kubelet_flags.items()}
 
 
@@ -120,7 +120,10 @@ def obstacles(ctx: Context) -> list[Failure]:
 def _unread_edits(ctx: Context) -> Iterator[Failure]:
     facts, path = ctx.facts, ctx.facts.kubelet_flags["config"]
     written_at = float(ctx.shell.read(script("changed-at", files=path)).split()[0])
-    if parse_flags(_words(ctx)) != facts.kubelet_flags or int(written_at) > facts.units["kubelet"].started_at:
+    if (
+        parse_flags(ctx.with_facts(_words)) != facts.kubelet_flags
+        or int(written_at) > facts.units["kubelet"].started_at
+    ):
         yield Failure(
             f"The kubelet's flags or {path} on {ctx.node} were edited after the kubelet started.",
             "Undo the edit, or run `systemctl restart kubelet` on the host to put it into effect.",
@@ -128,7 +131,11 @@ def _unread_edits(ctx: Context) -> Iterator[Failure]:
 
 
 def _unusual_flags(ctx: Context) -> Iterator[Failure]:
-    words, settings, kubelet = _words(ctx), kubelet_in_effect.settings(ctx), f"The kubelet on {ctx.node}"
+    words, settings, kubelet = (
+        ctx.with_facts(_words),
+        kubelet_in_effect.settings(ctx),
+        f"The kubelet on {ctx.node}",
+    )
     for name, usual in USUAL_FLAGS.items():
         if (found := settings.value_of(name)) and found.rstrip("/") != usual:
             yield Failure(f"{kubelet} has {name} set to {found}, but Nodeyard needs {usual}.", WITH_INSTALLER)
