@@ -8,6 +8,7 @@ from provisioning.engine.guards import LockCluster
 from provisioning.engine.models import Run
 from provisioning.engine.step_lists import only_if
 from provisioning.state.membership import OTHER_INSTALLER
+from provisioning.steps.api_server.readiness import ApiServerReady
 from provisioning.steps.base.context import Step
 from provisioning.steps.base.preflight import Inspection, Preflight, at
 from provisioning.steps.etcd import topology
@@ -87,6 +88,7 @@ class TakeOver(OnMembers[TakeOverParams, TakeOverScope]):
             member = etcd.FormerMember(scope.member_id, MemberSetup(**scope.member_setup))
             inspections += etcd.inspections(member)
             steps += etcd.steps(member)
+            steps += only_if(scope.part == Part.CONTROL_PLANE, ApiServerReady(etcd.TakeOverMember(member)))
         return [*only_if(scope.vital, LockCluster()), Preflight(*inspections), *steps]
 
 

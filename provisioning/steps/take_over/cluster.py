@@ -16,6 +16,7 @@ from provisioning.steps.base import kubeadm_config
 from provisioning.steps.base.changes import edit_file
 from provisioning.steps.base.cluster_access import control_planes_of, split_endpoint
 from provisioning.steps.base.context import Context, Step
+from provisioning.steps.etcd import topology
 
 
 def steps() -> list[Step]:
@@ -58,16 +59,18 @@ def has_link(ctx: Context) -> Iterator[Failure]:
 
 def keeps_failover(ctx: Context) -> Iterator[Failure]:
     planes, host = control_planes_of(ctx, ctx.cluster), split_endpoint(ctx.cluster.endpoint)[0]
-    if len(planes) > 1 and kube_proxy.local_server(ctx.kube, ctx.cluster.endpoint):
-        for plane in (
-            one for one in planes if host == one.address or host in (one.node_ip, one.kubernetes_name)
-        ):
+    if (
+        len(planes) > 1
+        and host != ctx.cluster.virtual_ip
+        and kube_proxy.local_server(ctx.kube, ctx.cluster.endpoint)
+    ):
+        for plane in (one for one in planes if host in topology.names_of(one)):
             yield Failure(
                 "kube-proxy now reaches every API server through a proxy on its node. "
-                f"It would use the cluster's endpoint, which is the address of {plane}, "
+                f"It would use the cluster's endpoint, which is an address of {plane}, "
                 f"and so would get no updates while {plane} is down.",
                 "Give the cluster a load balancer with its installer, and run `adopt`. "
-                "Or, to accept that, set `single_endpoint`.",
+                "To accept that, or if the address moves to another host by itself, set `single_endpoint`.",
             )
 
 
