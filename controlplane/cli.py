@@ -33,6 +33,7 @@ CLIENT_COMMANDS = {
     "cancel": "Stop a run",
     "pause": "Pause a batch (a run on several nodes) once its current nodes finish",
     "resume": "Continue a paused, failed or cancelled run",
+    "override-window": "Let a run that waits for a maintenance window begin now",
     "rollback": "Undo the changes that a run made",
     "diff": "Show what applying a fleet file would change",
     "apply": "Bring the inventory and the hosts to what a fleet file says",

@@ -14,9 +14,10 @@ from controlplane.validation import validate
 from controlplane.write_lock import begin_change
 from nodes import credential_limits, desired, ssh_keys, validators
 from nodes.add_ons import AddOn
-from nodes.models import Cluster, Credential, Named, Node, Secret, SshEndpoint
+from nodes.models import Cluster, Credential, Named, Node, Script, Secret, SshEndpoint
 from nodes.models.clusters import VERSION_FIELDS
 from nodes.models.hosts import is_live
+from nodes.models.scripts import MAX_SCRIPTS, as_typed
 from nodes.signals import about_to_change
 
 Item = TypeVar("Item", bound=Named)
@@ -41,6 +42,8 @@ def update(item: Item, fields: dict[str, Any], *, actor: Actor) -> Item:
             _refuse_identity_change(item, fields)
         if isinstance(item, Secret) and item.pk and _differs(item, fields, ("name", "cluster")):
             _refuse_if_used(item)
+        if isinstance(item, Script) and _differs(item, fields, ["cluster"]):
+            require_room_for_scripts(fields.get("cluster"), 1)
         if isinstance(item, Credential):
             credential_limits.require_networks_for_first_password(item, fields)
         is_rerouted = _differs(item, fields, (*ROUTE, "cluster"))
@@ -66,7 +69,7 @@ def _authorize_change(item: Named, fields: dict[str, Any], actor: Actor) -> None
     """
     if isinstance(item, Cluster) and not _differs(item, fields, ["requires_approval"]):
         authorize(actor, Role.ADMIN, item)
-    elif isinstance(item, Secret):
+    elif isinstance(item, Script | Secret):
         authorize(actor, Role.ADMIN, *(one for one in (item, fields.get("cluster")) if one and one.pk))
     elif isinstance(item, Node) and actor.user and not actor.user.has_role(Role.ADMIN):
         authorize_anywhere(actor, Role.ADMIN)
@@ -117,6 +120,15 @@ def _refuse_if_used(secret: Secret) -> None:
         if secret.name in add_on.secret_names:
             cause = f"The add-on {add_on} of {secret.cluster} uses the secret {secret}."
             raise Conflict(cause, "Edit the cluster's add-ons first.")
+    for script in secret.cluster.scripts.all():
+        if secret.name in script.secrets.values():
+            raise Conflict(f"The script {script} uses the secret {secret}.", "Edit that script first.")
+
+
+def require_room_for_scripts(cluster: Cluster | None, added: int) -> None:
+    if cluster and added + (cluster.scripts.count() if cluster.pk else 0) > MAX_SCRIPTS:
+        cause = f"{cluster} would have more than {MAX_SCRIPTS} scripts."
+        raise Refusal(cause, "Delete or combine some of its scripts.", field="cluster")
 
 
 @transaction.atomic
@@ -184,7 +196,7 @@ def _may_allow_hosts(actor: Actor, verb: str) -> bool:
 
 
 def _if_per_cluster(item: Named) -> list[Named]:
-    return [item] if isinstance(item, Node | Secret) else []
+    return [item] if isinstance(item, Node | Script | Secret) else []
 
 
 def _with_parsed_private_key(given: dict[str, Any]) -> dict[str, Any]:
@@ -202,6 +214,10 @@ def _normalized(item: Named, given: dict[str, Any]) -> dict[str, Any]:
     if isinstance(item, Credential) and (certificate := fields.get("certificate", item.certificate)):
         public_key = fields.get("public_key", item.public_key)
         fields["certificate"] = ssh_keys.read_certificate(certificate, public_key)
+    if isinstance(item, Credential) and _ends_rotation(item, fields):
+        fields |= {"retiring_public_key": "", "second_private_key": ""}
+    if isinstance(item, Script):
+        fields |= {name: as_typed(fields[name]) for name in ("text", "check_text") if name in fields}
     if isinstance(item, Cluster) and fields.keys() & set(item.undecided_schedules):
         fields["undecided_schedules"] = [name for name in item.undecided_schedules if name not in fields]
     if fields.get("host_key"):
@@ -213,6 +229,19 @@ def _normalized(item: Named, given: dict[str, Any]) -> dict[str, Any]:
     if isinstance(item, Cluster):
         fields |= {name: validators.with_v(fields[name]) for name in VERSION_FIELDS if name in fields}
     return fields
+
+
+def _ends_rotation(credential: Credential, fields: dict[str, Any]) -> bool:
+    """Storing another key ends a rotation, unless some hosts already have only the rotation's new key."""
+    if not (credential.retiring_public_key and _differs(credential, fields, ["public_key"])):
+        return False
+    if credential.has_switched:
+        raise Conflict(
+            f"The key of {credential} is being rotated, and some hosts accept only the new key.",
+            "Finish the rotation with `rotate-ssh-key`, or give the hosts another credential.",
+            field="private_key",
+        )
+    return True
 
 
 def _uses_default_kubernetes_name(node: Node, fields: dict[str, Any]) -> bool:

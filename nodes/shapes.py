@@ -2,9 +2,11 @@
 
 from typing import Any
 
+import pydantic
 from django.db import models
 
 from nodes.add_ons import AddOn
+from nodes.maintenance import Entry
 
 TEXT = {"type": "string"}
 MAP_OF_TEXT = {"type": "object", "additionalProperties": TEXT}
@@ -22,11 +24,12 @@ NESTED: dict[str, dict[str, Any]] = {
         },
     },
 }
+LISTS_OF_MODELS: dict[str, type[pydantic.BaseModel]] = {"add_ons": AddOn, "maintenance": Entry}
 
 
 def of(field: "models.Field[Any, Any]") -> dict[str, Any]:
-    if field.name == "add_ons":
-        return {"type": "array", "items": AddOn.model_json_schema()}
+    if field.name in LISTS_OF_MODELS:
+        return {"type": "array", "items": LISTS_OF_MODELS[field.name].model_json_schema()}
     if field.name in NESTED:
         return dict(NESTED[field.name])
     if isinstance(field.get_default(), list):

@@ -52,6 +52,21 @@ def read_private_key(text: str, passphrase: str = "") -> tuple[str, str]:
     return plain.decode(), _public_line(key.public_key())
 
 
+def generate_like(public_key: str) -> str:
+    """Return a new private key of the same kind, since a host may allow only that kind."""
+    old = formats.load_ssh_public_key(public_key.encode())
+    key: formats.SSHPrivateKeyTypes
+    if isinstance(old, rsa.RSAPublicKey):
+        key = rsa.generate_private_key(65537, max(old.key_size, 3072))
+    elif isinstance(old, ec.EllipticCurvePublicKey):
+        key = ec.generate_private_key(old.curve)
+    else:
+        key = ed25519.Ed25519PrivateKey.generate()
+    return key.private_bytes(
+        formats.Encoding.PEM, formats.PrivateFormat.OpenSSH, formats.NoEncryption()
+    ).decode()
+
+
 def _not_a_private_key() -> Refusal:
     return Refusal(
         "This is not an Ed25519, ECDSA or RSA private key.",

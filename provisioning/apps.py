@@ -14,6 +14,7 @@ class ProvisioningConfig(AppConfig):
         from provisioning.drift import cleanup
         from provisioning.engine import lifecycle
         from provisioning.notifications import announcements
+        from provisioning.runs import windows
 
         for package in ("fleet", "recovery"):  # this registers the workflows whose steps start runs
             import_module(f"provisioning.{package}.workflow")
@@ -22,6 +23,7 @@ class ProvisioningConfig(AppConfig):
         lifecycle.ended.connect(cleanup.after_run)
         lifecycle.ended.connect(_clear_missed_schedule)
         post_save.connect(_sync_schedules, sender="nodes.Cluster")
+        post_save.connect(windows.follow_edit, sender="nodes.Cluster")
         serving_alone.connect(_expire_readings)
 
 

@@ -1,5 +1,6 @@
 """The only Celery task, and the background tasks that start with every worker."""
 
+from functools import partial
 from typing import Any
 
 import structlog
@@ -21,6 +22,7 @@ from provisioning.live import leases as watches
 from provisioning.notifications import sending
 from provisioning.remote.spool import Fenced
 from provisioning.remote.waiting import supervised_by
+from provisioning.runs import windows
 from provisioning.schedules import scheduler
 from provisioning.steps.base.context import Context, RunInputs
 from provisioning.tinkerbell import syncing as stacks
@@ -56,7 +58,8 @@ def take_turn(lease: Lease) -> None:
             workflow = WORKFLOWS.get(run.workflow)
             ctx = Context(lease, workflow.inputs_of(run) if workflow else RunInputs())
             with supervised_by(StepSupervisor(ctx)):
-                Runner(ctx, workflow.steps_of(run) if workflow else []).take_turn()
+                steps = workflow.steps_of(run) if workflow else []
+                Runner(ctx, steps, partial(windows.require_open, lease)).take_turn()
     except INTERRUPTIONS:
         raise
     except Exception as error:

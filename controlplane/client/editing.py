@@ -9,7 +9,7 @@ from controlplane.client.kinds import add_kind, path_of, singular
 
 INVENTORY = (
     *("nodes", "clusters", "credentials", "secrets", "jump-hosts", "hardware", "stacks", "templates"),
-    *("triggers", "subscriptions"),
+    *("scripts", "triggers", "subscriptions"),
 )
 EDITABLE, DELETABLE = (*INVENTORY, "users"), (*INVENTORY, "snapshots", "tokens")
 HOW_TO_GIVE_VALUES = (

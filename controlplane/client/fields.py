@@ -9,7 +9,7 @@ from controlplane.client import parameters
 from controlplane.client.connection import JsonObject, read_file
 
 PREFIX = "field."
-LONG_TEXTS = ("certificate", "trusted_cas", "add_ons")
+LONG_TEXTS = ("certificate", "trusted_cas", "add_ons", "maintenance", "text", "check_text")
 
 
 def request_schema(schema: JsonObject, path: str, method: str) -> JsonObject:

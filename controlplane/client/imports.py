@@ -10,7 +10,7 @@ from pathlib import Path
 from controlplane.client import output
 from controlplane.client.connection import ClientError, Connection, JsonObject, read_file
 
-PARTS = ("clusters", "credentials", "jump_hosts", "nodes", "hardware", "templates")
+PARTS = ("clusters", "credentials", "jump_hosts", "nodes", "hardware", "templates", "scripts")
 MAX_IMPORT_BYTES = 20 * 1024 * 1024
 # Maps each key of the API's `mapping` to the name, metavar and help of its option.
 MAPPING_OPTIONS = {

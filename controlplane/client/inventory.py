@@ -17,6 +17,7 @@ COLUMNS = {
     "runs": "id workflow node cluster plan state requested_by created_at",
     "workflows": "name description",
     "credentials": "name username fingerprint",
+    "scripts": "name cluster when selector",
     "secrets": "name cluster",
     "add-ons": "cluster name namespace version healthy problem seen_at",
     "jump-hosts": "name address port via",

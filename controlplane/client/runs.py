@@ -25,7 +25,7 @@ REQUEST_OPTIONS = {
         "parallelism": (
             "N",
             "how many nodes to work on at a time (default: 10, except 25 for check and 1 for upgrade, "
-            "reboot and renew-certs)",
+            "patch, reboot, drain and renew-certs)",
         ),
         "per_pool": ("N", "how many nodes of the same OpenYurt NodePool to work on at a time"),
         "first": ("NAME", "run this node first, and start the others only if it succeeds"),
@@ -36,7 +36,12 @@ REQUEST_OPTIONS = {
         "defer_until": ("TIME", "keep retrying unreachable nodes until this ISO 8601 time"),
     },
 }
-REQUEST_FIELDS = ("plan", "overrides", *(name for options in REQUEST_OPTIONS.values() for name in options))
+REQUEST_FIELDS = (
+    "plan",
+    "overrides",
+    "override_window",
+    *(name for options in REQUEST_OPTIONS.values() for name in options),
+)
 HARDWARE_OPTIONS = ("count", "stack")
 # The commands that act on an existing run or plan, with their descriptions.
 ACTIONS = {
@@ -46,6 +51,7 @@ ACTIONS = {
     "cancel": "Stop a run. The changes that it has made stay in place, and you can resume it later.",
     "pause": "Pause a batch (a run on several nodes). The nodes in progress finish, and no more are started.",
     "resume": "Continue a paused, failed or cancelled run, and follow its progress.",
+    "override-window": "Let a run that waits for a maintenance window begin now. This is audited.",
     "rollback": "Start a new run that undoes the changes of a run that has ended. "
     "Some changes cannot be undone.",
 }
@@ -118,6 +124,11 @@ def _add_run_options(parser: ArgumentParser, *, hidden: tuple[str, ...]) -> None
             kind = int if metavar in ("N", "ID") else str
             shown = SUPPRESS if name in hidden else about
             group.add_argument(parameters.flag(name), type=kind, metavar=metavar, help=shown)
+    starting.add_argument(
+        "--override-window",
+        action="store_true",
+        help="begin even outside the maintenance windows; this is audited",
+    )
     starting.add_argument(
         "--idempotency-key",
         metavar="KEY",

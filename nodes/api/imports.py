@@ -160,6 +160,7 @@ class ImportReportSerializer(serializers.Serializer[Any]):
     credentials = ImportedSerializer(many=True)
     clusters = ImportedSerializer(many=True)
     templates = ImportedSerializer(many=True)
+    scripts = ImportedSerializer(many=True)
 
 
 class Import(views.APIView):

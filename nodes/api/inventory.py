@@ -12,7 +12,17 @@ from controlplane.accounts.actor import Actor
 from controlplane.api.serializers import ActionValidatedSerializer, StrictSerializer, by_name, validated
 from nodes import actions
 from nodes.filters import LiveStateFilters
-from nodes.models import Cluster, Credential, EtcdCluster, EtcdMember, JumpHost, Node, Secret, cluster_secrets
+from nodes.models import (
+    Cluster,
+    Credential,
+    EtcdCluster,
+    EtcdMember,
+    JumpHost,
+    Node,
+    Script,
+    Secret,
+    cluster_secrets,
+)
 
 NAME = "[A-Za-z0-9._-]+"
 SECRET = {"write_only": True, "trim_whitespace": False}
@@ -32,17 +42,28 @@ class CredentialSerializer(StrictSerializer, serializers.ModelSerializer[Credent
 
     class Meta:
         model = Credential
-        exclude = ["id"]
+        exclude = ["id", "second_private_key"]
         extra_kwargs = {"private_key": SECRET, "password": SECRET, "sudo_password": SECRET}
 
 
 class SecretSerializer(ActionValidatedSerializer):
-    cluster = by_name(Cluster.objects.all(), help_text="Only this cluster's add-ons can use the secret.")
+    cluster = by_name(
+        Cluster.objects.all(), help_text="Only this cluster's add-ons and scripts can use the secret."
+    )
 
     class Meta:
         model = Secret
         exclude = ["id"]
         extra_kwargs = {"value": SECRET}
+
+
+class ScriptSerializer(ActionValidatedSerializer):
+    cluster = by_name(Cluster.objects.all(), help_text="The script runs on this cluster's nodes.")
+
+    class Meta:
+        model = Script
+        exclude = ["id"]
+        extra_kwargs = {"text": {"trim_whitespace": False}, "check_text": {"trim_whitespace": False}}
 
 
 class EndpointSerializer(ActionValidatedSerializer):
@@ -178,7 +199,7 @@ class EndpointViewSet(InventoryViewSet):
 class CredentialViewSet(InventoryViewSet):
     """SSH credentials. Their secrets are write-only."""
 
-    queryset = Credential.objects.defer("private_key", "password", "sudo_password")
+    queryset = Credential.objects.defer("private_key", "password", "sudo_password", "second_private_key")
     serializer_class = CredentialSerializer
 
     def get_queryset(self) -> QuerySet[Credential]:
@@ -187,10 +208,19 @@ class CredentialViewSet(InventoryViewSet):
 
 
 class SecretViewSet(InventoryViewSet):
-    """Values that a cluster's add-ons use by name. A value is write-only."""
+    """Values that a cluster's add-ons and scripts use by name. A value is write-only."""
 
     queryset = Secret.objects.select_related("cluster").defer("value", *cluster_secrets("cluster__"))
     serializer_class = SecretSerializer
+    per_cluster = True
+    filterset_fields = ["cluster__name"]
+
+
+class ScriptViewSet(InventoryViewSet):
+    """A cluster's own shell scripts, which run as root at fixed points of a node's life or on request."""
+
+    queryset = Script.objects.select_related("cluster").defer(*cluster_secrets("cluster__"))
+    serializer_class = ScriptSerializer
     per_cluster = True
     filterset_fields = ["cluster__name"]
 

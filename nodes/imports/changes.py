@@ -123,7 +123,7 @@ def _validate(item: Named, fields: dict[str, Any], entry: Entry) -> None:
             raise InvalidInput(
                 entry.line, f"The {name} contains an invalid character.", "Save the file as UTF-8."
             )
-    needed = {*fields, *(() if item.pk else ("name", "address", "username", "data"))}
+    needed = {*fields, *(() if item.pk else ("name", "address", "username", "data", "text"))}
     try:
         item.clean_fields(
             [one.name for one in item._meta.fields if one.is_relation or one.name not in needed]

@@ -75,7 +75,7 @@ def _without_secrets(rows: QuerySet[Any]) -> QuerySet[Any]:
         for field in model._meta.fields
         if isinstance(field, EncryptedTextField)
     ]
-    secrets += ["cluster__add_ons"] * (rows.model is Node)  # they can be long
+    secrets += ["cluster__add_ons", "cluster__maintenance"] * (rows.model is Node)  # they can be long
     return rows.select_related(*(one.name for one in related)).defer(*secrets)
 
 

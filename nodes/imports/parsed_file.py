@@ -82,6 +82,7 @@ class ParsedFile:
     nodes: list[Entry] = field(default_factory=list)
     hardware: list[Entry] = field(default_factory=list)
     templates: list[Entry] = field(default_factory=list)
+    scripts: list[Entry] = field(default_factory=list)
     groups: list[Entry] = field(default_factory=list)
     name: str = ""  # of a fleet file
     is_exact: bool = False  # the file's values replace the inventory's, and none may be left out

@@ -9,13 +9,14 @@ from typing import Any
 
 from controlplane.accounts.models import digest
 from controlplane.audit.events import auditable
-from nodes.imports.changes import Change, FieldGuard, Registry
+from nodes import actions
+from nodes.imports.changes import Change, FieldGuard, Registry, errors_at_line
 from nodes.imports.formats import nodeyard_export
 from nodes.imports.node_planning import NodePlanner
 from nodes.imports.parsed_file import Entry, ParsedFile
 from nodes.imports.routes import Routes, with_parsed_host_key
 from nodes.imports.stack_planning import StackPlanner
-from nodes.models import Cluster, Credential, JumpHost, Named
+from nodes.models import Cluster, Credential, JumpHost, Named, Script
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,10 @@ class Plan:
     def __init__(self, parsed: ParsedFile, options: Options) -> None:
         self.parsed, self._routes = parsed, Routes(parsed)
         self._clusters = Registry(Cluster, iter(Cluster.objects.all()))
+        self._scripts = Registry(
+            Script, iter(Script.objects.select_related("cluster") if parsed.scripts else ())
+        )
+        self._added_scripts: Counter[str] = Counter()
         self.limits: list[tuple[Credential, list[Cluster]]] = []  # the cluster limits of new credentials
         nodes = NodePlanner(parsed, self._routes, self._clusters, options.cluster)
         stack = StackPlanner(parsed, options.stack)
@@ -44,6 +49,7 @@ class Plan:
             self._each(parsed.nodes, nodes.add)
             self._each(parsed.hardware, stack.add_hardware)
             self._each(parsed.templates, stack.add_template)
+            self._each(parsed.scripts, self._add_script)
         self.changes: dict[str, list[Change[Any]]] = {
             "clusters": self._clusters.changes,
             "credentials": self._routes.credentials.changes,
@@ -51,6 +57,7 @@ class Plan:
             "nodes": nodes.nodes.changes,
             "hardware": stack.hardware.changes,
             "templates": stack.templates.changes,
+            "scripts": self._scripts.changes,
         }
 
     def _each(self, entries: list[Entry], add: Callable[[Entry], object]) -> None:
@@ -96,6 +103,21 @@ class Plan:
         guard.keep_pinned_route()
         guard.fields |= routes.resolve_names(guard.fields, entry)
         routes.jump_hosts.put_guarded(guard, entry)
+
+    def _add_script(self, entry: Entry) -> None:
+        script, fields = (
+            self._scripts.by_name.get(entry.name) or Script(),
+            {"name": entry.name} | entry.fields,
+        )
+        if "cluster" in fields or not script.pk:
+            cluster = fields["cluster"] = self._clusters.find(
+                fields.get("cluster", ""), entry.line, "cluster"
+            )
+            if not (script.pk and script.cluster == cluster):
+                self._added_scripts[cluster.name] += 1
+                with errors_at_line(entry, "cluster"):
+                    actions.require_room_for_scripts(cluster, self._added_scripts[cluster.name])
+        self._scripts.put(script, fields, entry)
 
     def _warn_of_unused(self, options: Options) -> None:
         if self.parsed.format == nodeyard_export.FORMAT:

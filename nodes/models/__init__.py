@@ -17,6 +17,7 @@ from nodes.models.hosts import (
     NodeState,
     SshEndpoint,
 )
+from nodes.models.scripts import Point, Script
 from nodes.models.secrets import Secret
 from nodes.models.teams import Grant, Kubeconfig
 from nodes.named import Named
@@ -45,6 +46,8 @@ __all__ = [
     "Node",
     "NodeRole",
     "NodeState",
+    "Point",
+    "Script",
     "Secret",
     "SshEndpoint",
     "cluster_secrets",

@@ -12,6 +12,7 @@ from django.db.models import Q
 from controlplane.encryption import EncryptedTextField
 from nodes import component_settings, host_settings, k3s_tokens, releases, validators
 from nodes.add_ons import validate_add_ons
+from nodes.maintenance import validate_maintenance
 from nodes.models.observed import observed_at, observed_text
 from nodes.named import Manageable, Named
 
@@ -24,7 +25,7 @@ class Distribution(models.TextChoices):
 
 
 class Drain(models.TextChoices):
-    """What happens to a node's pods before an upgrade or a reboot."""
+    """What happens to a node's pods before maintenance."""
 
     EVICT = "evict"
     SKIP = "skip"  # the pods stay on the node
@@ -208,6 +209,20 @@ class Cluster(Named, Manageable):
         "When to run `etcd-defrag`, as a cron expression in UTC. `0 3 * * sun` is every Sunday night. "
         "Leave empty to turn it off.",
     )
+    patch_schedule = _schedule(
+        "patch schedule",
+        "",
+        "When to start `patch`, as a cron expression in UTC. Each node then waits for its maintenance "
+        "window. `0 0 * * mon` patches once a week. Leave empty to turn it off.",
+    )
+    maintenance = models.JSONField(
+        "maintenance windows",
+        default=list,
+        blank=True,
+        validators=[validate_maintenance],
+        help_text="When disruptive work on a node may begin. Each entry has a `time_zone`, `windows` or "
+        "`blackouts`, and optionally a `pool`. Without any, work may always begin.",
+    )
     undecided_schedules = models.JSONField(
         default=list,
         blank=True,
@@ -286,9 +301,9 @@ class Cluster(Named, Manageable):
 def cluster_secrets(prefix: str = "") -> list[str]:
     """Return a cluster's encrypted fields for `defer`, so that listing clusters decrypts nothing.
 
-    With a `prefix`, the cluster is repeated for each row, so its add-ons are left out too: they can be long.
+    With a `prefix`, the cluster is repeated for each row, so the fields that can be long are left out too.
     """
-    names = ("admin_certificate", "proxy_login", "k3s_token", *["add_ons"] * bool(prefix))
+    names = ("admin_certificate", "proxy_login", "k3s_token", *["add_ons", "maintenance"] * bool(prefix))
     return [prefix + name for name in names]
 
 

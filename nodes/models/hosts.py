@@ -32,6 +32,14 @@ class Credential(Named, Manageable):
         blank=True, help_text="Sent if sudo asks for a password. Defaults to the SSH password."
     )
     public_key = models.TextField(blank=True, editable=False)
+    retiring_public_key = models.TextField(
+        blank=True, editable=False, help_text="The key that an unfinished `rotate-ssh-key` is replacing."
+    )
+    second_private_key = EncryptedTextField(
+        blank=True,
+        editable=False,
+        help_text="During a rotation, logins also try this key: first the new key, and then the old key.",
+    )
     clusters: "models.ManyToManyField[Cluster, CredentialCluster]" = models.ManyToManyField(
         "Cluster",
         through="CredentialCluster",
@@ -58,6 +66,20 @@ class Credential(Named, Manageable):
     @property
     def fingerprint(self) -> str:
         return fingerprint(self.public_key)
+
+    @property
+    def retiring_fingerprint(self) -> str:
+        return fingerprint(self.retiring_public_key)
+
+    @property
+    def has_switched(self) -> bool:
+        """Whether a rotation is unfinished, and its new key is already the credential's own."""
+        return self.retiring_public_key not in ("", self.public_key)
+
+    def hosts_with_retiring_key(self) -> list["models.QuerySet[Any]"]:
+        """Return the nodes and the jump hosts that may still accept the key that a rotation is replacing."""
+        groups = (self.node_set.all(), self.jumphost_set.all()) if self.retiring_public_key else ()
+        return [hosts.exclude(removed_key=self.retiring_fingerprint).order_by("name") for hosts in groups]
 
     @staticmethod
     def of_clusters(ids: list[int]) -> Q:
@@ -108,6 +130,9 @@ class SshEndpoint(Named, Manageable):
         blank=True,
         editable=False,
         help_text="A different key that the host offered, and that Nodeyard refused.",
+    )
+    removed_key = observed_text(
+        "The fingerprint of the key that `rotate-ssh-key` last removed from the host."
     )
 
     class Meta:
@@ -287,6 +312,7 @@ class Node(SshEndpoint):
     cordoned = models.BooleanField(
         null=True, blank=True, editable=False, help_text="Whether the Node is cordoned. Null if unknown."
     )
+    cordon_reason = observed_text("Why Nodeyard has cordoned the Node. Empty if something else did.")
     kubelet_version = observed_text("The kubelet's version, as the Node reports it. Empty if unknown.")
     runtime_version = observed_text("The container runtime and its version. Empty if unknown.")
     kubelet_stopped = models.BooleanField(
@@ -298,6 +324,17 @@ class Node(SshEndpoint):
     facts_at = observed_at("When `facts` was last read from the host.")
     facts_error = observed_text("Why the latest attempt to read `facts` failed.")
     not_seen_since = observed_at("When the host was last seen. Set only while the host cannot be read.")
+    pending_updates = models.PositiveIntegerField(
+        null=True,
+        blank=True,
+        editable=False,
+        help_text="How many updates `patch` would install. Null if unknown.",
+    )
+    reboot_required = models.BooleanField(
+        null=True, blank=True, editable=False, help_text="Whether an update awaits a reboot. Null if unknown."
+    )
+    updates_at = observed_at("When Nodeyard last tried to read the pending updates.")
+    updates_error = observed_text("Why the pending updates could not be read.")
     checked_at = observed_at("When the node was last fully checked for drift.")
     unchecked_edits = observed_text(
         "The settings of the node or its cluster that were edited after that check, separated by spaces."

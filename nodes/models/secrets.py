@@ -10,7 +10,10 @@ from nodes.named import Named
 
 class Secret(Named, BelongsToCluster):
     cluster = models.ForeignKey(
-        Cluster, models.CASCADE, related_name="secrets", help_text="Only this cluster's add-ons can use it."
+        Cluster,
+        models.CASCADE,
+        related_name="secrets",
+        help_text="Only this cluster's add-ons and scripts can use the secret.",
     )
     value = EncryptedTextField(
         # A shorter value could not be masked, because it would match inside ordinary words.

@@ -9,10 +9,18 @@ from django.utils.text import capfirst
 
 from controlplane.accounts.access import visible
 from controlplane.encryption import EncryptedTextField
-from controlplane.pages.fields import CodeArea, JsonField, LinesField, PairsField, SecretField, YamlField
+from controlplane.pages.fields import (
+    CodeArea,
+    DocumentField,
+    JsonField,
+    LinesField,
+    PairsField,
+    SecretField,
+    YamlField,
+)
 from controlplane.pages.forms import PageForm
 from nodes import desired
-from nodes.models import Named
+from nodes.models import Named, Point
 
 SECRETS = ("private_key", "password", "sudo_password")
 EXAMPLES = {
@@ -24,19 +32,24 @@ EXAMPLES = {
     "bond_interfaces": "3c:ec:ef:4c:4f:55",
     "networks": "192.0.2.0/24",
     "drain_policies": "shops=skip",
+    "secrets": "TOKEN=agent-token",
     "no_proxy": ".example.com",
     "registry_mirrors": "docker.io=https://mirror.example",
 }
 DOCUMENTS = {"kubelet_config": "maxPods: 200", "pool_settings": "shops: {kubelet_config: {maxPods: 50}}"}
-ADD_ON = "- name: web\n  repository: https://charts.example\n  chart: web\n  version: 1.2.3"
+LONG_DOCUMENTS = {
+    "add_ons": "- name: web\n  repository: https://charts.example\n  chart: web\n  version: 1.2.3",
+    "maintenance": "- time_zone: Europe/Berlin\n  windows:\n  - sat,sun 22:00-04:00\n"
+    "  blackouts:\n  - 2030-12-24..2031-01-02",
+}
 
 
 def _form_field(field: "models.Field[Any, Any]", **_: Any) -> forms.Field | None:
     words: dict[str, Any] = {"label": capfirst(field.verbose_name), "help_text": field.help_text}
     if isinstance(field, EncryptedTextField):
         return SecretField(multiline=field.name in ("private_key", "value"), **words)
-    if field.name == "add_ons":
-        return YamlField(required=False, example=ADD_ON, **words)
+    if field.name in LONG_DOCUMENTS:
+        return YamlField(required=False, example=LONG_DOCUMENTS[field.name], **words)
     if field.name in DOCUMENTS:
         return JsonField(required=False, example=DOCUMENTS[field.name], **words)
     if isinstance(field, models.JSONField):
@@ -143,6 +156,20 @@ class SecretForm(ItemForm):
         return str(self.cleaned_data["value"]).replace("\r\n", "\n")  # browsers submit CRLF
 
 
+class ScriptForm(ItemForm):
+    folded = {
+        "Check": ("check_text",),
+        "Secrets and time limits": ("secrets", "timeout", "wait_timeout"),
+    }
+
+    def adjust(self) -> None:
+        self.replace("text", DocumentField)
+        self.replace("check_text", DocumentField, required=False)
+        boxes = forms.CheckboxSelectMultiple
+        self.replace("when", forms.MultipleChoiceField, choices=Point.choices, widget=boxes, required=False)
+        self.fields["when"].help_text = "Without any of these, only `run-script` runs the script."
+
+
 class JumpHostForm(ItemForm):
     folded = {"Jump host and host key": ("via", "host_key")}
 
@@ -155,8 +182,10 @@ class ClusterForm(FormWithSecrets):
             "check_schedule",
             "snapshot_schedule",
             "defrag_schedule",
+            "patch_schedule",
             "drain_policies",
         ),
+        "Maintenance windows": ("maintenance",),
         "Add-ons": ("add_ons",),
         "OpenYurt": ("yurthub_version", "yurthub_image", "yurthub_args"),
         "Container runtime": ("containerd_version", "runc_version", "cni_plugins_version"),

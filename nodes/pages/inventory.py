@@ -19,7 +19,7 @@ from nodes.add_ons import AddOn
 from nodes.hardware.models import StackObject
 from nodes.named import Named
 from nodes.pages.forms import HostKeyForm
-from nodes.pages.kinds import CREDENTIAL, JUMP_HOST, NODE, SECRET, Kind
+from nodes.pages.kinds import JUMP_HOST, NODE, SECRET, Kind
 
 
 def may_change(request: HttpRequest, kind: Kind, item: Named | None = None) -> bool:
@@ -61,18 +61,11 @@ def index(request: HttpRequest, kind: Kind) -> HttpResponseBase:
 
 
 @require_safe
-def credential(request: HttpRequest, name: str) -> HttpResponse:
-    item = CREDENTIAL.find(name, request.user)
-    nodes = page_of(request, visible(NODE.rows.filter(credential=item), request.user).order_by("name"))
-    clusters = visible(item.clusters.only("name").order_by("name"), request.user)
-    return render_item(request, CREDENTIAL, item, page=nodes, clusters=clusters)
-
-
-@require_safe
 def secret(request: HttpRequest, name: str) -> HttpResponse:
     item = SECRET.find(name, request.user)
     users = [one for one in map(AddOn.model_validate, item.cluster.add_ons) if name in one.secret_names]
-    return render_item(request, SECRET, item, users=users)
+    scripts = [one for one in item.cluster.scripts.order_by("name") if name in one.secrets.values()]
+    return render_item(request, SECRET, item, users=users, scripts=scripts)
 
 
 @require_safe

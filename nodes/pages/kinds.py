@@ -27,11 +27,13 @@ from nodes.models import (
     Node,
     NodeRole,
     NodeState,
+    Script,
     Secret,
     cluster_secrets,
 )
 from nodes.pages import forms
 
+ENCRYPTED = (*forms.SECRETS, "second_private_key")  # the fields of a credential that no list needs
 NODE_COLUMNS = (
     *("name", "address", "port", "credential", "via", "cluster", "kubernetes_name", "role", "pool"),
     *("node_ip", "labels", "taints"),
@@ -136,7 +138,7 @@ class Kind:
 
 
 def _endpoints(rows: QuerySet[Any]) -> QuerySet[Any]:
-    return rows.select_related("credential", "via").defer(*(f"credential__{name}" for name in forms.SECRETS))
+    return rows.select_related("credential", "via").defer(*(f"credential__{name}" for name in ENCRYPTED))
 
 
 def _nodes(**lookups: Any) -> Subquery:
@@ -147,7 +149,7 @@ def _nodes(**lookups: Any) -> Subquery:
 
 CREDENTIAL = Kind(
     "credential",
-    Credential.objects.defer(*forms.SECRETS).annotate(node_count=_nodes(credential=OuterRef("pk"))),
+    Credential.objects.defer(*ENCRYPTED).annotate(node_count=_nodes(credential=OuterRef("pk"))),
     forms.CredentialForm,
     ByName,
     "The SSH accounts that Nodeyard logs in with. "
@@ -158,8 +160,19 @@ SECRET = Kind(
     Secret.objects.select_related("cluster").defer("value", *cluster_secrets("cluster__")),
     forms.SecretForm,
     ByName,
-    "Passwords and keys that add-ons use by name. They are stored encrypted and never shown again.",
-    on_edit="Saving changes only the inventory. To give a cluster the new value, run `add-ons`.",
+    "Passwords and keys that add-ons and scripts use by name. "
+    "They are stored encrypted and never shown again.",
+    on_edit="Saving changes only the inventory. To use the new value, run `add-ons` or `run-script`.",
+    per_cluster=True,
+    is_added_per_cluster=True,
+)
+SCRIPT = Kind(
+    "script",
+    Script.objects.select_related("cluster").defer("text", *cluster_secrets("cluster__")),
+    forms.ScriptForm,
+    ByName,
+    "Your own shell scripts. They run as root at fixed points of a node's life, or on request.",
+    on_edit="Saving runs nothing by itself. Plans and scheduled checks run the script's check as root.",
     per_cluster=True,
     is_added_per_cluster=True,
 )

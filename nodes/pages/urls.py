@@ -6,7 +6,7 @@ from controlplane.pages.errors import View
 from nodes.hardware.models import Template, TinkerbellWorkflow
 from nodes.models import SshEndpoint
 from nodes.pages import bulk, hardware, imports, inventory
-from nodes.pages.kinds import CREDENTIAL, JUMP_HOST, SECRET, Kind
+from nodes.pages.kinds import JUMP_HOST, SECRET, Kind
 
 NAME = r"^(?P<name>[A-Za-z0-9][A-Za-z0-9._-]*)/"
 
@@ -30,9 +30,8 @@ def routes(kind: Kind, show: View, index: View | None = None, **more: View) -> U
     return path(f"{kind.plural}/", include((patterns, kind.slug)))
 
 
-# The pages of nodes, clusters and hardware show runs, so `provisioning` adds their routes.
+# The other kinds' pages show runs or offer workflows, so `provisioning` adds their routes.
 urlpatterns = [
-    routes(CREDENTIAL, inventory.credential),
     routes(SECRET, inventory.secret),
     routes(JUMP_HOST, inventory.jump_host),
     routes(hardware.STACK, hardware.stack, sync=hardware.sync),

@@ -9,7 +9,7 @@ from controlplane.api.serializers import StrictSerializer
 from provisioning.engine.models import Attempt, LogChunk, Run, RunStep
 from provisioning.monitoring import health
 from provisioning.runs import approval_rules as approvals
-from provisioning.runs import plan_summary
+from provisioning.runs import plan_summary, windows
 from provisioning.workflows.base.request import MAX_NODES
 
 MAX_WARNINGS = 20
@@ -19,7 +19,7 @@ def distinct_warnings(run: Run) -> list[str]:
     """Return a run's notes and the distinct warnings of its steps, or of its children's steps for a batch."""
     steps = RunStep.objects.filter(run__parent=run) if run.is_batch else RunStep.objects.filter(run=run)
     warnings = steps.exclude(warning="").order_by("warning").values_list("warning", flat=True).distinct()
-    return [*run.notes, *warnings[:MAX_WARNINGS]]
+    return [*run.notes, *warnings[:MAX_WARNINGS], *windows.warnings_for(run)]
 
 
 class RunRequestSerializer(StrictSerializer):
@@ -65,12 +65,16 @@ class RunRequestSerializer(StrictSerializer):
         help_text="The ID of a plan to apply. The run stops if the plan is out of date.",
     )
     start_at = serializers.DateTimeField(required=False)
+    override_window = serializers.BooleanField(
+        required=False, help_text="Begin even outside the cluster's maintenance windows. This is audited."
+    )
     parallelism = serializers.IntegerField(
         required=False,
         min_value=1,
         max_value=MAX_NODES,
         help_text="How many nodes to work on at a time. The default depends on the workflow: "
-        "25 for `check`, 1 for `upgrade`, `reboot` and `renew-certs`, and 10 for the others.",
+        "25 for `check`, 1 for `upgrade`, `patch`, `reboot`, `drain` and `renew-certs`, "
+        "and 10 for the others.",
     )
     first = serializers.CharField(
         required=False,
@@ -205,6 +209,9 @@ class RunSummarySerializer(serializers.ModelSerializer[Run]):
 
 class RunSerializer(RunSummarySerializer):
     waiting_for = serializers.SerializerMethodField()
+    awaits_window = serializers.SerializerMethodField(
+        help_text="Whether the run, or one of its child runs or parts, waits for a maintenance window."
+    )
     problems = ProblemSerializer(many=True)
     warnings = serializers.SerializerMethodField(
         help_text=f"For a batch, this includes up to {MAX_WARNINGS} distinct warnings from its child runs."
@@ -224,12 +231,24 @@ class RunSerializer(RunSummarySerializer):
     class Meta(RunSummarySerializer.Meta):
         fields = [
             *RunSummarySerializer.Meta.fields,
-            *("waiting_for", "cancel_requested", "paused", "problems", "warnings", "steps", "children"),
+            *(
+                "waiting_for",
+                "awaits_window",
+                "cancel_requested",
+                "paused",
+                "problems",
+                "warnings",
+                "steps",
+                "children",
+            ),
             *("parts", "approval", "summary"),
         ]
 
     def get_warnings(self, run: Run) -> list[str]:
-        return distinct_warnings(run) if run.is_batch else run.warnings
+        return distinct_warnings(run) if run.is_batch else [*run.warnings, *windows.warnings_for(run)]
+
+    def get_awaits_window(self, run: Run) -> bool:
+        return windows.is_waiting(run)
 
     def get_waiting_for(self, run: Run) -> str | None:
         return health.waiting_for(run) or None
@@ -281,6 +300,7 @@ class WorkflowSerializer(serializers.Serializer[Any]):
         "`all`: one run for all of the given nodes together. `none`: a cluster, without nodes. "
         "`hardware`: one run for each Tinkerbell machine. "
         "`members`: one run for each given node, or by default for each node of the cluster. "
+        "`credential`: one run for each host that uses a credential. "
         "`file`: a fleet file, which is sent to `applies/`.",
     )
     destructive = serializers.BooleanField(

@@ -97,6 +97,13 @@ class RunViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, viewsets.Gene
         actions.resume(run := self.get_object(), actor=Actor.of(request))
         return self._accepted(run)
 
+    @run_action_schema
+    @action(detail=True, methods=["post"], url_path="override-window")
+    def override_window(self, request: Request, pk: str) -> Response:
+        """Let a run or a whole batch begin outside the cluster's maintenance windows. This is audited."""
+        actions.override_window(run := self.get_object(), actor=Actor.of(request))
+        return self._accepted(run)
+
     @extend_schema(request=None, responses=run_serializers.RunSerializer)
     @action(detail=True, methods=["post"])
     def approve(self, request: Request, pk: str) -> Response:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from django.utils import timezone
 
 from controlplane.errors import some_of
-from provisioning.engine import lifecycle
+from provisioning.engine import lifecycle, locks
 from provisioning.engine.lease import Lease
 from provisioning.engine.models import PassedOver, Run, RunState
 from provisioning.errors import Failure
@@ -43,10 +43,28 @@ def take_turn(lease: Lease) -> None:
             return _finish(parent, children)
         if not parent.paused:
             _start_children(rules, children)
-        ended = sum(child.is_finished for child in children)
-        reason = "the paused batch to be resumed" if parent.paused else "the batch's runs"
-        waiting_for = f"{reason}: {ended} of {len(children)} have ended"
-        return lease.park(POLL_SECONDS, waiting_for, changed=any(child.changed for child in children))
+        seconds, reason = _until_next_window(rules, children) or (POLL_SECONDS, "the batch's runs")
+        reason = "the paused batch to be resumed" if parent.paused else reason
+        waiting_for = (
+            f"{reason}: {sum(child.is_finished for child in children)} of {len(children)} have ended"
+        )
+        return lease.park(seconds, waiting_for, changed=any(child.changed for child in children))
+
+
+def _until_next_window(rules: Rules, children: list[Run]) -> tuple[float, str] | None:
+    """If all that is left waits for a maintenance window, return how long to sleep, and why."""
+    now, first = timezone.now(), _blocking_child(rules, children)
+    unfinished = [child for child in children if not child.is_finished]
+    next_up = [first] if first in unfinished and first else unfinished
+    if not all(
+        one.awaits_window and _is_deferred(one) and one.wake_at and one.wake_at > now for one in next_up
+    ):
+        return None
+    for child in (one for one in unfinished if one.held and not (one.awaits_window or one.changed)):
+        locks.release(child)  # it is behind a run that waits, so it waits too
+        Run.objects.filter(pk=child.pk).update(awaits_window=True)
+    wake_at, reason = min((one.wake_at or now, one.waiting_for) for one in next_up)
+    return (wake_at - now).total_seconds(), reason
 
 
 def _blocking_child(rules: Rules, children: list[Run]) -> Run | None:
@@ -105,7 +123,7 @@ def _is_deferred(child: Run) -> bool:
 
 
 def _is_overdue(child: Run) -> bool:
-    return child.defer_until is not None and child.defer_until <= timezone.now()
+    return not child.awaits_window and child.defer_until is not None and child.defer_until <= timezone.now()
 
 
 def _pool(child: Run) -> str:

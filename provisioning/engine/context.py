@@ -78,7 +78,7 @@ class Context:
         return self._nodes[node_id]
 
     def attach_node(self, node: Node) -> None:
-        """Attach a node that this run added to the inventory to the run and its steps.
+        """Attach a node that this run added to the inventory to the run, and to its steps without a host.
 
         Call this inside `lease.fenced`.
         """
@@ -86,8 +86,8 @@ class Context:
             locks.take({node: self.run})
         self.run.node = self._nodes[node.pk] = node
         self.run.save(update_fields=["node"])
-        self.run.steps.update(node=node)
-        for row in self.rows.values():
+        self.run.steps.filter(node=None).update(node=node)
+        for row in (row for row in self.rows.values() if row.node_id in (None, node.pk)):
             row.node = node
 
     @contextmanager
@@ -139,11 +139,14 @@ class Context:
         Commands(self).run(script, seconds, stoppable)
 
     @property
+    def last_command(self) -> Command | None:
+        """The latest command of the current step, in any attempt."""
+        return Command.objects.filter(attempt__step=self.step.pk or 0).order_by("id").last()
+
+    @property
     def last_command_failed(self) -> bool:
         """Whether the current step has run a command, and its latest command did not end with status 0."""
-        if not self.step.changed:
-            return False
-        last = Command.objects.filter(attempt__step=self.step).order_by("id").last()
+        last = self.last_command if self.step.changed else None
         return last is not None and last.exit_status != 0
 
     def upload(self, path: Path, sha256: str) -> None:
@@ -225,7 +228,7 @@ class Context:
         """Store outputs of this step, and return all of its outputs.
 
         An output that is already stored keeps its value, so that a second attempt does not overwrite what
-        `undo` needs. An output named `secret` is masked in logs.
+        `undo` needs. The output `secret`, and each text in the list `masked`, is masked in logs.
         """
         return self.save(**(outputs | self.saved))
 
@@ -242,7 +245,8 @@ class Context:
     @property
     def masker(self) -> Masker:
         outputs: Any = (row.outputs for row in self.rows.values())
-        return Masker([*self.hosts.passwords, *self.secrets, *(saved.get("secret", "") for saved in outputs)])
+        stored = (text for saved in outputs for text in (saved.get("secret", ""), *saved.get("masked", ())))
+        return Masker([*self.hosts.passwords, *self.secrets, *stored])
 
     def log(self, line: str) -> None:
         with self.lease.fenced():

@@ -1,10 +1,11 @@
 """Opens root shells on the inventory's nodes, and keeps the connections for reuse."""
 
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import replace
 from functools import partial
 
-from nodes.models import Node
+from nodes.models import Node, SshEndpoint
 from provisioning.engine.lease import Lease
 from provisioning.engine.ssh_targets import SshTargets
 from provisioning.errors import Unreachable
@@ -34,6 +35,18 @@ class Hosts:
                 shell = self._shells[node.pk] = Shell(Connection(target))
         self._lease.before_wait()
         return shell
+
+    @contextmanager
+    def new_shell(self, host: SshEndpoint, *, only_key: str = "") -> Iterator[Shell]:
+        """Log in afresh. On a jump host, the shell is that of the SSH user instead of root."""
+        target = self._targets.of(host, getattr(host, "cluster_id", None))
+        login = replace(target.login, becomes_root=isinstance(host, Node))
+        if only_key:
+            for_sudo = login.sudo_password or login.password
+            login = replace(login, private_key=only_key, second_key="", password="", sudo_password=for_sudo)
+        self._lease.before_wait()
+        with closing(Connection(replace(target, login=login))) as connection:
+            yield Shell(connection)
 
     def is_unreachable(self, node: Node) -> bool:
         return node.pk in self._unreachable

@@ -76,6 +76,7 @@ def finish(run: Run, state: RunState, note: str = "") -> None:
         wake_at=None,
         lease_until=None,
         held=False,
+        awaits_window=False,
         notes=run.notes,
     )
     run.steps.filter(state__in=UNFINISHED_STEP).update(state=StepState.SKIPPED)
@@ -119,6 +120,7 @@ def reopen(run: Run, actor: Actor, *, held: bool = False, notes: Sequence[str] =
         "finished_at": None,
         "start_at": None,
         "defer_until": None,
+        "overrides_window": False,
     }
     if not stopped.update(state=RunState.QUEUED, held=held, wake_at=Now(), notes=list(notes), **fresh):
         return False

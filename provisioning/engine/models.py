@@ -87,6 +87,9 @@ class Run(models.Model):
     awaits_host = models.BooleanField(
         default=False, help_text="The run first waits for its host's sshd to start."
     )
+    overrides_window = models.BooleanField(
+        default=False, help_text="The run may begin outside the maintenance windows."
+    )
 
     # Who requested the run.
     requested_by = models.CharField(max_length=200)
@@ -117,6 +120,9 @@ class Run(models.Model):
     lease_until = models.DateTimeField(null=True)
     wake_at = models.DateTimeField(null=True)
     held = models.BooleanField(default=False, help_text="A child run that its batch has not started yet.")
+    awaits_window = models.BooleanField(
+        default=False, help_text="The run has given up its locks until a maintenance window opens."
+    )
     paused = models.BooleanField(default=False)
     cancel_requested = models.BooleanField(default=False)
 

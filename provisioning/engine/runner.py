@@ -4,7 +4,7 @@ A turn starts at the first unfinished step, and lasts until the run ends, sleeps
 """
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any, NoReturn
 
@@ -39,7 +39,11 @@ log = structlog.get_logger(__name__)
 
 
 class Runner:
-    def __init__(self, ctx: Context, steps: Sequence[Step[Any]]) -> None:
+    def __init__(
+        self, ctx: Context, steps: Sequence[Step[Any]], require_may_begin: Callable[[], None] = lambda: None
+    ) -> None:
+        """`require_may_begin` is called before each turn and each change. It may raise Parked."""
+        self._require_may_begin = require_may_begin
         self.ctx, self.lease, self.run = ctx, ctx.lease, ctx.run
         self.steps = {step.name: step for step in steps}
         self._journal = Journal(self.lease)
@@ -50,6 +54,7 @@ class Runner:
 
     def take_turn(self) -> None:
         try:
+            self._require_may_begin()
             for row in self.ctx.rows.values():
                 if row.state in UNFINISHED_STEP:
                     self.ctx.raise_if_stopping()
@@ -126,12 +131,16 @@ class Runner:
         while isinstance(verdict, Needed) and self.run.applies:
             self.lease.flush_writes()  # this also notices a cancel
             ctx.raise_if_cancelled()
+            if step.makes_changes and not step.always_runs:
+                self._require_may_begin()
             if self._binding:
                 self._binding.require_allowed(step, verdict)
             self._store_verdict(step, verdict)
             try:
                 step.apply(ctx, *verdict.found)
             except Wait as wait:
+                if wait.changed_nothing:
+                    self._count_as_unchanged()
                 self._wait(wait)
                 verdict = step.verdict(ctx)
                 continue

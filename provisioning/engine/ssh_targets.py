@@ -7,7 +7,7 @@ from functools import partial
 from controlplane.accounts.actor import Actor
 from controlplane.errors import Conflict, Forbidden
 from nodes import actions, credential_limits
-from nodes.models import Credential, Node, SshEndpoint
+from nodes.models import Credential, SshEndpoint
 from nodes.ssh_keys import fingerprint
 from provisioning.errors import Failure
 from provisioning.remote.ssh import Login, Target
@@ -20,12 +20,12 @@ class SshTargets:
         self._actor, self._writing = actor, writing
         self.passwords: set[str] = set()
 
-    def of(self, node: Node, cluster_id: int | None) -> Target:
+    def of(self, node: SshEndpoint, cluster_id: int | None) -> Target:
         _require_no_loop(node)
         return self._target(node, cluster_id)
 
     def _target(self, endpoint: SshEndpoint, cluster_id: int | None) -> Target:
-        credential = endpoint.credential
+        credential = Credential.objects.get(pk=endpoint.credential_id)  # its key may have just been rotated
         _require_usable(credential, endpoint.address, cluster_id)
         self.passwords |= {credential.password, credential.sudo_password}
         login = Login(
@@ -35,6 +35,7 @@ class SshTargets:
             certificate=credential.certificate,
             password=credential.password,
             sudo_password=credential.sudo_password,
+            second_key=credential.second_private_key,
         )
         return Target(
             name=endpoint.name,
@@ -67,7 +68,7 @@ class SshTargets:
             )
 
 
-def _require_no_loop(node: Node) -> None:
+def _require_no_loop(node: SshEndpoint) -> None:
     try:
         node.jump_hosts()
     except Conflict as refusal:

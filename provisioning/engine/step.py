@@ -1,6 +1,6 @@
 """The contract of a step: `check` reads, `apply` changes, and `undo` names the steps that revert it."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
 
@@ -76,10 +76,20 @@ class Wait(Exception):
     A plan applies nothing, so `check` raises it if the verdict has to wait for another plan.
 
     With `every`, the run frees its thread at once, and sleeps that long unless an event wakes it.
+    With `changed_nothing`, the step does not count as begun.
     """
 
-    def __init__(self, what: str, seconds: float, remedy: str, *, status: str = "", every: float = 0) -> None:
-        self.every = every
+    def __init__(
+        self,
+        what: str,
+        seconds: float,
+        remedy: str,
+        *,
+        status: str = "",
+        every: float = 0,
+        changed_nothing: bool = False,
+    ) -> None:
+        self.every, self.changed_nothing = every, changed_nothing
         self.what, self.seconds, self.remedy, self.status = what, seconds, remedy, status
 
 
@@ -101,6 +111,7 @@ class Step(Generic[C]):
     node: Node | None = None
     only_after: "StepRef | None" = None
     only_until: "StepRef | None" = None
+    only_when: Callable[[Any], bool] | None = None
 
     def check(self, ctx: C) -> Verdict:
         """Say what `apply` would change. This only reads, and keeps nothing on `self`."""
@@ -130,9 +141,13 @@ class Step(Generic[C]):
 
     def verdict(self, ctx: C) -> Verdict:
         """Return the step's verdict. The engine calls this instead of `check`."""
-        if self.only_until and ctx.has_succeeded(self.only_until):
+        if self.is_left_out(ctx):
             return Done()
         return self.forecast() if ctx.will_change(*self.depends_on) else self.check(ctx)
+
+    def is_left_out(self, ctx: C) -> bool:
+        is_over = self.only_until and ctx.has_succeeded(self.only_until)
+        return bool(is_over or (self.only_when and not self.only_when(ctx)))
 
 
 # A step, or its class. A base class without a `name` stands for each of its named subclasses.

@@ -59,6 +59,14 @@ def until(later: StepRef, steps: Iterable[S]) -> list[S]:
     return earlier
 
 
+def when(is_due: Callable[[Any], bool], steps: Iterable[S]) -> list[S]:
+    """Like `only_if`, for a condition that only the run can tell. `is_due` is given the context."""
+    conditional = list(steps)
+    for step in conditional:
+        step.only_when = is_due
+    return conditional
+
+
 def repeated_on_resume(steps: Iterable[S]) -> list[S]:
     repeated = list(steps)
     for step in repeated:

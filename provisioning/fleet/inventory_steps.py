@@ -1,5 +1,6 @@
 """The steps of an apply that work on the inventory."""
 
+import textwrap
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -130,6 +131,8 @@ def _changes(plan: Plan) -> Iterator[Change]:
 
 
 def _shown(value: object) -> str:
+    if isinstance(value, str) and "\n" in value:  # a script, or certificates
+        return "\n" + textwrap.indent(value.rstrip("\n"), "      ")
     return str(value).lower() if isinstance(value, bool) else shown(value)
 
 

@@ -93,7 +93,7 @@ def unlisted(parsed: ParsedFile, owner: str) -> Iterator[tuple[str, Any]]:
     """Yield the items that the file owns and no longer mentions, each before the items that it may use."""
     entries = [entry for part in (*MODELS, "groups") for entry in getattr(parsed, part)]
     used = {part: {entry.fields.get(field) for entry in entries} for part, field in REFERENCES.items()}
-    for part in ("nodes", "hardware", "jump_hosts", "credentials", "clusters"):
+    for part in ("scripts", "nodes", "hardware", "jump_hosts", "credentials", "clusters"):
         kept = {entry.name for entry in getattr(parsed, part)} | used.get(part, set())
         owned = rows(part).filter(managed_by=owner)
         gone = [pk for pk, name in owned.values_list("pk", "name") if name not in kept]

@@ -7,7 +7,7 @@ from controlplane.errors import some_of
 from nodes import desired
 from nodes.imports.planning import Plan
 from nodes.models import Cluster, Credential, Node, cluster_secrets
-from provisioning.fleet import ownership, reading
+from provisioning.fleet import ownership, reading, script_stages
 from provisioning.fleet.machine_groups import MachineGroups
 from provisioning.fleet.pruning import Pruning
 from provisioning.fleet.scope import ApplyScope, Stage
@@ -55,6 +55,7 @@ def of(plan: Plan, owner: str, *, prune: bool, max_removals: int | None) -> Roll
             follows_others = any(one.cluster == name for one in (*groups.stages, *joins, *later))
             later += stages.upgrade(follows_others=follows_others)
     reading.require_no_errors(parsed)
+    later += script_stages.runs(plan, {node.name for node in leaving})
 
     notes = [f"{reading.describe(one)} {one.remedy}" for one in parsed.problems]
     if pruning.names and not prune:
@@ -63,9 +64,9 @@ def of(plan: Plan, owner: str, *, prune: bool, max_removals: int | None) -> Roll
         owner=owner,
         has_edits=plan.changed,
         reservations=groups.reservations,
-        additions=[*starts, *groups.stages],
-        changes=[*joins, *later],
-        departures=list(pruning.stages()) if prune else [],
+        additions=script_stages.as_forecasts(plan, [*starts, *groups.stages]),
+        changes=script_stages.as_forecasts(plan, [*joins, *later]),
+        departures=script_stages.as_forecasts(plan, list(pruning.stages())) if prune else [],
         removals=pruning.removals if prune else [],
         released=[machine.name for machine in groups.surplus] if prune else [],
     )

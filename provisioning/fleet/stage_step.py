@@ -130,6 +130,7 @@ class RunStage(Step):
                 rules=requests.rules_for(request, self.workflow, specs, plan) if is_batch else None,
                 plan=ctx.run.plan,
                 defer_until=timezone.now(),  # an offline node gets one attempt, and holds up nobody
+                overrides_window=Run.objects.filter(pk=ctx.run.pk, overrides_window=True).exists(),
                 from_plan=plan,
                 part_of=ctx.run,
             )

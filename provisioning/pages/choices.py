@@ -1,11 +1,11 @@
-"""Drop-down lists for the workflow parameters that name an etcd member, a snapshot or a template."""
+"""Drop-down lists for the parameters that name an etcd member, a snapshot, a script or a template."""
 
 from collections.abc import Callable
 
 from django import forms
 
 from nodes.hardware.models import Template
-from nodes.models import EtcdMember
+from nodes.models import EtcdMember, Script
 from provisioning.pages.offers import PARAM
 from provisioning.snapshots.models import Snapshot
 
@@ -23,6 +23,11 @@ def _snapshots(cluster: str) -> dict[str, str]:
     return {one.name: f"{one} ({one.get_reason_display().lower()})" for one in snapshots}
 
 
+def _scripts(cluster: str) -> dict[str, str]:
+    names = Script.objects.filter(cluster__name=cluster).order_by("name").values_list("name", flat=True)
+    return {name: name for name in names}
+
+
 def _templates(_: str) -> dict[str, str]:
     names = Template.objects.filter(deleted_upstream_at=None).order_by("name").values_list("name", flat=True)
     return {"": "Built-in"} | {name: name for name in names}
@@ -30,6 +35,7 @@ def _templates(_: str) -> dict[str, str]:
 
 SOURCES: dict[str, Callable[[str], dict[str, str]]] = {
     f"{PARAM}member": _members,
+    f"{PARAM}script": _scripts,
     f"{PARAM}snapshot": _snapshots,
     f"{PARAM}template": _templates,
 }

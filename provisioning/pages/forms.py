@@ -16,7 +16,7 @@ from provisioning.engine.models import Run
 from provisioning.engine.step_lists import only_if
 from provisioning.pages import choices, initial, schema_fields
 from provisioning.pages.offers import PARAM
-from provisioning.runs import plan_summary
+from provisioning.runs import plan_summary, windows
 from provisioning.runs.approval_rules import is_destructive
 from provisioning.workflows import WORKFLOWS
 from provisioning.workflows.base.params import Params
@@ -51,11 +51,17 @@ class ConfirmForm(ScheduleForm):
 
     field_order = ["name"]
 
+    override_window = forms.BooleanField(
+        label="Begin even outside the maintenance windows", required=False, help_text="This is audited."
+    )
+
     def __init__(self, request: HttpRequest, plan: Run) -> None:
         super().__init__(request)
         self.expected = name_to_type(plan)
         if (workflow := WORKFLOWS.get(plan.workflow)) and not workflow.targets.makes_batches:
             del self.fields["defer_until"]
+        if not windows.warnings_for(plan):
+            del self.fields["override_window"]
         if self.expected:
             widget = forms.TextInput({"autocomplete": "off"})
             summary = plan_summary.summarize(plan)

@@ -1,14 +1,13 @@
 """The pages of nodes, clusters and hardware, which combine the inventory with runs and drift."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
 
-from django.db.models import Count, F, Model, Prefetch, prefetch_related_objects
+from django.db.models import Count, F, Prefetch, prefetch_related_objects
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.views.decorators.http import require_safe
 
-from controlplane.accounts.access import has_role_on, visible
+from controlplane.accounts.access import visible
 from controlplane.accounts.models import Role, User
 from controlplane.pages.lists import page_of
 from nodes import k3s_tokens
@@ -23,7 +22,8 @@ from nodes.pages.inventory import render_item, render_list
 from nodes.pages.kinds import CLUSTER, NODE
 from provisioning.add_ons import desired as desired_add_ons
 from provisioning.engine import locks
-from provisioning.pages import diffs, offers
+from provisioning.pages import diffs, maintenance, offers
+from provisioning.pages.offers import ButtonFinder, button_finder
 from provisioning.pages.queries import listed_runs, on_node, within_one_cluster, without_scheduled_checks
 from provisioning.remote import pki
 from provisioning.snapshots import store
@@ -37,12 +37,9 @@ from provisioning.workflows.base.offers import (
     HardwarePage,
     MemberRow,
     NodePage,
-    Place,
     PoolsSection,
     SnapshotRow,
 )
-
-ButtonFinder = Callable[[Place], list[offers.Button]]
 
 RECENT, MAX_DRIFT = 10, 20
 MEMBERS = EtcdMember.objects.select_related("node").order_by(
@@ -69,7 +66,7 @@ def nodes(request: HttpRequest) -> HttpResponseBase:
 @require_safe
 def node(request: HttpRequest, name: str) -> HttpResponse:
     item = NODE.find(name, request.user)
-    allowed = _button_finder(item, request)
+    allowed = button_finder(item, request)
     facts = [
         (FACT_LABELS.get(key) or key.replace("_id", " ID").replace("_", " "), value)
         for key, value in item.facts.items()
@@ -84,6 +81,7 @@ def node(request: HttpRequest, name: str) -> HttpResponse:
         busy_with=locks.holder(item),
         comparisons=_comparisons(item),
         facts=facts,
+        calendar=maintenance.of_node(item),
         runs=on_node(visible(without_scheduled_checks(listed_runs()), request.user), name)[:RECENT],
         **_drift_and_certificates(item, allowed),
     )
@@ -97,7 +95,7 @@ def clusters(request: HttpRequest) -> HttpResponseBase:
 @require_safe
 def cluster(request: HttpRequest, name: str) -> HttpResponse:
     item = CLUSTER.find(name, request.user)
-    allowed = _button_finder(item, request)
+    allowed = button_finder(item, request)
     return render_item(
         request,
         CLUSTER,
@@ -111,6 +109,8 @@ def cluster(request: HttpRequest, name: str) -> HttpResponse:
         schedules=item.schedules.select_related("last_run").order_by("workflow"),
         **_drift_and_certificates(item, allowed),
         offers=allowed(ClusterPage(item)),
+        calendars=maintenance.of_cluster(item),
+        scripts=item.scripts.only("name", "cluster").order_by("name"),
         **_add_ons_context(item, allowed),
         **_etcd_context(request, item),
     )
@@ -129,7 +129,7 @@ def machine(request: HttpRequest, name: str) -> HttpResponse:
         request,
         MACHINE,
         item,
-        offers=_button_finder(item, request)(HardwarePage(item)),
+        offers=button_finder(item, request)(HardwarePage(item)),
         facts=item.known_facts,
         disks=_disks_with_tags(item),
         busy_with=locks.holder(item),
@@ -185,7 +185,7 @@ def _add_ons_context(cluster: Cluster, allowed: ButtonFinder) -> dict[str, objec
 def _etcd_context(request: HttpRequest, cluster: Cluster) -> dict[str, object]:
     prefetch_related_objects([cluster], Prefetch("etcd_members", MEMBERS))
     etcd, members = getattr(cluster, "etcd", None), list(cluster.etcd_members.all())
-    allowed = _button_finder(cluster, request)
+    allowed = button_finder(cluster, request)
     snapshots = cluster.snapshots.defer("key").order_by("-id")
     return {
         "etcd": etcd,
@@ -214,17 +214,6 @@ def _drift_and_certificates(item: Node | Cluster, allowed: ButtonFinder) -> dict
         "certificates": certificates[:RECENT] if isinstance(item, Cluster) else certificates,
         "certificate_offers": allowed(CertificatesSection(item)),
     }
-
-
-def _button_finder(item: Model, request: HttpRequest) -> ButtonFinder:
-    """Return a function that lists the buttons in a part of the item's page that this user may use."""
-    user = request.user
-    assert isinstance(user, User)
-    may_operate = has_role_on(user, Role.OPERATOR, item)
-    is_global = user.has_role(Role.OPERATOR)
-    return lambda place: [
-        one for one in offers.buttons_at(place) if may_operate and (is_global or not one.needs_global_role)
-    ]
 
 
 def _comparisons(node: Node) -> list[Comparison]:

@@ -1,18 +1,23 @@
 """The buttons that lead from a page to the forms of workflows. Each workflow defines where it appears."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from urllib.parse import urlencode
 
+from django.db.models import Model
+from django.http import HttpRequest
 from django.urls import reverse
 
+from controlplane.accounts.access import has_role_on
+from controlplane.accounts.models import Role, User
 from nodes.hardware.models import Hardware
-from nodes.models import Cluster, Node
+from nodes.models import Cluster, Credential, Node
 from provisioning.workflows import in_page_order
 from provisioning.workflows.base.offers import Offer, Place
 from provisioning.workflows.base.workflow import AnyWorkflow
 
 PARAM = "params."  # the prefix of a parameter's form field, which matches `Refusal.field`
-FORM_FIELDS = {Node: "nodes", Cluster: "cluster", Hardware: "hardware"}
+FORM_FIELDS = {Node: "nodes", Cluster: "cluster", Hardware: "hardware", Credential: f"{PARAM}credential"}
 
 
 @dataclass(frozen=True)
@@ -20,7 +25,22 @@ class Button:
     label: str
     url: str
     about: str
-    needs_global_role: bool
+    global_role: Role | None  # what the workflow needs besides the operator role in the item's cluster
+
+
+ButtonFinder = Callable[[Place], list[Button]]
+
+
+def button_finder(item: Model, request: HttpRequest) -> ButtonFinder:
+    """Return a function that lists the buttons in a part of the item's page that this user may use."""
+    user = request.user
+    assert isinstance(user, User)
+    may_operate = has_role_on(user, Role.OPERATOR, item)
+    return lambda place: [
+        one
+        for one in buttons_at(place)
+        if may_operate and (not one.global_role or user.has_role(one.global_role))
+    ]
 
 
 def buttons_at(place: Place) -> list[Button]:
@@ -34,7 +54,10 @@ def _button(workflow: AnyWorkflow, offer: Offer, place: Place) -> Button:
     query = {"workflow": workflow.name, FORM_FIELDS[type(subject)]: subject.name}
     query |= {PARAM + name: value for name, value in offer.params.items()}
     url = f"{reverse('run-new')}?{urlencode(query)}"
-    return Button(offer.label, url, workflow.description, workflow.needs_global_role)
+    role = (
+        Role.ADMIN if workflow.needs_global_admin else Role.OPERATOR if workflow.needs_global_role else None
+    )
+    return Button(offer.label, url, workflow.description, role)
 
 
 def for_selected_nodes() -> list[AnyWorkflow]:

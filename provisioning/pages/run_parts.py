@@ -30,7 +30,7 @@ from provisioning.pages.forms import name_to_type
 from provisioning.pages.queries import hosts_of, runs_with_steps
 from provisioning.pages.step_grid import state_shown
 from provisioning.pages.time_bars import TimeBar
-from provisioning.runs import access, ended_runs, plan_summary, run_log
+from provisioning.runs import access, ended_runs, plan_summary, run_log, windows
 from provisioning.runs import approval_rules as approvals
 from provisioning.steps.node.trial_pod import StartTestPod
 
@@ -180,6 +180,7 @@ class RunPage:
             "can_start": is_whole_plan and not plan_summary.lacks_digests(run),
             "can_resume": may_steer and ended_runs.can_resume(run),
             "can_roll_back": may_steer and run.changed and ended_runs.can_roll_back(run),
+            "awaits_window": windows.is_waiting(run),
             "needs_new_plan": ended_runs.has_outdated_plan(run),
         }
 

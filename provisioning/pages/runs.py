@@ -36,6 +36,7 @@ RUN_ACTIONS: dict[str, Callable[..., Run | None]] = {
     "cancel": actions.cancel,
     "pause": actions.pause,
     "resume": actions.resume,
+    "override-window": actions.override_window,
     "rollback": partial(actions.rollback, plan=True),
 }
 BULK_DESCRIPTIONS = {

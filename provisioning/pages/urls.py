@@ -4,9 +4,20 @@ from django.urls import path, re_path
 
 from nodes.pages.accepting import accept
 from nodes.pages.hardware import MACHINE
-from nodes.pages.kinds import CLUSTER, NODE
+from nodes.pages.kinds import CLUSTER, CREDENTIAL, NODE, SCRIPT
 from nodes.pages.urls import routes
-from provisioning.pages import drift, inventory, overview, runs, schedules, snapshots, starting, webhooks
+from provisioning.pages import (
+    credentials,
+    drift,
+    inventory,
+    overview,
+    runs,
+    schedules,
+    site_scripts,
+    snapshots,
+    starting,
+    webhooks,
+)
 from provisioning.pages.kubeconfigs import download
 
 RUN = r"^runs/(?P<pk>[0-9]{1,18})/"
@@ -21,6 +32,8 @@ urlpatterns = [
         kubeconfig=download,
         schedules=schedules.decide,
     ),
+    routes(CREDENTIAL, credentials.show),
+    routes(SCRIPT, site_scripts.show),
     routes(MACHINE, inventory.machine, inventory.machines, accept=accept),
     routes(
         webhooks.TRIGGER,
@@ -47,7 +60,7 @@ urlpatterns = [
     re_path(f"{RUN}updates/$", runs.updates, name="run-updates"),
     re_path(f"{RUN}start/$", starting.from_plan, name="run-from-plan"),
     re_path(
-        f"{RUN}(?P<verb>approve|decline|withdraw|cancel|pause|resume|rollback)/$",
+        f"{RUN}(?P<verb>approve|decline|withdraw|cancel|pause|resume|override-window|rollback)/$",
         runs.steer,
         name="run-steer",
     ),

@@ -86,6 +86,7 @@ class Recover(Workflow[RecoverParams, RecoverScope]):
             forget,
             *each(old, lambda: [hosts.Retire()]),
             *new_cluster.record_roles(planes, members, run.cluster_id),
+            *new_cluster.scripts_before_join(planes),
             *each(planes, lambda: host_setup.steps(control_plane=True)),
             *on(first, [validation, hosts.WriteSavedFiles(is_first=True, stacked=not members)]),
             *_etcd(new_etcd, first),
@@ -102,6 +103,7 @@ class Recover(Workflow[RecoverParams, RecoverScope]):
             WorkersAreBack(),
             *depending_on(init, [*on(first, [evictions, running]), RecordEtcd(required=True)]),
             *after(init, each(planes, lambda: verification.steps(params.verify))),
+            *depending_on(init, new_cluster.scripts_after_join(planes, init)),
             *each(
                 nodes_of(one for one in scope.planes if one.mode != Mode.PLAIN), lambda: [WarnIfStillPlain()]
             ),

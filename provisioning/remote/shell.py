@@ -148,14 +148,18 @@ class _Session:
 
     @property
     def _sudo_password(self) -> str:
-        return "" if self._login.username == "root" else self._login.sudo_password or self._login.password
+        return (self._login.sudo_password or self._login.password) if self._uses_sudo else ""
+
+    @property
+    def _uses_sudo(self) -> bool:
+        return self._login.becomes_root and self._login.username != "root"
 
     def _command(self, mark: str) -> str:
         # The marker is passed in two halves, so that a script that lists command lines does not print it.
         end = f'said=$(printf %s%s%3d {mark[:8]} {mark[8:]} $?); printf %s "$said" >&2; printf %s "$said"'
         script = '(eval "$(dd bs=$size count=1 iflag=fullblock status=none)")'
         command = f"sh -c '{end}; while read -r size last; do {script}; {end}; [ -z $last ] || break; done'"
-        if self._login.username == "root":
+        if not self._uses_sudo:
             return command
         return f"sudo -S -p {SUDO_PROMPT} {command}" if self._sudo_password else f"sudo -n {command}"
 
@@ -218,6 +222,9 @@ class _Session:
                 f"`chage -d $(date +%F) -M -1 {username}`. If the credential has that password, "
                 "update it too.",
             )
+        if not self._login.becomes_root:
+            cause = f"The user {username} cannot run commands on {self._connection.target.name}: {reason}."
+            return Failure(cause, "Give that user a shell, or make the change on the host yourself.")
         remedy = (
             "Give that user passwordless sudo, add the sudo password to the credential, or log in as root."
         )

@@ -30,6 +30,10 @@ class ForwardingForbidden(Failure):
     pass
 
 
+class LoginRefused(Failure):
+    pass
+
+
 @dataclass(frozen=True)
 class Login:
     name: str
@@ -38,6 +42,8 @@ class Login:
     certificate: str = ""
     password: str = field(default="", repr=False)
     sudo_password: str = field(default="", repr=False)
+    second_key: str = field(default="", repr=False)  # during a rotation, a host may accept only this key
+    becomes_root: bool = True
 
 
 @dataclass(frozen=True)
@@ -104,9 +110,11 @@ class Connection:
 
     def _authenticate(self, transport: paramiko.Transport) -> None:
         login = self.target.login
-        attempts: list[Callable[[], object]] = []
-        if login.private_key:
-            attempts.append(lambda: transport.auth_publickey(login.username, _load_key(login)))
+        attempts: list[Callable[[], object]] = [
+            partial(transport.auth_publickey, login.username, _load_key(login, text))
+            for text in (login.private_key, login.second_key)
+            if text
+        ]
         if login.password:
             attempts.append(lambda: transport.auth_password(login.username, login.password))
         for attempt in attempts:
@@ -118,7 +126,7 @@ class Connection:
                     raise
             if transport.is_authenticated():
                 return
-        raise Failure(
+        raise LoginRefused(
             f"{self.target} refused the credential {login.name} for the user {login.username}.",
             "Add the credential's public key to that user's authorized_keys file, "
             "or choose another credential.",
@@ -193,14 +201,14 @@ def dial(address: str, port: int) -> socket.socket:
     return connection
 
 
-def _load_key(login: Login) -> paramiko.PKey:
+def _load_key(login: Login, text: str) -> paramiko.PKey:
     # paramiko detects a key's type only when it loads a file, and this key must not be written to disk.
     for key_class in KEY_CLASSES:
         try:
-            key = key_class.from_private_key(io.StringIO(login.private_key))
+            key = key_class.from_private_key(io.StringIO(text))
         except (paramiko.SSHException, ValueError):
             continue
-        if login.certificate:
+        if login.certificate and text == login.private_key:
             key.load_certificate(login.certificate)
         return key
     raise Failure(

@@ -19,7 +19,7 @@ from provisioning.engine import batches, lifecycle, locks
 from provisioning.engine.batches import Rules
 from provisioning.engine.models import UNFINISHED, Run, RunStep, as_stored
 from provisioning.runs import approval_rules as approvals
-from provisioning.runs import ended_runs, plan_requests, requests
+from provisioning.runs import ended_runs, plan_requests, requests, site_scripts, windows
 from provisioning.runs.access import authorize_control, authorize_start, may_start
 from provisioning.workflows import WORKFLOWS
 from provisioning.workflows.base.request import RunRequest, RunSpec
@@ -59,6 +59,9 @@ def _already_started(request: RunRequest, actor: Actor, key: str) -> Run | None:
 def _start(request: RunRequest, actor: Actor, key: str) -> Run:
     take_write_lock()  # so the nodes cannot change meanwhile, and two callers get different free machines
     _refuse_past_times(request)
+    if request.plan and request.override_window:
+        cause = "A plan does not wait for a maintenance window."
+        raise Refusal(cause, "Override the window when you start the run.", field="override_window")
     plan = plan_requests.find_plan(request.from_plan, actor.principal) if request.from_plan else None
     workflow = requests.find_workflow(plan.workflow if plan else request.workflow)
     authorize_start(actor, workflow, [], plan=request.plan)
@@ -77,12 +80,15 @@ def _start(request: RunRequest, actor: Actor, key: str) -> Run:
         waiting_for=f"its start time, {request.start_at:%Y-%m-%d %H:%M:%S %Z}" if request.start_at else "",
         defer_until=request.defer_until,
         awaits_host=request.awaits_host,
+        overrides_window=request.override_window,
         from_plan=plan,
         rollback_of=plan and plan.rollback_of,
         idempotency_key=key,
         request_digest=request.digest,
     )
     record(actor, "run.plan" if request.plan else "run.start", run, after=request.given)
+    if request.override_window:
+        record(actor, "run.override-window", run)
     return run
 
 
@@ -105,6 +111,7 @@ def create(
     rules: Rules | None,
     plan: bool = False,
     defer_until: datetime | None = None,
+    overrides_window: bool = False,
     **root_fields: Any,
 ) -> Run:
     """Create and return a single run, or a batch with a child run for each spec.
@@ -115,7 +122,9 @@ def create(
     shared = {"workflow": workflow.name, "plan": plan, "only_reads": workflow.only_reads, "wake_at": Now()}
     shared |= {"requested_by": actor.name, "source": actor.source, "request_id": actor.request_id}
     shared["is_preview"] = plan and not may_start(actor, workflow, specs)
+    shared["overrides_window"] = overrides_window
     runs = [Run(**shared, **spec.run_fields) for spec in specs]
+    site_scripts.add_to_scopes(workflow, runs)
     if rules:
         clusters = {spec.cluster for spec in specs}
         has_no_cluster_run = specs[0].node or specs[0].hardware
@@ -129,6 +138,7 @@ def create(
         )
     else:
         root = runs[0]
+    root.subject = workflow.subject(workflow.scope.load(specs[0].scope)) or root.subject
     for name, value in root_fields.items():
         setattr(root, name, value)
     root.save()
@@ -162,7 +172,7 @@ def _deferred_by_plan(run: Run) -> datetime | None:
 
 def _take_locks(runs: Sequence[Run]) -> None:
     real = [run for run in runs if run.applies]
-    locks.take({item: run for run in real for item in (*ended_runs.own_nodes(run), run.hardware) if item})
+    locks.take({item: run for run in real for item in ended_runs.own_items(run)})
 
 
 @transaction.atomic
@@ -188,6 +198,20 @@ def pause(run: Run, *, actor: Actor) -> None:
             "Only an unfinished batch can be paused.", "To stop a single run, cancel it and resume it later."
         )
     record(actor, "run.pause", run)
+
+
+@transaction.atomic
+def override_window(run: Run, *, actor: Actor) -> None:
+    """Let a run, and all runs that belong to it, begin outside the maintenance windows."""
+    take_write_lock()
+    authorize_control(actor, run)
+    family = windows.family_of(run).filter(state__in=UNFINISHED)
+    if run.plan or not family.update(overrides_window=True):
+        raise Conflict(
+            f"Run {run.pk} is not waiting for a maintenance window.", "There is nothing to override."
+        )
+    record(actor, "run.override-window", run)
+    windows.wake(family)
 
 
 @transaction.atomic

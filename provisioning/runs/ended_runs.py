@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from datetime import datetime
 
-from django.db.models import Q
+from django.db.models import Model, Q
 
 from controlplane.errors import Conflict, Refusal
 from nodes.models import Node
@@ -30,8 +31,13 @@ def own_nodes(run: Run) -> list[Node]:
     return [*([run.node] if run.node else []), *nodes_of(Scope.load(run.scope).nodes)]
 
 
-def conflict_with_later_run(run: Run) -> Conflict | None:
-    """Return a Conflict if a later run has changed one of this run's hosts.
+def own_items(run: Run) -> list[Model]:
+    """Return what a run locks when it is requested."""
+    return [*own_nodes(run), *([run.hardware] if run.hardware else [])]
+
+
+def conflict_with_later_run(run: Run, since: datetime | None = None) -> Conflict | None:
+    """Return a Conflict if another run has changed one of this run's hosts since then, or since it ended.
 
     The result is reliable only while the hosts are locked.
     """
@@ -44,24 +50,24 @@ def conflict_with_later_run(run: Run) -> Conflict | None:
         if not (workflow.blocks_earlier_runs or name == run.workflow)
     ]
     harmless += WORKFLOWS[run.workflow].resumable_after if run.workflow in WORKFLOWS else ()
-    since = RunStep.objects.filter(on_same_hosts, changed=True, run__finished_at__gt=run.finished_at)
-    since = since.exclude(run=run)  # SQLite compares times as text, in which 12:00:00.000 is after 12:00:00
+    steps = RunStep.objects.filter(on_same_hosts, changed=True, run__finished_at__gt=since or run.finished_at)
+    steps = steps.exclude(run=run)  # SQLite compares times as text, in which 12:00:00.000 is after 12:00:00
     if run.parent_id:
-        since = since.exclude(run__parent=run.parent_id)
-    later = since.exclude(run__workflow__in=harmless).first()
+        steps = steps.exclude(run__parent=run.parent_id)
+    later = steps.exclude(run__workflow__in=harmless).first()
     if not (later and run.applies):
         return None
     cause = f"{later.node or run.subject} has since been changed by {later.run}."
     return Conflict(cause, "Start a new run instead.", run=later.run_id)
 
 
-def _obstacle(run: Run) -> tuple[PassedOver, Conflict] | None:
+def obstacle(run: Run, since: datetime | None = None) -> tuple[PassedOver, Conflict] | None:
     if deleted := requests.deleted_target(run):
         return PassedOver.DELETED, Conflict(
             f"{deleted} has been deleted from the inventory.",
             "Add it to the inventory again, and start a new run.",
         )
-    conflict = conflict_with_later_run(run)
+    conflict = conflict_with_later_run(run, since)
     return (PassedOver.OVERTAKEN, conflict) if conflict else None
 
 
@@ -89,10 +95,10 @@ def resumption(run: Run, limit: int | None = None) -> Resumption:
         )
     found = Resumption()
     for one in stopped:
-        if (obstacle := _obstacle(one)) is None:
+        if (in_the_way := obstacle(one)) is None:
             found.runs.append(one)
             continue
-        why, conflict = obstacle
+        why, conflict = in_the_way
         if not run.is_batch or (why == PassedOver.OVERTAKEN and batches.goes_first(one, run)):
             raise conflict
         found.skipped[one] = why, conflict.cause

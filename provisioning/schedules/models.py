@@ -1,4 +1,4 @@
-"""The state of each cluster's scheduled checks and snapshots."""
+"""The state of each cluster's schedules."""
 
 from datetime import timedelta
 

@@ -1,5 +1,6 @@
 """Starting scheduled runs. Every worker tries, and the one that advances `due_at` starts the run."""
 
+from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import Any
 
@@ -12,12 +13,18 @@ from controlplane.errors import Refusal
 from nodes.models import Cluster
 from provisioning.engine.models import SCHEDULER, UNFINISHED, Run, RunState
 from provisioning.notifications.announcements import announce
-from provisioning.runs import actions
+from provisioning.runs import actions, approval_rules, windows
 from provisioning.schedules.models import GRACE, Schedule
 from provisioning.webhooks.models import Event
 from provisioning.workflows.base.request import RunRequest
+from provisioning.workflows.base.rolling import all_hosts
 
-SETTINGS = {"check": "check_schedule", "etcd-snapshot": "snapshot_schedule", "etcd-defrag": "defrag_schedule"}
+SETTINGS = {
+    "check": "check_schedule",
+    "etcd-snapshot": "snapshot_schedule",
+    "etcd-defrag": "defrag_schedule",
+    "patch": "patch_schedule",
+}
 CHECKS_KEPT = timedelta(days=7)
 
 
@@ -49,12 +56,13 @@ def start_scheduled_run(schedule: Schedule) -> None:
     if not row.filter(due_at=schedule.due_at).update(due_at=next_time(schedule.cron)):
         return
     run, why = schedule.last_run, ""
+    if run and windows.is_waiting(run):
+        return  # it goes on in the next window
     if run and not run.is_finished:
         why = f"The previous run ({run.pk}) had not finished."
     else:
         try:
-            request = RunRequest(workflow=schedule.workflow, cluster=schedule.cluster.name)
-            run = actions.start(request, actor=Actor.system(SCHEDULER, "schedule"))
+            run = _start(schedule)
         except Refusal as refusal:
             why = f"{refusal.cause} {refusal.remedy}"
     if not why and timezone.now() - schedule.due_at > GRACE:
@@ -65,12 +73,27 @@ def start_scheduled_run(schedule: Schedule) -> None:
         schedule_missed(schedule, missed)
 
 
+def _start(schedule: Schedule) -> Run:
+    request = RunRequest(workflow=schedule.workflow, cluster=schedule.cluster.name)
+    actor = Actor.system(SCHEDULER, "schedule")
+    try:
+        return actions.start(request, actor=actor)
+    except approval_rules.NeedsApproval:
+        plan = actions.start(replace(request, plan=True), actor=actor)
+        Run.objects.filter(pk=plan.pk).update(is_preview=True)  # the schedule is not the second person
+        return plan
+
+
 def clear_missed(run: Run, **_: Any) -> None:
     """Let a successful manual run on the whole cluster clear a failed or missed scheduled run."""
     is_candidate = run.workflow in SETTINGS and run.state == RunState.SUCCEEDED
     if not is_candidate or run.plan or run.parent_id or run.requested_by == SCHEDULER:
         return
-    if any(one.node_id is None for one in run.members()):
+    node_ids = {one.node_id for one in run.members()}
+    is_every_host = (
+        run.workflow == "patch" and run.cluster and node_ids >= {one.pk for one in all_hosts(run.cluster)}
+    )
+    if None in node_ids or is_every_host:
         schedule = Schedule.objects.filter(cluster=run.cluster_id, workflow=run.workflow)
         schedule.update(missed="")
         schedule.exclude(last_run__state__in=UNFINISHED).update(last_run=run)

@@ -2,10 +2,12 @@
 
 from datetime import datetime
 
+from provisioning.remote.documents import dig
 from provisioning.remote.kube import Kube, Object
 
 CONTROL_PLANE = "node-role.kubernetes.io/control-plane"  # the key of both the label and the taint
 API_SERVER_ENDPOINTS = "/apis/discovery.k8s.io/v1/namespaces/default/endpointslices/kubernetes"
+CORDON_REASON = "nodeyard/cordon-reason"  # an annotation
 CONTROL_PLANE_KEYS = (CONTROL_PLANE, "node-role.kubernetes.io/master")
 
 
@@ -45,6 +47,21 @@ def is_ready(item: Object) -> bool:
 
 def is_control_plane(node: Object) -> bool:
     return any(key in labels_of(node) for key in CONTROL_PLANE_KEYS)
+
+
+def cordon_reason(node: Object) -> str:
+    """Return why Nodeyard cordoned the Node. `kubectl uncordon` leaves the annotation, so it may be stale."""
+
+    def written_at(*field: str) -> str:
+        managers = node["metadata"].get("managedFields") or []
+        owners = (one for one in managers if dig(one, "fieldsV1", *(f"f:{key}" for key in field)) is not None)
+        return max((one.get("time", "") for one in owners), default="")
+
+    reason = annotations_of(node).get(CORDON_REASON, "") if dig(node, "spec", "unschedulable") else ""
+    is_current = reason and written_at("metadata", "annotations", CORDON_REASON) >= written_at(
+        "spec", "unschedulable"
+    )
+    return reason if is_current else ""
 
 
 def node_info(node: Object, key: str) -> str:

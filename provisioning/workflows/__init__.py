@@ -23,6 +23,7 @@ PAGE_ORDER = (
         "deprovision",
     ),
     *("inspect", "wipe", "power"),
+    *("cordon", "drain", "uncordon", "replace", "patch", "run-script", "rotate-ssh-key"),
     *("apply", "check", "upgrade", "reboot", "renew-certs", "repair", "accept-drift", "pools", "create-pool"),
     *("add-ons", "upgrade-openyurt", "take-over"),
     *("etcd-health", "etcd-snapshot", "etcd-add", "etcd-replace", "etcd-remove", "etcd-defrag"),

@@ -9,14 +9,15 @@ from provisioning.steps.certificates.reading import RecordCertificates
 from provisioning.steps.drift.comparison import Compare
 from provisioning.steps.drift.reachability import ExpectReady, Reach
 from provisioning.steps.etcd.recording import RecordEtcd
+from provisioning.steps.patching.recording import RecordUpdates
 from provisioning.workflows.base.offers import ClusterPage, NodePage, Offer, Place
 from provisioning.workflows.base.on_members import BatchTargets, MemberScope, OnMembers, Part
 from provisioning.workflows.base.params import Params
 
 
 class Check(OnMembers[Params, MemberScope]):
-    """Look for drift, and record node readiness, etcd health and certificate expiry dates. It changes nothing
-    on any host, and can run during other runs.
+    """Look for drift, and record node readiness, pending updates, etcd health and certificate expiry dates.
+    It changes no host's state, and can run during other runs.
     """
 
     name = "check"
@@ -39,4 +40,4 @@ class Check(OnMembers[Params, MemberScope]):
     def steps(self, params: Params, scope: MemberScope, run: Run) -> list[Step]:
         if scope.part == Part.CLUSTER:
             return [RecordEtcd(), RecordHealth(), Compare()]
-        return [Reach(), RecordCertificates(), Compare(), ExpectReady()]
+        return [Reach(), RecordCertificates(), Compare(), RecordUpdates(), ExpectReady()]

@@ -125,6 +125,17 @@ class Configure(OnMembers[ConfigureParams, ConfigureScope]):
         usual = super().inputs(params, scope, run)
         return replace(usual, node_edits=scope.node_edits, cluster_edits=scope.cluster_edits)
 
+    def is_disruptive(self, run: Run) -> bool:
+        """A new mode restarts pods, and new arguments restart the control plane."""
+        scope = ConfigureScope.load(run.scope)
+        if run.node is None or scope.desired is None:
+            return False
+        mode = scope.desired.hub.mode if scope.desired.hub else Mode.PLAIN
+        edited = desired.concerning(run.node, [*run.node.unchecked_edits.split(), *scope.cluster_edits])
+        return (scope.rewires and mode != run.node.state) or not edited.isdisjoint(
+            desired.CONTROL_PLANE_ARGUMENTS
+        )
+
     def offers(self, place: Place) -> Iterator[Offer]:
         if isinstance(place, NodePage) and place.subject.is_member:
             yield Offer("Configure", primary=bool(place.subject.unchecked_edits))

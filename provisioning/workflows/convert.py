@@ -47,6 +47,7 @@ class Convert(Workflow[ConvertParams, AddOnScope]):
     """
 
     name = "convert"
+    disruptive = True
     params = ConvertParams
     scope = AddOnScope
     form = FormLayout(in_view=("mode", "pool", "autonomy"), groups={"YurtHub": hub_params.FORM_GROUP})

@@ -123,6 +123,7 @@ class CreateCluster(Workflow[CreateParams, CreateScope]):
             ),
             *only_if(scope.is_new, creation.RecordCluster(**settings)),
             *new_cluster.record_roles(control_planes, members, run.cluster_id),
+            *new_cluster.scripts_before_join(control_planes),
             *each(control_planes, lambda: host_setup.steps(control_plane=True)),
             *on(first, [validation]),
             *each(members, lambda: install.prepare(etcd)),
@@ -135,6 +136,7 @@ class CreateCluster(Workflow[CreateParams, CreateScope]):
             *(once_on(first, step) for step in _network(params)),
             *depending_on(init, [*finish, RecordEtcd(required=True)]),
             *after(init, each(control_planes, lambda: verification.steps(params.verify))),
+            *depending_on(init, new_cluster.scripts_after_join(control_planes, init)),
             *each(openyurt_nodes, lambda: [WarnIfStillPlain()]),
         ]
 

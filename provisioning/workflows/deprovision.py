@@ -75,6 +75,9 @@ class Deprovision(OnHardware[DeprovisionParams, DeprovisionScope]):
     def is_resume_futile(self, run: Run) -> bool:
         return netbooting.has_lost_its_workflow(run)
 
+    def is_disruptive(self, run: Run) -> bool:
+        return DeprovisionScope.load(run.scope).resets and RESET.is_disruptive(run)
+
     def may_select(
         self, params: DeprovisionParams, hardware: Hardware, cluster: Cluster | None, occupancy: Occupancy
     ) -> bool:

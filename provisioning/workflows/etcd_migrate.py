@@ -67,7 +67,7 @@ class EtcdMigrate(Workflow[MigrateParams, MigrateScope]):
     name = "etcd-migrate"
     params = MigrateParams
     scope = MigrateScope
-    destructive = needs_kubeadm = True
+    destructive = disruptive = needs_kubeadm = True
     targets = WholeCluster()
 
     def make_scope(self, params: MigrateParams, nodes: list[Node], cluster: Cluster | None) -> MigrateScope:

@@ -23,6 +23,7 @@ from provisioning.steps.host import host_setup
 from provisioning.steps.kubeadm import join_preflight
 from provisioning.steps.node.inventory import RecordDeparture, RecordPeer
 from provisioning.steps.openyurt import convert
+from provisioning.steps.site_scripts.points import AfterJoin, BeforeJoin
 from provisioning.workflows.base import hub_params
 from provisioning.workflows.base.etcd_members import EtcdScope, find_member, update_api_servers
 from provisioning.workflows.base.offers import MemberRow, Offer, Place
@@ -161,9 +162,11 @@ def _for_stacked(params: ReplaceParams, scope: ReplaceScope, run: Run) -> list[S
         KeepsQuorum(member_changes.change(new, member_changes.by_id(scope.member), on_same_host=True)),
         *on(old, [*reset.steps(layout, **options), RecordDeparture(host_gone=params.host_gone)]),
         RecordPeer(cluster=run.cluster_id, role=NodeRole.CONTROL_PLANE.value, **hub_settings),
+        BeforeJoin(),
         *host_setup.steps(control_plane=True),
         *join.steps(registration, layout),
         *(convert.steps_for(hub, KUBEADM) if hub else []),
+        AfterJoin(),
     ]
 
 

@@ -22,9 +22,10 @@ from provisioning.steps.etcd.recording import RecordEtcd
 from provisioning.steps.etcd.snapshots import PruneSnapshots
 from provisioning.steps.host import host_setup
 from provisioning.steps.kubeadm import join_preflight
-from provisioning.steps.node import kubelet_settings, verification
+from provisioning.steps.node import kubelet_settings, node_identity, verification
 from provisioning.steps.node.inventory import Record, RecordPeer
 from provisioning.steps.openyurt import convert, hub_preflight, openyurt_settings
+from provisioning.steps.site_scripts.points import AfterJoin, BeforeJoin
 from provisioning.workflows.base import hub_params
 from provisioning.workflows.base.offers import ClusterPage, FormLayout, NodePage, Offer, Place, known_layout
 from provisioning.workflows.base.params import Params, Pool, PreflightCheck, Verify, checked_by
@@ -142,9 +143,17 @@ class Join(Workflow[JoinParams, LayoutScope]):
         elif isinstance(place, NodePage) and _runs_only_colocated_etcd(place):
             yield Offer("Join as control plane", AS_CONTROL_PLANE, primary=True)
 
+    def worker_inspections(self, params: JoinParams, run: Run) -> list[Inspection]:
+        """Return the checks of a worker's join, for a host that will be given another Node's name."""
+        registration, distribution = _registration(params), distributions.of(run.cluster)
+        inspections = [*distribution.join_inspections(registration), *_for_mode(params, distribution)[1]]
+        return [
+            node_identity.is_unjoined,
+            *(one for one in inspections if one is not node_identity.name_is_free),
+        ]
+
     def steps(self, params: JoinParams, scope: LayoutScope, run: Run) -> list[Step]:
-        registration = Registration(**params.model_dump(include={*FROM_NODE, "ignore_preflight_errors"}))
-        distribution = distributions.of(run.cluster)
+        registration, distribution = _registration(params), distributions.of(run.cluster)
         settings, inspections, conversion = _for_mode(params, distribution)
         desired = params.model_dump(include={*FROM_NODE, "role"}) | {"cluster": run.cluster_id} | settings
         inspections.append(kubelet_settings.are_in_effect_if_joined(registration))
@@ -153,10 +162,12 @@ class Join(Workflow[JoinParams, LayoutScope]):
             return [
                 Preflight(*distribution.join_inspections(registration), *inspections, warning=warning),
                 Record(**desired),
+                BeforeJoin(params.labels),
                 *distribution.join(registration),
                 kubelet_settings.Verify(registration),
                 *conversion,
                 *verification.steps(params.verify),
+                AfterJoin(params.labels),
             ]
         inspections = [*join_preflight.inspections(registration), *inspections]
         return [
@@ -164,14 +175,20 @@ class Join(Workflow[JoinParams, LayoutScope]):
             Preflight(*inspections, *preflight.for_join(registration, scope.cluster_layout), warning=warning),
             KeepsQuorum(partial(control_plane.change, stacked=scope.is_stacked)),
             RecordPeer(**desired),
+            BeforeJoin(params.labels),
             *host_setup.steps(control_plane=True, kubelet_args=registration.kubelet_args),
             *control_plane.steps(registration, scope.cluster_layout),
             kubelet_settings.Verify(registration),
             *conversion,
             *verification.steps(params.verify),
+            AfterJoin(params.labels),
             PruneSnapshots(),
             RecordEtcd(always_runs=True),
         ]
+
+
+def _registration(params: JoinParams) -> Registration:
+    return Registration(**params.model_dump(include={*FROM_NODE, "ignore_preflight_errors"}))
 
 
 def _for_mode(

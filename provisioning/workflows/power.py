@@ -7,6 +7,7 @@ from controlplane.errors import Refusal
 from nodes.hardware.models import Hardware
 from nodes.hardware.occupancy import Occupancy
 from nodes.models import Cluster
+from nodes.models.hosts import is_live
 from provisioning.engine.models import Run
 from provisioning.engine.step import Step
 from provisioning.engine.step_lists import after
@@ -63,6 +64,9 @@ class Power(OnHardware[PowerParams, PowerScope]):
 
     def destroys(self, params: PowerParams) -> bool:
         return params.action != "on"
+
+    def is_disruptive(self, run: Run) -> bool:
+        return self.is_destructive(run) and run.node is not None and is_live(run.node)
 
     def offers(self, place: Place) -> Iterator[Offer]:
         if isinstance(place, HardwarePage) and place.is_available and place.subject.has_bmc:

@@ -118,35 +118,44 @@ class Provision(OnHardware[ProvisionParams, ProvisionScope]):
     def inputs(self, params: ProvisionParams, scope: ProvisionScope, run: Run) -> RunInputs:
         return in_pool(super().inputs(params, scope, run), params)
 
+    def is_disruptive(self, run: Run) -> bool:
+        return ProvisionScope.load(run.scope).resets
+
     def steps(self, params: ProvisionParams, scope: ProvisionScope, run: Run) -> list[Step[Any]]:
-        wanted = _installation(params, scope.template, scope.metadata_url)
-        create, sshd = install_steps.CreateInstallWorkflow(wanted), WaitForSsh(params.boot_timeout)
-        is_built_in = not scope.template
-        return [
-            preflight.WaitForPush(params.template),
-            *until(create, [_inspect(params, scope, wanted), preflight.BmcReachable()]),
-            *until(create, only_if(is_built_in, install_steps.CheckImage(wanted))),
-            ownership.Claim(),
-            *only_if(not is_built_in, TryTemplate(scope.template, wanted.template_variables)),
-            *until(AddNode, only_if(scope.resets, *_reset_steps())),
-            AddNode(params.credential),
-            workflow.RemoveEarlierWorkflows(),
-            *until(create, only_if(is_built_in, install_steps.InstallTemplate(wanted, scope.url))),
-            boot.PrepareBoot(params.credential, params.packages, scope.url),
-            *until(create, [power.OffBeforeNetboot(), power.Netboot()]),
-            create,
-            *after(create, [progress.Rendered(), progress.AgentStarted(params.boot_timeout)]),
-            # Turn netboot off early, or the reboot at the Workflow's end could start the installer again.
-            *after(ownership.Claim, [boot.NetbootOff()]),
-            *after(
-                create, [progress.Installed(params.install_timeout, is_built_in=is_built_in), RecordFacts()]
-            ),
-            *after(create, [progress.WaitForCallback(params.boot_timeout, scope.url)]),
-            *after(ownership.Claim, [boot.ClearUserData(), workflow.RemoveObjects(create)]),
-            *after(create, [sshd]),
-            # Only the join locks the cluster, so several control-plane nodes are installed at the same time.
-            *after(sshd, JOIN.steps(params, scope, run)),
-        ]
+        checks, installing = installation_steps(params, scope)
+        # Only the join locks the cluster, so several control-plane nodes are installed at the same time.
+        return [*checks, *installing, *after(installing[-1], JOIN.steps(params, scope, run))]
+
+
+def installation_steps(
+    params: ProvisionParams, scope: ProvisionScope
+) -> tuple[list[Step[Any]], list[Step[Any]]]:
+    """Return the steps that only check the machine, and those that take it to a system that answers SSH."""
+    wanted = _installation(params, scope.template, scope.metadata_url)
+    create, is_built_in = install_steps.CreateInstallWorkflow(wanted), not scope.template
+    checks: list[Step[Any]] = [
+        preflight.WaitForPush(params.template),
+        *until(create, [_inspect(params, scope, wanted), preflight.BmcReachable()]),
+        *until(create, only_if(is_built_in, install_steps.CheckImage(wanted))),
+    ]
+    return checks, [
+        ownership.Claim(),
+        *only_if(not is_built_in, TryTemplate(scope.template, wanted.template_variables)),
+        *until(AddNode, only_if(scope.resets, *_reset_steps())),
+        AddNode(params.credential),
+        workflow.RemoveEarlierWorkflows(),
+        *until(create, only_if(is_built_in, install_steps.InstallTemplate(wanted, scope.url))),
+        boot.PrepareBoot(params.credential, params.packages, scope.url),
+        *until(create, [power.OffBeforeNetboot(), power.Netboot()]),
+        create,
+        *after(create, [progress.Rendered(), progress.AgentStarted(params.boot_timeout)]),
+        # Turn netboot off early, or the reboot at the Workflow's end could start the installer again.
+        *after(ownership.Claim, [boot.NetbootOff()]),
+        *after(create, [progress.Installed(params.install_timeout, is_built_in=is_built_in), RecordFacts()]),
+        *after(create, [progress.WaitForCallback(params.boot_timeout, scope.url)]),
+        *after(ownership.Claim, [boot.ClearUserData(), workflow.RemoveObjects(create)]),
+        *after(create, [WaitForSsh(params.boot_timeout)]),
+    ]
 
 
 def _installation(params: ProvisionParams, template: str, metadata_url: str) -> installation.Installation:

@@ -1,10 +1,6 @@
 from collections.abc import Iterator
 from functools import partial
 
-from pydantic import Field
-
-from nodes.models import Cluster, Node, NodeRole
-from provisioning.engine.batches import Rules
 from provisioning.engine.guards import LockCluster
 from provisioning.engine.models import Run
 from provisioning.engine.step_lists import only_if, until
@@ -15,53 +11,21 @@ from provisioning.steps.maintenance import disruption, drain_policies, reboot
 from provisioning.steps.node import node_identity, verification
 from provisioning.workflows.base.offers import ClusterPage, FormLayout, NodePage, Offer, Place
 from provisioning.workflows.base.on_members import (
-    BatchTargets,
-    DrainPolicy,
-    OnMembers,
     Part,
     RollingScope,
-    drain_policy,
-    members,
-    vital_first,
 )
-from provisioning.workflows.base.params import Params, Verify
-from provisioning.workflows.base.workflow import refuse_k3s_server
+from provisioning.workflows.base.rolling import Rolling, RollingParams
 
 
-class RebootParams(Params):
-    drain: DrainPolicy = None
-    boot_timeout: int = Field(
-        900,
-        ge=5,
-        le=7200,
-        description="How long to wait for a host to come back after the reboot, in seconds.",
-    )
-    verify: Verify = True
-
-
-class Reboot(OnMembers[RebootParams, RollingScope]):
+class Reboot(Rolling[RollingParams]):
     """Drain and reboot nodes, and verify that they run pods again. Control-plane nodes and etcd hosts go
     first, one at a time.
     """
 
     name = "reboot"
-    params = RebootParams
-    scope = RollingScope
+    params = RollingParams
     form = FormLayout(cluster_help="")
-    destructive = True
-    needs_cluster = blocks_earlier_runs = False
-    batch_rules = Rules(parallelism=1, max_failures=1)
-
-    def for_cluster(self, params: RebootParams, cluster: Cluster) -> BatchTargets:
-        nodes = members(cluster)
-        return vital_first(nodes.filter(role=NodeRole.WORKER) if cluster.is_k3s else nodes)
-
-    def for_nodes(self, params: RebootParams, nodes: list[Node], cluster: Cluster | None) -> BatchTargets:
-        return vital_first(nodes)
-
-    def with_defaults(self, params: RebootParams, node: Node, cluster: Cluster | None) -> RebootParams:
-        refuse_k3s_server(node.role == NodeRole.CONTROL_PLANE, cluster)
-        return params.model_copy(update={"drain": params.drain or drain_policy(node, cluster)})
+    needs_cluster = False
 
     def offers(self, place: Place) -> Iterator[Offer]:
         is_node = isinstance(place, NodePage) and place.is_in_service and not place.is_k3s_server
@@ -69,7 +33,7 @@ class Reboot(OnMembers[RebootParams, RollingScope]):
         if is_node or is_cluster:
             yield Offer("Reboot")
 
-    def steps(self, params: RebootParams, scope: RollingScope, run: Run) -> list[Step]:
+    def steps(self, params: RollingParams, scope: RollingScope, run: Run) -> list[Step]:
         assert params.drain
         restart = reboot.Reboot(scope.vital, params.boot_timeout)
         inspections: list[Inspection] = [

@@ -33,6 +33,7 @@ class RenewCerts(OnMembers[Params, RollingScope]):
     """
 
     name = "renew-certs"
+    disruptive = True
     scope = RollingScope
     needs_kubeadm = True
     blocks_earlier_runs = False

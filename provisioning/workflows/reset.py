@@ -19,6 +19,7 @@ from provisioning.steps.etcd.quorum import KeepsQuorum
 from provisioning.steps.etcd.recording import RecordEtcd
 from provisioning.steps.etcd.snapshots import PruneSnapshots
 from provisioning.steps.node import drain, node_reset
+from provisioning.steps.node.cordon import Cordon
 from provisioning.steps.node.inventory import RecordDeparture
 from provisioning.steps.openyurt import revert
 from provisioning.workflows.base.offers import MemberRow, NodePage, Offer, Place
@@ -58,7 +59,7 @@ class Reset(Workflow[ResetParams, LayoutScope]):
 
     name = "reset"
     scope = LayoutScope
-    destructive = True
+    destructive = disruptive = True
     params = ResetParams
     needs_cluster = False  # a host that has already left its cluster has none
 
@@ -75,6 +76,9 @@ class Reset(Workflow[ResetParams, LayoutScope]):
 
     def make_scope(self, params: ResetParams, nodes: list[Node], cluster: Cluster | None) -> LayoutScope:
         return LayoutScope.of(cluster) if cluster and params.role == NodeRole.CONTROL_PLANE else LayoutScope()
+
+    def is_disruptive(self, run: Run) -> bool:
+        return super().is_disruptive(run) and not run.params.get("host_gone")
 
     def inputs(self, params: ResetParams, scope: LayoutScope, run: Run) -> RunInputs:
         return RunInputs(params.timeout, host_gone=params.host_gone)
@@ -114,7 +118,7 @@ def _for_dead_worker(params: ResetParams) -> list[Step]:
     return [
         Preflight(*node_reset.inspections(force=params.force, host_gone=True)),
         node_reset.ConfirmHostIsDead(),
-        drain.Cordon(),
+        Cordon(),
         drain.Drain(force=params.force),
         node_reset.DeleteNode(),
         RecordDeparture(host_gone=True),

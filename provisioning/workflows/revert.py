@@ -25,6 +25,7 @@ class Revert(Workflow[RevertParams, Scope]):
     """
 
     name = "revert"
+    disruptive = True
     params = RevertParams
 
     def with_defaults(self, params: RevertParams, node: Node, cluster: Cluster | None) -> RevertParams:

@@ -48,7 +48,7 @@ class TakeOver(OnMembers[TakeOverParams, TakeOverScope]):
     name = "take-over"
     params = TakeOverParams
     scope = TakeOverScope
-    destructive = needs_kubeadm = True  # each etcd member restarts
+    destructive = disruptive = needs_kubeadm = True  # each etcd member restarts
     batch_rules = Rules(parallelism=1, max_failures=1)
 
     def for_nodes(self, params: TakeOverParams, nodes: list[Node], cluster: Cluster | None) -> BatchTargets:

@@ -115,7 +115,7 @@ class Upgrade(OnMembers[UpgradeParams, UpgradeScope]):
         "All control-plane nodes are upgraded.",
     )
     form = FormLayout(in_view=("version", "drain", "without"))
-    destructive = needs_kubeadm = True
+    destructive = disruptive = needs_kubeadm = True
     same_for_all = ("version", "etcd_version", "without")
     batch_rules = Rules(parallelism=1, max_failures=1)
 

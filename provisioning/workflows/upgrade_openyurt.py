@@ -49,7 +49,7 @@ class UpgradeOpenYurt(OnMembers[UpgradeOpenYurtParams, UpgradeOpenYurtScope]):
     params = UpgradeOpenYurtParams
     scope = UpgradeOpenYurtScope
     targets = Members("Nodes to upgrade", "Node names, separated by spaces. Leave this empty for all nodes.")
-    destructive = defers_offline_nodes = True
+    destructive = disruptive = defers_offline_nodes = True
     same_for_all = ("version",)
     batch_rules = Rules(max_failures=1, first_alone=True, pool_by_pool=True)
 

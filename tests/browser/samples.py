@@ -10,7 +10,7 @@ from django.utils import timezone
 
 from controlplane.accounts.actor import Actor
 from nodes.actions import create
-from nodes.models import Cluster, Credential, JumpHost, Node, Secret
+from nodes.models import Cluster, Credential, JumpHost, Node, Script, Secret
 from provisioning.engine import lifecycle
 from provisioning.engine.models import LogChunk, Run
 from provisioning.runs import actions
@@ -46,6 +46,15 @@ def inventory():
     bastion = add(JumpHost, "bastion", **route)
     nodes = [add(Node, name, via=bastion, labels={"rack": "a1"}, **route) for name in ("web1", "web2")]
     add(Secret, "shop-password", cluster=cluster, value=PASSWORD)
+    add(
+        Script,
+        "agent",
+        cluster=cluster,
+        text=HOSTILE,
+        check_text=HOSTILE,
+        selector="gpu",
+        secrets={"A": "shop-password"},
+    )
     return SimpleNamespace(credential=credential, cluster=cluster, bastion=bastion, nodes=nodes, route=route)
 
 

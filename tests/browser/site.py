@@ -11,7 +11,7 @@ from tests.browser import etcd_samples, hardware_samples, samples
 from tests.browser.samples import HOSTILE
 
 ITEMS = {"credentials": "ops", "jump-hosts": "bastion", "clusters": "prod", "nodes": "web1", "stacks": "dc"}
-ITEMS |= {"secrets": "shop-password"}
+ITEMS |= {"secrets": "shop-password", "scripts": "agent"}
 ITEMS |= {"hardware": "m1", "templates": "mine", "triggers": "racks", "subscriptions": "chat"}
 LISTS = ["/runs/", "/audit/", "/deliveries/", "/tinkerbell-workflows/", *(f"/{kind}/" for kind in ITEMS)]
 

@@ -6,13 +6,9 @@ from tests.lab import wait_until
 from tests.support import witness, workloads
 from tests.support.api import step
 from tests.support.runs import refused
-from tests.support.witness import boot_id
+from tests.support.witness import boot_id, is_cordoned
 
 pytestmark = pytest.mark.slow
-
-
-def is_cordoned(cluster, host):
-    return cluster.get("node", host.name)["spec"].get("unschedulable", False)
 
 
 def test_workers_go_one_by_one_within_a_budget(yard, request):

@@ -32,6 +32,7 @@ def create(home: Path, number: int, address: str, kubernetes: str | None, minima
     write(root / "etc/systemd/system.conf.d/lab.conf", environment)
     if kubernetes:
         _copy_tree(FILES / "kubelet", root)
+    (root / "etc/apt/sources.list").unlink()  # a test that needs packages adds a repository in the lab
     _give_identity(root, home.name, address)
     _prepare_for_pods(root, number)
     python = (root / "usr/bin/python3").resolve()

@@ -8,7 +8,8 @@ import pytest
 from tests.hosts.test_hosts_as_they_come import causes
 from tests.lab import STAND_IN, Mirror, machine, wait_until
 from tests.lab.images import pause_archive
-from tests.support import witness
+from tests.lab.repository import ASKS_FOR_A_REBOOT, Repository, version_of
+from tests.support import witness, workloads
 from tests.support.installation import Installation
 from tests.support.requirements import require
 from tests.support.yard import Yard
@@ -53,7 +54,7 @@ def run(site, workflow, host, state="succeeded", **params):
     return site.api.finish(run_id, state, seconds=1800)
 
 
-def test_a_hardened_debian_becomes_an_edge_node_and_restarts_while_cut_off(site, cluster):
+def test_a_hardened_debian_becomes_an_edge_node_and_restarts_while_cut_off(site, cluster, tmp_path, request):
     """One test, because each boot and each join takes minutes."""
     host = boot(site)
     assert host.sh("getenforce; stat -fc %T /sys/fs/cgroup") == "Enforcing\ncgroup2fs\n"
@@ -74,7 +75,7 @@ def test_a_hardened_debian_becomes_an_edge_node_and_restarts_while_cut_off(site,
         f"firewall-cmd --permanent --zone=trusted --add-source={POD_RANGE}; firewall-cmd --reload"
     )
 
-    run(site, "join", host, mode="edge", kubelet_args={"fail-swap-on": "true"})
+    run(site, "join", host, mode="edge", labels={"patched": "yes"}, kubelet_args={"fail-swap-on": "true"})
 
     witness.assert_openyurt_node(cluster, host)
     assert "169.254.2.1" in host.sh("ip -oneline address show type dummy")
@@ -94,9 +95,19 @@ def test_a_hardened_debian_becomes_an_edge_node_and_restarts_while_cut_off(site,
     )
 
     cluster.kubectl("delete", "pod", pod, "--grace-period=1")
+    workloads.deploy(cluster, "patched", 2, 1, nodeSelector={"patched": "yes"})
+    request.addfinalizer(lambda: cluster.kubectl("delete", "deployment,pdb", "patched"))
+    site.joined(labels={"patched": "yes"})
     before = witness.boot_id(host)
-    run(site, "reboot", host)
-    assert witness.boot_id(host) != before
+    with Repository(tmp_path / "repository") as repository, workloads.ReadyPods(cluster, "patched") as pods:
+        repository.install_on(host, "lab-kernel")
+        repository.publish("lab-kernel", "2", postinst=ASKS_FOR_A_REBOOT)
+        run(site, "patch", host)
+    assert (version_of(host, "lab-kernel"), witness.boot_id(host) != before, min(pods.counts)) == (
+        "2",
+        True,
+        1,
+    )
 
     run(site, "reset", host)
     witness.assert_has_left(cluster, host)

@@ -1,6 +1,7 @@
 import pytest
 
 from tests.api.conftest import api, fleet  # noqa: F401
+from tests.chores.conftest import repository  # noqa: F401
 from tests.clusters.conftest import plot  # noqa: F401
 from tests.faults.site import Site
 from tests.hardware.conftest import bare_rack, rack, stack  # noqa: F401

@@ -8,6 +8,7 @@ from nodes.add_on_presets import OPENYURT_CHARTS
 from tests.clusters.plot import LAB_SETTINGS, assert_control_planes, assert_voters, client_urls, etcd_servers
 from tests.fleet.files import text
 from tests.lab import Cluster, charts, layouts, wait_until
+from tests.lab.repository import version_of
 from tests.support import aging, witness
 from tests.support.witness import boot_id
 from tests.support.yard import Yard
@@ -144,6 +145,47 @@ def a_workers_life(operator, fixture):
         operator.take(page, "Reset", fails="drain.needed kubeadm-reset.applied")
         witness.assert_has_left(cluster, host)
         assert cluster.get("pod", pod) is None
+
+
+@takes("run-script", "cordon", "drain", "uncordon", "patch", "rotate-ssh-key", "replace", marks=SLOW)
+def the_weekly_chores(operator, fixture):
+    site, cluster, repository = fixture("site"), fixture("cluster"), fixture("repository")
+    operator.sign_in(site, site.api())
+    api, lab = operator.api, fixture("lab")
+    with Yard(api, lab) as yard:
+        yard.adopt(cluster)
+        api.add("credentials", name="workers", username=lab.username, private_key=lab.private_key)
+        host, spare = (yard.host({"credential": "workers"}) for _ in range(2))
+        api.run("join", host.name, cluster="lab", params={"labels": {"rack": "a1"}, "verify": False})
+        page = page_of(host)
+
+        api.add("scripts", name="agent", cluster="lab", text="echo once >>/etc/agent", selector="rack=a1")
+        operator.take("/scripts/agent/", "Run the script", fails="*.needed *.applied")
+        assert host.read("/etc/agent") == b"once\n"
+
+        operator.take(page, "Cordon", {"Reason": "A loud fan"}, fails="cordon.applied")
+        pod = witness.start_pod(cluster, host, "tenant")
+        operator.take(page, "Drain", {"Force": True}, fails="drain.needed")
+        operator.tab.go(page)
+        assert ("A loud fan" in operator.tab.page.text, cluster.get("pod", pod)) == (True, None)
+        operator.take(page, "Uncordon", fails="uncordon.applied")
+
+        repository.install_on(host, "lab-tool")
+        repository.publish("lab-tool", "2")
+        operator.take(page, "Patch", fails="cordon.applied update-packages.applied")
+        assert (version_of(host, "lab-tool"), witness.is_cordoned(cluster, host)) == ("2", False)
+
+        points = "authorize-key.applied switch-key.applied remove-old-key.applied"
+        operator.take("/credentials/workers/", "Rotate the key", fails=points)
+        assert (
+            spare.read("/home/ops/.ssh/authorized_keys").decode().split()[:2]
+            == api.get("credentials/workers/")["public_key"].split()
+        )
+
+        host.power_off()
+        points = "free-pods.applied record.applied take-identity.applied kubeadm-join.needed"
+        operator.take(page, "Replace", {"Spare": spare.name, "Confirm": host.name}, fails=points)
+        assert cluster.get("node", host.name)["status"]["nodeInfo"]["bootID"] == boot_id(spare)
 
 
 @takes("provision", "power", "deprovision", "inspect", "wipe", marks=SLOW)

@@ -8,6 +8,7 @@ from django.utils import timezone
 
 from nodes.hardware.models import Stack as StackRow
 from nodes.models import Cluster, Credential, Node
+from provisioning.live.models import Outage
 from provisioning.pages.alerts.base import Kind
 from provisioning.schedules import scheduler
 from provisioning.schedules.models import Schedule
@@ -117,6 +118,28 @@ def on_a_worker(console, fixture):
         console.clear(Kind.APPROVAL_NEEDED, "Review the plan", lambda: console.visitor.press("Approve"))
         console.clear(Kind.APPROVAL_GIVEN, "Start the run", console.start_plan)
         witness.assert_has_left(cluster, host)
+
+
+@clears(Kind.UNFINISHED_ROTATION, Kind.DOWN, marks=ON_LAB_HOSTS)
+def after_a_worker_has_died(console, fixture):
+    api, cluster, lab = console.api, fixture("cluster"), fixture("lab")
+    with yard_of(console, fixture) as yard:
+        yard.adopt(cluster)
+        api.add("credentials", name="workers", username=lab.username, private_key=lab.private_key)
+        host, spare = (yard.host({"credential": "workers"}) for _ in range(2))
+        api.run("rotate-ssh-key", host.name)
+        console.clear(Kind.UNFINISHED_ROTATION, "Finish the rotation", console.run)
+
+        api.run("join", host.name, cluster="lab", params={"verify": False})
+        host.sh("systemctl stop kubelet")
+        api.run("probe", host.name)
+        host.power_off()
+        nodes = Node.objects.filter(name=host.name)
+        Outage.objects.create(node=nodes.get(), began_at=timezone.now() - timedelta(hours=1))
+        nodes.update(mode="edge")
+        assert console.text(Kind.DOWN) == ""
+        nodes.update(mode="plain")
+        console.clear(Kind.DOWN, "Replace", lambda: console.run({"Spare": spare.name, "Confirm": host.name}))
 
 
 @clears(

@@ -45,6 +45,10 @@ def boot_id(host):
     return host.sh("cat /proc/sys/kernel/random/boot_id").strip()
 
 
+def is_cordoned(cluster, host):
+    return cluster.get("node", host.name)["spec"].get("unschedulable", False)
+
+
 def kubelet_arguments(host):
     return host.sh("cat /proc/$(systemctl show -p MainPID --value kubelet)/cmdline").split("\0")
 

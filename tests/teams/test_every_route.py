@@ -29,22 +29,22 @@ POST   /api/v1/runs/                                                            
 POST   /api/v1/applies/                                                                         viewer@any
 *      /runs/*/start/                                                                           operator@
 POST   /runs/* /api/v1/runs/* */drift/*                                                         operator@
-*      /nodes/-/* /secrets/-/*                                                                  admin@any
-POST   /api/v1/nodes/ /api/v1/secrets/                                                          admin@any
+*      /nodes/-/* /secrets/-/* /scripts/-/*                                                     admin@any
+POST   /api/v1/nodes/ /api/v1/secrets/ /api/v1/scripts/                                         admin@any
 *      /clusters/-/* /clusters/*/delete/                                                        admin
 DELETE /api/v1/clusters/*                                                                       admin
 *      */kubeconfig/ /nodes/*/*/ /clusters/*/edit/ /clusters/*/schedules/ /snapshots/*          admin@
 WRITE  /api/v1/nodes/?* /api/v1/clusters/?* /api/v1/snapshots/?*                                admin@
-*      /secrets/*/*/                                                                            admin@
-WRITE  /api/v1/secrets/?*                                                                       admin@
+*      /secrets/*/*/ /scripts/*/*/                                                              admin@
+WRITE  /api/v1/secrets/?* /api/v1/scripts/?*                                                    admin@
 WRITE  *                                                                                        admin
 GET    */add/ */edit/ */delete/ */label/ */host-key/ */rotate/ */token/ */accept/               admin
 GET    */stacks/?* */templates/?* */tinkerbell-workflows/?* */subscriptions/?*                  viewer
 GET    */nodes/?* */clusters/?* */runs/?* */credentials/?* */jump-hosts/?* */hardware/?*        viewer@
-GET    */snapshots/?* */triggers/?* */deliveries/?* */secrets/?*                                viewer@
+GET    */snapshots/?* */triggers/?* */deliveries/?* */secrets/?* */scripts/?*                   viewer@
 GET    / /api/ /api/v1/*/ /runs/ /audit/ /export/* /deliveries/ /tinkerbell-workflows/          none
 GET    /nodes/ /clusters/ /credentials/ /jump-hosts/ /hardware/ /stacks/ /templates/            none
-GET    /triggers/ /subscriptions/ /secrets/                                                     none
+GET    /triggers/ /subscriptions/ /secrets/ /scripts/                                           none
 """
 NAMES = ITEMS | {"users": "bob", "snapshots": "prod-1", "tinkerbell-workflows": "w1", "hooks": "racks"}
 PEOPLE = {

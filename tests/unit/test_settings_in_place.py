@@ -29,10 +29,11 @@ spec:
 OTHER_FIELDS = {
     "how Nodeyard names and reaches it": "name address port credential via host_key direct_api managed_by",
     "refused while the node is joined": "cluster kubernetes_name role",
-    "rules of runs": "requires_approval snapshots_kept drain_policies",
-    "schedules": "check_schedule snapshot_schedule defrag_schedule",
+    "rules of runs": "requires_approval snapshots_kept drain_policies maintenance",
+    "schedules": "check_schedule snapshot_schedule defrag_schedule patch_schedule",
     "the workflow add-ons, and its aspect of drift": "add_ons",
-    "used only while a host joins": "containerd_version runc_version cni_plugins_version k3s_token",
+    "installed by a join, and upgraded by patch": "containerd_version runc_version",
+    "used only while a host joins": "cni_plugins_version k3s_token",
 }
 
 

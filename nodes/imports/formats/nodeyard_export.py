@@ -14,8 +14,10 @@ from nodes.desired import merged
 from nodes.hardware.models import Hardware
 from nodes.imports.documents import Map, list_at, map_at, maps_at, text_at, typed
 from nodes.imports.parsed_file import Entry, InvalidInput, ParsedFile
-from nodes.models import Cluster, Credential, JumpHost, Named, Node
+from nodes.models import Cluster, Credential, JumpHost, Named, Node, Script
 from nodes.models.clusters import VERSION_FIELDS
+from nodes.models.scripts import as_typed
+from nodes.shapes import LISTS_OF_MODELS
 from nodes.validators import parse_taint, with_v
 
 KIND, VERSION, FORMAT = "NodeyardInventory", 1, "nodeyard"
@@ -25,6 +27,7 @@ MODELS: dict[str, type[Named]] = {
     "jump_hosts": JumpHost,
     "nodes": Node,
     "hardware": Hardware,
+    "scripts": Script,
 }
 NOT_EXPORTED = ("id", "name", "managed_by", "certificate")  # a certificate is useless without its private key
 # Keys that tell `apply` what to do. An import ignores them.
@@ -154,8 +157,10 @@ def _value(item: Map, field: "models.Field[Any, Any]") -> Any:
     name = field.name
     if field.many_to_many:
         return sorted(list_at(item, name), key=str)
-    if name == "add_ons":
+    if name in LISTS_OF_MODELS:
         return [typed(one) for one in maps_at(item, name)]
+    if field.model is Script and isinstance(field, models.TextField):
+        return as_typed(str(text_at(item, name)))
     if field.default is list:
         return list_at(item, name)
     if name == "pool_settings":

@@ -22,6 +22,7 @@ SOURCES = (
     nodes.unknown_readiness,
     nodes.unreachable,
     access.empty_credentials,
+    access.unfinished_rotations,
     access.failed_syncs,
     schedules.undecided,
     etcd.redundancy,

@@ -1,6 +1,7 @@
 """Alerts about problems that stop Nodeyard from accessing a host or a Tinkerbell stack."""
 
 from collections.abc import Iterator
+from urllib.parse import urlencode
 
 from django.urls import reverse
 
@@ -8,7 +9,9 @@ from controlplane.accounts.access import visible
 from controlplane.accounts.models import Role, User
 from nodes.hardware.models import Stack
 from nodes.models import Credential, JumpHost, Node
+from provisioning.engine.models import UNFINISHED, Run
 from provisioning.pages.alerts.base import MAX_PER_SOURCE, Alert, Fix, Kind
+from provisioning.pages.offers import PARAM
 
 
 def host_keys(user: User) -> Iterator[Alert]:
@@ -26,6 +29,16 @@ def empty_credentials(user: User) -> Iterator[Alert]:
             page, form = (reverse(f"credential:{view}", args=[one.name]) for view in ("show", "edit"))
             text, fix = "has no key or password yet.", Fix("Add a key or password", form, Role.ADMIN)
             yield Alert(Kind.EMPTY_CREDENTIAL, "warn", "Credential", one.name, page, text, fix)
+
+
+def unfinished_rotations(user: User) -> Iterator[Alert]:
+    running = Run.objects.filter(workflow="rotate-ssh-key", plan=False, parent=None, state__in=UNFINISHED)
+    stopped = Credential.objects.exclude(retiring_public_key="").exclude(name__in=running.values("subject"))
+    for name in visible(stopped, user).order_by("name").values_list("name", flat=True)[:MAX_PER_SOURCE]:
+        query = urlencode({"workflow": "rotate-ssh-key", f"{PARAM}credential": name})
+        fix = Fix("Finish the rotation", f"{reverse('run-new')}?{query}", Role.ADMIN)
+        text, page = "has hosts that may still accept its old key.", reverse("credential:show", args=[name])
+        yield Alert(Kind.UNFINISHED_ROTATION, "warn", "Credential", name, page, text, fix)
 
 
 def failed_syncs(user: User) -> Iterator[Alert]:

@@ -21,6 +21,7 @@ MAX_AGE = timedelta(hours=1)  # no destructive fix is suggested based on an olde
 class Kind(StrEnum):
     HOST_KEY = auto()
     EMPTY_CREDENTIAL = auto()
+    UNFINISHED_ROTATION = auto()
     FAILED_SYNC = auto()
     ETCD_UNKNOWN = auto()
     ETCD_MEMBER_DOWN = auto()
@@ -42,6 +43,7 @@ class Kind(StrEnum):
     NOT_JOINED = auto()
     WRONG_MODE = auto()
     NOT_READY = auto()
+    DOWN = auto()
     READINESS_UNKNOWN = auto()
     UNREACHABLE = auto()
 

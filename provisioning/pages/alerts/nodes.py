@@ -1,15 +1,20 @@
 """Alerts about nodes that differ from their desired state, or that could not be read."""
 
 from collections.abc import Iterator
+from datetime import datetime, timedelta
 
 from django.db.models import Count, F, Min, QuerySet
 from django.db.models.functions import Coalesce
+from django.utils import timezone
 
 from controlplane.accounts.access import visible
 from controlplane.accounts.models import Role, User
-from nodes.models import Cluster, Mode, Node, NodeRole, NodeState
+from nodes.models import JOINED, Cluster, Mode, Node, NodeRole, NodeState
 from provisioning.drift.models import Drift
-from provisioning.pages.alerts.base import MAX_PER_SOURCE, Alert, Fix, Kind, page_of, start
+from provisioning.live.models import Outage
+from provisioning.pages.alerts.base import MAX_PER_SOURCE, Alert, Fix, Kind, is_current, page_of, start
+
+A_WHILE = timedelta(minutes=15)
 
 
 def _idle(user: User) -> QuerySet[Node]:
@@ -52,8 +57,33 @@ def wrong_state(user: User) -> Iterator[Alert]:
 def not_ready(user: User) -> Iterator[Alert]:
     for node in _idle(user).filter(ready=False)[:MAX_PER_SOURCE]:
         text = f"is NotReady: {node.ready_message[:300]}" if node.ready_message else "is NotReady."
-        fix = start("Check again", "check", node)
-        yield Alert(Kind.NOT_READY, "warn", "Not ready", node.name, page_of(node), text, fix, node.ready_at)
+        if since := _down_for_a_while(node):
+            text = f"has been down since {since:%F %H:%M} UTC. It {text}"
+            yield Alert(
+                Kind.DOWN,
+                "bad",
+                "Down",
+                node.name,
+                page_of(node),
+                text,
+                start("Replace", "replace", node),
+                node.ready_at,
+            )
+        else:
+            fix = start("Check again", "check", node)
+            yield Alert(
+                Kind.NOT_READY, "warn", "Not ready", node.name, page_of(node), text, fix, node.ready_at
+            )
+
+
+def _down_for_a_while(node: Node) -> datetime | None:
+    """An edge node may only be cut off. So may any node, if most of its cluster is down with it."""
+    if node.role != NodeRole.WORKER or Mode.EDGE in (node.mode, node.state) or not is_current(node.ready_at):
+        return None
+    outage = Outage.objects.filter(node=node, ended_at=None, began_at__lt=timezone.now() - A_WHILE).first()
+    peers = Node.objects.filter(cluster=node.cluster_id, state__in=JOINED).exclude(mode=Mode.EDGE)
+    is_alone = outage and peers.filter(ready=False).count() <= peers.filter(ready=True).count()
+    return outage.began_at if outage and is_alone else None
 
 
 def unknown_readiness(user: User) -> Iterator[Alert]:

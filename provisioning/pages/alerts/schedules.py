@@ -1,4 +1,4 @@
-"""Alerts about scheduled checks and snapshots."""
+"""Alerts about schedules."""
 
 from collections.abc import Iterator
 

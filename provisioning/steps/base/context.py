@@ -1,6 +1,7 @@
 """Extends the engine's context with access to the run's cluster, etcd and Tinkerbell stack."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
@@ -44,6 +45,7 @@ class RunInputs:
     timeout: int = 300
     node_ids: Collection[int] = ()  # the hosts that the request names, besides the run's own node
     host_gone: bool = False  # the user has confirmed that the machine of the node to remove is dead
+    by_name: Collection[int] = ()  # nodes whose Node is taken on the inventory's word, as the host may be off
     blueprint: Callable[["Context"], Blueprint] | None = None
     brings_openyurt: Callable[["Context"], bool] = lambda _: False  # before a hub needs it in the cluster
     # Fields that will be in the inventory when the steps run. A plan judges the host by these.
@@ -57,7 +59,8 @@ class Context(context.Context):
         self.inputs, self.timeout = inputs, inputs.timeout
         self._kube: Kube | None = None
         self._etcd: etcd_access.Access | None = None
-        self._tinkerbell: Tinkerbell | None = None
+        self._stacks: dict[int, Tinkerbell] = {}
+        self._visited_machine: Hardware | None = None
         self.readiness: dict[int, Readiness] = {}
         self._facts_at: dict[int, datetime] = {}
         self._failed_logins: dict[int, FailedLogin] = {}
@@ -117,17 +120,28 @@ class Context(context.Context):
         self.lease.before_wait()
         return self._etcd
 
-    @cached_property
+    @property
     def hardware(self) -> Hardware:
-        if self.run.hardware is None:
+        if (hardware := self._visited_machine or self.run.hardware) is None:
             raise Failure(f"{self.run.subject} has been deleted.", "Start a new run.")
-        return self.run.hardware
+        return hardware
+
+    @contextmanager
+    def visiting_machine(self, hardware: Hardware) -> Iterator[None]:
+        """Temporarily work on another machine, and its stack, as if it were the run's machine."""
+        before, self._visited_machine = self._visited_machine, hardware
+        try:
+            yield
+        finally:
+            self._visited_machine = before
 
     @property
     def tinkerbell(self) -> Tinkerbell:
-        self._tinkerbell = self._tinkerbell or stack_access.connect(self.hardware.stack, self.lease.renew)
+        stack = self.hardware.stack
+        if stack.pk not in self._stacks:
+            self._stacks[stack.pk] = stack_access.connect(stack, self.lease.renew)
         self.lease.before_wait()
-        return self._tinkerbell
+        return self._stacks[stack.pk]
 
     @property
     def shell(self) -> Shell:
@@ -185,7 +199,7 @@ class Context(context.Context):
     def describe_host(self) -> str:
         if self.run.node is None:
             return ""
-        when = f"When the run stopped at {timezone.now():%H:%M} UTC, {self.run.subject}"
+        when = f"When the run stopped at {timezone.now():%H:%M} UTC, {self.run.node}"
         self.forget_facts()
         with self.visiting(self.run.node):
             try:
@@ -242,7 +256,7 @@ class Context(context.Context):
             )
 
     def close(self) -> None:
-        for client in (self._kube, self._tinkerbell):
+        for client in (self._kube, *self._stacks.values()):
             if client:
                 client.close()
         super().close()

@@ -13,7 +13,7 @@ from nodes.models import HAS_NODE, Node, NodeState
 from provisioning.remote.facts import Facts, printable
 from provisioning.remote.kube import Object
 from provisioning.state import membership
-from provisioning.state.objects import is_ready, node_info, ready_condition
+from provisioning.state.objects import cordon_reason, is_ready, node_info, ready_condition
 
 NEVER = datetime.fromtimestamp(0, UTC)
 STATE_PHRASES = {
@@ -42,6 +42,7 @@ class Readiness:
     message: str = ""
     error: str = ""
     cordoned: bool | None = None
+    cordon_reason: str = ""
     kubelet_version: str = ""
     runtime_version: str = ""
     kubelet_stopped: bool = False
@@ -49,7 +50,7 @@ class Readiness:
 
     # The Node fields that hold the attributes above, in the same order.
     FIELDS: ClassVar = (
-        *("ready", "ready_message", "ready_error", "cordoned"),
+        *("ready", "ready_message", "ready_error", "cordoned", "cordon_reason"),
         *("kubelet_version", "runtime_version", "kubelet_stopped", "ready_at"),
     )
 
@@ -72,6 +73,7 @@ class Readiness:
             ready=is_ready(node),
             message="" if is_ready(node) else printable(message)[:1000],
             cordoned=bool(node.get("spec", {}).get("unschedulable")),
+            cordon_reason=printable(cordon_reason(node))[:300],
             kubelet_version=printable(node_info(node, "kubeletVersion"))[:100],
             runtime_version=printable(node_info(node, "containerRuntimeVersion"))[:100],
         )

@@ -46,6 +46,10 @@ def at(nodes: Iterable[Node], *inspections: Inspection) -> Inspection:
     return inspect
 
 
+def only_when(is_due: Callable[[Context], bool], *inspections: Inspection) -> Inspection:
+    return lambda ctx: [problem for inspect in inspections if is_due(ctx) for problem in inspect(ctx)]
+
+
 def as_planned(inspection: Inspection) -> Inspection:
     """Run a check as a plan does, and so with the settings that a later step records."""
 

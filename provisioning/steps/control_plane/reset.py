@@ -28,6 +28,7 @@ from provisioning.steps.host.containers import Container, running
 from provisioning.steps.host.network_leftovers import CleanNetwork
 from provisioning.steps.kubeadm.reset import KubeadmReset, StopRemainingPods, manifests_on
 from provisioning.steps.node import drain, node_reset, reset_safety
+from provisioning.steps.node.cordon import Cordon
 from provisioning.steps.node.own_node import find_own_node, is_claimed
 from provisioning.steps.openyurt import revert
 
@@ -56,7 +57,7 @@ def steps(layout: ClusterLayout, *, force: bool, host_gone: bool) -> list[Step]:
     if host_gone:
         return [
             node_reset.ConfirmHostIsDead(),
-            drain.Cordon(),
+            Cordon(),
             drain.Drain(force=force),
             *remove,
             node_reset.DeleteNode(),

@@ -26,9 +26,10 @@ from provisioning.steps.node.serving_certificate import ApproveServingCertificat
 from provisioning.steps.openyurt import convert, openyurt_settings, revert
 from provisioning.steps.settings import control_plane, endpoint, guarded
 from provisioning.steps.settings.metadata import ForgetAtRegistration
+from provisioning.steps.site_scripts.points import DesiredScripts
 
 MEMBERSHIP, WIRING, UNKNOWN_NODES, PODS = "membership", "wiring", "unknown-nodes", "pods"
-ADD_ONS = "add-ons"
+ADD_ONS, SCRIPTS = "add-ons", "scripts"
 WITHOUT_API = ("units", "kubelet-files", "manifests", "manifest-copies")
 UNREPAIRABLE = ("mirrors", "openyurt-settings", "overrides", "manifest-copies", PODS, ADD_ONS)
 NEED_THE_NODE = ("labels", WIRING, "kubelet-settings", "openyurt-settings", "serving-certificate", PODS)
@@ -80,8 +81,9 @@ def of_node(desired: Desired, cluster: Cluster | None) -> list[Aspect]:
     settings = Aspect(
         "kubelet-settings", title, [unrepairable.of_kubelet(), *guarded.steps(skips_obstacles=True)]
     )
+    scripts = Aspect(SCRIPTS, "A script's check fails", [DesiredScripts()])
     if is_k3s and is_control_plane:
-        return [*of_its_node, settings]
+        return [*of_its_node, settings, scripts]
     host: list[Step] = [*egress.steps(), *([] if is_k3s else _of_kubeadm_host())]
     serving: list[Step] = [] if is_k3s else [ApproveServingCertificate()]
     wiring = [] if desired.is_wired_by_others else wiring_steps(desired.hub, distributions.of(cluster))
@@ -128,6 +130,7 @@ def of_node(desired: Desired, cluster: Cluster | None) -> list[Aspect]:
         Aspect("openyurt-settings", "An OpenYurt setting is not in effect", foreign_hub),
         Aspect("etcd-endpoints", "The API server's etcd endpoints do not match the etcd members", lists),
         Aspect("serving-certificate", "The kubelet's serving certificate awaits approval", serving),
+        scripts,
         Aspect(PODS, "The node cannot start pods", [unrepairable.PodsCannotStart()]),
     ]
 

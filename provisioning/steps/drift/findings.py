@@ -17,6 +17,8 @@ from provisioning.notifications import announcements
 from provisioning.steps.base.context import Context, Step
 from provisioning.steps.drift import aspects, kubelet
 from provisioning.steps.drift.aspects import Aspect, Desired
+from provisioning.steps.site_scripts.points import ScriptVersion
+from provisioning.steps.site_scripts.step import with_scripts
 
 
 @dataclass(frozen=True)
@@ -69,10 +71,11 @@ def _of_node(ctx: Context) -> dict[str, Aspect]:
 def _check_aspects(ctx: Context, chosen: list[Aspect]) -> Iterator[Finding]:
     reported: list[Sequence[Change]] = []  # two aspects can have a step in common
     for aspect in chosen:
+        scripts = ScriptVersion.of_cluster(ctx.run.cluster_id) if aspect.name == aspects.SCRIPTS else ()
         with ctx.dry_run({}) as foresee:
             verdicts = {
                 one.name: _needed(foresee, one)
-                for one in aspect.steps
+                for one in with_scripts(aspect.steps, scripts)
                 if one.makes_changes and not one.always_runs
             }
         needed = {name: one for name, one in verdicts.items() if one.changes and one.changes not in reported}

@@ -4,8 +4,9 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 
 from nodes.models import Drain as Policy
+from nodes.models import Point
 from provisioning.engine.step import Done, Needed, Verdict
-from provisioning.engine.step_lists import until
+from provisioning.engine.step_lists import only_if, until, when
 from provisioning.errors import Failure
 from provisioning.remote.kube import Object
 from provisioning.state import placement
@@ -13,8 +14,10 @@ from provisioning.state.objects import full_name, is_ready
 from provisioning.state.pods import is_exempt_from_drain, is_terminating, owner_kind
 from provisioning.steps.base.context import Context, Step
 from provisioning.steps.base.preflight import Inspection
-from provisioning.steps.node import drain
+from provisioning.steps.node import cordon, drain
 from provisioning.steps.node.own_node import find_own_node, node_to_drain
+from provisioning.steps.node.volumes import VolumesDetached, persistent_volumes_of
+from provisioning.steps.site_scripts.points import ScriptsAt
 
 IsDue = Callable[[Context], bool]
 NO_OTHER_NODE = "; no other node can run it"
@@ -25,11 +28,25 @@ REMEDY = (
 
 
 def around(work: Sequence[Step], policy: str, is_due: IsDue = lambda _: True) -> list[Step]:
-    """Wrap `work` in cordon, drain and uncordon.
+    """Wrap `work` in cordon, drain and uncordon, and the site's scripts for each.
 
     A resume does not drain again once `work[0]` has succeeded.
     """
-    return [*until(work[0], [Cordon(is_due), DrainForMaintenance(policy, is_due)]), *work, Uncordon()]
+    drain_steps = draining(Cordon(is_due), DrainForMaintenance(policy, is_due))
+    return [*until(work[0], drain_steps), *work, *cordon.uncordoning(Uncordon())]
+
+
+def draining(cordon_step: Step, drain_step: "DrainForMaintenance") -> list[Step]:
+    def is_due(ctx: Context) -> bool:
+        return drain_step.is_due(ctx) and node_to_drain(ctx) is not None
+
+    return [
+        ScriptsAt(Point.BEFORE_DRAIN.value, is_due),
+        cordon_step,
+        drain_step,
+        *only_if(drain_step.policy != Policy.SKIP, *when(drain_step.is_due, [VolumesDetached()])),
+        ScriptsAt(Point.AFTER_DRAIN.value, is_due),
+    ]
 
 
 def _movable(ctx: Context, node: Object | None) -> list[Object]:
@@ -51,21 +68,18 @@ def _stranded(ctx: Context, pods: list[Object]) -> list[Object]:
 
 
 def _volumes(ctx: Context, pod: Object) -> Iterator[Object]:
-    claims = f"/api/v1/namespaces/{pod['metadata']['namespace']}/persistentvolumeclaims"
-    for volume in pod["spec"].get("volumes") or []:
-        name = volume.get("persistentVolumeClaim", {}).get("claimName")
-        bound_to = name and (ctx.kube.get(f"{claims}/{name}") or {}).get("spec", {}).get("volumeName")
-        if bound_to and (found := ctx.kube.get(f"/api/v1/persistentvolumes/{bound_to}")):
+    for name in persistent_volumes_of(ctx, pod):
+        if found := ctx.kube.get(f"/api/v1/persistentvolumes/{name}"):
             yield found
 
 
-def can_be_drained(policy: str, is_due: IsDue = lambda _: True) -> Inspection:
+def can_be_drained(policy: str, is_due: IsDue = lambda _: True, remedy: str = REMEDY) -> Inspection:
     def inspect(ctx: Context) -> Iterator[Failure]:
         node = node_to_drain(ctx) if is_due(ctx) else None
         if node is None or policy != Policy.EVICT or node["spec"].get("unschedulable"):
             return
         pods = [pod for pod in _movable(ctx, node) if owner_kind(pod) and is_ready(pod)]
-        yield from drain.budgets_can_allow(ctx, REMEDY, pods)
+        yield from drain.budgets_can_allow(ctx, remedy, pods)
         covered = drain.budgets_of(ctx, _stranded(ctx, pods))
         counts = Counter(full_name(budget) for _, budget in covered)
         for pod, budget in covered:
@@ -75,12 +89,12 @@ def can_be_drained(policy: str, is_due: IsDue = lambda _: True) -> Inspection:
                     f"{full_name(pod)} cannot run on any other node, "
                     f"and evicting it would violate the PodDisruptionBudget {full_name(budget)}."
                 )
-                yield Failure(cause, REMEDY)
+                yield Failure(cause, remedy)
 
     return inspect
 
 
-class Cordon(drain.Cordon):
+class Cordon(cordon.Cordon):
     def __init__(self, is_due: IsDue) -> None:
         super().__init__()
         self.is_due = is_due
@@ -93,7 +107,7 @@ class Cordon(drain.Cordon):
         return Done(f"{ctx.node} was already cordoned, and will stay cordoned.") if was_cordoned else verdict
 
 
-class Uncordon(drain.Cordon):
+class Uncordon(cordon.Cordon):
     repeats_on_resume = False
 
     def __init__(self) -> None:
@@ -111,11 +125,9 @@ class Uncordon(drain.Cordon):
 class DrainForMaintenance(drain.Drain):
     """Drains a node that will return. Pods without a controller stay, unless the policy is force."""
 
-    budget_remedy = REMEDY
-
-    def __init__(self, policy: str, is_due: IsDue) -> None:
+    def __init__(self, policy: str, is_due: IsDue = lambda _: True, remedy: str = REMEDY) -> None:
         super().__init__(force=policy == Policy.FORCE)
-        self.policy, self.is_due = policy, is_due
+        self.policy, self.is_due, self.budget_remedy = policy, is_due, remedy
 
     def evicts(self, pod: Object) -> bool:
         return self.force or (self.policy == Policy.EVICT and bool(owner_kind(pod)))

@@ -1,8 +1,7 @@
-"""Cordoning a node and evicting its pods, within their PodDisruptionBudgets."""
+"""Evicting a node's pods, within their PodDisruptionBudgets."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
-from typing import Any
 
 from controlplane.errors import some_of
 from provisioning.engine.changes import Change
@@ -73,39 +72,8 @@ def budgets_can_allow(
         status = budget.get("status", {})
         is_full = 0 < status.get("expectedPods", 0) <= status.get("currentHealthy", 0)
         if is_full and not status.get("disruptionsAllowed") and not status.get("disruptedPods"):
-            hint = (
-                "If a Kubernetes operator relaxes this budget for cordoned nodes, run `kubectl cordon` first."
-            )
+            hint = "If a Kubernetes operator relaxes this budget for cordoned nodes, run `cordon` first."
             yield Failure(_blocks(pod, budget), f"{remedy} {hint}")
-
-
-class Cordon(Step):
-    name = "cordon"
-    repeats_on_resume = True  # someone may have uncordoned the node while the run was stopped
-
-    def __init__(self, *, cordoned: bool = True) -> None:
-        self.cordoned = cordoned
-        self.name = Cordon.name if cordoned else "uncordon"
-        self.title = "Cordon the node" if cordoned else "Uncordon the node"
-
-    def check(self, ctx: Context) -> Verdict:
-        node = node_to_drain(ctx)
-        if node is None or node["spec"].get("unschedulable", False) == self.cordoned:
-            return Done()
-        return self.needed(ctx)
-
-    def needed(self, ctx: Context) -> Needed:
-        kind = "cordon" if self.cordoned else "uncordon"
-        return Needed(
-            [Change(kind, ctx.node.kubernetes_name, says=kind.capitalize() + " the Node {target}.")]
-        )
-
-    def apply(self, ctx: Context) -> None:
-        if node := find_own_node(ctx):
-            ctx.kube.patch(ctx.node_path, node, {"spec": {"unschedulable": self.cordoned}})
-
-    def undo(self, saved: dict[str, Any]) -> Sequence[Step]:
-        return [Cordon(cordoned=not self.cordoned)]
 
 
 class Drain(Step):
@@ -202,9 +170,16 @@ def eviction(pod: Object, remark: str = "", *, against_budget: bool = False) -> 
     """Describe an eviction. It is destructive if the pod or its data is lost, or if it overrides a budget."""
     if is_terminating(pod):
         return Change("await-pod", full_name(pod), says="Wait for {target} to terminate", incidental=True)
-    losses = [] if controller_of(pod) else ["no controller will recreate it"]
-    losses += _data_losses(pod) + ["its PodDisruptionBudget may be overridden"] * against_budget
+    losses = _losses(pod) + ["its PodDisruptionBudget may be overridden"] * against_budget
     return _pod_change("evict-pod", "Evict", pod, losses, remark)
+
+
+def forced_deletion(pod: Object) -> Change:
+    return _pod_change("delete-pod", "Delete by force the pod", pod, _losses(pod))
+
+
+def _losses(pod: Object) -> list[str]:
+    return ([] if controller_of(pod) else ["no controller will recreate it"]) + _data_losses(pod)
 
 
 def stop_by_reset(pod: Object) -> Change:

@@ -48,6 +48,11 @@ def identity(ctx: Context) -> Iterator[Failure]:
     yield from list(other_cluster(ctx)) or [*other_name(ctx), *other_unit(ctx)]
 
 
+def is_unjoined(ctx: Context) -> Iterator[Failure]:
+    if membership.is_joined(ctx.facts):
+        yield Failure(f"{ctx.node} has already joined a cluster.", f"Run `reset` on {ctx.node} first.")
+
+
 def name_is_free(ctx: Context) -> Iterator[Failure]:
     name, exists = ctx.node.kubernetes_name, ctx.node_object() is not None
     is_member = membership.is_joined(ctx.facts) and not any(identity(ctx))

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator
 from itertools import chain
 
+from nodes.models import Point
 from provisioning.engine.changes import Change
 from provisioning.engine.step import Done, Needed, Verdict, Wait, unless
 from provisioning.engine.step_lists import only_if
@@ -21,7 +22,10 @@ from provisioning.steps.base.preflight import Inspection
 from provisioning.steps.base.step_groups import ResetsHost
 from provisioning.steps.host.containers import stop_running_pods
 from provisioning.steps.node import drain, node_identity, reset_safety
+from provisioning.steps.node.cordon import Cordon
 from provisioning.steps.node.own_node import find_own_node, is_claimed, other_claimant
+from provisioning.steps.node.volumes import VolumesDetached
+from provisioning.steps.site_scripts.points import ScriptsAt
 
 NO_HEARTBEAT_SECONDS = 25  # a kubelet renews its lease every 10 s
 
@@ -40,7 +44,20 @@ def inspections(*, force: bool, host_gone: bool = False) -> list[Inspection]:
 
 
 def drain_steps(*, force: bool) -> list[Step]:
-    return [drain.Cordon(), drain.Drain(force=force), VolumesReleased()]
+    """Return the steps that come before a live host is reset."""
+    return [
+        ScriptsAt(Point.BEFORE_DRAIN.value, _has_node),
+        Cordon(),
+        drain.Drain(force=force),
+        VolumesReleased(),
+        VolumesDetached(),
+        ScriptsAt(Point.AFTER_DRAIN.value, _has_node),
+        ScriptsAt(Point.BEFORE_RESET.value, lambda ctx: membership.is_joined(ctx.facts)),
+    ]
+
+
+def _has_node(ctx: Context) -> bool:
+    return find_own_node(ctx) is not None
 
 
 def _is_not_control_plane(ctx: Context) -> Iterator[Failure]:
@@ -109,10 +126,7 @@ class ConfirmHostIsDead(Step):
         heartbeat = last_heartbeat(ctx.kube, ctx.node.kubernetes_name)
         first = ctx.outputs(self)["heartbeat"] if ctx.waited else ctx.save(heartbeat=heartbeat)["heartbeat"]
         if heartbeat != first:
-            raise Failure(
-                f"host_gone is set, but the kubelet of {ctx.node} is still sending heartbeats.",
-                f"Run `reset` on {ctx.node} without host_gone, or power the machine off first.",
-            )
+            raise self.is_alive(ctx)
         if ctx.waited < NO_HEARTBEAT_SECONDS:
             raise Wait(
                 f"the kubelet to send no heartbeat for {NO_HEARTBEAT_SECONDS} s",
@@ -120,6 +134,12 @@ class ConfirmHostIsDead(Step):
                 "Resume the run.",
             )
         ctx.save(silent_in=ctx.attempt.pk)
+
+    def is_alive(self, ctx: Context) -> Failure:
+        return Failure(
+            f"host_gone is set, but the kubelet of {ctx.node} is still sending heartbeats.",
+            f"Run `reset` on {ctx.node} without host_gone, or power the machine off first.",
+        )
 
 
 class VolumesReleased(WaitUntil):

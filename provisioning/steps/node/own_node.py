@@ -25,7 +25,7 @@ def other_claimant(ctx: Context) -> Node | None:
 def find_own_node(ctx: Context) -> Object | None:
     """Return the Node of this node's name if it belongs to this machine, and None otherwise."""
     node = ctx.node_object() if ctx.run.cluster_id else None
-    if node is None or ctx.inputs.host_gone:
+    if node is None or ctx.inputs.host_gone or ctx.node.pk in ctx.inputs.by_name:
         return node if is_claimed(ctx) else None
     if node["metadata"]["uid"] == ctx.outputs(ResetsHost).get("node_uid"):
         return node

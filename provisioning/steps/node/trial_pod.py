@@ -76,7 +76,7 @@ class StartTestPod(Step):
     makes_changes = False  # the next step deletes the pod
 
     def verdict(self, ctx: Context) -> Verdict:
-        return self.forecast() if ctx.planning else super().verdict(ctx)
+        return self.forecast() if ctx.planning and not self.is_left_out(ctx) else super().verdict(ctx)
 
     def forecast(self) -> Needed:
         return Needed(

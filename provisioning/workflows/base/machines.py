@@ -32,14 +32,14 @@ def find(
     if is_selection:
         found = _selected(request, may_select, check)
     else:
-        found = _named(request.hardware or request.nodes, of_nodes=not request.hardware)
+        found = named(request.hardware or request.nodes, of_nodes=not request.hardware)
     if len(found) > MAX_NODES:
         cause = f"The request has {len(found)} machines, but the limit is {MAX_NODES}."
         raise Refusal(cause, "Split the machines over several runs.", field="hardware")
     return found
 
 
-def _named(names: list[str], *, of_nodes: bool = False) -> list[Hardware]:
+def named(names: list[str], *, of_nodes: bool = False) -> list[Hardware]:
     rows = MACHINES.filter(**{"node__name__in" if of_nodes else "name__in": names})
     found = {str(one.node if of_nodes else one): one for one in rows}
     if missing := [name for name in names if name not in found]:

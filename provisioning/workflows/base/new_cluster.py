@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from controlplane.errors import Refusal
 from nodes.models import Cluster, Node, NodeRole
+from provisioning.engine.step import StepRef
 from provisioning.engine.step_lists import each, on
 from provisioning.state.layout import ClusterLayout
 from provisioning.steps.api_server import virtual_ip
@@ -18,6 +19,7 @@ from provisioning.steps.node.inventory import RecordPeer
 from provisioning.steps.node.metadata import NodeMetadata
 from provisioning.steps.node.readiness import NodeReady
 from provisioning.steps.node.serving_certificate import ApproveServingCertificate
+from provisioning.steps.site_scripts.points import AfterJoin, BeforeJoin
 from provisioning.workflows.base.request import no_such_node
 from provisioning.workflows.base.scope import JoiningHost, nodes_of
 from provisioning.workflows.base.workflow import belongs_to_another_cluster
@@ -94,3 +96,12 @@ def join_others(planes: Sequence[JoiningHost], layout: ClusterLayout, ignored: S
         for host in planes[1:]
         for step in on(host.node, join.steps(host.registration(ignored), layout, is_new_cluster=True))
     ]
+
+
+def scripts_before_join(control_planes: Sequence[Node]) -> list[Step]:
+    return each(control_planes, lambda: [BeforeJoin()])
+
+
+def scripts_after_join(control_planes: Sequence[Node], init: StepRef) -> list[Step]:
+    first, *others = control_planes
+    return [*on(first, [AfterJoin(join=init)]), *each(others, lambda: [AfterJoin()])]

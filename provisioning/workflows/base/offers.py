@@ -7,11 +7,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from nodes.hardware.models import Hardware
-from nodes.models import JOINED, Cluster, EtcdMember, Layout, Node, NodeRole
+from nodes.models import JOINED, Cluster, Credential, EtcdMember, Layout, Node, NodeRole, Script
 from nodes.models.hosts import is_live
 from provisioning.snapshots.models import Snapshot
 
-Subject = Node | Cluster | Hardware
+Subject = Node | Cluster | Hardware | Credential
 
 
 @dataclass(frozen=True)
@@ -106,6 +106,17 @@ class HardwarePage(Place):
     @property
     def runs_live_node(self) -> bool:
         return bool(self.subject.node and is_live(self.subject.node))
+
+
+@dataclass(frozen=True)
+class CredentialPage(Place):
+    subject: Credential
+
+
+@dataclass(frozen=True)
+class ScriptPage(Place):
+    subject: Cluster
+    script: Script
 
 
 @dataclass(frozen=True)

@@ -44,6 +44,7 @@ class RunRequest(BatchOptions):
     from_plan: int | None = None
     start_at: datetime | None = None
     awaits_host: bool = False
+    override_window: bool = False
 
     @property
     def has_batch_options(self) -> bool:

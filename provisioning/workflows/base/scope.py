@@ -14,6 +14,7 @@ from controlplane.errors import Refusal
 from nodes.models import JOINED, Cluster, EtcdCluster, Mode, Node, NodeRole
 from provisioning.state.layout import ClusterLayout
 from provisioning.state.registration import Registration
+from provisioning.steps.site_scripts.points import ScriptVersion
 
 
 class Host(pydantic.BaseModel, frozen=True):
@@ -54,6 +55,7 @@ class Scope(pydantic.BaseModel, frozen=True, extra="forbid"):
 
     # These are locked when the run is requested. All other hosts are locked together with the cluster.
     nodes: list[Host] = []
+    scripts: list[ScriptVersion] = []  # filled in when the run is created
 
     @classmethod
     def load(cls, stored: dict[str, Any]) -> Self:

@@ -7,6 +7,7 @@ import pydantic
 
 from controlplane.errors import Refusal
 from nodes.models import Cluster, Node
+from nodes.models.hosts import is_live
 from provisioning.engine.batches import Rules
 from provisioning.engine.guards import LockCluster, VerifyPlan, WaitForSsh
 from provisioning.engine.models import Run
@@ -14,6 +15,8 @@ from provisioning.engine.rollback import Rollback, rollback_of
 from provisioning.engine.step import Step
 from provisioning.engine.step_lists import only_if, validate
 from provisioning.steps.base.context import RunInputs
+from provisioning.steps.site_scripts.points import ScriptsAt, ScriptVersion
+from provisioning.steps.site_scripts.step import with_scripts
 from provisioning.workflows.base.offers import FormLayout, NodePage, Offer, Place
 from provisioning.workflows.base.params import P, Params
 from provisioning.workflows.base.request import RunSpec
@@ -55,6 +58,7 @@ class Workflow(Generic[P, S]):
     # What a run does.
     only_reads: ClassVar[bool] = False  # it takes no lock, and only reports the steps that are needed
     destructive: ClassVar[bool] = False  # a page asks for a typed name, and a cluster may require an approval
+    disruptive: ClassVar[bool] = False  # on a live node, it begins only inside a maintenance window
     blocks_earlier_runs: ClassVar[bool] = True  # earlier runs on its hosts can no longer be resumed
     defers_offline_nodes: ClassVar[bool] = False  # its batch skips them, even without `defer_until`
     resumable_after: ClassVar[tuple[str, ...]] = ()  # workflows that never block a run of this one
@@ -65,6 +69,7 @@ class Workflow(Generic[P, S]):
     bulk_label: ClassVar[str] = ""  # the label of its button in the list of clusters; empty for no button
 
     def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
         if "name" in vars(cls):
             WORKFLOWS[cls.name] = cls()
 
@@ -94,6 +99,13 @@ class Workflow(Generic[P, S]):
 
     def is_destructive(self, run: Run) -> bool:
         return self.destructive and self.destroys(self.params.model_construct(**run.params))
+
+    def is_disruptive(self, run: Run) -> bool:
+        return self.disruptive and (run.node is None or is_live(run.node))
+
+    def subject(self, scope: S) -> str:
+        """Return what a request is about, if that is not the target of its runs."""
+        return ""
 
     def other_clusters(self, run: Run) -> list[str]:
         """Return the names of the clusters, besides its own, in which the run is destructive."""
@@ -173,13 +185,24 @@ class Workflow(Generic[P, S]):
     def inputs_of(self, run: Run) -> RunInputs:
         return self.inputs(self.parse(run.params), self.scope.load(run.scope), run)
 
+    def scripts_of(self, run: Run, scripts: Sequence[ScriptVersion]) -> list[ScriptVersion]:
+        """Return those of the cluster's scripts for which the run has a place."""
+        if scripts and run.rollback_of:
+            steps: Sequence[Step[Any]] = self.rollback(run.rollback_of).steps
+        else:
+            steps = self.steps(self.parse(run.params), self.scope.load(run.scope), run) if scripts else ()
+        places = [step for step in steps if isinstance(step, ScriptsAt)]
+        return [script for script in scripts if any(place.includes(script) for place in places)]
+
     def steps_of(self, run: Run) -> list[Step[Any]]:
         """Return the engine's guard steps, followed by the workflow's steps or those of its rollback."""
-        steps = list(self.steps(self.parse(run.params), self.scope.load(run.scope), run))
+        scope = self.scope.load(run.scope)
+        steps = with_scripts(self.steps(self.parse(run.params), scope, run), scope.scripts)
         validate(steps)
         locks_cluster = any(isinstance(step, LockCluster) for step in steps)
         if run.rollback_of:
-            steps = [*only_if(locks_cluster, LockCluster()), *self.rollback(run.rollback_of).steps]
+            undoing = with_scripts(self.rollback(run.rollback_of).steps, scope.scripts)
+            steps = [*only_if(locks_cluster, LockCluster()), *undoing]
         # If the list begins with the cluster's lock, the plan is compared only once the lock is held.
         first_lock = [steps.pop(0)] if steps and isinstance(steps[0], LockCluster) else []
         return [

@@ -39,11 +39,12 @@ def install(folder):
     def trip(moment):
         ctx = getattr(here, "ctx", None)
         if ctx and ctx.step.changed:
-            wire = folder / "wires" / f"{ctx.run.workflow}.{ctx.step.name}.{moment}"
-            with suppress(FileNotFoundError):
-                number = int(wire.read_text())
-                wire.unlink()
-                os.kill(os.getpid(), number)
+            for name in (ctx.step.name, ctx.step.name.partition(".")[0]):  # on one host, or on any
+                wire = folder / "wires" / f"{ctx.run.workflow}.{name}.{moment}"
+                with suppress(FileNotFoundError):
+                    number = int(wire.read_text())
+                    wire.unlink()
+                    os.kill(os.getpid(), number)
 
     @around(Runner, "_attempt")
     def attempt(original, runner, step):

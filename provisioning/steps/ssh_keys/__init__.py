@@ -1,0 +1,1 @@
+"""Replacing a credential's SSH key on its hosts."""
