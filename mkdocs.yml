@@ -33,10 +33,14 @@ nav:
       - guides/fleet-in-git.md
       - guides/edge-site.md
       - guides/add-ons.md
+      - guides/scripts.md
+      - guides/drain.md
       - guides/remove-worker.md
       - guides/replace-worker.md
       - guides/replace-control-plane.md
       - guides/upgrade.md
+      - guides/patch.md
+      - guides/rotate-ssh-key.md
       - guides/drift.md
       - guides/certificates-and-reboots.md
       - guides/etcd-backup.md
@@ -56,6 +60,7 @@ nav:
       - workflows.md
       - configure.md
       - hosts.md
+      - scripts.md
       - verification.md
       - ssh.md
       - openyurt.md
@@ -75,6 +80,7 @@ nav:
       - recovery.md
       - drift.md
       - maintenance.md
+      - patching.md
   - Running Nodeyard:
       - install.md
       - operations.md

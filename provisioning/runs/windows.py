@@ -57,7 +57,9 @@ def warnings_for(plan: Run) -> list[str]:
     if not (plan.plan and plan.state == RunState.SUCCEEDED):
         return []
     entries = dict(Cluster.objects.exclude(maintenance=[]).values_list("pk", "maintenance"))
-    runs = family_of(plan).filter(batch=None, changed=True, cluster__in=entries).select_related("node")
+    runs = (
+        family_of(plan).filter(batch__isnull=True, changed=True, cluster__in=entries).select_related("node")
+    )
     groups: dict[tuple[int | None, str], list[Run]] = {}
     for run in filter(is_bound, runs.defer("node__facts").order_by("id") if entries else ()):
         groups.setdefault((run.cluster_id, run.node.node_pool if run.node else ""), []).append(run)

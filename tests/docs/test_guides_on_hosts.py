@@ -16,6 +16,7 @@ from tests.hardware.stack import Stack
 from tests.hardware.stand_in import StandIn
 from tests.hardware.stand_in_machine import Machine
 from tests.lab import Cluster, Mirror, charts, layouts, network, wait_until
+from tests.lab.repository import Repository, version_of
 from tests.lab.system import run
 from tests.support import witness
 from tests.support.installation import CHECKOUT
@@ -114,9 +115,38 @@ def test_the_life_of_workers(reader, boot, cluster, request):
     # The host that was just removed serves as the replacement, which saves booting another.
     first.power_off()
     reader.follow("replace-worker", names(worker3=second))
-    assert cluster.get("node", first.name) is None
-    witness.assert_plain_node(cluster, second)
+    node = cluster.get("node", first.name)
+    assert (witness.is_ready(node), node["status"]["nodeInfo"]["bootID"]) == (True, boot_id(second))
     api.expect(404, "GET", f"nodes/{first.name}/")
+
+
+@follows("scripts", "drain", "patch", "rotate-ssh-key")
+def test_the_weekly_chores(reader, boot, cluster, tmp_path, request):
+    first, second = hosts = boot(), boot()
+    reader.values |= names(worker1=first, worker2=second)
+    reader.follow("add-workers")
+
+    reader.follow("scripts")
+    assert {host.read("/etc/agent.token") for host in hosts} == {b"an example token\n"}
+
+    with reader.open("drain") as guide:
+        guide.run(until="2. Put the node back")
+        assert witness.is_cordoned(cluster, first)
+        guide.run()
+    assert not witness.is_cordoned(cluster, first)
+
+    with Repository(tmp_path / "repository") as repository:
+        for host in hosts:
+            repository.install_on(host, "lab-tool")
+        repository.publish("lab-tool", "2")
+        reader.follow("patch")
+    assert [version_of(host, "lab-tool") for host in hosts] == ["2", "2"]
+
+    old = cluster.control_plane.read(keys := "/home/ops/.ssh/authorized_keys")
+    request.addfinalizer(lambda: cluster.control_plane.sh(f"cat >{keys}", input=old))
+    reader.follow("rotate-ssh-key")
+    new = reader.api.get("credentials/ops/")["public_key"]
+    assert {host.read(keys).decode() for host in (*hosts, cluster.control_plane)} == {f"{new} nodeyard-ops\n"}
 
 
 @follows("cloud-init")
