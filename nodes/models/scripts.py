@@ -39,8 +39,8 @@ def validate_selector(value: str) -> None:
 
 
 def validate_text(value: str) -> None:
-    if "PRIVATE KEY-----" in value:
-        raise ValidationError("Every viewer can read a script. Store the key as a secret, and use `secrets`.")
+    if "PRIVATE KEY" in value:
+        raise ValidationError("A script cannot contain a private key, since viewers read it. Use `secrets`.")
     if not value.strip() or re.match(r"#![ \t]*(?![ \t]*/)", value):
         raise ValidationError("Write a shell script, or begin with a line such as #!/bin/bash.")
 

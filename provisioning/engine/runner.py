@@ -242,7 +242,11 @@ class Runner:
     def _can_be_planned_later(self, error: Transient) -> bool:
         """Whether a batch's plan can defer this offline node. It cannot if others must wait for the node."""
         run = self.run
-        is_offline = isinstance(error, Unreachable) and run.node and self.ctx.hosts.is_unreachable(run.node)
+        # A run without a node, a machine or a cluster is on a jump host, and contacts nothing else.
+        is_own = (
+            self.ctx.hosts.is_unreachable(run.node) if run.node else not (run.cluster_id or run.hardware_id)
+        )
+        is_offline = isinstance(error, Unreachable) and is_own
         return bool(is_offline and run.parent and not batches.goes_first(run, run.parent))
 
     def _defer(self, error: Unreachable) -> NoReturn:

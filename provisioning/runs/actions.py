@@ -143,9 +143,8 @@ def create(
         setattr(root, name, value)
     root.save()
     if rules:
-        defer_until = defer_until or (timezone.now() if workflow.defers_offline_nodes and not plan else None)
         for run in runs:
-            run.parent, run.held, run.defer_until = root, True, defer_until or _deferred_by_plan(run)
+            run.parent, run.held, run.defer_until = root, True, defer_until or _deferred(workflow, run)
         Run.objects.bulk_create(runs)
     if not (plan or root.part_of):
         approvals.use_approval(root, runs)
@@ -160,11 +159,13 @@ def create(
     return Run.objects.get(pk=root.pk)
 
 
-def _deferred_by_plan(run: Run) -> datetime | None:
-    """Return until when to defer a run that is started from a plan.
+def _deferred(workflow: AnyWorkflow, run: Run) -> datetime | None:
+    """Return until when to defer an offline node, if the request does not say.
 
     A node that was offline in the plan gets at least one attempt, and does not fail the batch.
     """
+    if workflow.defers_offline_nodes and not (run.plan or workflow.scope.load(run.scope).goes_first):
+        return timezone.now()
     if (plan := run.from_plan) is None:
         return None
     return plan.defer_until or (timezone.now() if plan.passed_over else None)

@@ -85,10 +85,13 @@ def digest_of(plan: Run) -> str:
     members = plan.members()
     steps = RunStep.objects.filter(run__in=members).order_by("id")
     hosts = Node.objects.filter(pk__in=steps.values("node")).order_by("id")
+    workflow = WORKFLOWS.get(plan.workflow)
+    renamed = plan.node_id if workflow and workflow.renames_node else None
+    routes = hosts.values_list("id", "kubernetes_name", "address", "port", "via")
     covered = [
         [plan.workflow, plan.batch],
         [[one.node_id, one.hardware_id, one.cluster_id, one.params, one.scope] for one in members],
-        list(hosts.values_list("id", "kubernetes_name", "address", "port", "via")),
+        [(pk, "" if pk == renamed else name, *route) for pk, name, *route in routes],
         [[step.name, step.verdict, _changes_of(step)] for step in steps.defer("outputs")],
     ]
     return digest(json.dumps(covered, sort_keys=True))

@@ -9,6 +9,7 @@ from provisioning.steps.base.context import Step
 from provisioning.steps.base.preflight import Inspection, Preflight
 from provisioning.steps.maintenance import disruption, drain_policies, reboot
 from provisioning.steps.node import node_identity, verification
+from provisioning.steps.patching.recording import RecordReboot
 from provisioning.workflows.base.offers import ClusterPage, FormLayout, NodePage, Offer, Place
 from provisioning.workflows.base.on_members import (
     Part,
@@ -61,4 +62,5 @@ class Reboot(Rolling[RollingParams]):
             *until(restart, [preflight]),
             *until(restart, only_if(scope.vital, disruption.CheckDisruption())),
             *reboot_steps,
+            RecordReboot(),
         ]

@@ -32,7 +32,7 @@ class Replace(Workflow[ReplaceParams, ReplaceScope]):
     scope = ReplaceScope
     targets = OldNode()
     form = FormLayout(in_view=("spare", "machine", "confirm"))
-    destructive = True
+    destructive = renames_node = True
 
     def subject(self, scope: ReplaceScope) -> str:
         return scope.nodes[0].name

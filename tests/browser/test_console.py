@@ -13,6 +13,7 @@ from controlplane.audit.models import AuditEvent
 from nodes.models import Cluster, Node
 from provisioning.api.run_serializers import RunRequestSerializer
 from provisioning.engine.models import UNFINISHED, Run
+from provisioning.pages.forms import ConfirmForm
 from provisioning.workflows import WORKFLOWS
 from tests.browser import hardware_samples, samples
 from tests.browser.site import ITEMS
@@ -256,7 +257,7 @@ def test_whatever_the_api_can_set_has_a_field(signed_in, inventory):
         fields = signed_in.get(f"/{kind}/-/add/").context["form"].fields
         only_when_editing = {"confirm", "managed_by"} if kind == "hardware" else {"managed_by"}
         assert schemas[f"{name}Request"]["properties"].keys() - fields.keys() <= only_when_editing, kind
-    offered = {"workflow", "params", "plan", "from_plan", "start_at", "defer_until"}  # on the plan's page
+    offered = {"workflow", "params", "plan", "from_plan", *ConfirmForm.base_fields}  # on the plan's page
     for name, workflow in WORKFLOWS.items():
         fields = signed_in.get(f"/runs/new/?workflow={name}").context["form"].fields
         assert {f"params.{one}" for one in workflow.params.model_fields} <= fields.keys()

@@ -44,6 +44,7 @@ def test_a_cluster_offers_what_fits_its_layout(signed_in, inventory, layout):
         "pools",
         "create-pool",
         "add-ons true",
+        "patch",
     }
 
 

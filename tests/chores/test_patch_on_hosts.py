@@ -78,6 +78,8 @@ def test_a_batch_installs_what_its_plan_lists_through_kills(open_site, cluster, 
     assert "could not be listed" in api.run("patch", updated.name, state="failed")["error"]
     api.run("check", updated.name)
     assert updates(api, updated) == (None, True)
+    api.run("reboot", updated.name, params={"verify": False, "drain": "skip"})
+    assert updates(api, updated) == (None, False)
 
 
 def test_a_runtime_that_nodeyard_installed_is_upgraded(yard, mirror, tmp_path):
@@ -100,6 +102,11 @@ def test_a_runtime_that_nodeyard_installed_is_upgraded(yard, mirror, tmp_path):
 
         api.change("clusters", "lab", containerd_version="v1.7.99")
         assert changed_steps(api.run("patch", host.name)) == ["cordon", "upgrade-runtime", "uncordon"]
+        print(
+            host.sh(
+                "journalctl -u containerd -u kubelet --no-pager | cut -c1-330 | grep -v 'loading plugin' | tail -70"
+            )
+        )
         running = host.sh("wc -c </proc/$(systemctl show -p MainPID --value containerd)/exe")
         assert (int(running), witness.identity(cluster, pod)) == (
             (tmp_path / "containerd").stat().st_size,

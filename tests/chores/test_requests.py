@@ -158,6 +158,23 @@ def test_a_replace_locks_both_hosts_and_keeps_the_mode(prod):
     assert (run.subject, run.locks.count(), run.scope["joining"].items() >= wanted.items()) == ("w2", 2, True)
 
 
+def test_an_approved_replace_can_be_resumed_once_the_spare_has_the_name(prod):
+    prod.add_node("spare")
+    prod.change("clusters", "prod", requires_approval=True)
+    end(plan := prod.start("replace", "w1", params={"spare": "spare", "confirm": "w1"}, plan=True))
+    person("olga", "operator").expect(200, "POST", f"runs/{plan}/approve/")
+    end(run := prod.start("replace", from_plan=plan), "failed")
+    Node.objects.filter(name="spare").update(kubernetes_name="w1", address="127.0.0.2")
+    prod.refused(403, "POST", f"runs/{run}/resume/")
+    Node.objects.filter(name="spare").update(address="127.0.0.1")
+    prod.steer(run, "resume")
+
+
+def test_a_patch_skips_offline_workers_but_not_control_planes(prod):
+    runs = Run.objects.get(pk=prod.start("patch", cluster="prod")).members()
+    assert [one.subject for one in runs if one.defer_until] == ["w1", "w2"]
+
+
 def test_only_a_global_admin_rotates_a_key_and_it_needs_a_plain_key(prod):
     body = {"workflow": "rotate-ssh-key", "params": {"credential": "ops"}}
     assert "no key" in prod.refused(400, "POST", "runs/", body)["detail"]

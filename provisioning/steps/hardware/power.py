@@ -37,10 +37,9 @@ class Power(Step):
             return Done()
         if not objects.bmc_of(self.machine(ctx)):
             return self.without_bmc(ctx)
+        kind = self.name.partition(".")[0]
         says, interrupts = "{note} through its BMC.", self.action != "on"
-        return Needed(
-            [Change(self.name, ctx.hardware.name, says=says, note=self.title, destructive=interrupts)]
-        )
+        return Needed([Change(kind, ctx.hardware.name, says=says, note=self.title, destructive=interrupts)])
 
     def apply(self, ctx: Context) -> None:
         name = self._job_name(ctx)

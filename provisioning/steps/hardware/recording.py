@@ -18,6 +18,7 @@ from provisioning.steps.base.observations import Readiness
 
 MEMBERSHIP_STEPS = r"^(kubeadm-init|kubeadm-join|delete-node)(\.|$)"
 UNSEEN: dict[str, Any] = {"state": NodeState.UNKNOWN, "facts": {}, "facts_at": None}
+UNSEEN |= {"pending_updates": None, "reboot_required": None, "updates_at": None, "updates_error": ""}
 
 
 def record_hardware(ctx: Context, verb: str, **fields: Any) -> None:

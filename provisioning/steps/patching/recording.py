@@ -68,3 +68,17 @@ class RecordUpdates(RecordingStep[Pending | None]):
         parts = filter(None, [pending, seen.why_reboot and f"a pending reboot, for {seen.why_reboot}"])
         summary = "; and ".join(map(str, parts))
         return Done(summary and f"{ctx.node} has {summary}.")
+
+
+class RecordReboot(RecordingStep[bool | None]):
+    name = "pending-reboot"
+    title = "Record that no reboot is pending"
+    makes_changes = False
+
+    def read(self, ctx: Context) -> bool | None:
+        return None if ctx.planning or not ctx.node.reboot_required else bool(updates.why_reboot(ctx))
+
+    def record(self, ctx: Context, seen: bool | None) -> None:
+        if seen is False:
+            with ctx.lease.fenced():
+                Node.objects.filter(pk=ctx.node.pk).update(reboot_required=False)

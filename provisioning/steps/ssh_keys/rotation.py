@@ -5,13 +5,14 @@ So no interruption and no offline host can lock it out.
 """
 
 from collections.abc import Iterator
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import reduce
 from operator import add
 
 from nodes import ssh_keys
 from nodes.models import Credential, JumpHost, Node, SshEndpoint
-from provisioning.errors import Failure, PlanOutdated
+from provisioning.errors import Failure, PlanOutdated, Transient
 from provisioning.remote import sections
 from provisioning.remote.shell import Script
 from provisioning.remote.ssh import LoginRefused
@@ -91,19 +92,28 @@ class Rotation:
             script("write-authorized-keys", path=path, before=before[path], after=after[path])
             for path in after
         )
+        try:
+            self._run(ctx, reduce(add, writes))
+        except Failure as problem:
+            if not before.items() <= self.files(ctx).items():  # something else has just written to a file
+                raise Transient(problem.cause, "Resume the run.") from None
+            raise
+
+    def _run(self, ctx: Context, writing: Script) -> None:
         if self.jump_host_id is None:
-            ctx.run_command(reduce(add, writes))
+            ctx.run_command(writing)
             return
         # Without root there is no spool. The write is atomic, and refuses a file that has changed.
         with ctx.hosts.new_shell(self.host(ctx)) as shell:
             ctx.lease.renew()
-            ctx.log(shell.read(reduce(add, writes)).decode(errors="replace").strip())
+            ctx.log(shell.read(writing).decode(errors="replace").strip())
 
     def problems(self, ctx: Context) -> Iterator[Failure]:
         host, credential = self.host(ctx), self.credential()
         if host.credential_id != credential.pk:
             raise PlanOutdated(f"{host} no longer uses the credential {credential}.", START_AGAIN)
-        with ctx.hosts.new_shell(host):  # so that an offline host is deferred before anything changes
+        # Connect, so that an offline host is deferred before anything changes.
+        with ctx.hosts.new_shell(host) if self.jump_host_id else nullcontext(ctx.shell):
             host.refresh_from_db(fields=["host_key"])
         twins = Credential.objects.filter(public_key=self.old_public, username=credential.username)
         for model in (Node, JumpHost):

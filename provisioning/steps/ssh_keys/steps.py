@@ -12,7 +12,7 @@ from provisioning.steps.ssh_keys.rotation import Rotation
 
 
 class RotationStep(Step):
-    irreversible = True
+    irreversible = shared_by_batch = True  # even a host is shared, if it is both a node and a jump host
 
     def __init__(self, rotation: Rotation) -> None:
         self.rotation = rotation
@@ -21,7 +21,6 @@ class RotationStep(Step):
 class GenerateKey(RotationStep):
     name = "generate-key"
     title = "Generate the credential's new key"
-    shared_by_batch = True
 
     def check(self, ctx: Context) -> Verdict:
         if self.rotation.keys():
@@ -78,7 +77,6 @@ class AuthorizeKey(RotationStep):
 class SwitchKey(RotationStep):
     name = "switch-key"
     title = "Make the new key the credential's key"
-    shared_by_batch = True
 
     def check(self, ctx: Context) -> Verdict:
         credential = self.rotation.credential()

@@ -60,7 +60,8 @@ class Workflow(Generic[P, S]):
     destructive: ClassVar[bool] = False  # a page asks for a typed name, and a cluster may require an approval
     disruptive: ClassVar[bool] = False  # on a live node, it begins only inside a maintenance window
     blocks_earlier_runs: ClassVar[bool] = True  # earlier runs on its hosts can no longer be resumed
-    defers_offline_nodes: ClassVar[bool] = False  # its batch skips them, even without `defer_until`
+    defers_offline_nodes: ClassVar[bool] = False  # its batch skips such workers, even without `defer_until`
+    renames_node: ClassVar[bool] = False  # the run gives its own node another Kubernetes name
     resumable_after: ClassVar[tuple[str, ...]] = ()  # workflows that never block a run of this one
 
     # How the pages show it. See also `offers`.
