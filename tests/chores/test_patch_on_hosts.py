@@ -94,7 +94,9 @@ def test_a_runtime_that_nodeyard_installed_is_upgraded(yard, mirror, tmp_path):
     mirror.add_runtime("v1.7.24")
     mirror.add_runtime("v1.7.99", tmp_path)
     with yard.cluster_setting(containerd_version="v1.7.24"):
-        api.run("join", host.name, cluster="lab", params={"verify": False})
+        # With systemd's driver, a restart of containerd drops the sandboxes of a container host.
+        params = {"verify": False, "kubelet_args": {"cgroup-driver": "cgroupfs"}}
+        api.run("join", host.name, cluster="lab", params=params)
         host.sh("/usr/local/bin/ctr -n k8s.io images import /opt/lab/pause.tar")
         pod = witness.start_pod(cluster, host, "stays")
         before = witness.identity(cluster, pod)
@@ -102,11 +104,6 @@ def test_a_runtime_that_nodeyard_installed_is_upgraded(yard, mirror, tmp_path):
 
         api.change("clusters", "lab", containerd_version="v1.7.99")
         assert changed_steps(api.run("patch", host.name)) == ["cordon", "upgrade-runtime", "uncordon"]
-        print(
-            host.sh(
-                "journalctl -u containerd -u kubelet --no-pager | cut -c1-330 | grep -v 'loading plugin' | tail -70"
-            )
-        )
         running = host.sh("wc -c </proc/$(systemctl show -p MainPID --value containerd)/exe")
         assert (int(running), witness.identity(cluster, pod)) == (
             (tmp_path / "containerd").stat().st_size,

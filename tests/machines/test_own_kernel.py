@@ -81,6 +81,11 @@ def test_a_hardened_debian_becomes_an_edge_node_and_restarts_while_cut_off(site,
     assert "169.254.2.1" in host.sh("ip -oneline address show type dummy")
     pod = witness.start_pod(cluster, host, "pod")
     assert "/kubepods.slice/" in host.sh("cat /proc/$(pgrep -nx pause)/cgroup")
+    sandbox_and_container = host.sh("pgrep -x pause")
+    host.sh("systemctl restart containerd")
+    witness.start_pod(cluster, host, "later")
+    assert set(sandbox_and_container.split()) < set(host.sh("pgrep -x pause").split())
+    cluster.kubectl("delete", "pod", f"{host.name}-later", "--grace-period=1")
 
     host.sh("sync")
     with cluster.close_api_to(host.address):
