@@ -37,13 +37,12 @@ class Hosts:
         return shell
 
     @contextmanager
-    def new_shell(self, host: SshEndpoint, *, only_key: str = "") -> Iterator[Shell]:
+    def new_shell(self, host: SshEndpoint, *, first_key: str = "") -> Iterator[Shell]:
         """Log in afresh. On a jump host, the shell is that of the SSH user instead of root."""
         target = self._targets.of(host, getattr(host, "cluster_id", None))
         login = replace(target.login, becomes_root=isinstance(host, Node))
-        if only_key:
-            for_sudo = login.sudo_password or login.password
-            login = replace(login, private_key=only_key, second_key="", password="", sudo_password=for_sudo)
+        if first_key and first_key != login.private_key:
+            login = replace(login, private_key=first_key, second_key=login.private_key)
         self._lease.before_wait()
         with closing(Connection(replace(target, login=login))) as connection:
             yield Shell(connection)

@@ -70,6 +70,7 @@ class Connection:
         self.target = target
         self._jump = Connection(target.via) if target.via else None
         self._transport: paramiko.Transport | None = None
+        self.is_first_key_accepted = False
         try:
             self._connect()
         except BaseException:
@@ -110,10 +111,13 @@ class Connection:
 
     def _authenticate(self, transport: paramiko.Transport) -> None:
         login = self.target.login
+
+        def offer_key(text: str) -> None:
+            transport.auth_publickey(login.username, _load_key(login, text))
+            self.is_first_key_accepted |= text == login.private_key
+
         attempts: list[Callable[[], object]] = [
-            partial(transport.auth_publickey, login.username, _load_key(login, text))
-            for text in (login.private_key, login.second_key)
-            if text
+            partial(offer_key, text) for text in (login.private_key, login.second_key) if text
         ]
         if login.password:
             attempts.append(lambda: transport.auth_password(login.username, login.password))

@@ -38,9 +38,8 @@ def test_an_edge_node_is_replaced_only_once_it_is_off(open_site, cluster, reques
     assert cluster.get("pod", "database-0")["metadata"]["uid"] == pod
 
     old.power_off()
-    spare.write("/etc/kubernetes/kubelet.conf", "")
-    assert not api.run("replace", old.name, params=params, state="failed")["changed"]
-    spare.sh("rm /etc/kubernetes/kubelet.conf")
+    with yard.without_ssh_to(spare):
+        assert not api.run("replace", old.name, params=params, state="failed")["changed"]
     plan = api.run("replace", old.name, params=params, plan=True)
     assert "by-hand" in " ".join(plan["warnings"])
     assert (

@@ -4,6 +4,7 @@ import subprocess
 import pytest
 
 from tests.faults.site import Site
+from tests.lab import wait_until
 from tests.lab.machine import SSH_OPTIONS
 from tests.lab.settings import KEY_PATH
 from tests.support.yard import Yard
@@ -27,6 +28,11 @@ def accepts_old_key(host):
         "true",
     ]
     return subprocess.run(login, capture_output=True, check=False).returncode == 0
+
+
+def failed_logins(host):
+    """After three of these, sshd blocks the client's address."""
+    return host.sh("journalctl --unit ssh").count("authenticating user")
 
 
 @pytest.fixture
@@ -63,6 +69,7 @@ def test_no_kill_and_no_offline_host_locks_nodeyard_out(site):
         site.arm(f"rotate-ssh-key.{point}", signal.SIGKILL)
     run, kills = site.see_through(api, api.start("rotate-ssh-key", from_plan=plan["id"]))
 
+    assert [failed_logins(host) for host in (jump, behind)] == [0, 0]
     credential = api.get("credentials/lab/")
     new = f"{credential['public_key']} nodeyard-lab\n"
     assert (kills, f"Not completed: {offline.name}" in run["warnings"][0]) == (len(points), True)
@@ -72,6 +79,7 @@ def test_no_kill_and_no_offline_host_locks_nodeyard_out(site):
         "ops\n",
         False,
     )
+    wait_until(lambda: failed_logins(jump) == 1, "sshd to log this test's own failed login")
     offline.power_on()
     api.run("probe", behind.name, offline.name)
 

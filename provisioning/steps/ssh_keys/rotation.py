@@ -15,7 +15,6 @@ from nodes.models import Credential, JumpHost, Node, SshEndpoint
 from provisioning.errors import Failure, PlanOutdated, Transient
 from provisioning.remote import sections
 from provisioning.remote.shell import Script
-from provisioning.remote.ssh import LoginRefused
 from provisioning.scripts import script
 from provisioning.steps.base.context import Context
 
@@ -70,15 +69,15 @@ class Rotation:
         return Keys(old, new, ssh_keys.read_private_key(new)[1])
 
     def accepts(self, ctx: Context, private_key: str) -> bool:
-        """Whether a new connection with only this key gets in. On a node, it must also become root."""
-        try:
-            with ctx.hosts.new_shell(self.host(ctx), only_key=private_key) as shell:
-                if self.jump_host_id is None:
-                    shell.read(Script.inline("log-in", "true"))
-        except LoginRefused:
-            with ctx.hosts.new_shell(self.host(ctx)):  # fails too, if a jump host on the way has refused
-                return False
-        return True
+        """Whether a new connection gets in with this key. On a node, it must also become root.
+
+        If the key is refused, the same connection logs in with the other key, because sshd blocks an address
+        after a few failed logins (PerSourcePenalties), and so does fail2ban.
+        """
+        with ctx.hosts.new_shell(self.host(ctx), first_key=private_key) as shell:
+            if self.jump_host_id is None:
+                shell.read(Script.inline("log-in", "true"))
+            return shell.connection.is_first_key_accepted
 
     def files(self, ctx: Context) -> dict[str, str]:
         reading = script("authorized-keys", mark=sections.MARK, user=self.credential().username)
