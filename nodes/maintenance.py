@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta
+from difflib import get_close_matches
 from functools import cache, cached_property
 from zoneinfo import ZoneInfo, available_timezones
 
@@ -70,16 +71,15 @@ def _weekdays(text: str) -> frozenset[int]:
 
 
 def _blackout(text: str) -> tuple[date, date]:
-    problem = ValueError(
-        f"{text!r:.80} is not a blackout. Write a date such as `2030-12-24`, "
-        "or the first and the last date, such as `2030-12-24..2031-01-02`."
-    )
     try:
         dates = [date.fromisoformat(one.strip()) for one in text.split("..", 1)]
     except ValueError:
-        raise problem from None
+        raise ValueError(
+            f"{text!r:.80} is not a blackout. Write a date such as `2030-12-24`, "
+            "or the first and the last date, such as `2030-12-24..2031-01-02`."
+        ) from None
     if dates[0] > dates[-1]:
-        raise problem
+        raise ValueError(f"The blackout {text!r:.80} ends before it begins. Write the earlier date first.")
     return dates[0], dates[-1]
 
 
@@ -163,11 +163,14 @@ def _problem(given: object) -> str:
         if entry.pool:
             validate_pool(entry.pool)
         if entry.time_zone not in _time_zones() - {"localtime"}:
-            return f"{entry.time_zone!r:.80} is not a time zone. Use a name such as Europe/Berlin or UTC."
+            (like,) = get_close_matches(entry.time_zone[:80].title(), _time_zones(), 1) or ["Europe/Berlin"]
+            return f"{entry.time_zone!r:.80} is not a time zone. Use a name such as {like} or UTC."
         is_empty = not [*entry.parsed_windows, *entry.parsed_blackouts]
         return "Give `windows`, `blackouts` or both." * is_empty
     except pydantic.ValidationError as error:
-        field = str(next(iter(error.errors()[0]["loc"]), "time_zone"))
+        # A misspelt field is also a missing one, and its spelling is the cause.
+        first = min(error.errors(), key=lambda one: one["type"] != "extra_forbidden")
+        field = str(next(iter(first["loc"]), "time_zone"))
         if field not in Entry.model_fields:
             return f"The field {field!r:.80} is unknown. Use only: {', '.join(Entry.model_fields)}."
         return f"`{field}` is missing or not valid. {Entry.model_fields[field].description}"

@@ -34,9 +34,8 @@ class Progress:
 
     def report(self, run: JsonObject) -> None:
         """Print what has changed since the previous call."""
-        subject = run["hardware"] or run["node"] or run["cluster"] or ""
         activity = f"rollback of {run['workflow']}" if run["rollback_of"] else run["workflow"]
-        title = f"{'Plan' if run['plan'] else 'Run'} {run['id']}: {activity} {subject}".rstrip()
+        title = f"{'Plan' if run['plan'] else 'Run'} {run['id']}: {activity} {run['subject']}".rstrip()
         self._print_if_new("title", f"{title} ({self.api.url}/runs/{run['id']}/)")
         if self.with_logs:
             self.print_logs(run["id"])
@@ -51,6 +50,8 @@ class Progress:
                 self._part(number)
         if run["waiting_for"]:
             self._print_if_new("waiting", f"  waiting for {run['waiting_for']}")
+        if run["awaits_window"]:
+            self._print_if_new("window", f"  To begin now, run `nodeyard override-window {run['id']}`.")
         if run["state"] in EXIT_STATUS:
             self._ending(run)
 
@@ -112,7 +113,7 @@ class Progress:
     def _children(self, run: JsonObject) -> None:
         children = self.api.paginate("runs/", {"parent__id": run["id"], "limit": 1000})
         for child in sorted(children, key=lambda one: one["id"]):
-            name, state = child["hardware"] or child["node"] or child["cluster"], child["state"]
+            name, state = child["subject"], child["state"]
             if state == "queued" or self._printed.get(("state", child["id"])) == state:
                 continue
             self._printed["state", child["id"]] = state

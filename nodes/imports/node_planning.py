@@ -175,5 +175,5 @@ class NodePlanner:
             raise InvalidInput(
                 entry.line,
                 f"Node {other} already has the Kubernetes name {name} in cluster {cluster}.",
-                "Give this host another name.",
+                f"Give this host another name. If {other} has replaced it, remove this entry.",
             )

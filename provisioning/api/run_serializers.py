@@ -192,7 +192,7 @@ class RunSummarySerializer(serializers.ModelSerializer[Run]):
     class Meta:
         model = Run
         fields = [
-            *("id", "workflow", "node", "hardware", "cluster", "params", "plan", "only_reads"),
+            *("id", "workflow", "subject", "node", "hardware", "cluster", "params", "plan", "only_reads"),
             *("from_plan", "rollback_of", "parent", "part_of"),
             *(
                 "state",

@@ -176,9 +176,10 @@ def _notes(parent: Run, children: list[Run]) -> list[str]:
         left = (one for one in children if one.state == RunState.CANCELLED or one.passed_over)
         return some_of([one.subject for one in left if one.passed_over in reasons], 10)
 
-    unfinished = "" if parent.plan else names("", PassedOver.OFFLINE)
+    stopped, offline = ("", "") if parent.plan else (names(""), names(PassedOver.OFFLINE))
     notes = {
-        "Not completed: {}. Resume the batch to continue with them.": unfinished,
+        "Not completed: {}. Resume the batch to continue with them.": stopped,
+        "Skipped, because they were offline: {}. Resume the batch once they are back.": offline,
         "Skipped, because they were deleted from the inventory: {}.": names(PassedOver.DELETED),
         "Skipped, because a later run changed them: {}.": names(PassedOver.OVERTAKEN),
     }

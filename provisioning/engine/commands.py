@@ -47,6 +47,7 @@ class Commands:
     def run(self, script: Script, seconds: int, stoppable: bool) -> None:
         ctx = self.ctx
         unit = f"nodeyard-{ctx.run.uid}-{ctx.step.name}-{ctx.attempt.number}-{script.name}"
+        _ = ctx.shell  # connect first, or a command for a host that is off would count as perhaps running
         with ctx.lease.fenced():
             command, is_new = Command.objects.get_or_create(
                 attempt=ctx.attempt, name=script.name, defaults={"unit": unit, "stoppable": stoppable}

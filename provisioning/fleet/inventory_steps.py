@@ -1,5 +1,7 @@
 """The steps of an apply that work on the inventory."""
 
+import difflib
+import sys
 import textwrap
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -120,14 +122,24 @@ def _changes(plan: Plan) -> Iterator[Change]:
             item, is_new = change.item, change.action == "create"
             old, new = auditable(item, change.before), auditable(item, change.fields)
             new |= {"clusters": limits[item.name]} if part == "credentials" and item.name in limits else {}
-            lines = (
-                f"\n  {name}: {'' if is_new else f'{_shown(old[name])} -> '}{_shown(value)}"
+            note = "".join(
+                f"\n  {name}: {_shown(value) if is_new else _edit(old[name], value)}"
                 for name, value in new.items()
                 if name != "name" and (value not in ("", None, [], {}) or not is_new)
             )
+            if part != "scripts":  # a script holds only the names of secrets, and is reviewed whole
+                note = hide_secret_settings(note)
             says = ("Add" if is_new else "Update") + " the {target}{note}"
-            target, note = f"{item._meta.verbose_name} {item.name}", hide_secret_settings("".join(lines))
+            target = f"{item._meta.verbose_name} {item.name}"
             yield Change(f"{change.action}-{item._meta.model_name}", target, old, new, says=says, note=note)
+
+
+def _edit(old: object, new: object) -> str:
+    if isinstance(old, str) and isinstance(new, str) and "\n" in old + new:
+        lines = difflib.unified_diff(old.splitlines(), new.splitlines(), n=sys.maxsize, lineterm="")
+        # Without the diff's three lines of headings. It has no lines if only the last line end differs.
+        return _shown("\n".join([*lines][3:] or new.splitlines()) + "\n")
+    return f"{_shown(old)} -> {_shown(new)}"
 
 
 def _shown(value: object) -> str:

@@ -17,7 +17,14 @@ def _status(cluster: Cluster, pool: str) -> str:
 
 def of_cluster(cluster: Cluster) -> list[tuple[Entry, str]]:
     entries = map(Entry.model_validate, cluster.maintenance[:MAX_SHOWN])
-    return [(entry, _status(cluster, entry.pool)) for entry in entries]
+    pools = {
+        "",
+        *(Node(**one).node_pool for one in cluster.nodes.order_by().values("mode", "pool").distinct()),
+    }
+    return [
+        (entry, _status(cluster, entry.pool) if entry.pool in pools else "No node is in this pool.")
+        for entry in entries
+    ]
 
 
 def of_node(node: Node) -> str:

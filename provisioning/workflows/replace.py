@@ -9,6 +9,7 @@ from provisioning.engine.step_lists import after, depending_on, on, only_if, unt
 from provisioning.errors import Failure
 from provisioning.steps.base.context import Context, RunInputs
 from provisioning.steps.base.preflight import Preflight
+from provisioning.steps.host import host_setup, kubelet_drop_in
 from provisioning.steps.node import drain, node_reset
 from provisioning.steps.node.cordon import Cordon
 from provisioning.steps.node.inventory import Record
@@ -57,13 +58,15 @@ class Replace(Workflow[ReplaceParams, ReplaceScope]):
         else:
             checks, installing = [SparePreflight(*JOIN.worker_inspections(joining, run))], []
         fence = _by_bmc(force=params.force) if scope.uses_bmc else _by_confirmation()
+        join = JOIN.steps(joining, LayoutScope(), run)
+        after(departure, after(take_over, join if installing else _needing_identity(join)))
         return [
             *until(delete, checks),
             *on(old, until(delete, [*fence, free, VolumesDetached(free, is_fenced=True)])),
             *on(old, [delete, departure]),
             *installing,
             *(depending_on(installing[-1], [take_over]) if installing else [take_over]),
-            *after(departure, after(take_over, JOIN.steps(joining, LayoutScope(), run))),
+            *join,
         ]
 
 
@@ -79,6 +82,12 @@ class TakeIdentity(Record):
 
 def _joining(scope: ReplaceScope) -> JoinParams:
     return (PROVISION if scope.provision else JOIN).parse(scope.joining)
+
+
+def _needing_identity(join: list[Step[Any]]) -> list[Step[Any]]:
+    """Leave out the steps that only prepare the spare, so that a plan checks them."""
+    preparing = {step.name for step in (Record(), *host_setup.steps())} - {kubelet_drop_in.before_join().name}
+    return [step for step in join if step.name not in preparing]
 
 
 def _by_confirmation() -> list[Step[Any]]:

@@ -36,7 +36,7 @@ class ReplaceParams(Params):
         "",
         max_length=320,
         description="Type the old node's name to confirm that you have seen that its machine is off. "
-        "Leave this empty to have Nodeyard power the machine off through its BMC.",
+        "If it is a Tinkerbell machine with a BMC, leave this empty to have Nodeyard power it off.",
     )
     force: bool = Field(
         False, description="If the old node is still Ready, drain it regardless of disruption budgets."

@@ -50,6 +50,7 @@ class HostsOfCredential(Targets):
         self, workflow: AnyWorkflow, request: RunRequest, cluster: Cluster | None, user: Principal
     ) -> list[RunSpec]:
         params = workflow.parse(request.params)
+        _refuse_credential_as_node(request.nodes)
         named = find_nodes(request, cluster, user) if request.nodes or request.selector else []
         credential = _credential(params.credential, named)
         if cluster and not named:
@@ -71,6 +72,13 @@ class HostsOfCredential(Targets):
     def deleted_target(self, run: Run) -> str | None:
         jump_host_id = RotateScope.load(run.scope).rotation.jump_host_id
         return "" if run.node_id or JumpHost.objects.filter(pk=jump_host_id or 0).exists() else run.subject
+
+
+def _refuse_credential_as_node(names: list[str]) -> None:
+    only_credentials = Credential.objects.exclude(name__in=Node.objects.values("name"))
+    if credential := only_credentials.filter(name__in=names[:1]).first():
+        cause = f"{credential} is a credential, not a node."
+        raise Refusal(cause, "Give it as the parameter `credential`.", field="params.credential")
 
 
 def _credential(name: str, nodes: list[Node]) -> Credential:

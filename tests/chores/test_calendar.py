@@ -111,8 +111,11 @@ def test_a_window_as_people_type_it(text):
         ),
         *(
             ({"time_zone": "UTC", "blackouts": [text]}, "not a blackout")
-            for text in ("24.12.2030", "2030-02-30", "2031-01-02..2030-12-24")
+            for text in ("24.12.2030", "2030-02-30")
         ),
+        ({"time_zone": "UTC", "blackouts": ["2031-01-02..2030-12-24"]}, "ends before it begins"),
+        ({"timezone": "UTC", "blackouts": ["2030-01-01"]}, "'timezone' is unknown"),
+        ({"time_zone": "asia/tokyo", "blackouts": ["2030-01-01"]}, "such as Asia/Tokyo"),
     ],
 )
 def test_a_mistake_is_named(entry, says):

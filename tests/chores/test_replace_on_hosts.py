@@ -41,7 +41,11 @@ def test_an_edge_node_is_replaced_only_once_it_is_off(open_site, cluster, reques
     with yard.without_ssh_to(spare):
         assert not api.run("replace", old.name, params=params, state="failed")["changed"]
     plan = api.run("replace", old.name, params=params, plan=True)
-    assert "by-hand" in " ".join(plan["warnings"])
+    assert ("by-hand" in " ".join(plan["warnings"]), "a1" in step(plan, "record")["diff"]) == (True, True)
+    assert [bool(step(plan, name)["changes"]) for name in ("install-kubelet", "kubeadm-join")] == [
+        False,
+        True,
+    ]
     assert (
         "default/database-0"
         in next(one for one in plan["steps"] if one["name"].startswith("free-pods"))["diff"]

@@ -8,6 +8,7 @@ from provisioning.engine.models import Run
 from tests.api.client import end, key_pair
 from tests.engine import toy
 from tests.fleet import files
+from tests.support.api import step
 from tests.teams.people import person
 
 AGENT = {"name": "agent", "cluster": "prod", "text": "install-agent\n"}
@@ -123,6 +124,15 @@ version: 1
     toy.work_until_idle()
     assert not prod.finish(again)["changed"]
 
+    edit = {"name": "gate", "text": "test -e /ready ||\n  exit 1\n", "secrets": {"TOKEN": "agent-tokn"}}
+    edited = files.send(prod, files.text(scripts=[edit]), plan=True)["id"]
+    toy.work_until_idle()
+    diff = step(prod.finish(edited), "write-inventory")["diff"]
+    assert [line.strip() for line in diff.splitlines()[2:]] == [
+        *("test -e /ready ||", "-  exit 75", "+  exit 1"),
+        'secrets: {} -> {"TOKEN": "agent-tokn"}',
+    ]
+
     agent = AGENT | {"check_text": "test -e /agent", "selector": "!skip"}
     plan = files.send(
         prod, files.text(scripts=[agent], nodes=[{"name": "w2", "labels": {"skip": ""}}]), plan=True
@@ -173,6 +183,13 @@ def test_an_approved_replace_can_be_resumed_once_the_spare_has_the_name(prod):
 def test_a_patch_skips_offline_workers_but_not_control_planes(prod):
     runs = Run.objects.get(pk=prod.start("patch", cluster="prod")).members()
     assert [one.subject for one in runs if one.defer_until] == ["w1", "w2"]
+
+
+def test_a_credentials_name_is_not_taken_for_a_node(prod):
+    refusal = prod.refused(
+        400, "POST", "runs/", {"workflow": "rotate-ssh-key", "nodes": [Credential.objects.first().name]}
+    )
+    assert "is a credential, not a node" in str(refusal)
 
 
 def test_only_a_global_admin_rotates_a_key_and_it_needs_a_plain_key(prod):

@@ -72,7 +72,7 @@ def test_no_kill_and_no_offline_host_locks_nodeyard_out(site):
     assert [failed_logins(host) for host in (jump, behind)] == [0, 0]
     credential = api.get("credentials/lab/")
     new = f"{credential['public_key']} nodeyard-lab\n"
-    assert (kills, f"Not completed: {offline.name}" in run["warnings"][0]) == (len(points), True)
+    assert (kills, f"offline: {offline.name}" in run["warnings"][0]) == (len(points), True)
     assert behind.read("/etc/ssh/keys/ops").decode() == f'{COLLEAGUE}from="{jump.address}" {new}'
     assert (jump.read(KEYS).decode(), jump.sh(f"stat -c %U {KEYS}"), accepts_old_key(jump)) == (
         new,

@@ -119,3 +119,10 @@ def test_a_script_is_never_started_again_unasked(yard, request):
     api.change("scripts", "once", text="true", check_text="echo missing; false")
     error = api.run("run-script", host.name, params={"script": "once"}, state="failed")["error"]
     assert "had no effect. Its check exits with 1: missing" in error
+
+    api.change("scripts", "once", when=["before-drain"], check_text="")
+    with yard.without_ssh_to(host):
+        for plan in (True, False):
+            failed = api.run("drain", host.name, plan=plan, state="failed")
+            assert (failed["changed"], len(failed["problems"])) == (False, 1)
+            assert "The script once cannot run" in failed["error"]

@@ -132,7 +132,7 @@ def test_a_node_that_is_still_offline_at_the_deadline_does_not_count_as_failed(w
     offline.add("a")
     work_until_idle(parent := start("a", "b", max_failures=1, defer_until=timezone.now()))
     assert (parent.state, states(parent)) == ("succeeded", {"a": "cancelled", "b": "succeeded"})
-    assert parent.notes == ["Not completed: a. Resume the batch to continue with them."]
+    assert parent.notes == ["Skipped, because they were offline: a. Resume the batch once they are back."]
 
     offline.clear()
     actions.resume(parent, actor=ACTOR)
@@ -202,7 +202,7 @@ def test_a_plan_defers_an_offline_node_and_can_be_started(world, offline):
     work_until_idle(parent := actions.start(RunRequest(from_plan=plan.pk), actor=ACTOR))
     assert (parent.state, parent.notes) == (
         "succeeded",
-        ["Not completed: b. Resume the batch to continue with them."],
+        ["Skipped, because they were offline: b. Resume the batch once they are back."],
     )
     offline.clear()
     actions.resume(parent, actor=ACTOR)

@@ -64,6 +64,8 @@ class RunScript(Step):
         if not (last or is_forecast or self.place.is_due(ctx, script)):
             return Done()
         execution.secrets_of(ctx, script)
+        if not (last or is_forecast):
+            _connect(ctx, script)
         # A host that a plan merely considers has not been handed to the cluster's admins.
         if not script.check_text or is_forecast or (ctx.planning and not membership.is_joined(ctx.facts)):
             return Needed([self._change(script)], found=(script,))
@@ -99,10 +101,8 @@ class RunScript(Step):
             last = self._start(ctx, script, last)
         said = execution.last_line("".join(_output_of(last)))
         if last.exit_status == NOT_YET:
-            what, status = f"the script {script} to succeed", f"It says not yet{said}."
-            raise Wait(
-                what, script.wait_timeout, RUN_AGAIN, status=status, every=RETRY_SECONDS, changed_nothing=True
-            )
+            what = f"the script {script}, which says not yet{said}"
+            raise Wait(what, script.wait_timeout, RUN_AGAIN, every=RETRY_SECONDS, changed_nothing=True)
         if last.outcome != State.EXITED:
             self._fail(ctx, last, UNKNOWN[State(last.outcome)])
         if last.exit_status == TIMED_OUT:
@@ -141,6 +141,15 @@ class RunScript(Step):
     def _fail(self, ctx: Context, command: Command, what_happened: str) -> NoReturn:
         ctx.save(reported=[command.pk, ctx.attempt.pk])
         raise Failure(f"The script {self.version.name} on {ctx.node} {what_happened}.", RUN_AGAIN)
+
+
+def _connect(ctx: Context, script: Script) -> None:
+    """A `drain` needs its host only for scripts, so no earlier step may have noticed that the host is off."""
+    try:
+        _ = ctx.shell
+    except Unreachable as problem:
+        remedy = f"{problem.remedy} If the host is dead, use `replace`, or `reset` with host_gone."
+        raise Unreachable(f"The script {script} cannot run. {problem.cause}", remedy) from None
 
 
 def _indented(text: str) -> str:
