@@ -2,6 +2,7 @@
 
 import time
 from contextlib import suppress
+from signal import SIGKILL
 
 import requests
 
@@ -51,10 +52,21 @@ class Site(Installation):
     def revive(self):
         """Start again whatever has died, as systemd would, and say how many processes that was."""
         if self.is_embedded:
-            return int(self.server.poll() is not None and bool(self.serve()))
+            return self._revive_server()
         dead = [worker for worker in self.workers if worker.poll() is not None]
         self.workers = [self.add_worker() if worker in dead else worker for worker in self.workers]
         return len(dead)
+
+    def _revive_server(self):
+        if self.server.poll() is None:
+            return 0
+        try:
+            self.serve()
+        except AssertionError:
+            if self.server.returncode != -SIGKILL:
+                raise
+            return 1 + self._revive_server()  # it reached the next kill point before it answered
+        return 1
 
     def see_through(self, api, run_id, seconds=900):
         """Revive processes until the run has ended. Returns the run and the number of deaths."""
