@@ -138,3 +138,17 @@ def test_a_joined_worker_is_offered_a_form_to_set_its_labels_and_taints(visitor,
     assert (plan.workflow, plan.node.name, plan.cluster) == ("configure", "web2", inventory.cluster)
     assert plan.scope["node_edits"]["labels"] == {"rack": "a1", "row": "2"}
     assert plan.params["taints"] == ["gpu=true:NoSchedule"]
+
+
+def test_windows_for_a_pool_without_nodes_are_pointed_out(signed_in, inventory):
+    Cluster.objects.update(maintenance=[{"pool": "shops", "time_zone": "UTC", "blackouts": ["2030-01-01"]}])
+    page = f"/clusters/{inventory.cluster.name}/"
+    assert "No node is in this pool" in signed_in.get(page).text
+    Node.objects.update(cluster=inventory.cluster, mode="edge", pool="shops")
+    assert "No node is in this pool" not in signed_in.get(page).text
+
+
+def test_a_list_claims_no_finding_for_a_check_that_may_have_skipped_its_node(signed_in, inventory):
+    Node.objects.update(cluster=inventory.cluster)
+    samples.end(samples.start("check", "web1"))
+    assert '<span class="state succeeded">succeeded</span></td>' in signed_in.get("/runs/").text
