@@ -90,7 +90,7 @@ def test_a_cluster_with_a_cloud_provider_and_without_openyurt(empty_yard, cloud_
     crd, rbac = (problem for problem in refused["problems"] if "dummy" not in problem["cause"])
     assert "NodePool CRD" in crd["cause"]
     assert "RBAC" in rbac["cause"]
-    assert all("helm install" in problem["remedy"] for problem in (crd, rbac))
+    assert all("run `add-ons`" in problem["remedy"] for problem in (crd, rbac))
     assert witness.disk(host) == before
 
     run = api.run("join", host.name, cluster=name)
