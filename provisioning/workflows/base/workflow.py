@@ -162,10 +162,8 @@ class Workflow(Generic[P, S]):
                 )
         if cluster is None and self.needs_cluster:
             cause = f"{nodes[0]} is not in a cluster." if nodes else f"`{self.name}` needs a cluster."
-            remedy = "Set `cluster` to the name of a cluster" + ", or name a node that has joined" * bool(
-                nodes
-            )
-            raise Refusal(cause, f"{remedy}.", field="cluster")
+            or_else = ", or name a node that has joined" if nodes else ""
+            raise Refusal(cause, f"Set `cluster` to the name of a cluster{or_else}.", field="cluster")
         if cluster and cluster.is_k3s and self.needs_kubeadm:
             cause = f"{cluster} is a k3s cluster, but `{self.name}` supports only kubeadm clusters."
             raise Refusal(cause, "Use k3s's own tools instead.", field="cluster")
