@@ -14,7 +14,9 @@ BUILD_MANUAL := $(BIN)/python -m mkdocs build --strict
 unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: run demo docs test test-all chaos bench lint packages lab-packages requirements wheel
+ifndef PARTS_AT_ONCE
 .NOTPARALLEL:
+endif
 
 run: $(VENV)/.installed
 	$(BIN)/nodeyard serve --sign-in-link $(if $(BIND),--bind $(BIND))
@@ -34,12 +36,12 @@ test: packages lint
 		tests/api/test_generated_requests.py tests/api/test_live_state.py tests/api/test_runs.py tests/api/test_storable.py
 	$(PYTEST) $(SPREAD) -m "not slow and not alone"
 
-# The parts run one after another, because an idle cluster takes a fifth of a core from the other tests.
-PARTS := test-postgresql test-without-hosts test-alone test-shared-cluster test-own-clusters
+# Two parts run at a time, longest first. More than four tests at once would starve the clusters of two cores.
+PARTS := test-alone test-own-clusters test-shared-cluster test-without-hosts test-postgresql
 .PHONY: $(PARTS)
 test-all: MORE_PACKAGES := --machines
 test-all: packages lint
-	$(MAKE) --keep-going $(PARTS)
+	$(MAKE) --keep-going --output-sync --jobs 2 PARTS_AT_ONCE=yes JOBS=2 $(PARTS)
 test-postgresql:
 	$(ON_POSTGRESQL) tests/api tests/teams/test_cluster_roles.py
 test-without-hosts:

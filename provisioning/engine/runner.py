@@ -218,8 +218,10 @@ class Runner:
     def _retry_or_fail(self, error: Transient) -> None:
         ctx, row, run = self.ctx, self.ctx.step, self.run
         self.lease.renew()
-        may_be_running = Commands(ctx).unsettled().filter(outcome="").exists()
+        may_be_running = list(Commands(ctx).unsettled().filter(outcome=""))
         delay = retries.next_delay(row, has_changed=run.changed and run.applies)
+        if ctx.cancelling and row.failing_since and all(command.stoppable for command in may_be_running):
+            delay = None  # the host is still away, and its command is safe to leave behind
         if ctx.cancelling and not may_be_running:
             self._end(StepState.CANCELLED, f"{error.cause} Cancelled.")
         elif run.plan and self._can_be_planned_later(error):

@@ -40,6 +40,10 @@ def test_an_edge_node_is_replaced_only_once_it_is_off(open_site, cluster, reques
     old.power_off()
     with yard.without_ssh_to(spare):
         assert not api.run("replace", old.name, params=params, state="failed")["changed"]
+    spare.sh("systemd-run --unit squatter systemd-socket-activate --listen 10250 true")
+    refused = api.run("replace", old.name, params=params, state="failed")
+    assert ("10250" in refused["error"], refused["changed"]) == (True, False)
+    spare.sh("systemctl stop squatter")
     plan = api.run("replace", old.name, params=params, plan=True)
     assert ("by-hand" in " ".join(plan["warnings"]), "a1" in step(plan, "record")["diff"]) == (True, True)
     assert [bool(step(plan, name)["changes"]) for name in ("install-kubelet", "kubeadm-join")] == [

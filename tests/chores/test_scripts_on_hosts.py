@@ -114,6 +114,13 @@ def test_a_script_is_never_started_again_unasked(yard, request):
     api.finish(api.steer(begin(), "cancel"), "cancelled", seconds=30)
     assert (ran(host), host.sh("pgrep -f 'slee[p] 60' || true")) == (["edited"], "")
 
+    run = begin()
+    host.power_off()
+    api.until(run, lambda run: "another attempt" in (run["waiting_for"] or ""), seconds=90, every=0.5)
+    assert "may still be running" in api.finish(api.steer(run, "cancel"), "failed", seconds=60)["error"]
+    host.power_on()
+    assert ran(host) == ["edited"]
+
     api.change("scripts", "once", timeout=2)
     assert "time limit of 2 s" in api.finish(begin(), "failed")["error"]
     api.change("scripts", "once", text="true", check_text="echo missing; false")
