@@ -7,6 +7,7 @@ from nodes.models import Cluster, Node
 from provisioning.engine.guards import LockCluster
 from provisioning.engine.models import Run
 from provisioning.engine.step_lists import each, only_if
+from provisioning.steps.api_server.readiness import ApiServerReady
 from provisioning.steps.base.context import Step
 from provisioning.steps.base.preflight import Preflight, at
 from provisioning.steps.etcd import defrag, snapshots, topology
@@ -74,7 +75,7 @@ class EtcdDefrag(Workflow[DefragParams, DefragScope]):
 
     def steps(self, params: DefragParams, scope: DefragScope, run: Run) -> list[Step]:
         hosts, quota = nodes_of(scope.member_hosts), (params.quota_mib or 0) * defrag.MIB
-        raises = each(hosts, lambda: [etcd_quota.SetQuota(quota)])
+        raises = each(hosts, lambda: _raise_quota(quota, is_stacked=scope.is_stacked))
         return [
             LockCluster(),
             Preflight(
@@ -92,3 +93,8 @@ class EtcdDefrag(Workflow[DefragParams, DefragScope]):
             snapshots.PruneSnapshots(),
             RecordEtcd(always_runs=True),
         ]
+
+
+def _raise_quota(quota: int, *, is_stacked: bool) -> list[Step]:
+    """The kubelet restarts an API server whose stacked member has been away for long."""
+    return [etcd_quota.SetQuota(quota), *only_if(is_stacked, ApiServerReady(etcd_quota.SetQuota))]

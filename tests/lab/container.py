@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from glob import glob
 from pathlib import Path
 
 from . import network
@@ -67,5 +68,6 @@ def stop(number: int, home: Path) -> None:
     wait_until(has_ended, f"{home.name} to stop", 60, 0.05)
     run(*RUNC, "delete", "--force", name(number), check=False)
     for depth in range(4):
-        for group in Path("/sys/fs/cgroup").glob("*/" * depth + name(number)):
+        # Unlike Path.glob, this ignores the groups that other hosts remove meanwhile.
+        for group in glob("/sys/fs/cgroup/" + "*/" * depth + name(number)):  # noqa: PTH207
             run("find", group, "-depth", "-type", "d", "-delete", check=False)

@@ -70,6 +70,9 @@ class Machine(Host):
         base, tap = base_image(), network.plug_tap(self.number)
         arguments = (
             "root=/dev/vda rw console=ttyS0 quiet mitigations=off net.ifnames=0 "
+            # On a busy machine, systemd would give up on the swap disk after 90 s.
+            f"systemd.default_device_timeout_sec={BOOT_SECONDS} "
+            f"systemd.default_timeout_start_sec={BOOT_SECONDS} "
             f"systemd.hostname={self.name} "
             f"ip={self.address}::{network.NO_ROUTER}:255.255.255.0::eth0:off"
         ) + " security=selinux enforcing=1" * self.selinux
