@@ -104,7 +104,7 @@ class Spool:
                 position += len(block)
 
         upload = self.shell.new_upload(size, offset)
-        self._run(self._upload_script(sha256, offset), data=rest(), upload=upload)
+        self._run(self._upload_script(sha256, offset), data=upload.gzipped(rest()), upload=upload)
         upload.finish()
 
     def _upload_script(self, sha256: str, offset: int) -> Script:

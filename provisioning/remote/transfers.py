@@ -1,7 +1,8 @@
 """Downloads and uploads that log their progress, enforce a minimum rate, and can be cancelled."""
 
 import time
-from collections.abc import Callable, Generator
+import zlib
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import suppress
 from typing import TypeVar
 
@@ -14,6 +15,7 @@ FIRST_REPORT_SECONDS = 2.0
 REPORT_SECONDS = 10.0
 PIECE = 16 * 1024  # bytes per read or write; small, so that slow progress is still noticed
 BLOCK = 1024 * 1024
+GZIP_LEVEL = 4  # for a kubelet, twice as fast as the default level, and 4% larger
 
 T = TypeVar("T")
 
@@ -37,6 +39,7 @@ class Transfer:
         self._began = self._polled_at = time.monotonic()
         self._done_at_start = self._done_before_window = done
         self._report_at = self._began + FIRST_REPORT_SECONDS
+        self._expansion = 1.0  # how many of the content's bytes each transferred byte stands for
         self._has_reported = self._is_abandoned = False
         # Only time spent in `wait` counts, so a slow destination is not blamed on the source.
         self._window_seconds = 0.0
@@ -45,7 +48,7 @@ class Transfer:
         """Count transferred bytes. Call this from the function that is passed to `wait`."""
         if self._is_abandoned:
             raise _Abandoned
-        self.done += count
+        self.done += round(count * self._expansion)
 
     def wait(self, call: Callable[[], T]) -> T:
         """Make a blocking call that transfers some of the bytes, and monitor its rate."""
@@ -79,6 +82,16 @@ class Transfer:
             with suppress(ValueError):  # still running in its thread, which will close it
                 pieces.close()
         self.finish()
+
+    def gzipped(self, blocks: Iterable[bytes]) -> Iterator[bytes]:
+        """Compress an upload. Its progress still counts the bytes of `blocks`."""
+        compressor = zlib.compressobj(GZIP_LEVEL, wbits=zlib.MAX_WBITS | 16)
+        for block in filter(None, blocks):
+            packed = compressor.compress(block) + compressor.flush(zlib.Z_SYNC_FLUSH)
+            self._expansion = len(block) / len(packed)
+            yield packed
+        self._expansion = 0
+        yield compressor.flush()
 
     def finish(self) -> None:
         if self._has_reported:

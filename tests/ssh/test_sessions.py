@@ -1,11 +1,15 @@
 """Many scripts through one root shell on a real sshd."""
 
+import random
+
+import paramiko
 import pytest
 
 from provisioning.engine.interruptions import Cancelled
 from provisioning.errors import Unreachable
 from provisioning.remote import facts, transfers
 from provisioning.remote.shell import Result, Script, Shell
+from provisioning.remote.spool import Spool, upload_path
 from provisioning.remote.ssh import Connection, Login, Target
 from tests.lab import wait_until
 from tests.support.slow import cancelled_after, hurry
@@ -68,6 +72,28 @@ def test_a_silent_script_and_a_stalled_upload_can_be_ended(shell, monkeypatch):
     with pytest.raises(transfers.TooSlow, match=r"upload to .* was slower than 8 KiB/s"):
         run(shell, "sleep 60", data=blocks)
     assert not shell.connection.is_open
+
+
+def test_an_upload_is_compressed_and_continues_where_it_was_cut(shell, host, monkeypatch):
+    dice, sent, send = random.Random(0), [], paramiko.Channel.sendall
+    blocks = [dice.randbytes(50_000).hex().encode() for _ in range(40)]
+    content, spool = b"".join(blocks), Spool(shell, "run", 1)
+    monkeypatch.setattr(
+        paramiko.Channel, "sendall", lambda self, data: (sent.append(len(data)), send(self, data))
+    )
+
+    def cut_short():
+        yield from blocks[:25]
+        raise Cancelled
+
+    with pytest.raises(Cancelled):
+        spool.send(cut_short(), len(content), "file", 0, lambda: None)
+    wait_until(lambda: not host.sh("pgrep -x gzip || true"), "the host to unpack what it got")
+    offset = spool.uploaded("file")
+    assert 0 < offset < len(content)
+    spool.send(blocks, len(content), "file", offset, lambda: None)
+    assert host.read(upload_path("file")) == content
+    assert sum(sent) < 0.7 * len(content)
 
 
 def test_a_program_is_asked_for_its_version_again_only_once_it_has_changed(shell, host):
