@@ -23,6 +23,7 @@ from controlplane.audit.events import record_on
 from controlplane.encryption import KeyCheck
 from controlplane.errors import Refusal
 from controlplane.home import read_or_create
+from controlplane.sqlite import search
 
 DEFAULT_BIND = "127.0.0.1:8000"
 
@@ -31,6 +32,7 @@ def prepare() -> None:
     with using_database(), process_lock("migrate"):
         _check_key()
         _migrate()
+        search.build_missing_indexes()
         if not KeyCheck.objects.exists():
             # Only a new database gets a new key. For an existing database, a missing key is an error.
             if not encryption.configured_keys():

@@ -13,7 +13,7 @@ from controlplane.accounts.access import visible
 from controlplane.audit.export import as_json_lines
 from controlplane.audit.models import AuditEvent
 from controlplane.pages import spreadsheets
-from controlplane.pages.lists import listing, selected_rows
+from controlplane.pages.lists import containing, listing, selected_rows
 
 RECENT = 10
 COLUMNS = {
@@ -34,9 +34,9 @@ class EventFilters(filters.FilterSet):
     sorts = {"time": "id", "actor": "actor", "source": "source", "action": "action", "target": "target"}
     is_history = True
 
-    target = filters.CharFilter(label="Target", lookup_expr="icontains")
-    actor = filters.CharFilter(label="Who", lookup_expr="icontains")
-    action = filters.CharFilter(label="Action", lookup_expr="icontains")
+    target = filters.CharFilter(label="Target", method=containing)
+    actor = filters.CharFilter(label="Who", method=containing)
+    action = filters.CharFilter(label="Action", method=containing)
     since = filters.DateFilter(method=_since, label="Since", widget=forms.DateInput({"type": "date"}))
     request_id = filters.CharFilter(widget=forms.HiddenInput)
     about = filters.CharFilter(method=_about, widget=forms.HiddenInput)

@@ -5,13 +5,13 @@ from collections.abc import Mapping
 from typing import Any
 
 from django.core.paginator import Page, Paginator
-from django.db import connection
-from django.db.models import F, QuerySet
+from django.db.models import F, Q, QuerySet
 from django.http import HttpRequest
 from django.utils.functional import cached_property
 from django_filters import FilterSet
 
 from controlplane.accounts.access import visible
+from controlplane.sqlite import search
 
 PAGE_SIZE = 50
 MAX_PICKED = 1000
@@ -42,10 +42,8 @@ class _CappedCountPaginator(_KeysFirstPaginator):
 
     @cached_property
     def count(self) -> int:
-        # Without an order, PostgreSQL collects every match of a trigram index before it applies the limit.
-        # SQLite has no such index, and an order would make it scan the table instead of a small index.
-        order = ["-pk"] if connection.vendor == "postgresql" else []
-        return self.rows.order_by(*order).values("pk")[: self.count_limit + 1].count()
+        # Without an order, a search collects every match of an index before it applies the limit.
+        return self.rows.order_by("-pk").values("pk")[: self.count_limit + 1].count()
 
     @property
     def at_least(self) -> str:
@@ -57,6 +55,12 @@ def page_of(request: HttpRequest, rows: QuerySet[Any], *, is_history: bool = Fal
     return (_CappedCountPaginator(rows, requested) if is_history else _KeysFirstPaginator(rows)).get_page(
         requested
     )
+
+
+def containing(rows: QuerySet[Any], columns: str, text: str) -> QuerySet[Any]:
+    """Search a history for text in any of the columns, whose names are separated by spaces."""
+    in_any = Q(*((f"{name}__icontains", text) for name in columns.split()), _connector=Q.OR)
+    return rows.filter(search.candidates(rows.model._meta.db_table, columns.split(), text), in_any)
 
 
 def listing(request: HttpRequest, filters: type[FilterSet], rows: QuerySet[Any]) -> dict[str, Any]:

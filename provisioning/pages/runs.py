@@ -5,7 +5,6 @@ from functools import partial
 
 import django_filters as filters
 from django.core.exceptions import BadRequest
-from django.db.models import Q
 from django.http import HttpRequest, HttpResponse, HttpResponseBase, StreamingHttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import reverse
@@ -21,7 +20,7 @@ from controlplane.pages import spreadsheets
 from controlplane.pages.bulk import BulkAction, bulk_action_view
 from controlplane.pages.errors import flash_refusal, requires_role
 from controlplane.pages.forms import PageForm
-from controlplane.pages.lists import listing, selected_rows
+from controlplane.pages.lists import containing, listing, selected_rows
 from provisioning.engine.models import Run, RunState
 from provisioning.pages.queries import listed_runs, on_node, top_level, within_one_cluster
 from provisioning.pages.run_parts import RunPage
@@ -59,12 +58,7 @@ class RunFilters(filters.FilterSet):
     }
     is_history = True
 
-    q = filters.CharFilter(
-        label="Target or user",
-        method=lambda runs, _, text: runs.filter(
-            Q(subject__icontains=text) | Q(requested_by__icontains=text)
-        ),
-    )
+    q = filters.CharFilter("subject requested_by", label="Target or user", method=containing)
     node = filters.CharFilter(label="Node", method=lambda runs, _, name: on_node(runs, name))
     cluster = filters.CharFilter("cluster__name", label="Cluster")
     workflow = filters.ChoiceFilter(
