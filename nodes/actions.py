@@ -1,6 +1,6 @@
 """Every change to the inventory goes through these functions, which authorize and audit it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any, TypeVar
 
 from django.db import IntegrityError, transaction
@@ -8,7 +8,8 @@ from django.db.models import ProtectedError
 
 from controlplane.accounts.actor import Actor, authorize, authorize_anywhere
 from controlplane.accounts.models import Role, User
-from controlplane.audit.events import auditable, record
+from controlplane.audit.events import auditable, event, record
+from controlplane.audit.models import AuditEvent
 from controlplane.errors import Conflict, Forbidden, Refusal, some_of
 from controlplane.validation import validate
 from controlplane.write_lock import begin_change
@@ -35,7 +36,7 @@ def update(item: Item, fields: dict[str, Any], *, actor: Actor) -> Item:
         begin_change(item, fields)
         _authorize_change(item, fields, actor)  # again, since the item may have changed meanwhile
         if item.pk:
-            about_to_change.send(type(item), instance=item)
+            about_to_change.send(type(item), items=[item])
         fields = _normalized(item, fields)
         clusters = fields.pop("clusters", None)
         if isinstance(item, Node):
@@ -55,6 +56,32 @@ def update(item: Item, fields: dict[str, Any], *, actor: Actor) -> Item:
         if isinstance(item, Credential) and clusters is not None:
             limit_to_clusters(item, clusters, actor=actor)
         return item
+
+
+def update_nodes(edits: Mapping[Node, dict[str, Any]], *, actor: Actor) -> None:
+    """Like `update` for many nodes at once, whose new values an import's plan has validated.
+
+    The caller must authorize a global admin, and hold the write lock and the nodes' rows.
+    """
+    about_to_change.send(Node, items=list(edits))
+    events, names = [], {"unchecked_edits"}
+    for node, given in edits.items():
+        fields = _normalized(node, given)
+        _refuse_identity_change(node, fields)
+        if fields.get("cluster"):
+            node.require_not_retired()
+        before = {name: getattr(node, name) for name, value in fields.items() if getattr(node, name) != value}
+        after = {name: fields[name] for name in before}
+        for name, value in after.items():
+            setattr(node, name, value)
+        node.unchecked_edits = desired.unchecked_after(node, after)
+        events.append(
+            event(actor, "node.update", node, before=auditable(node, before), after=auditable(node, after))
+        )
+        names.update(after)
+    # Every row exists, so this only updates. `bulk_update` takes several times as long.
+    Node.objects.bulk_create(edits, update_conflicts=True, unique_fields=["id"], update_fields=sorted(names))
+    AuditEvent.objects.bulk_create(events)
 
 
 def _differs(item: Named, fields: dict[str, Any], names: Iterable[str]) -> bool:
@@ -102,7 +129,7 @@ def delete(item: Named, *, actor: Actor) -> None:
     """Delete an item from the inventory, without changing any host or cluster."""
     begin_change(item)
     authorize(actor, Role.ADMIN, *_if_per_cluster(item))
-    about_to_change.send(type(item), instance=item)
+    about_to_change.send(type(item), items=[item])
     if isinstance(item, Secret):
         _refuse_if_used(item)
     record(actor, f"{item._meta.model_name}.delete", item)

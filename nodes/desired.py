@@ -54,8 +54,8 @@ def concerning(node: Node, cluster_fields: Iterable[str]) -> set[str]:
 
 def note_edits(item: Named, fields: Iterable[str]) -> None:
     """Record on each joined node that these fields have changed. Call this inside a transaction."""
-    if isinstance(item, Node) and item.is_member and (names := OF_NODE.keys() & fields):
-        item.unchecked_edits = _with(item, names)
+    if isinstance(item, Node) and item.is_member and OF_NODE.keys() & fields:
+        item.unchecked_edits = unchecked_after(item, fields)
         Node.objects.filter(pk=item.pk).update(unchecked_edits=item.unchecked_edits)
     elif isinstance(item, Cluster) and (names := OF_CLUSTER.keys() & fields):
         members = item.nodes.filter(HAS_NODE, state__in=JOINED).only(
@@ -66,6 +66,11 @@ def note_edits(item: Named, fields: Iterable[str]) -> None:
             by_edits[_with(node, concerning(node, names))].append(node.pk)
         for edits, ids in by_edits.items():
             Node.objects.filter(pk__in=ids).update(unchecked_edits=edits)
+
+
+def unchecked_after(node: Node, fields: Iterable[str]) -> str:
+    """Return the node's `unchecked_edits` once these fields have changed."""
+    return _with(node, OF_NODE.keys() & fields) if node.is_member else node.unchecked_edits
 
 
 def _with(node: Node, names: set[str]) -> str:

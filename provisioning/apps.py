@@ -47,8 +47,8 @@ def _clear_missed_schedule(**arguments: Any) -> None:
     scheduler.clear_missed(**arguments)
 
 
-def _refuse_while_busy(instance: Any, **_: Any) -> None:
+def _refuse_while_busy(items: list[Any], **_: Any) -> None:
     from provisioning.engine import locks
 
-    if run := locks.holder(instance):
-        raise locks.busy(instance, run)
+    if item := locks.first_locked(items):
+        raise locks.busy(item, locks.holder(item))

@@ -2,6 +2,7 @@
 
 import textwrap
 import time
+from collections.abc import Iterable
 from datetime import datetime
 
 from controlplane.client.connection import Connection, JsonObject
@@ -23,6 +24,7 @@ class Progress:
         self.api, self.to_stderr, self.with_logs = api, to_stderr, with_logs
         self._printed: dict[object, object] = {}
         self._cursor = ""
+        self._last_ending: dict[int, str] = {}  # by batch, when the latest child that was printed ended
 
     def follow(self, run_id: int) -> JsonObject:
         while True:
@@ -110,9 +112,21 @@ class Progress:
             self._printed["state", number] = part["state"]
             self._children(part)
 
+    def _children_with_news(self, run: JsonObject) -> Iterable[JsonObject]:
+        """A batch can have 10,000 children, so all of them are listed only once it has ended."""
+        query = {"parent__id": run["id"], "limit": 1000}
+        if run["state"] in EXIT_STATUS:
+            return self.api.paginate("runs/", query)
+        running = list(self.api.paginate("runs/", query | {"state": "running"}))
+        waiting = self.api.get("runs/", parent__id=run["id"], state="waiting")["results"]
+        since: str = self._last_ending.get(run["id"]) or run["created_at"]
+        ended = list(self.api.paginate("runs/", query | {"finished_after": since}))
+        endings = (one["finished_at"] for one in ended)
+        self._last_ending[run["id"]] = max(endings, key=datetime.fromisoformat, default=since)
+        return {one["id"]: one for one in (*running, *waiting, *ended)}.values()
+
     def _children(self, run: JsonObject) -> None:
-        children = self.api.paginate("runs/", {"parent__id": run["id"], "limit": 1000})
-        for child in sorted(children, key=lambda one: one["id"]):
+        for child in sorted(self._children_with_news(run), key=lambda one: one["id"]):
             name, state = child["subject"], child["state"]
             if state == "queued" or self._printed.get(("state", child["id"])) == state:
                 continue

@@ -30,7 +30,7 @@ def update(item: Item, fields: dict[str, Any], *, actor: Actor) -> Item:
     authorize(actor, Role.ADMIN)
     begin_change(item, fields)
     if item.pk:
-        about_to_change.send(type(item), instance=item)
+        about_to_change.send(type(item), items=[item])
     if isinstance(item, Stack):
         _write_stack(item, dict(fields), actor)
     else:
@@ -182,7 +182,7 @@ def _delete_stack(stack: Stack, actor: Actor) -> None:
     if stack.removals.exists() and not stack.problem:
         raise Conflict(f"Nodeyard is still deleting objects from stack {stack}.", "Try again in a moment.")
     for hardware in stack.hardware_set.only("name"):
-        about_to_change.send(Hardware, instance=hardware)
+        about_to_change.send(Hardware, items=[hardware])
     actions.delete(stack, actor=actor)
     if stack.is_default and (new_default := Stack.objects.order_by("pk").first()):
         actions.write(new_default, {"is_default": True}, actor=actor)

@@ -21,9 +21,9 @@ from nodes.imports import formats
 from nodes.imports.changes import Change
 from nodes.imports.mapping import Mapping
 from nodes.imports.planning import Options, Plan
-from nodes.models import JumpHost
+from nodes.models import JumpHost, Node
 
-BATCH_SIZE = 2000  # rows per insert, so that PostgreSQL never times out an idle transaction
+BATCH_SIZE = 2000  # rows per statement, so that PostgreSQL never times out an idle transaction
 
 
 def preview(data: bytes, options: Options, mapping: Mapping, *, actor: Actor) -> Plan:
@@ -67,20 +67,30 @@ def write(plan: Plan, sha256: str, actor: Actor) -> None:
         size = 1 if new and isinstance(new[0].item, JumpHost) else BATCH_SIZE
         for start in range(0, len(new), size):
             _create(new[start : start + size], actor)
-        for change in (one for one in changes if one.action == "update"):
-            _update(change, actor)
+        edited = [change for change in changes if change.action == "update"]
+        for start in range(0, len(edited), BATCH_SIZE):
+            _update(edited[start : start + BATCH_SIZE], actor)
         for credential, clusters in plan.limits if kind == "credentials" else ():
             actions.limit_to_clusters(credential, clusters, actor=actor)
 
 
-def _update(change: Change[Any], actor: Actor) -> None:
-    """Update an item, unless it was edited after planning: the planned values would overwrite that edit."""
-    item = change.item
-    current = type(item).objects.select_for_update(no_key=True).get(pk=item.pk)
-    if any(getattr(current, name) != old for name, old in change.before.items() if name != "clusters"):
-        raise _stale_preview()
-    writes: Any = hardware_actions if isinstance(item, StackObject) else actions
-    writes.update(item, change.fields, actor=actor)
+def _update(changes: list[Change[Any]], actor: Actor) -> None:
+    """Update items, unless one was edited after planning: the planned values would overwrite that edit."""
+    model = type(changes[0].item)
+    rows = model.objects.order_by("pk").select_for_update(no_key=True)
+    if model is Node:
+        rows = rows.prefetch_related("cluster", "credential", "via")
+    current = rows.in_bulk([change.item.pk for change in changes])
+    for change in changes:
+        row, before = current.get(change.item.pk), change.before.items()
+        if row is None or any(getattr(row, name) != old for name, old in before if name != "clusters"):
+            raise _stale_preview()
+    if model is Node:
+        actions.update_nodes({current[change.item.pk]: change.fields for change in changes}, actor=actor)
+        return
+    writes: Any = hardware_actions if issubclass(model, StackObject) else actions
+    for change in changes:
+        writes.update(change.item, change.fields, actor=actor)
 
 
 def _create(changes: list[Change[Any]], actor: Actor) -> None:

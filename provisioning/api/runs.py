@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import django_filters as filters
 from django.db.models import QuerySet
 from drf_spectacular.utils import OpenApiParameter, extend_schema
 from rest_framework import mixins, views, viewsets
@@ -12,6 +13,7 @@ from rest_framework.utils.urls import replace_query_param
 
 from controlplane.accounts.actor import Actor
 from controlplane.accounts.models import Role
+from controlplane.api.audit import MomentFilter
 from controlplane.api.guards import VisibleRowsFilter
 from controlplane.api.pagination import NewestFirst
 from controlplane.api.serializers import validated
@@ -25,21 +27,22 @@ from provisioning.workflows.base.request import RunRequest
 run_action_schema = extend_schema(request=None, responses={202: run_serializers.RunSerializer})
 
 
+class RunFilters(filters.FilterSet):
+    finished_after = MomentFilter("finished_at", "gt")
+
+    class Meta:
+        model = Run
+        fields = ["workflow", "state", "plan", "node__name", "hardware__name", "cluster__name", "parent__id"]
+
+
 class RunViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, viewsets.GenericViewSet[Run]):
     """Runs and plans. A run is one execution of a workflow, and a plan previews a run's changes."""
 
     per_cluster = True
     pagination_class = NewestFirst
     lookup_value_regex = r"\d{1,18}"
-    filterset_fields = [
-        "workflow",
-        "state",
-        "plan",
-        "node__name",
-        "hardware__name",
-        "cluster__name",
-        "parent__id",
-    ]
+    filterset_class = RunFilters
+    filterset_fields = RunFilters.Meta.fields
 
     @property
     def write_role(self) -> Role:

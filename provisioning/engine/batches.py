@@ -1,17 +1,19 @@
 """Runs a batch: a parent run without steps, which starts its child runs according to its rules."""
 
-from collections import Counter
 from dataclasses import dataclass, replace
 
+from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from controlplane.errors import some_of
 from provisioning.engine import lifecycle, locks
+from provisioning.engine.children import DEFERRED, active_by_pool, count_ended, next_to_start
 from provisioning.engine.lease import Lease
-from provisioning.engine.models import PassedOver, Run, RunState
+from provisioning.engine.models import UNFINISHED, PassedOver, Run, RunState
 from provisioning.errors import Failure
 
 POLL_SECONDS = 3  # a child that ends wakes its parent; polling covers deferred runs and lost wake-ups
+PAUSE_SECONDS = 86_400  # a resume or a cancel wakes a paused batch
 
 
 @dataclass(frozen=True)
@@ -37,40 +39,52 @@ def take_turn(lease: Lease) -> None:
                 first_alone=False,
                 pool_by_pool=False,
             )
-        children = list(parent.children.select_related("node").defer("node__facts").order_by("id"))
-        _cancel_unstartable(rules, children)
-        if all(child.is_finished for child in children):
-            return _finish(parent, children)
+        children = parent.children.all()
+        _cancel_overdue(children)
+        first = _blocking_child(parent, rules)
+        _cancel_unstartable(rules, children, first)
+        ended, total = count_ended(children)
+        if ended == total:
+            return _finish(parent, list(children.defer("params", "scope").order_by("id")))
+        next_up = children.filter(pk=first.pk) if first and not first.is_finished else children
         if not parent.paused:
-            _start_children(rules, children)
-        seconds, reason = _until_next_window(rules, children) or (POLL_SECONDS, "the batch's runs")
-        reason = "the paused batch to be resumed" if parent.paused else reason
-        waiting_for = (
-            f"{reason}: {sum(child.is_finished for child in children)} of {len(children)} have ended"
-        )
-        return lease.park(seconds, waiting_for, changed=any(child.changed for child in children))
+            _start_children(parent, rules, next_up)
+        if window := _next_window(next_up):
+            _wait_behind_window(children)
+        seconds, reason = window or (POLL_SECONDS, "the batch's runs")
+        if parent.paused:
+            seconds, reason = (
+                seconds if active_by_pool(children) else PAUSE_SECONDS,
+                "the paused batch to be resumed",
+            )
+        waiting_for = f"{reason}: {ended} of {total} have ended"
+        return lease.park(seconds, waiting_for, changed=children.filter(changed=True).exists())
 
 
-def _until_next_window(rules: Rules, children: list[Run]) -> tuple[float, str] | None:
-    """If all that is left waits for a maintenance window, return how long to sleep, and why."""
-    now, first = timezone.now(), _blocking_child(rules, children)
-    unfinished = [child for child in children if not child.is_finished]
-    next_up = [first] if first in unfinished and first else unfinished
-    if not all(
-        one.awaits_window and _is_deferred(one) and one.wake_at and one.wake_at > now for one in next_up
-    ):
+def _next_window(next_up: QuerySet[Run]) -> tuple[float, str] | None:
+    """If all of these runs wait for a maintenance window, return how long to sleep, and why."""
+    now, unfinished = timezone.now(), next_up.filter(state__in=UNFINISHED)
+    if unfinished.exclude(DEFERRED & Q(awaits_window=True, wake_at__gt=now)).exists():
         return None
-    for child in (one for one in unfinished if one.held and not (one.awaits_window or one.changed)):
-        locks.release(child)  # it is behind a run that waits, so it waits too
-        Run.objects.filter(pk=child.pk).update(awaits_window=True)
-    wake_at, reason = min((one.wake_at or now, one.waiting_for) for one in next_up)
-    return (wake_at - now).total_seconds(), reason
+    wake_at, reason = unfinished.order_by("wake_at").values_list("wake_at", "waiting_for").first() or (
+        now,
+        "",
+    )
+    return ((wake_at or now) - now).total_seconds(), reason
 
 
-def _blocking_child(rules: Rules, children: list[Run]) -> Run | None:
+def _wait_behind_window(children: QuerySet[Run]) -> None:
+    """Free the nodes of the runs that cannot start before a run that waits for its window."""
+    behind = children.filter(state__in=UNFINISHED, held=True, awaits_window=False, changed=False)
+    locks.release(*behind.only("id"))
+    behind.update(awaits_window=True)
+
+
+def _blocking_child(parent: Run, rules: Rules) -> Run | None:
     """Return the child that all the others are waiting for, if there is one."""
-    chosen = [child for child in children if rules.first and child.target_id == rules.first]
-    return next(filter(_must_still_succeed, children[: rules.in_turn] + chosen), None)
+    is_chosen = Q(hardware=rules.first) | Q(hardware=None, node=rules.first)
+    chosen = list(parent.children.filter(is_chosen)) if rules.first else []
+    return next(filter(_must_still_succeed, _serial_children(parent) + chosen), None)
 
 
 def _must_still_succeed(child: Run) -> bool:
@@ -102,51 +116,41 @@ def _has_failed(child: Run) -> bool:
     return child.state == RunState.FAILED and not child.passed_over
 
 
-def _cancel_unstartable(rules: Rules, children: list[Run]) -> None:
-    held = [child for child in children if child.held]
-    for child in (child for child in held if _is_deferred(child) and _is_overdue(child)):
+def _cancel_overdue(children: QuerySet[Run]) -> None:
+    overdue = list(children.filter(DEFERRED, awaits_window=False, defer_until__lte=timezone.now()))
+    for child in overdue:
         skip(child, PassedOver.OFFLINE, "The node was still unreachable at the deadline.")
-        lifecycle.cancel([child])
+    lifecycle.cancel(overdue)
 
-    first, failures = _blocking_child(rules, children), sum(map(_has_failed, children))
-    reason = ""
+
+def _cancel_unstartable(rules: Rules, children: QuerySet[Run], first: Run | None) -> None:
+    failed = children.filter(state=RunState.FAILED, passed_over="")
     if first and first.is_finished:
         reason = f"Not started, because {first.subject} had to succeed first."
-    elif rules.max_failures and failures >= rules.max_failures:
+    elif rules.max_failures and failed.count() >= rules.max_failures:
         reason = f"Not started, because the batch's failure limit of {rules.max_failures} was reached."
-    if reason:
-        lifecycle.cancel([child for child in held if not child.is_finished], reason)
+    else:
+        return
+    lifecycle.cancel(list(children.filter(held=True, state__in=UNFINISHED).order_by("id")), reason)
 
 
-def _is_deferred(child: Run) -> bool:
-    return child.held and child.state == RunState.WAITING
-
-
-def _is_overdue(child: Run) -> bool:
-    return not child.awaits_window and child.defer_until is not None and child.defer_until <= timezone.now()
-
-
-def _pool(child: Run) -> str:
-    return child.params.get("pool") or (child.node.pool if child.node else "")
-
-
-def _start_children(rules: Rules, children: list[Run]) -> None:
-    first = _blocking_child(rules, children)
-    unfinished = [first] if first and not first.is_finished else [c for c in children if not c.is_finished]
-    active = Counter(_pool(child) for child in unfinished if not child.held)
-    is_proven = any(one.changed and one.state == RunState.SUCCEEDED for one in children[rules.in_turn :])
-    limit = 1 if rules.first_alone and not is_proven else rules.parallelism
-    # Nodes that have not been tried yet go before those that were unreachable.
-    for child in sorted((child for child in unfinished if child.held), key=_is_deferred):
-        if active.total() >= limit:
+def _start_children(parent: Run, rules: Rules, next_up: QuerySet[Run]) -> None:
+    active = active_by_pool(next_up)
+    limit = 1 if rules.first_alone and not _has_proven_change(parent) else rules.parallelism
+    while active.total() < limit:
+        full = [pool for pool, count in active.items() if pool and rules.per_pool and count >= rules.per_pool]
+        if (found := next_to_start(next_up, full)) is None:
             return
-        pool = _pool(child)
+        child_id, pool = found
         if rules.pool_by_pool and active.keys() - {pool}:
             return
-        is_sleeping = _is_deferred(child) and child.wake_at and child.wake_at > timezone.now()
-        if not is_sleeping and not (pool and rules.per_pool and active[pool] >= rules.per_pool):
-            active[pool] += 1
-            lifecycle.wake(child.pk, held=False)
+        active[pool] += 1
+        lifecycle.wake(child_id, held=False)
+
+
+def _has_proven_change(parent: Run) -> bool:
+    proven = parent.children.filter(state=RunState.SUCCEEDED, changed=True)
+    return proven.exclude(pk__in=[one.pk for one in _serial_children(parent)]).exists()
 
 
 def _finish(parent: Run, children: list[Run]) -> None:

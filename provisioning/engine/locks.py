@@ -1,6 +1,6 @@
 """Locks allow one run at a time on a node or a cluster. A lock is a row that lasts until its run ends."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 from django.db import IntegrityError, models, transaction
 
@@ -14,6 +14,11 @@ def key(item: models.Model) -> str:
 
 def holder(item: models.Model) -> Run | None:
     return Run.objects.filter(locks__key=key(item)).first()
+
+
+def first_locked(items: Collection[models.Model]) -> models.Model | None:
+    keys = set(Lock.objects.filter(key__in=[key(item) for item in items]).values_list("key", flat=True))
+    return next((item for item in items if key(item) in keys), None)
 
 
 def locked_node_ids(*, except_by: Run | None = None) -> set[int]:
@@ -37,20 +42,23 @@ def take(wanted: Mapping[models.Model, Run]) -> None:
         with transaction.atomic():
             Lock.objects.bulk_create(locks)
     except IntegrityError:
-        taken = next((item for item in wanted if holder(item)), next(iter(wanted)))
+        taken = first_locked(wanted) or next(iter(wanted))
         raise busy(taken, holder(taken)) from None
 
 
-def release(run: Run) -> None:
-    """Release a run's locks.
+def release(*runs: Run) -> None:
+    """Release the locks of these runs.
 
     A run that has locked a cluster does not lock the hosts that are held by runs queued behind it. If one of
     those runs ends first, its locks on these hosts pass to the run that has the cluster.
     """
+    held = Lock.objects.filter(run__in=runs)
     # This waits for any run that is deciding right now to skip these locks.
-    held = list(run.locks.order_by("key").select_for_update())
-    node_ids = [int(lock.key.removeprefix("node:")) for lock in held if lock.key.startswith("node:")]
-    heirs = RunStep.objects.filter(node__in=node_ids, run__locks__key__startswith="cluster:").exclude(run=run)
-    for node_id, heir in set(heirs.values_list("node", "run")) if node_ids else ():
-        run.locks.filter(key=f"node:{node_id}").update(run=heir)
-    run.locks.all().delete()
+    keys = list(held.order_by("key").select_for_update().values_list("key", flat=True))
+    if node_ids := [int(key.removeprefix("node:")) for key in keys if key.startswith("node:")]:
+        with_cluster = Lock.objects.filter(key__startswith="cluster:").exclude(run__in=runs)
+        steps = RunStep.objects.filter(run__in=list(with_cluster.values_list("run", flat=True)))
+        for node_id, heir in set(steps.filter(node__in=node_ids).values_list("node", "run")):
+            held.filter(key=f"node:{node_id}").update(run=heir)
+    if keys:
+        held.delete()

@@ -143,6 +143,12 @@ class Run(models.Model):
             *(models.Index(fields=[name, "-id"]) for name in ("state", "requested_by")),
             # A partial index: SQLite would wrongly use a full one to find the many runs that have no parent.
             models.Index(fields=["parent"], condition=Q(parent__isnull=False), name="children_of_a_run"),
+            # A batch counts and picks its children from this index, without reading their rows.
+            models.Index(
+                fields=["parent", "state", "id", "held", "changed"],
+                condition=Q(parent__isnull=False),
+                name="children_by_state",
+            ),
             models.Index(fields=["part_of"], condition=Q(part_of__isnull=False), name="parts_of_a_run"),
         ]
         constraints = [
@@ -176,9 +182,12 @@ class Run(models.Model):
 
     def members(self) -> list["Run"]:
         """Return the runs that have steps: a batch's children, or else the run itself."""
-        if not self.is_batch:
-            return [self]
-        return list(self.children.select_related("node", "cluster").order_by("id"))
+        return list(self.child_runs()) if self.is_batch else [self]
+
+    def child_runs(self) -> "models.QuerySet[Run]":
+        """Return the children in order, with their targets. They share one copy of each cluster."""
+        children = self.children.select_related("node", "hardware").order_by("id")
+        return children.prefetch_related("cluster", "from_plan", "rollback_of")
 
     @property
     def title(self) -> str:
@@ -247,6 +256,7 @@ class RunStep(models.Model):
 
     class Meta:
         ordering = ["id"]
+        indexes = [models.Index(fields=["run", "id"], condition=~Q(warning=""), name="steps_with_a_warning")]
         constraints = [models.UniqueConstraint(fields=["run", "name"], name="step_name_unique_in_run")]
 
     def __str__(self) -> str:

@@ -12,6 +12,7 @@ from provisioning.fleet.machine_groups import MachineGroups
 from provisioning.fleet.pruning import Pruning
 from provisioning.fleet.scope import ApplyScope, Stage
 from provisioning.fleet.stages import ClusterStages, Listed
+from provisioning.workflows.base.shared_reads import sharing_reads
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,7 @@ def of(plan: Plan, owner: str, *, prune: bool, max_removals: int | None) -> Roll
     later: list[Stage] = list(groups.configurations)
     for name, nodes in listed.items():
         entry = changes[name].entry if name in changes else nodes[0].entry
-        with parsed.about(entry):
+        with parsed.about(entry), sharing_reads():
             gone = {node.name for node in leaving if str(node.cluster) == name}
             stages = ClusterStages(parsed, clusters[name], changes.get(name), nodes, gone)
             _require_logins(plan, stages.joining)

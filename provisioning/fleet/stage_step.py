@@ -22,6 +22,7 @@ from provisioning.steps.base.context import Context, Step
 from provisioning.workflows import WORKFLOWS, configure
 from provisioning.workflows.base.on_members import vital_first
 from provisioning.workflows.base.request import RunRequest, RunSpec
+from provisioning.workflows.base.shared_reads import sharing_reads
 
 NO_DEADLINE = 365 * 24 * 3600  # every wait of the part has its own
 
@@ -97,7 +98,8 @@ class RunStage(Step):
     def _specs(self, ctx: Context) -> list[RunSpec]:
         stage, request = self.stage, self._request(ctx)
         if stage.workflow == "configure":
-            return self._configure_specs(ctx, request)
+            with sharing_reads():
+                return self._configure_specs(ctx, request)
         if stage.workflow == "add-ons":
             cluster = edited(Cluster.objects.get(name=stage.cluster), stage.cluster_edits)
             return [self.workflow.spec_for(request.params, [], cluster)]

@@ -9,10 +9,10 @@ import hashlib
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import Any
+from typing import Any, cast
 from urllib.parse import urlencode
 
-from django.db.models import Count, Min, Q
+from django.db.models import Count, Min, Q, QuerySet
 from django.http import HttpRequest
 from django.template.loader import render_to_string
 from django.urls import reverse
@@ -196,19 +196,19 @@ class RunPage:
         }
 
     def _batch_context(self) -> dict[str, Any]:
-        children = runs_with_steps(self.run).annotate(
-            total=Count("steps"), done=Count("steps", filter=Q(steps__state=StepState.SUCCEEDED))
-        )
         counted = (
             self.run.children.order_by("state").values_list("state", "passed_over").annotate(Count("id"))
         )
         states: Counter[str] = Counter()
         for state, passed_over, count in counted:
             states[state_shown(self.run.plan, state, passed_over)] += count
-        page = page_of(self.request, children)
+        page = page_of(self.request, runs_with_steps(self.run))
+        children = cast(QuerySet[Run], page.object_list).annotate(
+            total=Count("steps"), done=Count("steps", filter=Q(steps__state=StepState.SUCCEEDED))
+        )
         return {
             "page": page,
-            "grid": step_grid.of(list(page)),
+            "grid": step_grid.of(list(children)),
             "states": dict(states),
             "total": sum(states.values()),
             "done": states.get(RunState.SUCCEEDED, 0),

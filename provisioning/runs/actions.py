@@ -15,9 +15,9 @@ from controlplane.accounts.models import Role
 from controlplane.audit.events import record
 from controlplane.errors import Conflict, Refusal
 from controlplane.write_lock import take_write_lock
-from provisioning.engine import batches, lifecycle, locks
+from provisioning.engine import batches, lifecycle, locks, step_rows
 from provisioning.engine.batches import Rules
-from provisioning.engine.models import UNFINISHED, Run, RunStep, as_stored
+from provisioning.engine.models import UNFINISHED, Run, as_stored
 from provisioning.runs import approval_rules as approvals
 from provisioning.runs import ended_runs, plan_requests, requests, site_scripts, windows
 from provisioning.runs.access import authorize_control, authorize_start, may_start
@@ -144,17 +144,14 @@ def create(
     root.save()
     if rules:
         for run in runs:
-            run.parent, run.held, run.defer_until = root, True, defer_until or _deferred(workflow, run)
-        Run.objects.bulk_create(runs)
+            run.parent, run.held, run.wake_at = root, True, None
+            run.defer_until = defer_until or _deferred(workflow, run)
+        Run.objects.bulk_create(runs, batch_size=2000)  # PostgreSQL ends a transaction that idles
     if not (plan or root.part_of):
         approvals.use_approval(root, runs)
     _take_locks(runs)
-    for run in runs:
-        if run.rollback_of and (conflict := ended_runs.conflict_with_later_run(run.rollback_of)):
-            raise conflict
-    RunStep.objects.bulk_create(
-        row for run in runs for row in lifecycle.step_rows(run, workflow.steps_of(run))
-    )
+    ended_runs.require_no_later_run([run.rollback_of for run in runs if run.rollback_of])
+    step_rows.create(runs, workflow.steps_of)
     lifecycle.wake(root.pk)
     return Run.objects.get(pk=root.pk)
 
@@ -182,7 +179,7 @@ def cancel(run: Run, *, actor: Actor) -> None:
     if not Run.objects.filter(pk=run.pk, state__in=UNFINISHED).update(cancel_requested=True, paused=False):
         raise Conflict(f"Run {run.pk} has already ended.", "There is nothing to cancel.")
     record(actor, "run.cancel", run)
-    runs = [*run.children.filter(state__in=UNFINISHED).order_by("id"), run]
+    runs = [*run.children.filter(state__in=UNFINISHED).defer("params", "scope").order_by("id"), run]
     Run.objects.filter(pk__in=[one.pk for one in runs]).update(cancelled_by=as_stored(actor))
     lifecycle.cancel(runs)
     for part in run.parts.filter(state__in=UNFINISHED):
@@ -231,19 +228,20 @@ def resume(run: Run, *, actor: Actor) -> None:
     _take_locks(resumption.runs)
     for one, (why, cause) in resumption.skipped.items():
         batches.skip(one, why, f"Skipped. {cause}")
-    for one in resumption.runs:
-        if conflict := ended_runs.conflict_with_later_run(one):  # a later run may have ended just now
-            raise conflict
-        workflow = WORKFLOWS.get(run.workflow)
-        authorize_start(actor, workflow, [RunSpec.like(one)])
-        not_undone = workflow.rollback(one.rollback_of).left if workflow and one.rollback_of else []
-        if not lifecycle.reopen(one, actor, held=run.is_batch, notes=not_undone):
-            raise Conflict(
-                f"Run {run.pk} has just been resumed by another request.",
-                f"Follow it with `nodeyard watch {run.pk}`.",
-            )
+    ended_runs.require_no_later_run(resumption.runs)  # a later run may have ended just now
+    workflow = WORKFLOWS.get(run.workflow)
+    authorize_start(actor, workflow, [RunSpec.like(one) for one in resumption.runs])
+    not_undone = {
+        one: workflow.rollback(one.rollback_of).left if workflow and one.rollback_of else []
+        for one in resumption.runs
+    }
+    if not lifecycle.reopen(not_undone, actor, held=run.is_batch):
+        raise Conflict(
+            f"Run {run.pk} has just been resumed by another request.",
+            f"Follow it with `nodeyard watch {run.pk}`.",
+        )
     if root.is_batch and root.is_finished:
-        lifecycle.reopen(root, actor)
+        lifecycle.reopen({root: []}, actor)
 
 
 @transaction.atomic

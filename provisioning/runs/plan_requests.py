@@ -10,7 +10,7 @@ from nodes.models import Node
 from provisioning.engine.models import Run, RunState
 from provisioning.runs import plan_summary
 from provisioning.runs.models import Approval
-from provisioning.runs.requests import deleted_target, find_workflow
+from provisioning.runs.requests import deleted_targets, find_workflow
 from provisioning.workflows.base.on_hardware import OnHardware
 from provisioning.workflows.base.request import RunRequest, RunSpec, find_cluster, find_nodes
 from provisioning.workflows.base.scope import Scope
@@ -54,11 +54,10 @@ def specs_from(plan: Run, request: RunRequest, user: Principal) -> list[RunSpec]
             run, from_plan=run, rollback_of=run.rollback_of, notes=[] if run.passed_over else run.notes
         )
         for run in planned
-        if not deleted_target(run)
     ]
     workflow = find_workflow(plan.workflow)
     differs = (
-        len(specs) != len(planned)
+        deleted_targets(planned)
         or request.plan
         or request.workflow not in ("", plan.workflow)
         or any(request.cluster not in ("", str(spec.cluster)) for spec in specs)

@@ -1,5 +1,6 @@
 """Turns a request into the runs to create and the rules of their batch."""
 
+from collections.abc import Sequence
 from dataclasses import fields, replace
 
 from controlplane.accounts.access import Principal, has_role_on
@@ -10,7 +11,8 @@ from provisioning.engine.batches import Rules
 from provisioning.engine.models import Run
 from provisioning.workflows import WORKFLOWS
 from provisioning.workflows.base.request import BatchOptions, RunRequest, RunSpec, find_cluster, find_nodes
-from provisioning.workflows.base.scope import Scope
+from provisioning.workflows.base.scope import Host, Scope
+from provisioning.workflows.base.shared_reads import sharing_reads
 from provisioning.workflows.base.workflow import AnyWorkflow
 
 
@@ -30,7 +32,8 @@ def specs_for(request: RunRequest, workflow: AnyWorkflow, user: Principal) -> li
     for name in ("hardware", "count", "stack", "overrides"):
         if getattr(request, name) and name not in workflow.targets.form_fields:
             raise Refusal(f"`{workflow.name}` does not accept `{name}`.", f"Leave out `{name}`.", field=name)
-    specs = workflow.targets.resolve(workflow, request, cluster, user)
+    with sharing_reads():
+        specs = workflow.targets.resolve(workflow, request, cluster, user)
     if unknown := sorted(request.overrides.keys() - {spec.subject for spec in specs}):
         raise Refusal(
             f"{unknown[0]!r:.80} is not part of this run.",
@@ -78,14 +81,27 @@ def rules_for(request: RunRequest, workflow: AnyWorkflow, specs: list[RunSpec], 
 
 
 def deleted_target(run: Run) -> str:
-    """Return the name of a host or a cluster that the run needs and the inventory no longer has."""
+    return deleted_targets([run]).get(run, "")
+
+
+def deleted_targets(runs: Sequence[Run]) -> dict[Run, str]:
+    """For each run that needs a host or a cluster which the inventory no longer has, return its name."""
+    ids = {host.id for run in runs for host in _hosts_in_scope(run)}
+    gone = ids - set(Node.objects.filter(pk__in=ids).values_list("pk", flat=True))
+    return {run: name for run in runs if (name := _deleted_target(run, gone))}
+
+
+def _hosts_in_scope(run: Run) -> list[Host]:
+    workflow = WORKFLOWS.get(run.workflow)
+    return (workflow.scope if workflow else Scope).hosts_in(run.scope)
+
+
+def _deleted_target(run: Run, deleted_ids: set[int]) -> str:
     workflow = WORKFLOWS.get(run.workflow)
     if workflow and (own := workflow.targets.deleted_target(run)) is not None:
         return own
-    names = {host.id: host.name for host in (workflow.scope if workflow else Scope).hosts_in(run.scope)}
-    known = set(Node.objects.filter(pk__in=names).values_list("pk", flat=True))
-    if deleted := next((name for pk, name in names.items() if pk not in known), ""):
-        return deleted
+    if deleted := [host.name for host in _hosts_in_scope(run) if host.id in deleted_ids]:
+        return deleted[0]
     if run.cluster_id or (run.node_id and not (workflow and workflow.needs_cluster)):
         return ""
     return f"The cluster of {run.subject}" if run.node_id else run.subject

@@ -5,17 +5,15 @@ import json
 import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import reduce
-from operator import or_
 
-from django.db.models import Max, Q
+from django.db.models import Max
 
 from controlplane.downloads import in_batches
 from controlplane.errors import Refusal
-from provisioning.engine.models import LogChunk, Run
+from provisioning.engine.models import LogChunk, Run, RunState
 
 CHUNKS_PER_PAGE = 500
-RUNS_PER_PAGE = 100
+MOST_RUNS = 0  # in a cursor, in place of a run's ID
 
 
 @dataclass(frozen=True)
@@ -28,28 +26,38 @@ class LogPage:
 def read(run: Run, after: str = "") -> LogPage:
     """Return the page that follows a cursor.
 
-    The cursor has one position for each run, because chunks of different runs are not committed in order.
+    A cursor has one position for most runs. Each run that a worker has right now gets a position of its own,
+    because that worker may yet commit a chunk with a lower ID than those of other runs.
     """
     positions = _decode(after)
-    family = LogChunk.objects.filter(run__parent=run) if run.is_batch else LogChunk.objects.filter(run=run)
-    newest = family.order_by("run_id").values_list("run_id").annotate(Max("id"))
-    behind = [run_id for run_id, last in newest if last > positions.get(run_id, 0)]
-    chunks: list[LogChunk] = []
-    if behind:
-        unread = reduce(or_, (Q(run_id=one, id__gt=positions.get(one, 0)) for one in behind[:RUNS_PER_PAGE]))
-        found = (
-            LogChunk.objects.filter(unread)
-            .select_related("attempt__step", "run")
-            .defer("attempt__step__outputs")
-        )
-        chunks = list(found[:CHUNKS_PER_PAGE])
-    positions |= {chunk.run_id: chunk.pk for chunk in chunks}
-    return LogPage(chunks, _encode(positions), len(chunks) == CHUNKS_PER_PAGE or len(behind) > RUNS_PER_PAGE)
+    shared = positions.pop(MOST_RUNS, 0)
+    runs = run.children.all() if run.is_batch else Run.objects.filter(pk=run.pk)
+    # In this order: a run that is not running now has committed every chunk that is older than `newest`.
+    newest = LogChunk.objects.aggregate(id=Max("id"))["id"] or 0
+    running = set(runs.filter(state=RunState.RUNNING).values_list("pk", flat=True))
+
+    stored = LogChunk.objects.filter(run__in=runs, id__lte=newest).values_list("id", "run")
+    apart = stored.filter(run__in=positions, id__gt=min(positions.values(), default=0))
+    unread = [(pk, run_id) for pk, run_id in apart if pk > positions[run_id]]
+    unread += stored.filter(id__gt=shared).exclude(run__in=positions)[: CHUNKS_PER_PAGE + 1]
+    unread.sort()
+    page, rest = unread[:CHUNKS_PER_PAGE], unread[CHUNKS_PER_PAGE:]
+
+    positions = dict.fromkeys(running, shared) | positions | {run_id: pk for pk, run_id in page}
+    shared = max(shared, page[-1][0]) if page else shared
+    behind = running | {run_id for pk, run_id in rest if pk <= shared}
+    kept = {run_id: pk for run_id, pk in positions.items() if run_id in behind or pk > shared}
+    chunks = LogChunk.objects.filter(pk__in=[pk for pk, _ in page]).select_related("attempt__step", "run")
+    return LogPage(
+        list(chunks.defer("attempt__step__outputs")), _encode({MOST_RUNS: shared} | kept), bool(rest)
+    )
 
 
 def as_text(run: Run) -> Iterator[str]:
     """Yield the whole log, with a heading for each attempt. The runs of a batch follow each other."""
-    chunks = LogChunk.objects.filter(run__in=run.members()).order_by("run", "attempt", "id")
+    chunks = LogChunk.objects.filter(run__in=run.children.all() if run.is_batch else [run]).order_by(
+        "run", "attempt", "id"
+    )
     last_attempt = None
     for chunk in in_batches(chunks.select_related("attempt__step", "run").defer("attempt__step__outputs")):
         if (attempt := chunk.attempt) != last_attempt:

@@ -107,7 +107,7 @@ def _take_locks_again(lease: Lease) -> None:
     try:
         with lease.exclusive():
             run.refresh_from_db(fields=["node", "hardware"])
-            if obstacle := ended_runs.obstacle(run, since=run.created_at):
+            if obstacle := ended_runs.obstacles([run], since=run.created_at).get(run):
                 batches.skip(run, obstacle[0], f"Skipped after waiting for its window. {obstacle[1].cause}")
                 lifecycle.finish(run, RunState.CANCELLED)
             else:
@@ -125,8 +125,7 @@ def wake(runs: QuerySet[Run]) -> None:
     waiting = runs.filter(awaits_window=True, state__in=UNFINISHED)
     roots = {parent or pk for pk, parent in waiting.values_list("pk", "parent")}
     waiting.update(wake_at=Now())
-    for pk in sorted(roots):
-        lifecycle.wake(pk)
+    lifecycle.wake(*roots)
 
 
 def follow_edit(instance: Cluster, update_fields: frozenset[str] | None = None, **_: Any) -> None:

@@ -34,6 +34,7 @@ from provisioning.workflows.base.on_members import (
     OnMembers,
     Part,
     RollingScope,
+    findings_in,
     vital_first,
 )
 from provisioning.workflows.base.request import RunRequest, RunSpec
@@ -191,7 +192,7 @@ def scope_for(
     """Return the scope of a node's run, for the settings that the node has after the edits."""
     after, shared = desired.edited(node, node_edits), desired.edited(cluster, cluster_edits)
     edited = {*node.unchecked_edits.split(), *node_edits, *cluster_edits}
-    findings = dict(node.drift.values_list("aspect", "accepted"))
+    findings = {one.aspect: one.accepted for one in findings_in(cluster)[node.pk]}
     # An accepted difference stays until one of the settings that it is about is edited.
     accepted = {name for name in findings if findings[name]} - {desired.ASPECTS.get(name) for name in edited}
     wanted = Desired.of(after, shared)

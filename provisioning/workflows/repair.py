@@ -23,7 +23,14 @@ from provisioning.steps.etcd import topology
 from provisioning.steps.node.trial_pod import DeleteTestPod, StartTestPod
 from provisioning.steps.openyurt.hub.redirect import KubeletHealthy
 from provisioning.workflows.base.offers import DriftSection, Offer, Place
-from provisioning.workflows.base.on_members import BatchTargets, OnMembers, Part, RollingScope, vital_first
+from provisioning.workflows.base.on_members import (
+    BatchTargets,
+    OnMembers,
+    Part,
+    RollingScope,
+    findings_in,
+    vital_first,
+)
 from provisioning.workflows.base.params import Params, checked_by
 
 
@@ -90,10 +97,10 @@ class Repair(OnMembers[RepairParams, RepairScope]):
 
     def make_scope(self, params: RepairParams, nodes: list[Node], cluster: Cluster | None) -> RepairScope:
         assert cluster
-        accepted = cluster.drift.filter(node=nodes[0] if nodes else None, accepted=True)
+        findings = findings_in(cluster)[nodes[0].pk if nodes else None]
         desired = Desired.of(nodes[0], cluster) if nodes else None
-        titles = dict(accepted.values_list("aspect", "title"))
-        starts_no_pods = cluster.drift.filter(node__in=nodes, aspect=aspects.PODS, accepted=False).exists()
+        titles = {one.aspect: one.title for one in findings if one.accepted}
+        starts_no_pods = any(one.aspect == aspects.PODS and not one.accepted for one in findings)
         return RepairScope(
             **RepairScope.fields_for(nodes, cluster),
             desired=desired,

@@ -14,6 +14,7 @@ from provisioning.steps.site_scripts.points import NamedScript
 from provisioning.workflows.base.offers import Offer, Place, ScriptPage
 from provisioning.workflows.base.on_members import BatchTargets, Members, MemberScope, OnMembers
 from provisioning.workflows.base.params import Params
+from provisioning.workflows.base.shared_reads import shared
 
 
 class RunScriptParams(Params):
@@ -32,7 +33,10 @@ class RunScript(OnMembers[RunScriptParams, MemberScope]):
     blocks_earlier_runs = False
 
     def for_cluster(self, params: RunScriptParams, cluster: Cluster) -> BatchTargets:
-        script, joined = _find(params, cluster), cluster.nodes.filter(state__in=JOINED).order_by("name")
+        script, joined = (
+            _find(params.script, cluster),
+            cluster.nodes.filter(state__in=JOINED).order_by("name"),
+        )
         if nodes := [node for node in joined.exclude(role=NodeRole.ETCD) if script.selects(node.labels)]:
             return nodes
         cause = f"The script {script} is for none of the joined nodes of {cluster}."
@@ -40,7 +44,7 @@ class RunScript(OnMembers[RunScriptParams, MemberScope]):
 
     def with_defaults(self, params: RunScriptParams, node: Node, cluster: Cluster | None) -> RunScriptParams:
         assert cluster
-        script = _find(params, cluster)
+        script = _find(params.script, cluster)
         if node.role == NodeRole.ETCD:  # the cluster's admins have root only on its Kubernetes nodes
             raise Refusal(
                 f"{node} is a dedicated etcd host, and runs no scripts.", f"Leave out {node}.", field="nodes"
@@ -63,8 +67,9 @@ class RunScript(OnMembers[RunScriptParams, MemberScope]):
         ]
 
 
-def _find(params: RunScriptParams, cluster: Cluster) -> Script:
-    if script := cluster.scripts.filter(name=params.script).first():
+@shared
+def _find(name: str, cluster: Cluster) -> Script:
+    if script := cluster.scripts.filter(name=name).first():
         return script
-    cause = f"The cluster {cluster} has no script named {params.script!r:.80}."
+    cause = f"The cluster {cluster} has no script named {name!r:.80}."
     raise Refusal(cause, "Check the name with `nodeyard list scripts`.", field="params.script")

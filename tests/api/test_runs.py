@@ -48,7 +48,7 @@ def test_each_workflow_is_listed_and_can_be_started_with_its_defaults(fleet, wor
         ({"nodes": []}, "nodes"),
         ({"nodes": "a"}, "nodes"),
         ({"nodes": ["a", "missing"]}, "nodes"),
-        ({"nodes": ["a"] * 1001}, "nodes"),
+        ({"nodes": ["a"] * 10_001}, "nodes"),
         ({"selector": "rack=1"}, "nodes"),
         ({"nodes": [], "selector": "rack=9"}, "selector"),
         ({"nodes": [], "selector": "rack in 1"}, "selector"),

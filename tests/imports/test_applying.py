@@ -153,6 +153,21 @@ def test_the_queries_do_not_grow_with_each_host(api):
     with CaptureQueriesContext(connection) as queries:
         upload(api, "n[1:1000]")
     assert (Node.objects.count(), len(queries) < 100) == (1000, True)
+    with CaptureQueriesContext(connection) as queries:
+        upload(api, "n[1:1000] node_labels=\"{'rack': 'a1'}\"")
+    assert (Node.objects.filter(labels={"rack": "a1"}).count(), len(queries) < 100) == (1000, True)
+
+
+def test_an_edit_by_import_is_audited_and_awaits_a_check_on_a_joined_node(api):
+    upload(api, "name,address,cluster\nx,192.0.2.1,prod\ny,192.0.2.2,prod")
+    Node.objects.filter(name="x").update(state="plain", ready=True)
+    upload(api, "name,address,labels,port\nx,192.0.2.1,rack=a1,22\ny,192.0.2.2,rack=b2,22")
+    assert list(Node.objects.order_by("name").values_list("labels", "unchecked_edits", "state")) == [
+        ({"rack": "a1"}, "labels", "plain"),
+        ({"rack": "b2"}, "", "unknown"),
+    ]
+    events = api.get("audit/?action=node.update&target=y")["results"]
+    assert [(one["before"], one["after"]) for one in events] == [({"labels": {}}, {"labels": {"rack": "b2"}})]
 
 
 @transaction.atomic

@@ -1,5 +1,6 @@
 """The base class of workflows that run on the named nodes of a cluster, or on all if none are named."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
@@ -10,11 +11,13 @@ from pydantic import Field
 
 from controlplane.accounts.access import Principal
 from controlplane.errors import Refusal
-from nodes.models import JOINED, Cluster, Drain, Node, NodeRole
+from nodes.models import JOINED, Cluster, Drain, EtcdMember, Node, NodeRole
+from provisioning.drift.models import Drift
 from provisioning.engine.models import Run
 from provisioning.workflows.base.params import P
 from provisioning.workflows.base.request import RunRequest, RunSpec, find_nodes
 from provisioning.workflows.base.scope import Host, LayoutScope
+from provisioning.workflows.base.shared_reads import shared
 from provisioning.workflows.base.targets import EachNode, Targets
 from provisioning.workflows.base.workflow import AnyWorkflow, Workflow
 
@@ -78,11 +81,25 @@ def members(cluster: Cluster) -> QuerySet[Node]:
 
 def is_vital(node: Node) -> bool:
     """Whether the node is a control-plane node or an etcd host of its cluster."""
-    return node.cluster_id is not None and (node.role != NodeRole.WORKER or node.etcd_members.exists())
+    return node.cluster_id is not None and (node.role != NodeRole.WORKER or node.pk in _etcd_host_ids())
+
+
+@shared
+def _etcd_host_ids() -> set[int | None]:
+    return set(EtcdMember.objects.values_list("node", flat=True))
 
 
 def vital_first(nodes: Iterable[Node]) -> list[Node]:
     return sorted(nodes, key=lambda node: (not is_vital(node), node.role == NodeRole.CONTROL_PLANE))
+
+
+@shared
+def findings_in(cluster: Cluster) -> dict[int | None, list[Drift]]:
+    """Return the cluster's drift by node."""
+    found = defaultdict(list)
+    for drift in cluster.drift.only("cluster", "node", "aspect", "title", "accepted"):
+        found[drift.node_id].append(drift)
+    return found
 
 
 def drain_policy(node: Node, cluster: Cluster | None) -> str:

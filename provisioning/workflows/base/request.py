@@ -16,7 +16,7 @@ from nodes.hardware.models import Hardware
 from nodes.models import Cluster, Node, cluster_secrets
 from provisioning.engine.models import Run
 
-MAX_NODES = 1000
+MAX_NODES = 10_000
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ from nodes.models import JOINED, Cluster, EtcdCluster, Mode, Node, NodeRole
 from provisioning.state.layout import ClusterLayout
 from provisioning.state.registration import Registration
 from provisioning.steps.site_scripts.points import ScriptVersion
+from provisioning.workflows.base.shared_reads import shared
 
 
 class Host(pydantic.BaseModel, frozen=True):
@@ -110,6 +111,7 @@ class LayoutScope(Scope, frozen=True):
         return self.cluster_layout.is_stacked
 
 
+@shared
 def layout_of(cluster: Cluster | None) -> ClusterLayout:
     etcd = EtcdCluster.objects.filter(cluster=cluster).first()
     if cluster is None or etcd is None:
@@ -121,6 +123,7 @@ def layout_of(cluster: Cluster | None) -> ClusterLayout:
     return ClusterLayout(etcd.layout, cluster.virtual_ip, etcd.virtual_ip)
 
 
+@shared
 def control_planes(cluster: Cluster | None) -> list[Node]:
     assert cluster
     return list(cluster.nodes.filter(role=NodeRole.CONTROL_PLANE, state__in=JOINED).order_by("name"))

@@ -17,6 +17,7 @@ from provisioning.steps.base.context import RunInputs, Step
 from provisioning.steps.host.images import AddOnImages
 from provisioning.steps.openyurt import cluster_side
 from provisioning.workflows.base.scope import Host, Scope, nodes_of
+from provisioning.workflows.base.shared_reads import shared
 
 InstallOpenYurt = Annotated[
     bool,
@@ -50,6 +51,7 @@ def has_openyurt(cluster: Cluster) -> bool:
     return bool(cluster.pools) or cluster.nodes.filter(state__in=(NodeState.EDGE, NodeState.CLOUD)).exists()
 
 
+@shared
 def for_first_hub(cluster: Cluster) -> dict[str, Any]:
     """Return the scope's fields for a run that gives a node a hub. Such a run never upgrades OpenYurt."""
     if has_openyurt(cluster):
