@@ -2,7 +2,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from benchmarks import fleet, hosts, joins, server
+from benchmarks import batches, fleet, hosts, joins, server
 from benchmarks.figures import HEADING
 
 GROUPS = {
@@ -10,10 +10,13 @@ GROUPS = {
     "rivals": joins.beside_rivals,
     "repeat": joins.without_a_change,
     "far": joins.over_a_slow_link,
+    "thin": joins.over_a_thin_link,
     "crowded": joins.into_a_large_cluster,
     "check": hosts.check_with_silent_hosts,
     "runs": hosts.many_runs,
     "log": hosts.log_line,
+    "requests": batches.requests,
+    "turns": batches.turns,
     "pages": fleet.pages,
     "webhooks": server.webhooks,
     "import": server.imports,

@@ -1,4 +1,4 @@
-"""Joins of lab hosts, from the request until the API server calls each Ready."""
+"""Joins of lab hosts, from the request until each has run a pod."""
 
 import json
 import time
@@ -13,6 +13,7 @@ from benchmarks.figures import Figure, timed
 from benchmarks.slow_link import slow_link
 from benchmarks.stage import SETTLE_SECONDS, Stage, stage
 from tests.lab import Host
+from tests.lab.mirror import Mirror
 from tests.support.writer import Writer
 
 Measure = TypeVar("Measure", float, tuple[float, int])
@@ -31,11 +32,15 @@ def _by_nodeyard(on: Stage, count: int) -> float:
 
 def _by_rival(on: Stage, count: int, rival: Callable[[Stage, list[Host]], rivals.Commands]) -> float:
     with on.hosts(count) as hosts:
-        commands, processes = rival(on, hosts), []
-        time.sleep(1)
-        seconds = on.until_ready(hosts, lambda: processes.extend(rivals.start(commands)))
-        rivals.finish(processes)
-        return seconds
+        return _timed_rival(on, hosts, rival(on, hosts))
+
+
+def _timed_rival(on: Stage, hosts: list[Host], commands: rivals.Commands) -> float:
+    processes = []
+    time.sleep(1)
+    seconds = on.until_pods_run(hosts, lambda: processes.extend(rivals.start(commands)), starts_pods=True)
+    rivals.finish(processes)
+    return seconds
 
 
 def beside_the_floor(folder: Path) -> Iterator[Figure]:
@@ -47,7 +52,7 @@ def beside_the_floor(folder: Path) -> Iterator[Figure]:
             measured = f"{ours:.1f} s, {ours / floor:.2f} times"
             work = f"Join {count} host{'s' * (count > 1)}"
             yield Figure(
-                work, measured, f"`ssh` and `kubeadm join`: {floor:.1f} s", "1.3 times", ours <= 1.3 * floor
+                work, measured, f"`ssh` and `kubeadm join`: {floor:.1f} s", "1.2 times", ours <= 1.2 * floor
             )
 
 
@@ -68,12 +73,16 @@ def without_a_change(folder: Path) -> Iterator[Figure]:
         on.join(hosts)
         playbook = rivals.ansible(on, hosts)
         _, theirs = (timed(lambda: rivals.finish(rivals.start(playbook))) for _ in range(2))
-        for work, plan in (("Plan a join", True), ("Repeat a join", False)):
+        for work, workflow, plan in (
+            ("Plan a join", "join", True),
+            ("Repeat a join", "join", False),
+            ("A check", "check", False),
+        ):
             time.sleep(SETTLE_SECONDS)
-            ours = on.finish(on.start("join", hosts, plan=plan))
+            ours = on.finish(on.start(workflow, hosts, plan=plan))
             measured = f"{ours:.1f} s, {theirs / ours:.1f} times as fast"
             baseline = f"Ansible again: {theirs:.1f} s"
-            yield Figure(f"{work} of 25 hosts", measured, baseline, "10 times as fast", theirs >= 10 * ours)
+            yield Figure(f"{work} of 25 hosts", measured, baseline, "12 times as fast", theirs >= 12 * ours)
 
 
 def over_a_slow_link(folder: Path) -> Iterator[Figure]:
@@ -88,6 +97,29 @@ def over_a_slow_link(folder: Path) -> Iterator[Figure]:
         yield Figure(
             "Join a host 100 ms away", measured, f"No delay: {near:.1f} s", "3 s more", far - near <= 3
         )
+
+
+def over_a_thin_link(folder: Path) -> Iterator[Figure]:
+    """The host has containerd, but neither kubeadm nor the kubelet."""
+
+    def once(by_nodeyard: bool) -> tuple[float, int]:
+        with on.hosts(1, kubernetes=None) as hosts, slow_link((hosts[0].address, 22), 0.1, 10e6) as link:
+            if by_nodeyard:
+                on.api.change("nodes", hosts[0].name, address="127.0.0.1", port=link.port)
+                return on.join(hosts), link.bytes_carried
+            return _timed_rival(on, hosts, rivals.tar_and_ssh(on, hosts[0], link.port)), link.bytes_carried
+
+    with Mirror() as mirror, stage(folder, MIRROR_URL=mirror.url) as on:
+        mirror.add_kubernetes()
+        (floor, floor_bytes), (ours, our_bytes) = _medians(0, partial(once, False), partial(once, True))
+    yield Figure(
+        "Install and join a bare host over 10 Mbit/s, 100 ms away",
+        f"{ours:.1f} s, {ours / floor:.2f} times; "
+        f"{our_bytes / 1e6:.1f} MB, {our_bytes / floor_bytes:.2f} times",
+        f"`tar`, `gzip`, `ssh` and `kubeadm join`: {floor:.1f} s, {floor_bytes / 1e6:.1f} MB",
+        "1.2 times the time and the bytes",
+        ours <= 1.2 * floor and our_bytes <= 1.2 * floor_bytes,
+    )
 
 
 def into_a_large_cluster(folder: Path) -> Iterator[Figure]:

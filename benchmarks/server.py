@@ -13,6 +13,7 @@ import requests
 
 from benchmarks.figures import Figure, cpu_seconds, peak_megabytes, percentile, timed
 from tests.fleet.files import text
+from tests.support.api import Api
 from tests.support.installation import Installation
 from tests.support.services import Postgres, Redis
 
@@ -55,27 +56,43 @@ def idle(folder: Path) -> Iterator[Figure]:
 AS_JOINED = "Cluster.objects.update(endpoint='127.0.0.1:1'); Node.objects.update(state='plain', ready=True)"
 
 
-def imports(folder: Path) -> Iterator[Figure]:
-    def seconds_for(count: int) -> float:
-        lines = (
-            f"host{n} ansible_host=10.{n >> 16}.{n >> 8 & 255}.{n & 255} rack=r{n % 40}" for n in range(count)
-        )
-        inventory = "\n".join(["[kube_node]", *lines, "[all:vars]", "ansible_user=ops"])
-        with Installation(folder / str(count)) as site:
-            site.serve("--no-worker")
-            headers = {"Authorization": f"Bearer {site.api().token}"}
-            answer = requests.post(
-                f"{site.url}/api/v1/imports/", files={"file": inventory}, headers=headers, timeout=300
-            )
-        assert Counter(node["action"] for node in answer.json()["nodes"]) == {"create": count}, answer.text[
-            :500
-        ]
-        return answer.elapsed.total_seconds()
+def _import(api: Api, count: int, action: str, more_labels: dict[str, str]) -> float:
+    """Import that many hosts, require that each gets this action, and return the seconds."""
+    lines = ["name,address,user,labels"]
+    for n in range(count):
+        labels = ",".join(f"{key}={value}" for key, value in ({"host": f"h{n}"} | more_labels).items())
+        lines.append(f'host{n},127.1.{n >> 8}.{n & 255},ops,"{labels}"')
+    headers = {"Authorization": f"Bearer {api.token}"}
+    answer = requests.post(
+        f"{api.url}imports/", files={"file": "\n".join(lines)}, headers=headers, timeout=300
+    )
+    assert Counter(node["action"] for node in answer.json()["nodes"]) == {action: count}, answer.text[:500]
+    return answer.elapsed.total_seconds()
 
-    few, many = seconds_for(1_000), seconds_for(10_000)
+
+def imports(folder: Path) -> Iterator[Figure]:
+    with Installation(folder / "few") as site:
+        site.serve("--no-worker")
+        few = _import(site.api(), 1_000, "create", {})
+    with Installation(folder / "many") as site, ThreadPoolExecutor() as pool:
+        site.serve("--no-worker")
+        many = _import(api := site.api(), 10_000, "create", {})
+        second = pool.submit(_import, api, 10_000, "update", {"rack": "a1"})
+        statuses: list[int] = []
+        while not second.done():
+            statuses.append(api.request("POST", "clusters/", {"name": f"c{len(statuses)}"}).status_code)
+            time.sleep(0.5)
     holds = many < 10 and many <= 11 * few
     yield Figure(
         "Import 10,000 hosts", f"{many:.1f} s", f"1,000 hosts: {few:.1f} s", "10 s, and linear", holds
+    )
+    again, failed = second.result(), sum(status != 201 for status in statuses)
+    yield Figure(
+        "Import 10,000 hosts again, with one more label",
+        f"{again:.1f} s, {again / many:.2f} times. {failed} of {len(statuses)} other writes failed.",
+        f"The first import: {many:.1f} s",
+        "1.5 times, and no other write fails",
+        again <= 1.5 * many and not failed,
     )
 
 

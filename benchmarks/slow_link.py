@@ -1,5 +1,6 @@
 """A TCP proxy on loopback that holds everything back for a while. The lab's kernel has no netem."""
 
+import math
 import queue
 import socket
 import threading
@@ -12,11 +13,14 @@ from dataclasses import dataclass
 @dataclass
 class Link:
     port: int
+    bytes_carried: int = 0
     crossings: int = 0  # in the longest chain of messages of which each was sent after the last had arrived
 
 
 @contextmanager
-def slow_link(target: tuple[str, int], round_trip: float) -> Iterator[Link]:
+def slow_link(
+    target: tuple[str, int], round_trip: float, bits_per_second: float = math.inf
+) -> Iterator[Link]:
     def accept() -> None:
         with suppress(OSError):
             while True:
@@ -32,9 +36,12 @@ def slow_link(target: tuple[str, int], round_trip: float) -> Iterator[Link]:
         sink.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
 
         def take() -> None:
+            free_at = 0.0
             with suppress(OSError):
                 while data := source.recv(65536):
-                    under_way.put((time.monotonic() + round_trip / 2, data, crossed[source] + 1))
+                    link.bytes_carried += len(data)
+                    free_at = max(free_at, time.monotonic()) + 8 * len(data) / bits_per_second
+                    under_way.put((free_at + round_trip / 2, data, crossed[source] + 1))
             under_way.put(None)
 
         def deliver() -> None:

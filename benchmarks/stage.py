@@ -7,10 +7,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
+from threading import Thread
 from typing import Any
 
 from tests import lab as lab_package
-from tests.lab import Cluster, Host, Lab
+from tests.lab import PAUSE_IMAGE, Cluster, Host, Lab
 from tests.support import witness
 from tests.support.api import FINISHED, Api
 from tests.support.installation import Installation
@@ -18,6 +19,7 @@ from tests.support.writer import Writer
 from tests.support.yard import Yard
 
 SETTLE_SECONDS = 3  # after a boot, or the removal of hosts
+PODS, TEST_POD = "/api/v1/namespaces/kube-system/pods", "nodeyard/test-pod"
 
 
 @dataclass
@@ -29,12 +31,13 @@ class Stage:
     api: Api
 
     @contextmanager
-    def hosts(self, count: int) -> Iterator[list[Host]]:
+    def hosts(self, count: int, **options: Any) -> Iterator[list[Host]]:
         """New ones, with kubeadm and containerd, that Nodeyard has in its inventory."""
         with self.yard:
-            hosts = [self.yard.host() for _ in range(count)]
+            hosts = [self.yard.host(**options) for _ in range(count)]
             time.sleep(SETTLE_SECONDS)
             yield hosts
+        self.cluster.kubectl("delete", "pods", "--namespace=kube-system", f"--selector={TEST_POD}", "--force")
 
     def start(self, workflow: str, hosts: list[Host], **request: Any) -> int:
         at_once = {"parallelism": len(hosts)} if len(hosts) > 1 else {}
@@ -48,34 +51,56 @@ class Stage:
             datetime.fromisoformat(run["finished_at"]) - datetime.fromisoformat(run["created_at"])
         ).total_seconds()
 
-    def until_ready(self, hosts: list[Host], begin: Callable[[], object]) -> float:
-        """Seconds from `begin`, which must not block, until the API server calls each Ready."""
-        client = Writer.of(self.cluster.control_plane, self.cluster.endpoint).client()
-        _, listing = client.ask("GET", "/api/v1/nodes?limit=1")
-        since = json.loads(listing)["metadata"]["resourceVersion"]
+    def _watch(self, path: str) -> Iterator[dict[str, Any]]:
+        """Start to watch a list now, and return the objects of its later events."""
+        client = self._client()
+        since = json.loads(client.ask("GET", f"{path}?limit=1")[1])["metadata"]["resourceVersion"]
         client.sock.settimeout(600)
-        client.request("GET", f"/api/v1/nodes?watch=true&resourceVersion={since}")
-        events, waiting = client.getresponse(), {host.name for host in hosts}
+        client.request("GET", f"{path}?watch=true&resourceVersion={since}")
+        return (json.loads(line)["object"] for line in client.getresponse())
+
+    def _client(self) -> Any:
+        return Writer.of(self.cluster.control_plane, self.cluster.endpoint).client()
+
+    def _start_pods(self, hosts: list[Host], nodes: Iterator[dict[str, Any]]) -> None:
+        client, waiting = self._client(), {host.name for host in hosts}
+        while waiting:
+            if witness.is_ready(node := next(nodes)) and (name := node["metadata"]["name"]) in waiting:
+                waiting.remove(name)
+                container = {"name": "pause", "image": PAUSE_IMAGE}
+                spec = {"nodeName": name, "containers": [container], "automountServiceAccountToken": False}
+                pod = {"metadata": {"generateName": "rival-", "labels": {TEST_POD: "true"}}, "spec": spec}
+                status, answer = client.ask("POST", PODS, json.dumps(pod))
+                assert status == 201, answer
+
+    def until_pods_run(self, hosts: list[Host], begin: Callable[[], object], *, starts_pods: bool) -> float:
+        """Seconds from `begin`, which must not block, until each host has run a pod.
+
+        Nodeyard starts its own test pods. For a rival, this starts a pod on each Node that becomes Ready.
+        """
+        pods, waiting = self._watch(PODS), {host.name for host in hosts}
+        if starts_pods:
+            Thread(target=self._start_pods, args=(hosts, self._watch("/api/v1/nodes")), daemon=True).start()
         began = time.perf_counter()
         begin()
         while waiting:
-            if witness.is_ready(node := json.loads(events.readline())["object"]):
-                waiting.discard(node["metadata"]["name"])
-        seconds = time.perf_counter() - began
-        client.close()
-        return seconds
+            if TEST_POD in (pod := next(pods))["metadata"].get("labels", {}) and witness.is_ready(pod):
+                waiting.discard(pod["spec"]["nodeName"])
+        return time.perf_counter() - began
 
     def join(self, hosts: list[Host]) -> float:
         runs: list[int] = []
-        seconds = self.until_ready(hosts, lambda: runs.append(self.start("join", hosts)))
+        seconds = self.until_pods_run(
+            hosts, lambda: runs.append(self.start("join", hosts)), starts_pods=False
+        )
         self.finish(runs[0])
         return seconds
 
 
 @contextmanager
-def stage(folder: Path) -> Iterator[Stage]:
+def stage(folder: Path, **settings: Any) -> Iterator[Stage]:
     lab_package.build()
-    with Lab() as lab, Installation(folder) as installation:
+    with Lab() as lab, Installation(folder, **settings) as installation:
         installation.serve()
         yard = Yard(installation.api(), lab)
         yard.adopt(cluster := lab.cluster())

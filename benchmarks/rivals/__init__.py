@@ -1,13 +1,17 @@
 """The same join by other means. Each function gives the commands that do it, to be started at once."""
 
+import shlex
 import subprocess
 import sys
 import venv
 from pathlib import Path
 
 from benchmarks.stage import Stage
+from provisioning.remote import paths
+from provisioning.scripts import unit_file
 from tests.lab import Host
-from tests.lab.settings import LAB_DIR
+from tests.lab.releases import binaries
+from tests.lab.settings import DEFAULT_KUBERNETES, LAB_DIR
 from tests.lab.system import build_once
 
 HERE = Path(__file__).parent
@@ -33,16 +37,25 @@ def bare_ssh(stage: Stage, hosts: list[Host]) -> Commands:
     join = _join_command(stage)
     for host in hosts:
         host.sh("sysctl -qw net.ipv4.ip_forward=1")
-    ssh = [
-        "ssh",
-        "-F",
-        "none",
-        "-i",
-        str(stage.lab.key_path),
-        "-o",
-        f"UserKnownHostsFile={_known_hosts(stage, hosts)}",
-    ]
-    return [[*ssh, f"{stage.lab.username}@{host.address}", f"sudo {join}"] for host in hosts]
+    ssh = _ssh(stage, hosts)
+    return [[*ssh, host.address, f"sudo {join}"] for host in hosts]
+
+
+def _ssh(stage: Stage, hosts: list[Host]) -> list[str]:
+    login = ["-l", stage.lab.username, "-i", str(stage.lab.key_path)]
+    return ["ssh", "-F", "none", *login, "-o", f"UserKnownHostsFile={_known_hosts(stage, hosts)}"]
+
+
+def tar_and_ssh(stage: Stage, host: Host, port: int) -> Commands:
+    """Through a link on a loopback port. The kubelet's unit is on the host before the clock starts."""
+    host.sh("sysctl -qw net.ipv4.ip_forward=1")
+    for path, name in ((paths.KUBELET_UNIT, "kubelet.service"), (paths.KUBELET_DROP_IN, "10-kubeadm.conf")):
+        host.write(path, unit_file(name, kubelet="/usr/bin/kubelet"))
+    host.sh("systemctl daemon-reload")
+    tar = ["tar", "czhf", "-", "-C", str(binaries(DEFAULT_KUBERNETES)), "kubeadm", "kubelet"]
+    ssh = [*_ssh(stage, [host]), "-o", f"HostKeyAlias={host.address}", "-p", str(port), "127.0.0.1"]
+    on_host = f"sudo tar xzf - -C /usr/bin && sudo {_join_command(stage)}"
+    return [["sh", "-c", f"{shlex.join(tar)} | {shlex.join([*ssh, on_host])}"]]
 
 
 def ansible(stage: Stage, hosts: list[Host]) -> Commands:
