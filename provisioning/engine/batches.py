@@ -1,5 +1,6 @@
 """Runs a batch: a parent run without steps, which starts its child runs according to its rules."""
 
+from collections import Counter
 from dataclasses import dataclass, replace
 
 from django.db.models import Q, QuerySet
@@ -42,21 +43,21 @@ def take_turn(lease: Lease) -> None:
         children = parent.children.all()
         _cancel_overdue(children)
         first = _blocking_child(parent, rules)
+        next_up = children.filter(pk=first.pk) if first and not first.is_finished else children
+        # Read before the failures are counted, so that a child that fails right now frees no place.
+        active = active_by_pool(next_up)
         _cancel_unstartable(rules, children, first)
         ended, total = count_ended(children)
         if ended == total:
             return _finish(parent, list(children.defer("params", "scope").order_by("id")))
-        next_up = children.filter(pk=first.pk) if first and not first.is_finished else children
         if not parent.paused:
-            _start_children(parent, rules, next_up)
+            _start_children(parent, rules, next_up, active)
         if window := _next_window(next_up):
             _wait_behind_window(children)
         seconds, reason = window or (POLL_SECONDS, "the batch's runs")
         if parent.paused:
-            seconds, reason = (
-                seconds if active_by_pool(children) else PAUSE_SECONDS,
-                "the paused batch to be resumed",
-            )
+            seconds = seconds if active else PAUSE_SECONDS
+            reason = "the paused batch to be resumed"
         waiting_for = f"{reason}: {ended} of {total} have ended"
         return lease.park(seconds, waiting_for, changed=children.filter(changed=True).exists())
 
@@ -64,20 +65,20 @@ def take_turn(lease: Lease) -> None:
 def _next_window(next_up: QuerySet[Run]) -> tuple[float, str] | None:
     """If all of these runs wait for a maintenance window, return how long to sleep, and why."""
     now, unfinished = timezone.now(), next_up.filter(state__in=UNFINISHED)
-    if unfinished.exclude(DEFERRED & Q(awaits_window=True, wake_at__gt=now)).exists():
-        return None
-    wake_at, reason = unfinished.order_by("wake_at").values_list("wake_at", "waiting_for").first() or (
-        now,
-        "",
+    waits = DEFERRED & Q(awaits_window=True, wake_at__gt=now)
+    soonest = (
+        None if unfinished.exclude(waits).exists() else unfinished.filter(waits).order_by("wake_at").first()
     )
-    return ((wake_at or now) - now).total_seconds(), reason
+    if soonest and soonest.wake_at:
+        return (soonest.wake_at - now).total_seconds(), soonest.waiting_for
+    return None
 
 
 def _wait_behind_window(children: QuerySet[Run]) -> None:
     """Free the nodes of the runs that cannot start before a run that waits for its window."""
-    behind = children.filter(state__in=UNFINISHED, held=True, awaits_window=False, changed=False)
-    locks.release(*behind.only("id"))
-    behind.update(awaits_window=True)
+    behind = list(children.filter(state__in=UNFINISHED, held=True, awaits_window=False, changed=False))
+    locks.release(*behind)
+    children.filter(pk__in=[child.pk for child in behind]).update(awaits_window=True)
 
 
 def _blocking_child(parent: Run, rules: Rules) -> Run | None:
@@ -134,8 +135,7 @@ def _cancel_unstartable(rules: Rules, children: QuerySet[Run], first: Run | None
     lifecycle.cancel(list(children.filter(held=True, state__in=UNFINISHED).order_by("id")), reason)
 
 
-def _start_children(parent: Run, rules: Rules, next_up: QuerySet[Run]) -> None:
-    active = active_by_pool(next_up)
+def _start_children(parent: Run, rules: Rules, next_up: QuerySet[Run], active: Counter[str]) -> None:
     limit = 1 if rules.first_alone and not _has_proven_change(parent) else rules.parallelism
     while active.total() < limit:
         full = [pool for pool, count in active.items() if pool and rules.per_pool and count >= rules.per_pool]

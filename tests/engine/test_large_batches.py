@@ -7,13 +7,14 @@ from django.test.utils import CaptureQueriesContext
 
 from controlplane.audit.models import AuditEvent
 from nodes.models import Cluster, Node
+from provisioning.engine import batches
 from provisioning.engine.lease import after
 from provisioning.engine.models import Lock, Run, RunStep
 from provisioning.runs import actions
 from provisioning.tasks import work_on_run
 from provisioning.workflows import WORKFLOWS
 from provisioning.workflows.base.request import RunRequest
-from tests.engine.toy import ACTOR, add_nodes, start, work_until_idle
+from tests.engine.toy import ACTOR, add_nodes, let_time_pass, start, work_until_idle
 
 
 def queries_of_a_life(workflow, count):
@@ -83,3 +84,22 @@ def test_a_pool_in_the_parameters_counts_before_the_nodes_own(world, named):
     work_on_run(batch.pk)
     started = [child.subject for child in batch.members() if not child.held]
     assert started == (["a"] if named.get("pool") else ["a", "c", "d"])
+
+
+@pytest.mark.parametrize("rules", [{"parallelism": 1}, {"first": "a"}])
+@pytest.mark.parametrize("before", ["active_by_pool", "count_ended", "_start_children", "_next_window"])
+def test_a_child_that_fails_during_its_parents_turn_lets_no_other_start(world, monkeypatch, rules, before):
+    """On PostgreSQL, each query of a turn sees what other workers have committed since the previous one."""
+    batch, original = start(*"abc", **rules), getattr(batches, before)
+    work_on_run(batch.pk)
+
+    def after_a_has_failed(*arguments):
+        batch.children.filter(subject="a").update(state="failed")
+        return original(*arguments)
+
+    monkeypatch.setattr(batches, before, after_a_has_failed)
+    let_time_pass()
+    work_on_run(batch.pk)
+    assert not batch.children.filter(awaits_window=True).exists()
+    work_until_idle(batch)
+    assert [child.state for child in batch.members()] == ["failed", "cancelled", "cancelled"]
