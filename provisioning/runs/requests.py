@@ -81,14 +81,18 @@ def rules_for(request: RunRequest, workflow: AnyWorkflow, specs: list[RunSpec], 
 
 
 def deleted_target(run: Run) -> str:
-    return deleted_targets([run]).get(run, "")
+    return _deleted_target(run, _deleted_host_ids([run]))
 
 
 def deleted_targets(runs: Sequence[Run]) -> dict[Run, str]:
     """For each run that needs a host or a cluster which the inventory no longer has, return its name."""
-    ids = {host.id for run in runs for host in _hosts_in_scope(run)}
-    gone = ids - set(Node.objects.filter(pk__in=ids).values_list("pk", flat=True))
+    gone = _deleted_host_ids(runs)
     return {run: name for run in runs if (name := _deleted_target(run, gone))}
+
+
+def _deleted_host_ids(runs: Sequence[Run]) -> set[int]:
+    ids = {host.id for run in runs for host in _hosts_in_scope(run)}
+    return ids - set(Node.objects.filter(pk__in=ids).values_list("pk", flat=True))
 
 
 def _hosts_in_scope(run: Run) -> list[Host]:
