@@ -3,10 +3,12 @@
 import selectors
 import socket
 import threading
+import zlib
 from contextlib import suppress
 
 import pytest
 
+from provisioning.remote.transfers import GZIP_LEVEL
 from tests.conftest import KUBERNETES
 from tests.lab import binaries, wait_until
 from tests.support import witness
@@ -138,7 +140,8 @@ class CuttingProxy(threading.Thread):
 
 @pytest.mark.slow
 def test_a_large_transfer_goes_on_where_it_was_cut(yard, cluster):
-    sizes = [(binaries(KUBERNETES) / program).stat().st_size for program in ("kubeadm", "kubelet")]
+    programs = [(binaries(KUBERNETES) / name).read_bytes() for name in ("kubeadm", "kubelet")]
+    sizes = [len(zlib.compress(program, GZIP_LEVEL)) for program in programs]
     host = yard.boot(kubernetes=None)
     proxy = CuttingProxy(host, limit=sizes[0] * 3 // 4)
     with proxy.listener:
