@@ -21,6 +21,11 @@ _POOL = Case(
 )
 
 
+def runs_with_steps(run: Run) -> QuerySet[Run]:
+    """Return a batch's child runs, or the run itself if it is not a batch."""
+    return (run.children.all() if run.is_batch else Run.objects.filter(pk=run.pk)).order_by("id")
+
+
 def count_ended(children: QuerySet[Run]) -> tuple[int, int]:
     """Return how many of the children have ended, and how many there are."""
     total = children.count()

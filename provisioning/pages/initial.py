@@ -8,9 +8,9 @@ from django.http import QueryDict
 from controlplane.accounts.access import Principal, visible
 from controlplane.audit.models import AuditEvent
 from controlplane.pages.fields import LinesField
+from provisioning.engine.children import runs_with_steps
 from provisioning.engine.models import Run
 from provisioning.pages.offers import PARAM
-from provisioning.pages.queries import runs_with_steps
 
 CONFIRM = f"{PARAM}confirm"  # never filled in, because the user must type a confirmation
 

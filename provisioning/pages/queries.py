@@ -33,11 +33,6 @@ def within_one_cluster(runs: QuerySet[Run]) -> QuerySet[Run]:
     return runs.filter(parent__cluster=None)
 
 
-def runs_with_steps(run: Run) -> QuerySet[Run]:
-    """Return a batch's child runs, or the run itself if it is not a batch."""
-    return (run.children.all() if run.is_batch else Run.objects.filter(pk=run.pk)).order_by("id")
-
-
 def on_node(runs: QuerySet[Run], name: str) -> QuerySet[Run]:
     """Return a node's runs, and the runs of a cluster or another node that have steps on this node."""
     with_steps = RunStep.objects.filter(node__name=name).order_by().values("run")

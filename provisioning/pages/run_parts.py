@@ -22,12 +22,13 @@ from controlplane.accounts.access import visible
 from controlplane.accounts.actor import Actor
 from controlplane.pages.lists import page_of
 from provisioning.api.run_serializers import distinct_warnings
+from provisioning.engine.children import runs_with_steps
 from provisioning.engine.models import Attempt, Run, RunState, RunStep, StepState
 from provisioning.engine.step import Done, Needed
 from provisioning.monitoring import health
 from provisioning.pages import diffs, step_grid
 from provisioning.pages.forms import name_to_type
-from provisioning.pages.queries import hosts_of, runs_with_steps
+from provisioning.pages.queries import hosts_of
 from provisioning.pages.step_grid import state_shown
 from provisioning.pages.time_bars import TimeBar
 from provisioning.runs import access, ended_runs, plan_summary, run_log, windows

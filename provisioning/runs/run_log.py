@@ -10,6 +10,7 @@ from django.db.models import Max
 
 from controlplane.downloads import in_batches
 from controlplane.errors import Refusal
+from provisioning.engine.children import runs_with_steps
 from provisioning.engine.models import LogChunk, Run, RunState
 
 CHUNKS_PER_PAGE = 500
@@ -31,7 +32,7 @@ def read(run: Run, after: str = "") -> LogPage:
     """
     positions = _decode(after)
     shared = positions.pop(MOST_RUNS, 0)
-    runs = run.children.all() if run.is_batch else Run.objects.filter(pk=run.pk)
+    runs = runs_with_steps(run)
     # In this order: a run that is not running now has committed every chunk that is older than `newest`.
     newest = LogChunk.objects.aggregate(id=Max("id"))["id"] or 0
     running = set(runs.filter(state=RunState.RUNNING).values_list("pk", flat=True))
@@ -55,9 +56,7 @@ def read(run: Run, after: str = "") -> LogPage:
 
 def as_text(run: Run) -> Iterator[str]:
     """Yield the whole log, with a heading for each attempt. The runs of a batch follow each other."""
-    chunks = LogChunk.objects.filter(run__in=run.children.all() if run.is_batch else [run]).order_by(
-        "run", "attempt", "id"
-    )
+    chunks = LogChunk.objects.filter(run__in=runs_with_steps(run)).order_by("run", "attempt", "id")
     last_attempt = None
     for chunk in in_batches(chunks.select_related("attempt__step", "run").defer("attempt__step__outputs")):
         if (attempt := chunk.attempt) != last_attempt:

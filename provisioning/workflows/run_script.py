@@ -33,10 +33,8 @@ class RunScript(OnMembers[RunScriptParams, MemberScope]):
     blocks_earlier_runs = False
 
     def for_cluster(self, params: RunScriptParams, cluster: Cluster) -> BatchTargets:
-        script, joined = (
-            _find(params.script, cluster),
-            cluster.nodes.filter(state__in=JOINED).order_by("name"),
-        )
+        script = _find(params.script, cluster)
+        joined = cluster.nodes.filter(state__in=JOINED).order_by("name")
         if nodes := [node for node in joined.exclude(role=NodeRole.ETCD) if script.selects(node.labels)]:
             return nodes
         cause = f"The script {script} is for none of the joined nodes of {cluster}."
