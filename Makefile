@@ -36,12 +36,16 @@ test: packages lint
 		tests/api/test_generated_requests.py tests/api/test_live_state.py tests/api/test_runs.py tests/api/test_storable.py
 	$(PYTEST) $(SPREAD) -m "not slow and not alone"
 
-# Two parts run at a time, longest first. More than four tests at once would starve the clusters of two cores.
-PARTS := test-alone test-own-clusters test-shared-cluster test-without-hosts test-postgresql
-.PHONY: $(PARTS)
+# Two parts run at a time: more than four tests at once would starve the clusters of two cores. The emulated
+# machine needs a whole core, so it runs beside the parts that have no hosts.
+PARTS := test-machines test-without-hosts test-postgresql test-alone test-own-clusters
+.PHONY: $(PARTS) test-shared-cluster
 test-all: MORE_PACKAGES := --machines
 test-all: packages lint
-	$(MAKE) --keep-going --output-sync --jobs 2 PARTS_AT_ONCE=yes JOBS=2 $(PARTS)
+	$(MAKE) --keep-going --output-sync --jobs 2 PARTS_AT_ONCE=yes JOBS=2 $(PARTS); parts=$$?; \
+		$(MAKE) JOBS=4 test-shared-cluster && exit $$parts
+test-machines:
+	$(PYTEST) --quiet tests/machines
 test-postgresql:
 	$(ON_POSTGRESQL) tests/api tests/teams/test_cluster_roles.py
 test-without-hosts:
@@ -51,7 +55,7 @@ test-shared-cluster:
 test-own-clusters:
 	$(PYTEST) $(SPREAD) -m "lab and not shared_cluster and not alone"
 test-alone:
-	$(PYTEST) --quiet --numprocesses 2 --dist worksteal -m alone
+	$(PYTEST) --quiet --numprocesses 2 --dist worksteal -m alone --ignore tests/machines
 
 chaos: packages $(VENV)/.installed-dev
 	NODEYARD_CHAOS=all $(PYTEST) --quiet --capture no tests/faults/test_kills.py
