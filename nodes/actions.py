@@ -68,17 +68,10 @@ def update_nodes(edits: Mapping[Node, dict[str, Any]], *, actor: Actor) -> None:
     for node, given in edits.items():
         fields = _normalized(node, given)
         _refuse_identity_change(node, fields)
-        if fields.get("cluster"):
-            node.require_not_retired()
-        before = {name: getattr(node, name) for name, value in fields.items() if getattr(node, name) != value}
-        after = {name: fields[name] for name in before}
-        for name, value in after.items():
-            setattr(node, name, value)
-        node.unchecked_edits = desired.unchecked_after(node, after)
-        events.append(
-            event(actor, "node.update", node, before=auditable(node, before), after=auditable(node, after))
-        )
-        names.update(after)
+        before, changes = _assign(node, fields)
+        node.unchecked_edits = desired.unchecked_after(node, changes)
+        events.append(_change_event(actor, "update", node, before, changes))
+        names.update(changes)
     # Every row exists, so this only updates. `bulk_update` takes several times as long.
     Node.objects.bulk_create(edits, update_conflicts=True, unique_fields=["id"], update_fields=sorted(names))
     AuditEvent.objects.bulk_create(events)
@@ -183,14 +176,9 @@ def accept_host_key(endpoint: SshEndpoint, fingerprint: str, *, actor: Actor) ->
 def write(item: Item, fields: dict[str, Any], *, actor: Actor, verb: str = "") -> Item:
     """Save and audit the fields that differ. The caller must authorize and open a transaction."""
     is_new = item.pk is None
-    changes = {name: value for name, value in fields.items() if is_new or getattr(item, name) != value}
+    before, changes = _assign(item, fields)
     if not changes and not is_new:
         return item
-    if isinstance(item, Node) and changes.get("cluster"):
-        item.require_not_retired()
-    before = {} if is_new else {name: getattr(item, name) for name in changes}
-    for name, value in changes.items():
-        setattr(item, name, value)
     if isinstance(item, Node):
         _refuse_taken_kubernetes_name(item)
     validate(item)
@@ -203,11 +191,29 @@ def write(item: Item, fields: dict[str, Any], *, actor: Actor, verb: str = "") -
         raise Conflict(
             f"Another request has just taken the name {item}.", "Choose another name.", field="name"
         ) from None
-    action = f"{item._meta.model_name}.{verb or ('create' if is_new else 'update')}"
-    record(actor, action, item, before=auditable(item, before), after=auditable(item, changes))
+    _change_event(actor, verb or ("create" if is_new else "update"), item, before, changes).save()
     if not is_new:
         desired.note_edits(item, changes)
     return item
+
+
+def _assign(item: Named, fields: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Set the fields that differ, without saving. Return their old values and their new values."""
+    is_new = item.pk is None
+    changes = {name: value for name, value in fields.items() if is_new or getattr(item, name) != value}
+    if isinstance(item, Node) and changes.get("cluster"):
+        item.require_not_retired()
+    before = {} if is_new else {name: getattr(item, name) for name in changes}
+    for name, value in changes.items():
+        setattr(item, name, value)
+    return before, changes
+
+
+def _change_event(
+    actor: Actor, verb: str, item: Named, before: dict[str, Any], after: dict[str, Any]
+) -> AuditEvent:
+    action = f"{item._meta.model_name}.{verb}"
+    return event(actor, action, item, before=auditable(item, before), after=auditable(item, after))
 
 
 def _may_allow_hosts(actor: Actor, verb: str) -> bool:
