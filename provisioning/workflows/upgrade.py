@@ -26,6 +26,7 @@ from provisioning.steps.etcd.recording import RecordEtcd
 from provisioning.steps.host import images
 from provisioning.steps.maintenance import disruption, drain_policies
 from provisioning.steps.node import node_identity, verification
+from provisioning.steps.node.cri_socket import CriSocket
 from provisioning.steps.upgrade import cluster as cluster_upgrade
 from provisioning.steps.upgrade import etcd, node, programs
 from provisioning.workflows.base.offers import ClusterPage, FormLayout, Offer, Place
@@ -231,6 +232,7 @@ def _for_control_plane(params: UpgradeParams, scope: UpgradeScope) -> list[Step]
         images.BundledImages(control_plane=True, version=params.version),
         programs.LockIsFree(),
         programs.UpgradeKubeadm(params.version),
+        CriSocket(),
         _kubeadm_upgrade(params, is_control_plane=True, is_first=scope.first),
         node.KeepRedirect(),
         RenewAccess(node.KubeadmUpgrade),
@@ -249,6 +251,7 @@ def _for_worker(params: UpgradeParams) -> list[Step]:
         images.BundledImages(control_plane=False, version=params.version),
         programs.LockIsFree(),
         programs.UpgradeKubeadm(params.version),
+        CriSocket(),
         _kubeadm_upgrade(params, is_control_plane=False, is_first=False),
         node.KeepRedirect(),
         *_drain_and_upgrade_kubelet(params),

@@ -4,7 +4,7 @@ import tomllib
 import pytest
 
 from tests.conftest import KUBERNETES
-from tests.lab import binaries, wait_until
+from tests.lab import LabError, binaries, wait_until
 from tests.support import witness
 from tests.support.api import changed_steps, step
 
@@ -117,6 +117,28 @@ def test_a_failed_join_deletes_its_token_and_can_be_resumed(yard, cluster):
         1,
         2,
     }
+
+
+@pytest.mark.slow
+def test_a_join_that_kubeadm_left_unfinished_gives_a_node_that_it_can_upgrade(yard, cluster):
+    host = yard.host()
+    # The real kubeadm, as if it had lost the API server just before its last request.
+    annotation = "kubeadm.alpha.kubernetes.io/cri-socket"
+    host.write(
+        "/usr/local/bin/kubeadm",
+        '#!/bin/sh -e\n/usr/bin/kubeadm "$@"\n[ "$1" != join ] || exit 1\n',
+        0o755,
+    )
+    failed = yard.api.run("join", host.name, cluster="lab", state="failed")
+    cluster.kubectl("annotate", "node", host.name, f"{annotation}-")
+    with pytest.raises(LabError, match="cri-socket annotation"):
+        host.sh("kubeadm upgrade node --dry-run")
+
+    yard.api.finish(yard.api.steer(failed["id"], "resume"))
+
+    host.sh("kubeadm upgrade node --dry-run")
+    annotations = cluster.get("node", host.name)["metadata"]["annotations"]
+    assert annotations[annotation].endswith("/run/containerd/containerd.sock")
 
 
 @pytest.mark.slow

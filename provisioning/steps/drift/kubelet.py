@@ -11,10 +11,9 @@ from provisioning.errors import Failure
 from provisioning.remote import paths
 from provisioning.remote.kube import Object
 from provisioning.scripts import script
-from provisioning.state import membership, placement, runtime
+from provisioning.state import membership, placement
 from provisioning.state.kubelets.base import KUBELET_PORT, Contents
 from provisioning.state.kubelets.redirect_flags import ARGUMENTS, has_redirect, with_redirect
-from provisioning.state.objects import annotations_of
 from provisioning.steps.base.changes import restart_kubelet
 from provisioning.steps.base.cluster_access import control_planes_of
 from provisioning.steps.base.context import Context, Step
@@ -24,11 +23,10 @@ from provisioning.steps.base.step_groups import RestoresKubeletFiles
 from provisioning.steps.base.units import Unit
 from provisioning.steps.drift.reachability import awaits_join
 from provisioning.steps.node import drain, node_identity
+from provisioning.steps.node.cri_socket import CriSocket
 from provisioning.steps.node.metadata import ADD_TAINT
 from provisioning.steps.node.own_node import find_own_node
 from provisioning.steps.settings.metadata import DesiredMetadata
-
-CRI_SOCKET = "kubeadm.alpha.kubernetes.io/cri-socket"
 
 
 def is_joined(ctx: Context) -> Iterator[Failure]:
@@ -142,21 +140,15 @@ class Register(Step):
         if node is None:
             says = "The Node {target} has been deleted. Restart the kubelet, which creates the Node again."
             return Needed([Change("register-node", name, says=says)], found=(None,))
-        if ctx.step.changed and self._lacks_socket(ctx, node):
-            return Needed([Change("set-annotation", CRI_SOCKET, says="+annotation {target}")], found=(node,))
+        if ctx.step.changed and isinstance(annotation := CriSocket().check(ctx), Needed):
+            return annotation
         cause = f"The Node {name} is not the machine at {ctx.node.address}."
         remedy = "Correct the node's address in the inventory, or run `adopt`."
         return unless([] if find_own_node(ctx) else [Failure(cause, remedy)])
 
-    def _lacks_socket(self, ctx: Context, node: Object) -> bool:
-        """kubeadm sets the CRI socket annotation during a join, and cannot upgrade a node without it."""
-        needs_it = not (ctx.cluster.is_k3s or ctx.facts.has(paths.KUBELET_INSTANCE_CONFIG))
-        return needs_it and CRI_SOCKET not in annotations_of(node)
-
     def apply(self, ctx: Context, node: Object | None) -> None:
         if node:
-            socket = runtime.kubelet_endpoint(ctx.facts) or runtime.of(ctx.facts).socket
-            ctx.kube.patch(ctx.node_path, node, {"metadata": {"annotations": {CRI_SOCKET: socket}}})
+            CriSocket().apply(ctx, node)
             return
         ctx.run_command(membership.kubelet_of(ctx.facts).restart)
         raise Wait(

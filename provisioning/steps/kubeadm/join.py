@@ -24,6 +24,7 @@ from provisioning.steps.kubeadm.host_registration import for_host, worker_addres
 from provisioning.steps.kubeadm.join_configuration import join_configuration
 from provisioning.steps.kubeadm.reset import steps_to_undo_join
 from provisioning.steps.node import bootstrap_token, certificate_approval
+from provisioning.steps.node.cri_socket import CriSocket
 from provisioning.steps.node.metadata import NodeMetadata
 from provisioning.steps.node.readiness import NodeReady
 from provisioning.steps.node.serving_certificate import ApproveServingCertificate
@@ -53,6 +54,7 @@ def steps(registration: Registration, kubeadm: Sequence[Step] = ()) -> list[Step
         ),
         KubeletRuns(),
         NodeReady(),
+        CriSocket(),
         ApproveServingCertificate(registration.kubelet_args),
         NodeMetadata(
             "labels-and-taints", "Set the node's labels and taints", registration.labels, registration.taints
