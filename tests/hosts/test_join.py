@@ -131,12 +131,14 @@ def test_a_join_that_kubeadm_left_unfinished_gives_a_node_that_it_can_upgrade(ya
     )
     failed = yard.api.run("join", host.name, cluster="lab", state="failed")
     cluster.kubectl("annotate", "node", host.name, f"{annotation}-")
-    with pytest.raises(LabError, match="cri-socket annotation"):
-        host.sh("kubeadm upgrade node --dry-run")
+    # On a worker node, kubeadm reads the annotation from 1.34.
+    host.write("/opt/kubeadm", (binaries("1.34.3") / "kubeadm").read_bytes(), 0o755)
+    with pytest.raises(LabError, match="cri-socket"):
+        host.sh("/opt/kubeadm upgrade node --dry-run")
 
     yard.api.finish(yard.api.steer(failed["id"], "resume"))
 
-    host.sh("kubeadm upgrade node --dry-run")
+    host.sh("/opt/kubeadm upgrade node --dry-run")
     annotations = cluster.get("node", host.name)["metadata"]["annotations"]
     assert annotations[annotation].endswith("/run/containerd/containerd.sock")
 
