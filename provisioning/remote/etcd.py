@@ -54,6 +54,19 @@ class Status:
     size_in_use: int = 0
 
 
+@dataclass(frozen=True)
+class Peers:
+    """What an etcd member's metrics say about the other members, by their IDs."""
+
+    is_leader: bool
+    connected: set[str]
+    received_bytes: dict[str, float]
+
+    def heard_since(self, earlier: "Peers") -> set[str]:
+        now, before = self.received_bytes, earlier.received_bytes
+        return {member for member in now if now.get(member) != before.get(member)}
+
+
 def url(host: str, port: int) -> str:
     return f"https://[{host}]:{port}" if ":" in host else f"https://{host}:{port}"
 
@@ -86,12 +99,17 @@ class Etcd:
                 size_in_use=int(status.get("dbSizeInUse", 0)),
             )
 
-    def connected_peers(self, endpoint: str) -> set[str]:
-        """Return the IDs of the members that this member is connected to. Only its metrics report this."""
+    def peers(self, endpoint: str) -> Peers:
         with self._call(endpoint, "/metrics", None, STATUS_SECONDS) as response:
-            families = {one.name: one for one in text_string_to_metric_families(response.data.decode())}
-            peers = families.get("etcd_network_active_peers")
-            return {one.labels["Remote"] for one in (peers.samples if peers else ()) if one.value > 0}
+            lines = re.findall(r"(?m)^etcd_(?:network_|server_is_leader ).*\n", response.data.decode())
+        samples = [one for family in text_string_to_metric_families("".join(lines)) for one in family.samples]
+        active = (one for one in samples if one.name == "etcd_network_active_peers")
+        received = (one for one in samples if one.name == "etcd_network_peer_received_bytes_total")
+        return Peers(
+            is_leader=any(one.value for one in samples if one.name == "etcd_server_is_leader"),
+            connected={one.labels["Remote"] for one in active if one.value > 0},
+            received_bytes={one.labels["From"]: one.value for one in received},
+        )
 
     def quota(self, endpoint: str) -> int | None:
         """Return the size at which the member refuses writes. Before etcd 3.6, only its metrics say."""

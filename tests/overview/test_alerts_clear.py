@@ -235,8 +235,11 @@ def in_an_external_etcd(console, fixture):
         for host in (second, third):
             host.sh("iptables -F INPUT")
 
-        third.power_off()
+        # A frozen member's port is open, and the leader still counts the member as connected.
+        third.sh("pkill -STOP -x etcd")
         wait_until(lambda: health()[third.name] is False, "the leader to miss the member")
+        third.power_off()
+        assert health() == {first.name: True, second.name: True, third.name: False}
         console.clear(
             Kind.ETCD_MEMBER_DOWN, "Replace the member", lambda: console.run({"Replacement node": spare.name})
         )

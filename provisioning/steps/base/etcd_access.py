@@ -7,7 +7,7 @@ from nodes.models import Cluster, Node, NodeRole
 from provisioning.engine.context import Context
 from provisioning.errors import Failure, Transient
 from provisioning.remote import etcd, ssh
-from provisioning.remote.etcd import Etcd
+from provisioning.remote.etcd import Etcd, Peers
 from provisioning.remote.sections import read_files
 from provisioning.remote.tunnel import LOOPBACK, Stream, client_tls
 from provisioning.state import static_pods
@@ -25,6 +25,8 @@ class Access:
     through: Node
     # For each unreachable endpoint: until when to skip it, and its last error.
     timed_out: dict[str, tuple[float, Transient]] = field(default_factory=dict)
+    # For a leader's endpoint: an earlier reading and its time, so that each step does not wait for silence.
+    earlier_peers: dict[str, tuple[float, Peers]] = field(default_factory=dict)
 
 
 def client_through(ctx: Context, node: Node, ca: str, certificate_and_key: str) -> Etcd:

@@ -12,6 +12,7 @@ from provisioning.engine.lease import release_database
 from provisioning.errors import Transient, Unreachable
 from provisioning.remote.etcd import Etcd, Member, Status
 from provisioning.steps.base.etcd_access import CONNECT_SECONDS, LOOPBACK, Access
+from provisioning.steps.etcd import leader_contact
 
 SKIP_SECONDS = 20  # how long to skip a member that timed out, so that each step does not wait for it again
 UNREACHABLE_REMEDY = (
@@ -106,22 +107,14 @@ def read(access: Access) -> Health:
                 errors[member_id] = getattr(status, "cause", f"A different etcd member responds at {url}.")
     # The leader has applied every change that it has acknowledged; another member's list may lag.
     by_leader = {endpoints[key]: status for key, status in statuses.items() if status.leader_id == key}
-    down = _disconnected(access.client, by_leader, own_urls.keys() - statuses.keys())
+    down = _down(access, by_leader, own_urls.keys() - statuses.keys())
     return Health(_listed(access.client, by_leader) or members, statuses, endpoints, errors, down)
 
 
-def _disconnected(client: Etcd, leaders: Iterable[str], unreachable: set[str]) -> dict[str, str]:
-    """Return the unreachable members that the leader is not connected to.
-
-    Only the leader is asked, because any other member may itself be cut off.
-    """
+def _down(access: Access, leaders: Iterable[str], unreachable: set[str]) -> dict[str, str]:
     for url in leaders if unreachable else ():
         with suppress(Transient):
-            # A leader always has peers here, so an empty set means that it does not report them.
-            if connected := client.connected_peers(url):
-                return dict.fromkeys(
-                    unreachable - connected, "The etcd leader has no connection to the member."
-                )
+            return leader_contact.lost_members(access, url, unreachable)
     return {}
 
 
