@@ -3,6 +3,8 @@
 import re
 import time
 
+from django.test import override_settings
+
 from controlplane.actions import issue_token
 from provisioning import tasks
 from provisioning.engine.lease import claimable
@@ -17,7 +19,9 @@ def work():
     while Run.objects.filter(state__in=UNFINISHED).exists():
         assert time.monotonic() < deadline, list(Run.objects.values_list("workflow", "state", "waiting_for"))
         for run_id in list(claimable().values_list("pk", flat=True)):
-            tasks.work_on_run(run_id)
+            # No thread renews the lease here, and one check can wait long for a member that is frozen.
+            with override_settings(NODEYARD_LEASE_SECONDS=600):
+                tasks.work_on_run(run_id)
         time.sleep(0.1)
 
 
