@@ -21,6 +21,8 @@ from tests.support.writer import Writer
 
 pytestmark = pytest.mark.timeout(1800)
 SERVED = "openssl s_client -connect 127.0.0.1:6443 2>/dev/null | openssl x509 -noout -serial"
+# After "would", or after "might" if the dead member was the leader and the others have no new leader yet.
+LOSES_QUORUM = "lose its quorum (1 of 2 voting members healthy"
 
 
 def assert_unharmed(writer):
@@ -150,7 +152,7 @@ def test_stacked_behind_a_virtual_ip(plot):
         alive = [host for host in planes if host != dead]
         dead.power_off()
         assert holder(alive, api_ip)
-        assert "might lose its quorum" in plot.refused("reset", alive[0], force=True, **CONTROL_PLANE)
+        assert LOSES_QUORUM in plot.refused("reset", alive[0], force=True, **CONTROL_PLANE)
         assert "so no member can be added" in plot.refused("join", spare, **CONTROL_PLANE)
         plot.planned("etcd-replace", spare, member=dead.name, host_gone=True, confirm=dead.name)
         assert_voters(*alive, spare)
@@ -181,7 +183,7 @@ def test_external_behind_a_load_balancer(plot):
 
         dead, *alive = stores
         dead.power_off()
-        assert "might lose its quorum" in plot.refused("etcd-remove", alive[0])
+        assert LOSES_QUORUM in plot.refused("etcd-remove", alive[0])
         plot.planned("etcd-replace", spare, member=dead.name)
     assert_unharmed(writer)
     assert_voters(*alive, spare)
