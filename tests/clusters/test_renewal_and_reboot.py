@@ -106,7 +106,7 @@ def test_three_control_planes_with_colocated_etcd_keep_answering(plot):
 
     planes[2].power_off()
     before = boot_id(planes[0])
-    assert "would lose quorum" in plot.refused("reboot", planes[0])
+    assert "lose its quorum" in plot.refused("reboot", planes[0])
     assert boot_id(planes[0]) == before
     assert_no_secret(plot)
 

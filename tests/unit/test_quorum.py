@@ -7,6 +7,7 @@ import pytest
 from provisioning.remote.etcd import Member, Status
 from provisioning.steps.etcd.health import Health
 from provisioning.steps.etcd.quorum import MemberChange
+from provisioning.steps.maintenance.disruption import quorum_problems
 
 STATUS = Status("", "0", "v3.5.16", 0, 1, [], datetime.now(UTC))
 
@@ -77,6 +78,22 @@ def test_a_restore_is_suggested_only_if_the_quorum_is_lost_whatever_the_silent_m
         said = " ".join(map(str, MemberChange(joining=True).refusals(etcd(states))))
         is_lost = 2 * (states.count("h") + states.count("s")) <= len(states)
         assert ("restore" in said, "has lost" in said) == (is_lost, is_lost), states
+
+
+@pytest.mark.parametrize(
+    ("states", "cause"),
+    [
+        ("hhh", ""),
+        ("hh", ""),
+        ("hhhhd", ""),
+        ("hhd", "would lose its quorum. The etcd member m2 (2) is not healthy. Stopped."),
+        ("hhs", "might lose its quorum. The health of the etcd member m2 (2) is unknown."),
+    ],
+)
+def test_downtime_is_refused_without_calling_an_unknown_member_unhealthy(states, cause):
+    now = etcd(states)
+    found = [problem.cause for problem in quorum_problems(now, now.members[0])]
+    assert [cause in one for one in found] == ([True] if cause else [])
 
 
 def test_a_dead_member_and_the_only_one_can_be_replaced():

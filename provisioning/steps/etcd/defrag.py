@@ -34,8 +34,8 @@ def _unhealthy(now: Health) -> Iterator[Failure]:
         if member.is_learner:
             yield Failure(f"The etcd member {member} is a learner.", "Remove it with `etcd-remove`.")
         elif not now.is_healthy(member):
-            cause = f"The etcd member {member} is not known to be healthy. {now.error_of(member)}"
-            yield Failure(cause, "Fix or replace that member first, because defragmenting stalls a member.")
+            remedy = "Fix that member first, because defragmenting stalls a member."
+            yield Failure(now.problem_of(member), remedy)
 
 
 def members_are_ready(ctx: Context) -> Iterator[Failure]:

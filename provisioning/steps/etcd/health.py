@@ -42,6 +42,12 @@ class Health:
             return corrupt or ("" if status.leader_id else "The member has no leader.")
         return self.down.get(key) or self.errors.get(key) or "The member has no client URL yet."
 
+    def problem_of(self, member: Member) -> str:
+        """Say what is known about a member that is not known to be healthy."""
+        if self.health_of(member) is None:
+            return f"The health of the etcd member {member} is unknown. {self.error_of(member)}"
+        return f"The etcd member {member} is not healthy. {self.error_of(member)}"
+
     def is_healthy(self, member: Member) -> bool:
         status = self.statuses.get(member.member_id)
         return bool(status and status.leader_id and "CORRUPT" not in status.alarms)

@@ -72,7 +72,7 @@ class TakeSnapshot(Step):
             **storable.fitted(Snapshot, {"etcd_version": now.status.version}),
         )
         if not now.quorum.holds:
-            ctx.log("etcd has no quorum, so the snapshot may lack the latest writes.")
+            ctx.log(f"The snapshot may lack the latest writes ({now.quorum}).")
         store.write(snapshot, _pki(ctx, now), _cancellable(ctx, ctx.etcd.client.snapshot(now.endpoint)))
         with ctx.lease.fenced():
             snapshot.save()

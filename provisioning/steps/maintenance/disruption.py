@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from provisioning.engine.step import Done, StepRef, Verdict, Wait, unless
 from provisioning.errors import Failure
 from provisioning.remote import paths
+from provisioning.remote.etcd import Member
 from provisioning.remote.shell import Script
 from provisioning.scripts import script
 from provisioning.steps.api_server import readiness
@@ -17,19 +18,19 @@ from provisioning.steps.etcd.health import Health
 from provisioning.steps.etcd.quorum import MemberChange
 
 
-def _etcd_problems(ctx: Context, now: Health) -> Iterator[Failure]:
-    """Report if stopping this member loses quorum because other members are unhealthy.
+def quorum_problems(now: Health, member: Member | None) -> Iterator[Failure]:
+    """Report if stopping this member may lose quorum because other members are not known to be healthy.
 
     With only one or two voting members, stopping one always loses quorum. That is only a warning, or such a
     cluster could never be patched.
     """
-    member = topology.member_on(ctx, now)
-    unhealthy = [str(one) for one in now.voters if one != member and not now.is_healthy(one)]
-    if member and unhealthy and now.is_healthy(member) and not MemberChange(member).while_stopped(now).holds:
+    problems = [now.problem_of(one) for one in now.voters if one != member and not now.is_healthy(one)]
+    away = MemberChange(member).while_stopped(now)
+    if member and problems and now.is_healthy(member) and not away.holds:
+        verb = "would" if away.is_lost else "might"
         yield Failure(
-            f"Without {ctx.node}, etcd would lose quorum, because these members are unhealthy: "
-            f"{', '.join(unhealthy)}.",
-            "Fix or replace the unhealthy members first. `etcd-health` shows the state of each member.",
+            f"Without {member}, etcd {verb} lose its quorum. {' '.join(problems)}",
+            "Fix the other members first. `etcd-health` shows the state of each member.",
         )
 
 
@@ -55,14 +56,15 @@ class CheckDisruption(Step):
 
     def check(self, ctx: Context) -> Verdict:
         now = health.read(ctx.etcd)
-        away = MemberChange(topology.member_on(ctx, now)).while_stopped(now)
+        member = topology.member_on(ctx, now)
+        away = MemberChange(member).while_stopped(now)
         is_alone = control_planes_of(ctx, ctx.cluster) == [ctx.node]
         outage = f"The Kubernetes API will be unavailable while {ctx.node} is down."
         report = Done(
             outage if is_alone or not away.holds else "",
             f"etcd now: {now.quorum}.\netcd while the node is down: {away}.\n",
         )
-        return unless([*_etcd_problems(ctx, now), *_api_server_problems(ctx)], report)
+        return unless([*quorum_problems(now, member), *_api_server_problems(ctx)], report)
 
 
 def prepare_to_stop(ctx: Context, *, stops_api_server: bool = True) -> None:
@@ -71,14 +73,14 @@ def prepare_to_stop(ctx: Context, *, stops_api_server: bool = True) -> None:
     Call this just before the host's services stop, since the cluster's health may have changed.
     """
     now = health.read(ctx.etcd)
-    for problem in (*_etcd_problems(ctx, now), *(_api_server_problems(ctx) if stops_api_server else ())):
+    member = topology.member_on(ctx, now)
+    for problem in (*quorum_problems(now, member), *(_api_server_problems(ctx) if stops_api_server else ())):
         raise Wait(
             f"the cluster to tolerate the downtime of {ctx.node}",
             ctx.timeout,
             problem.remedy,
             status=problem.cause,
         )
-    member = topology.member_on(ctx, now)
     if member and now.leads(member) and now.quorum.healthy > 1:
         members.move_leadership(ctx, now, member)
 

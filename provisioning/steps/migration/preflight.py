@@ -39,7 +39,7 @@ def _members_are_as_known(move: Migration, ctx: Context) -> Iterator[Failure]:
         cause = "etcd's members differ from those that Nodeyard last read."
         yield PlanOutdated(cause, "Run `etcd-health`, then start a new run.")
     if not now.quorum.holds:
-        yield Failure(f"etcd has no quorum ({now.quorum}).", "Start the failed members again first.")
+        yield Failure(f"Moving etcd needs a quorum ({now.quorum}).", health.UNREACHABLE_REMEDY)
     leaving = {one.member_id for one in move.leaving}
     for member in now.members:
         is_expendable = member.member_id in leaving and now.health_of(member) is not None

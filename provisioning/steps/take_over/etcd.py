@@ -69,7 +69,8 @@ def inspections(member: FormerMember) -> list[Inspection]:
 def _settings_can_be_kept(member: FormerMember, ctx: Context) -> Iterator[Failure]:
     settings, now = member.found(ctx), health.read(ctx.etcd)
     if not ((own := now.with_id(member.member_id)) and now.is_healthy(own)):
-        yield Failure(f"The etcd member on {ctx.node} is not healthy.", "Fix the member first.")
+        cause = now.problem_of(own) if own else f"etcd no longer lists the member on {ctx.node}."
+        yield Failure(cause, "Fix the member first.")
     trusted = [settings.get(f"{side}trusted-ca-file", "") for side in ("", "peer-")]
     files = read_files(ctx.shell, filter(None, trusted))
     if any(pki.ca_hashes(files.get(path, "")) != pki.ca_hashes(ctx.etcd.ca) for path in trusted):

@@ -94,11 +94,8 @@ class Upgrade:
     def etcd(self, ctx: Context) -> Iterator[Failure]:
         now = health.read(ctx.etcd)
         yield from topology.survey(ctx, now).disagreements()
-        if unhealthy := [str(one) for one in now.members if not now.is_healthy(one)]:
-            yield Failure(
-                f"These etcd members are not healthy: {', '.join(unhealthy)}.",
-                "Fix each of them first, or run `etcd-replace`.",
-            )
+        for member in (one for one in now.members if not now.is_healthy(one)):
+            yield Failure(now.problem_of(member), "Fix that member first. `etcd-health` shows its state.")
         versions = [status.version for status in now.statuses.values()]
         oldest, least = min(versions, key=numbers), programs.oldest_for(self.version)
         if self.etcd_version:
