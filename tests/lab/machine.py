@@ -79,6 +79,7 @@ class Machine(Host):
         self._qemu = subprocess.Popen(
             [
                 *("setpriv", "--pdeathsig", "KILL"),  # it must not outlive a test run that is killed
+                *("nice", "-n", "-10"),  # with less than a whole core, its sshd misses Nodeyard's timeouts
                 *("qemu-system-x86_64", "-accel", "tcg", "-cpu", "Nehalem", "-m", "2048", "-nodefaults"),
                 *("-display", "none", "-serial", f"file:{self.home}/console.log"),
                 *("-device", "virtio-rng-pci"),
