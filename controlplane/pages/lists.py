@@ -5,7 +5,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from django.core.paginator import Page, Paginator
-from django.db.models import F, Q, QuerySet
+from django.db.models import Exists, F, OrderBy, OuterRef, Q, QuerySet
+from django.db.models.constants import LOOKUP_SEP
 from django.http import HttpRequest
 from django.utils.functional import cached_property
 from django_filters import FilterSet
@@ -27,8 +28,12 @@ class _KeysFirstPaginator(Paginator):
 
     def page(self, number: int | str) -> Page[Any]:
         end = (number := self.validate_number(number)) * PAGE_SIZE
-        keys = self.rows.values("pk")[end - PAGE_SIZE : min(end, self.count)]
+        keys = self.rows_to_sort(end).values("pk")[end - PAGE_SIZE : min(end, self.count)]
         return Page(self.rows.filter(pk__in=keys), number, self)
+
+    def rows_to_sort(self, count: int) -> QuerySet[Any]:
+        """Return rows that include the first `count` of the list."""
+        return self.rows
 
 
 class _CappedCountPaginator(_KeysFirstPaginator):
@@ -44,6 +49,23 @@ class _CappedCountPaginator(_KeysFirstPaginator):
     def count(self) -> int:
         # Without an order, a search collects every match of an index before it applies the limit.
         return self.rows.order_by("-pk").values("pk")[: self.count_limit + 1].count()
+
+    def rows_to_sort(self, count: int) -> QuerySet[Any]:
+        """No index serves a sort by a related row's column, so leave out related rows that come too late."""
+        first: Any = self.rows.query.order_by[0]
+        field = "" if isinstance(first, str) else first.expression.name
+        if LOOKUP_SEP not in field or self.count <= self.count_limit:
+            return self.rows
+        relation, _, column = field.partition(LOOKUP_SEP)
+        related = self.rows.model._meta.get_field(relation).related_model.objects
+        with_enough_rows = related.filter(
+            Exists(self.rows.filter(Q((relation, OuterRef("pk"))))[count - 1 :])
+        )
+        order = OrderBy(F(column), descending=first.descending)
+        if (last := with_enough_rows.order_by(order).values_list(column, flat=True).first()) is None:
+            return self.rows
+        up_to_last = related.filter(Q((f"{column}__{'gte' if first.descending else 'lte'}", last)))
+        return self.rows.filter(Q((f"{relation}__in", up_to_last)))
 
     @property
     def at_least(self) -> str:

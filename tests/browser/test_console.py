@@ -75,6 +75,21 @@ def test_the_pages_of_a_sorted_list_have_each_row_once_and_those_with_no_value_l
     assert listed("-seen") == [*reversed(seen), *last]
 
 
+def test_a_long_history_sorts_by_cluster_with_the_runs_of_no_cluster_last(signed_in):
+    sizes = {"b": 50, "d": 1300, "a": 49, "": 60, "c": 20, "e": 120}
+    clusters = {name: samples.add(Cluster, name) for name in sizes if name}
+    names = [name for n in range(1300) for name, size in sizes.items() if n < size]
+    runs = Run.objects.bulk_create(
+        Run(workflow="probe", state="succeeded", cluster=clusters.get(name)) for name in names
+    )
+
+    for sort, order in (("cluster", [*"abcde", ""]), ("-cluster", [*"edcba", ""])):
+        expected = sorted(runs, key=lambda run: (order.index(str(run.cluster or "")), -run.pk))
+        for number in (1, 2, 3, 31, 32):
+            page = signed_in.get(f"/runs/?sort={sort}&page={number}").context["page"]
+            assert list(page) == expected[(number - 1) * 50 : number * 50]
+
+
 def test_a_long_history_is_counted_only_a_little_ahead_and_can_be_read_to_its_end(signed_in):
     day = datetime(2026, 1, 1, tzinfo=UTC)
     AuditEvent.objects.bulk_create(
