@@ -1,4 +1,6 @@
 import sqlite3
+from contextlib import closing
+from functools import cached_property
 
 from django.db.backends.base.operations import BaseDatabaseOperations
 from django.db.backends.sqlite3 import base, features, operations
@@ -10,8 +12,11 @@ class DatabaseOperations(operations.DatabaseOperations):
 
 
 class DatabaseFeatures(features.DatabaseFeatures):
-    # Django always assumes 999, and would insert only 20 runs with each statement.
-    max_query_params = 32_766 if sqlite3.sqlite_version_info >= (3, 32) else 999
+    @cached_property
+    def max_query_params(self) -> int:  # type: ignore[override]
+        """Django always assumes 999, and would insert only 20 runs with each statement."""
+        with closing(sqlite3.connect(":memory:")) as database:
+            return database.getlimit(sqlite3.SQLITE_LIMIT_VARIABLE_NUMBER)
 
 
 class DatabaseWrapper(base.DatabaseWrapper):
