@@ -50,7 +50,7 @@ class Form:
         if self.setup.manifest:
             return pods.start(self.setup)
         enable = script("set-unit", unit=self.setup.unit, boot="enable", now="")
-        return enable + script("start-unit", unit=self.setup.unit)
+        return script("reload-units") + enable + script("start-unit", unit=self.setup.unit)
 
 
 class Switch(Step):
