@@ -26,6 +26,8 @@ from provisioning.remote.shell import Script, Shell
 from provisioning.remote.spool import Spool, blocks_of
 
 T = TypeVar("T")
+# For each node, its latest `Facts.versions_by_stamp` in any run. Asking a program for its version is slow.
+_known_versions: dict[int, dict[str, str]] = {}
 
 
 class Context:
@@ -47,6 +49,7 @@ class Context:
         self.digests = Digests(self.run)
         self.seen: dict[int, Facts] = {}
         self._fresh: set[int] = set()
+        self._versions_sent: Mapping[str, str] = {}
         self._nodes: dict[int, Node] = {}
         self._visited: int | None = None
         self._read_once: dict[object, Any] = {}
@@ -112,10 +115,13 @@ class Context:
 
     @property
     def facts_script(self) -> Script:
-        return facts.script(self.seen.get(self.node.pk))
+        self._versions_sent = _known_versions.get(self.node.pk, {})
+        return facts.script(self._versions_sent)
 
     def take_facts(self, output: bytes) -> None:
-        self.seen[self.node.pk] = facts.parse(output, self.seen.get(self.node.pk))
+        """Parse the output of the latest `facts_script`."""
+        self.seen[self.node.pk] = found = facts.parse(output, self._versions_sent)
+        _known_versions[self.node.pk] = found.versions_by_stamp
         self._fresh.add(self.node.pk)
 
     def with_facts(self, read: Callable[[Self], T]) -> T:

@@ -3,6 +3,7 @@
 import ipaddress
 import re
 import time
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path, PurePosixPath
@@ -82,7 +83,7 @@ class Facts:
     listening: set[int]
     mounts: list[Mount]
     hubs: list[HubProcess] = field(default_factory=list)
-    stamps: dict[str, str] = field(default_factory=dict)  # identify the binaries that `versions` came from
+    versions_by_stamp: dict[str, str] = field(default_factory=dict)  # a stamp identifies a program's file
 
     def has(self, path: str) -> bool:
         if path not in self.changed_at:
@@ -146,12 +147,12 @@ def printable(text: str) -> str:
     return text.encode(errors="replace").decode().replace("\0", "\ufffd")
 
 
-def script(earlier: Facts | None) -> Script:
-    """Return the script that reads the facts. Pass the same `earlier` facts to `parse`."""
+def script(versions_by_stamp: Mapping[str, str]) -> Script:
+    """Return the script that reads the facts. Pass the same `versions_by_stamp` to `parse`."""
     return Script.load(
         SCRIPT,
         mark=sections.MARK,
-        known_stamps=" ".join(earlier.stamps.values()) if earlier else "",
+        known_stamps=" ".join(versions_by_stamp),
         files=" ".join(declared_facts.FILES),
         certificates=" ".join(declared_facts.CERTIFICATES),
         paths=" ".join(declared_facts.PATHS),
@@ -162,12 +163,12 @@ def script(earlier: Facts | None) -> Script:
     )
 
 
-def parse(output: bytes, earlier: Facts | None = None) -> Facts:
+def parse(output: bytes, versions_by_stamp: Mapping[str, str]) -> Facts:
     found = sections.split(output)
     hostname, kernel, machine, now, cpus = found["system"].split()
     files = HostFiles(sections.of_kind(found, "file"))
     stamps = {name: text.strip() for name, text in sections.of_kind(found, "stamp").items()}
-    reported = {name: text for name, text in earlier.versions.items() if name in stamps} if earlier else {}
+    reported = {name: versions_by_stamp.get(stamp, "") for name, stamp in stamps.items()}
     reported |= sections.of_kind(found, "version")
     versions = {name: match[0] for name, text in reported.items() if (match := VERSION.search(text))}
     units = declared_facts.UNITS
@@ -182,7 +183,7 @@ def parse(output: bytes, earlier: Facts | None = None) -> Facts:
         changed_at={path: float(when) for when, path in re.findall(r"(?m)^([\d.]+) (.+)$", found["changed"])},
         programs=HostPrograms({PurePosixPath(path).name: path for path in found["programs"].split()}),
         versions=versions,
-        stamps={name: stamp for name, stamp in stamps.items() if name in versions},
+        versions_by_stamp={stamps[name]: version for name, version in versions.items() if stamps.get(name)},
         units=dict(zip(units, map(parse_unit, unit_texts), strict=False)),
         kubelet_flags=parse_flags(found["kubelet"].splitlines()),
         addresses=parse_addresses(found["addresses"], files.get("/proc/net/if_inet6", "")),

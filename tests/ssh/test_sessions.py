@@ -98,10 +98,12 @@ def test_an_upload_is_compressed_and_continues_where_it_was_cut(shell, host, mon
 
 def test_a_program_is_asked_for_its_version_again_only_once_it_has_changed(shell, host):
     def install(version):
-        host.write("/usr/bin/kubeadm", f"#!/bin/sh\necho >>/run/asked\necho {version}\n", 0o755)
+        host.write("/usr/bin/kubeadm", f"#!/bin/sh\necho >>/run/asked\necho {version}\nexit\n", 0o755)
+        host.sh("truncate --size 20M /usr/bin/kubeadm")
 
     def look(earlier):
-        return facts.parse(shell.read(facts.script(earlier)), earlier)
+        known = earlier.versions_by_stamp if earlier else {}
+        return facts.parse(shell.read(facts.script(known)), known)
 
     install("v1.32.3")
     seen = look(look(None))
@@ -110,3 +112,9 @@ def test_a_program_is_asked_for_its_version_again_only_once_it_has_changed(shell
     assert (seen := look(seen)).versions == {"kubeadm": "v1.33.4"}
     host.sh("rm /usr/bin/kubeadm")
     assert look(seen).versions == {}
+
+    host.write("/usr/bin/kubeadm", "#!/bin/sh\ncat /run/wrapped\n", 0o755)
+    for version in ("v1.32.3", "v1.33.4"):
+        host.write("/run/wrapped", version)
+        assert (seen := look(seen)).versions == {"kubeadm": version}
+    host.sh("rm /usr/bin/kubeadm")

@@ -106,7 +106,7 @@ def test_a_whole_answer():
         "addresses": FIB_TRIE,
         "sockets": " 0: 00000000:280A 00000000:0000 0A 0\n 1: 0100007F:0016 0100007F:9C40 01 0\n",
     }
-    found = facts.parse(output(answer))
+    found = facts.parse(output(answer), {})
     assert found.summary() == {
         "hostname": "edge-1",
         "os": "Debian ?",

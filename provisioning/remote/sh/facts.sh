@@ -59,7 +59,9 @@ for program in $programs; do command -v "$program"; done
 # Running these programs would take most of the script's time, so skip a binary whose version is known.
 version() {
     path=$(command -v "$1") || return
-    stamp=$(stat -L -c "$1.%d.%i.%s.%.9Z" "$path")
+    stamp=$(stat -c "%s.$1.%d.%i.%.9Z" "$path")
+    # A link or a wrapper script stays the same when the program behind it changes.
+    [ "${stamp%%.*}" -gt 10000000 ] || stamp=
     section stamp "$1"
     echo "$stamp"
     case " ${known_stamps:-} " in *" ${stamp:-none} "*) ;; *) section version "$1" && "$@" ;; esac
