@@ -100,6 +100,22 @@ def test_a_kubelet_that_the_api_server_cannot_reach_fails_the_run(yard, cluster)
 
 
 @pytest.mark.slow
+def test_configure_moves_a_node_to_an_address_that_the_api_server_reaches(yard, cluster):
+    host, closed = yard.host(), yard.lab.spare_address()
+    host.sh(f"ip address add {closed}/32 dev eth0; iptables -A INPUT -i eth0 -d {closed} -j DROP")
+    failed = yard.api.run("join", host.name, cluster="lab", params={"node_ip": closed}, state="failed")
+    assert f"cannot reach the kubelet of {host.name} at {closed}" in failed["error"]
+    assert "`configure`" in failed["error"]
+
+    yard.api.change("nodes", host.name, node_ip=host.address)
+    yard.api.run("configure", host.name)
+
+    addresses = cluster.get("node", host.name)["status"]["addresses"]
+    assert [one["address"] for one in addresses if one["type"] == "InternalIP"] == [host.address]
+    assert cluster.kubectl("get", "--raw", f"/api/v1/nodes/{host.name}/proxy/healthz") == "ok"
+
+
+@pytest.mark.slow
 def test_check_gives_the_cause(yard, cluster, mirror):
     host = yard.joined()
 

@@ -79,5 +79,5 @@ def _remedy(said: str) -> str:
         return "Check that the kubelet's clientCAFile has the cluster's CA, and resume the run."
     return (
         f"Open port {KUBELET_PORT} to the control-plane nodes, and resume the run. "
-        "If the address is the wrong one, set the node's node_ip, and run `reset` and `join`."
+        "If a worker's address is wrong, edit the node's node_ip and run `configure`."
     )
