@@ -53,6 +53,7 @@ class Context:
         self._nodes: dict[int, Node] = {}
         self._visited: int | None = None
         self._read_once: dict[object, Any] = {}
+        self._read_since_change: dict[object, Any] = {}
         self._read_with_facts: dict[tuple[object, int], tuple[Facts, Any]] = {}
 
     @property
@@ -132,8 +133,29 @@ class Context:
         result: T = self._read_with_facts[key][1]
         return result
 
+    @contextmanager
+    def leaving_alone(self, read: Callable[[Self], object]) -> Iterator[None]:
+        """Keep the result of `with_facts(read)` across a command that does not touch what `read` reads."""
+        key = (read, self.node.pk)
+        facts, result = self._read_with_facts.get(key, (None, None))
+        was_current = facts is self.facts
+        yield
+        if was_current:
+            self._read_with_facts[key] = self.facts, result
+
     def forget_facts(self) -> None:
         self._fresh.clear()
+        self.forget_reads()
+
+    def until_next_change(self, read: Callable[[Self], T]) -> T:
+        """Return `read(ctx)`, and keep the result until the run waits, runs a command or applies a step."""
+        if read not in self._read_since_change:
+            self._read_since_change[read] = read(self)
+        result: T = self._read_since_change[read]
+        return result
+
+    def forget_reads(self) -> None:
+        self._read_since_change.clear()
 
     @property
     def spool(self) -> Spool:

@@ -23,6 +23,20 @@ WORKER_NAME = f"{socket.gethostname()}:{os.getpid()}"
 
 _writing = threading.Lock()
 
+# Every write of a run begins with this statement. Building it with the ORM took a quarter of a worker's time.
+RENEWAL = """
+    UPDATE provisioning_run SET lease_until = {later}
+    WHERE id = %s AND epoch = %s AND state = 'running' AND lease_until > {now}
+    RETURNING cancel_requested, waiting_for, takeovers, changed
+"""
+CLOCKS = {
+    "postgresql": {"now": "STATEMENT_TIMESTAMP()", "later": "STATEMENT_TIMESTAMP() + %s::interval"},
+    "sqlite": {
+        "now": "STRFTIME('%%Y-%%m-%%d %%H:%%M:%%f', 'NOW')",
+        "later": "STRFTIME('%%Y-%%m-%%d %%H:%%M:%%f', 'NOW', %s)",
+    },
+}
+
 
 class LeaseLost(Exception):
     """This worker has lost the run's lease, and must write nothing more to the database or to a host."""
@@ -75,14 +89,12 @@ class Lease:
             )
             return cls(Run.objects.get(pk=run_id)) if won else None
 
-    def _run_if_held(self) -> QuerySet[Run]:
-        return Run.objects.filter(
-            pk=self.run.pk, epoch=self.epoch, state=RunState.RUNNING, lease_until__gt=Now()
-        )
-
     @contextmanager
     def fenced(self, **changes: Any) -> Iterator[None]:
-        """Open a transaction that renews the lease and sets `changes` on the run, or raise LeaseLost."""
+        """Open a transaction that renews the lease, notices a cancel and sets `changes` on the run.
+
+        Raise LeaseLost if the lease has expired or another worker has claimed the run.
+        """
         self.flush_writes()
         with self._while_held(**changes):
             yield
@@ -105,19 +117,31 @@ class Lease:
     def _while_held(self, **changes: Any) -> Iterator[None]:
         try:
             with _sqlite_write_lock(), transaction.atomic():
-                until = after(settings.NODEYARD_LEASE_SECONDS)
-                if not self._run_if_held().update(lease_until=until, **changes):
-                    self.lost = True
-                    raise LeaseLost
+                stored = self._renew_or_raise()
+                if changes := {name: new for name, new in changes.items() if (name, new) not in stored}:
+                    Run.objects.filter(pk=self.run.pk).update(**changes)
                 yield
         finally:
             release_database()
+
+    def _renew_or_raise(self) -> list[tuple[str, Any]]:
+        """Notice a cancel, and return the stored values of the fields that steps set most often."""
+        with connection.cursor() as cursor:
+            values = [f"{settings.NODEYARD_LEASE_SECONDS} seconds", self.run.pk, self.epoch]
+            cursor.execute(RENEWAL.format(**CLOCKS[connection.vendor]), values)
+            rows = cursor.fetchall()
+        if not rows:
+            self.lost = True
+            raise LeaseLost
+        ((cancel_requested, waiting_for, takeovers, changed),) = rows
+        if cancel_requested:
+            self.cancel_requested = True
+        return [("waiting_for", waiting_for), ("takeovers", takeovers), ("changed", changed)]
 
     def flush_writes(self) -> None:
         store, self.pending_writes = self.pending_writes, None
         if store:
             with self.fenced(waiting_for=""):
-                self.refresh_cancel_request()
                 store()
 
     def before_wait(self) -> None:
@@ -126,10 +150,7 @@ class Lease:
 
     def renew(self, **changes: Any) -> None:
         with self.fenced(**changes):
-            self.refresh_cancel_request()
-
-    def refresh_cancel_request(self) -> None:
-        self.cancel_requested = Run.objects.values_list("cancel_requested", flat=True).get(pk=self.run.pk)
+            pass
 
     def park(self, seconds: float, waiting_for: str, **changes: Any) -> None:
         # An event that arrived during this turn has already set wake_at, and must still wake the run.

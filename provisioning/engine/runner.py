@@ -114,7 +114,6 @@ class Runner:
             ctx.attempt = self._journal.begin(row)
             return
         with self.lease.fenced(waiting_for=""):
-            self.lease.refresh_cancel_request()
             last = row.attempts.latest("number")
             ctx.attempt = row.attempts.create(number=last.number + 1) if last.finished_at else last
             _update(row, state=StepState.RUNNING)
@@ -144,6 +143,7 @@ class Runner:
                 self._wait(wait)
                 verdict = step.verdict(ctx)
                 continue
+            ctx.forget_reads()
             verdict = step.verdict(ctx)
             if isinstance(verdict, Needed):
                 remaining = verdict.diff.strip()[:300]
@@ -203,7 +203,8 @@ class Runner:
         # Time in which the host or the cluster was unreachable does not count against the deadline.
         since = row.waiting_since + (now - (row.failing_since or now)) if row.waiting_since else now
         with self.lease.fenced(waiting_for=ctx.masker.text(wait.what)):
-            _update(row, waiting_since=since, failing_since=None)
+            if row.waiting_since != since or row.failing_since:
+                _update(row, waiting_since=since, failing_since=None)
         waited = ctx.waited
         if waited > wait.seconds:
             raise Failure(f"Waited {wait.seconds:.0f} s for {wait.what}. {wait.status}".strip(), wait.remedy)
@@ -286,7 +287,6 @@ class Runner:
         """End the attempt. Its last log line is stored in the same transaction, so the log is complete."""
         ctx = self.ctx
         with self.lease.fenced(takeovers=0):
-            self.lease.refresh_cancel_request()
             ctx.log_chunk(line).save()
             _update(ctx.attempt, finished_at=timezone.now(), error=ctx.masker.text(error))
             ctx.step.state = state

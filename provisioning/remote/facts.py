@@ -45,6 +45,7 @@ class Unit:
     enabled: bool = False
     started_at: int = 0  # in whole seconds, by the host's clock
     restarts: int = 0
+    main_pid: int = 0
     environment_files: tuple[str, ...] = ()
     environment: tuple[str, ...] = field(default=(), repr=False)  # NAME=VALUE, from the unit's own files
     command: tuple[str, ...] = field(default=(), repr=False)  # its $VARIABLES are not expanded
@@ -157,7 +158,7 @@ def script(versions_by_stamp: Mapping[str, str]) -> Script:
         certificates=" ".join(declared_facts.CERTIFICATES),
         paths=" ".join(declared_facts.PATHS),
         programs=" ".join(declared_facts.PROGRAMS),
-        units=" ".join(declared_facts.UNITS),
+        units=" ".join(map(_full_name, declared_facts.UNITS)),
         k3s_data=paths.K3S_DATA,
         k3s_settings=" ".join((paths.K3S_CONFIG, f"{paths.K3S_DROP_INS}/*", *paths.K3S_AGENT_ENVIRONMENT)),
     )
@@ -166,13 +167,11 @@ def script(versions_by_stamp: Mapping[str, str]) -> Script:
 def parse(output: bytes, versions_by_stamp: Mapping[str, str]) -> Facts:
     found = sections.split(output)
     hostname, kernel, machine, now, cpus = found["system"].split()
-    files = HostFiles(sections.of_kind(found, "file"))
+    files = HostFiles(_parse_files(found) | sections.of_kind(found, "file"))
     stamps = {name: text.strip() for name, text in sections.of_kind(found, "stamp").items()}
     reported = {name: versions_by_stamp.get(stamp, "") for name, stamp in stamps.items()}
     reported |= sections.of_kind(found, "version")
     versions = {name: match[0] for name, text in reported.items() if (match := VERSION.search(text))}
-    units = declared_facts.UNITS
-    unit_texts = (found["units"] + "\n\n" * len(units)).split("\n\n")
     return Facts(
         hostname=hostname,
         kernel=kernel,
@@ -184,13 +183,33 @@ def parse(output: bytes, versions_by_stamp: Mapping[str, str]) -> Facts:
         programs=HostPrograms({PurePosixPath(path).name: path for path in found["programs"].split()}),
         versions=versions,
         versions_by_stamp={stamps[name]: version for name, version in versions.items() if stamps.get(name)},
-        units=dict(zip(units, map(parse_unit, unit_texts), strict=False)),
+        units=_parse_units(found["units"]),
         kubelet_flags=parse_flags(found["kubelet"].splitlines()),
         addresses=parse_addresses(found["addresses"], files.get("/proc/net/if_inet6", "")),
         listening={int(port, 16) for port in re.findall(r":(\w{4}) \w+:0000 0A ", found["sockets"])},
         mounts=parse_mounts(files.get("/proc/self/mountinfo", ""), found.get("kubelet-folder", "").strip()),
         hubs=[parse_hub(pid, text) for pid, text in sections.of_kind(found, "hub").items()],
     )
+
+
+def _parse_files(found: Mapping[str, str]) -> dict[str, str]:
+    names, contents = found["files"].split("\0"), found["contents"].split(f"next={sections.MARK}\0")
+    return dict(zip(names[:-1], contents[1:], strict=True))
+
+
+def _full_name(unit: str) -> str:
+    return unit if "." in unit else f"{unit}.service"
+
+
+def _parse_units(shown: str) -> dict[str, Unit]:
+    """Return every declared unit. systemd shows a unit once, with all of its names."""
+    by_name = {
+        name: text
+        for text in shown.split("\n\n")
+        for names in re.findall(r"(?m)^Names=(.*)$", text)
+        for name in names.split()
+    }
+    return {unit: parse_unit(by_name.get(_full_name(unit), "")) for unit in declared_facts.UNITS}
 
 
 def parse_hub(pid: str, text: str) -> HubProcess:
@@ -214,6 +233,7 @@ def parse_unit(text: str) -> Unit:
         enabled=shown.get("UnitFileState") == "enabled",
         started_at=int(datetime.fromisoformat(started[0]).replace(tzinfo=UTC).timestamp()) if started else 0,
         restarts=int(shown.get("NRestarts") or 0),
+        main_pid=int(shown.get("MainPID") or 0),
         environment_files=tuple(re.findall(r"(?m)^EnvironmentFiles=(\S+)", text)),
         environment=tuple(words_of(shown.get("Environment", ""))),
         command=tuple(command[1].split()) if command else (),

@@ -118,3 +118,40 @@ def test_a_program_is_asked_for_its_version_again_only_once_it_has_changed(shell
         host.write("/run/wrapped", version)
         assert (seen := look(seen)).versions == {"kubeadm": version}
     host.sh("rm /usr/bin/kubeadm")
+
+
+def read_facts(shell):
+    return facts.parse(shell.read(facts.script({})), {})
+
+
+def test_facts_have_each_file_byte_for_byte(shell, host):
+    files = {
+        "/etc/containers/registries.conf.d/empty.conf": b"",
+        "/etc/containers/registries.conf.d/line\nbreak.conf": b"no line end",
+        "/etc/containers/registries.conf.d/zeros.conf": b"\xff\r\n\0\0",
+    }
+    for path, content in files.items():
+        host.write(path, content)
+    found = read_facts(shell).files
+    host.sh("rm -r /etc/containers")
+    assert {path: found[path].encode(errors="surrogateescape") for path in files} == files
+    assert found["/etc/machine-id"].encode() == host.read("/etc/machine-id")
+
+
+def test_facts_show_a_unit_wherever_systemd_has_it(shell, host):
+    unit = "[Service]\nExecStart=/bin/sleep infinity\n"
+    host.write("/usr/local/lib/systemd/system/k3s.service", unit)
+    host.write("/etc/systemd/system/cri-o.service", unit)
+    host.write("/etc/systemd/system/yurthub.service", unit)
+    host.write("/etc/systemd/system/etcd-member.service", "[Service]\nType=oneshot\nExecStart=/bin/false\n")
+    host.sh("""cd /etc/systemd/system; ln -s cri-o.service crio.service; systemctl mask ufw
+        systemctl start cri-o yurthub; systemctl start etcd-member || true
+        rm yurthub.service etcd-member.service; systemctl daemon-reload""")
+    units = read_facts(shell).units
+    host.sh("systemctl stop cri-o yurthub; systemctl reset-failed")
+    assert units["k3s"].exists
+    assert units["crio"].active
+    assert units["ufw"].is_masked
+    assert (units["yurthub"].exists, units["yurthub"].active) == (False, True)
+    assert (units["etcd-member"].exists, units["etcd-member"].failed) == (False, True)
+    assert units["k3s-agent"] == facts.Unit()

@@ -3,7 +3,7 @@ import time
 import pytest
 
 from provisioning.remote import facts, sections
-from provisioning.remote.declared_facts import UNITS, UndeclaredFact
+from provisioning.remote.declared_facts import UndeclaredFact
 from provisioning.remote.facts import Mount, Unit
 from tests.unit.hosts import host
 
@@ -51,6 +51,7 @@ def test_units():
         enabled=True,
         started_at=100,
         restarts=2,
+        main_pid=7,
         environment_files=files,
     )
     assert facts.parse_unit(MISSING) == facts.parse_unit("") == Unit()
@@ -91,17 +92,21 @@ def test_a_file_survives_byte_for_byte():
 
 
 def test_a_whole_answer():
+    files = {
+        "/etc/os-release": 'NAME=x\nPRETTY_NAME="Debian \udcff"\n',
+        "/etc/machine-id": "1234\n",
+        "/proc/meminfo": "MemTotal:  2097152 kB\n",
+        "/proc/swaps": "Filename Type Size Used Priority\n",
+    }
     answer = {
         "system": f"edge-1 6.1.0 aarch64\n{int(time.time()) + 600}\n4\n",
-        "file /etc/os-release": 'NAME=x\nPRETTY_NAME="Debian \udcff"\n',
-        "file /etc/machine-id": "1234\n",
-        "file /proc/meminfo": "MemTotal:  2097152 kB\n",
-        "file /proc/swaps": "Filename Type Size Used Priority\n",
+        "files": "".join(f"{path}\0" for path in files),
+        "contents": "".join(f"next={sections.MARK}\0{text}" for text in files.values()),
         "changed": "12.5 /usr/bin/kubelet\n",
         "programs": "/usr/bin/kubelet\n",
         "version kubeadm": "",
         "version kubelet": "Kubernetes v1.33.4\n",
-        "units": "\n".join(RUNNING if name == "kubelet" else MISSING for name in UNITS),
+        "units": f"Names=kubelet.service\n{RUNNING}\nNames=crio.service\n{MISSING}",
         "kubelet": "/usr/bin/kubelet\n--v=2\n",
         "addresses": FIB_TRIE,
         "sockets": " 0: 00000000:280A 00000000:0000 0A 0\n 1: 0100007F:0016 0100007F:9C40 01 0\n",

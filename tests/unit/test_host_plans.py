@@ -71,6 +71,7 @@ def plan(facts, settings):
         fetch=lambda artifact: SimpleNamespace(name=f"of {artifact.location}"),
         will_change=lambda *_: False,
         with_facts=lambda read: read(ctx),
+        until_next_change=lambda read: read(ctx),
         last_command_failed=False,
     )
     diffs = {step.name: step.check(ctx).diff for step in host_setup.steps(kubelet_args={})}

@@ -9,14 +9,31 @@ uname -n -m -r
 date +%s
 nproc
 
+# systemd is slow to search for a unit that has no file. A pattern matches such a unit only if it is in memory.
+set -- /etc/systemd/system* /run/systemd/system* /run/systemd/transient /run/systemd/generator*
+unit_folders="$* /usr/local/lib/systemd/system /usr/lib/systemd/system /lib/systemd/system"
+set -- kubelet.service
+for unit in $units; do
+    asked="$unit*"
+    for folder in $unit_folders; do [ ! -e "$folder/$unit" ] || asked=$unit; done
+    [ "$unit" = "$1" ] || set -- "$@" "$asked"
+done
+shown=$(systemctl show --all "$@" --property Names,LoadState,ActiveState,SubState,UnitFileState,DropInPaths \
+    --property MainPID,ExecMainStartTimestamp,NRestarts,Environment,EnvironmentFiles,ExecStart)
+section units
+printf '%s\n' "$shown"
+
 # Packages put the kubelet's drop-ins in several places, and older OpenYurt tools left a .bk copy next to them.
-kubelet_pid=0
-for word in $(systemctl show --property MainPID,DropInPaths kubelet); do
+kubelet_pid=
+set -f
+for word in $shown; do
+    word=${word#DropInPaths=}
     case $word in
-    MainPID=*) kubelet_pid=${word#*=} ;;
-    */kubelet.service.d/*) files="$files ${word#DropInPaths=} ${word#DropInPaths=}.bk" ;;
+    MainPID=*) kubelet_pid=${kubelet_pid:-${word#*=}} ;; # the kubelet is shown first
+    /*/kubelet.service.d/*) files="$files $word $word.bk" ;;
     esac
 done
+set +f
 
 # Read every data directory that a k3s setting names. Nodeyard works out later which one is in effect.
 if command -v k3s >/dev/null || [ -d /etc/rancher ]; then
@@ -34,9 +51,14 @@ if command -v k3s >/dev/null || [ -d /etc/rancher ]; then
     done
 fi
 
+# Starting a process costs more than reading a file, so one cat prints all, with its own environment between them.
+section files
+set --
 for file in $files; do
-    [ ! -f "$file" ] || { section file "$file" && cat "$file"; }
+    [ ! -f "$file" ] || { printf '%s\0' "$file" && set -- "$@" /proc/self/environ "$file"; }
 done
+section contents
+env -i "next=$mark" cat "$@"
 
 # Print only the certificates, not the private keys in the same files.
 for file in $certificates; do
@@ -70,12 +92,8 @@ version kubeadm version -o short
 version kubelet --version
 version k3s --version
 
-section units
-systemctl show $units --property Id,LoadState,ActiveState,SubState,UnitFileState \
-    --property MainPID,ExecMainStartTimestamp,NRestarts,Environment,EnvironmentFiles,ExecStart
-
 section kubelet
-tr '\0' '\n' <"/proc/$kubelet_pid/cmdline"
+tr '\0' '\n' <"/proc/${kubelet_pid:-0}/cmdline"
 
 for process in /proc/[0-9]*; do
     read -r name <"$process/comm" && [ "$name" = yurthub ] && [ -e "$process/exe" ] || continue

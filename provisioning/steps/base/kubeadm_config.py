@@ -1,6 +1,7 @@
 """Reading the kubeadm configuration that a cluster stores for later joins and upgrades."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
+from copy import deepcopy
 from typing import Any
 
 import yaml
@@ -49,6 +50,10 @@ def of_kubelets(ctx: Context) -> dict[str, Any]:
     """Return the KubeletConfiguration that kubeadm gives to every kubelet of the cluster."""
     if not ctx.cluster.endpoint:  # this run is creating the cluster
         return ctx.blueprint.kubelet_config
+    return deepcopy(ctx.until_next_change(_stored_for_kubelets))
+
+
+def _stored_for_kubelets(ctx: Context) -> dict[str, Any]:
     stored = ctx.kube.get("/api/v1/namespaces/kube-system/configmaps/kubelet-config")
     return yaml.safe_load(stored["data"]["kubelet"]) if stored else {}
 

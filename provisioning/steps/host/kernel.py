@@ -11,7 +11,7 @@ from provisioning.scripts import script, unit_file
 from provisioning.steps.base.changes import run_command
 from provisioning.steps.base.context import Context, Step
 from provisioning.steps.base.files import Files, RestoreFiles
-from provisioning.steps.host import cni
+from provisioning.steps.host import cni, runtime_in_effect
 
 FORWARDING, BRIDGE_FILTER = "net.ipv4.ip_forward", "net.bridge.bridge-nf-call-iptables"
 
@@ -82,7 +82,8 @@ class Kernel(Files):
     def apply(self, ctx: Context) -> None:
         ctx.remember(forwarded=is_on(ctx, FORWARDING))
         ctx.save(tried_in=ctx.attempt.pk)
-        super().apply(ctx)
+        with runtime_in_effect.leaving_containerd_alone(ctx):
+            super().apply(ctx)
 
     def undo(self, saved: dict[str, Any]) -> Sequence[Step]:
         return [

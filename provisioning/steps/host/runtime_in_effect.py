@@ -1,6 +1,7 @@
 """What a host's container runtime is really configured with. The runtime itself merges its files."""
 
 import re
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from posixpath import basename, dirname, join, normpath
 
@@ -31,12 +32,18 @@ def containerd(ctx: Context) -> Containerd:
     return ctx.with_facts(_read_containerd)
 
 
+def leaving_containerd_alone(ctx: Context) -> AbstractContextManager[None]:
+    """For a command that changes neither containerd nor its files. Asking containerd again is slow."""
+    return ctx.leaving_alone(_read_containerd)
+
+
 def _read_containerd(ctx: Context) -> Containerd:
     facts = ctx.facts
     if not (program := _program(facts)):
         return Containerd(ContainerdSettings.parse(facts.files.get(paths.CONTAINERD_CONFIG, "")))
     main_file = runtime.containerd_flag(facts, "config") or paths.CONTAINERD_CONFIG
-    reading = script("containerd-settings", mark=sections.MARK, program=program, config=main_file)
+    pid = facts.units["containerd"].main_pid
+    reading = script("containerd-settings", mark=sections.MARK, program=program, config=main_file, pid=pid)
     found = sections.split(ctx.shell.read(reading))
     if "error" in found:
         raise Failure(

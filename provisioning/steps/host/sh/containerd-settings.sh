@@ -1,5 +1,5 @@
 # Prints containerd's merged configuration, and when its running process started. Only reads.
-# Needs: mark program config.
+# Needs: mark program config pid.
 which=dump
 [ -e "$config" ] || which=default # containerd starts without its file, but cannot dump a missing one
 printf '\n%s dump\n' "$mark"
@@ -11,7 +11,6 @@ else
 fi
 
 # Counted back from now, because a host without a clock of its own corrects its time after the boot.
-pid=$(systemctl show --property MainPID --value containerd)
 if read -r status 2>/dev/null <"/proc/$pid/stat"; then
     set -- ${status##*) }
     read -r uptime _ </proc/uptime
