@@ -5,11 +5,15 @@ from controlplane import storable
 from controlplane.errors import Refusal
 
 
-def validate(instance: models.Model) -> None:
-    """Check a model's fields and constraints, and raise Refusal for the first invalid field."""
+def validate(instance: models.Model, *, with_queries: bool = True) -> None:
+    """Check a model's fields and constraints, and raise Refusal for the first invalid field.
+
+    Without queries, it is left to the database to check relations and unique values.
+    """
     _refuse_unstorable(instance)  # first, because the uniqueness checks send the values to the database
+    unchecked = [field.name for field in instance._meta.fields if field.is_relation and not with_queries]
     try:
-        instance.full_clean()
+        instance.full_clean(unchecked, validate_unique=with_queries, validate_constraints=with_queries)
     except ValidationError as error:
         field, messages = next(iter(error.message_dict.items()))
         raise Refusal(

@@ -1,6 +1,6 @@
 """Every change to the inventory goes through these functions, which authorize and audit it."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
 from django.db import IntegrityError, transaction
@@ -56,6 +56,23 @@ def update(item: Item, fields: dict[str, Any], *, actor: Actor) -> Item:
         if isinstance(item, Credential) and clusters is not None:
             limit_to_clusters(item, clusters, actor=actor)
         return item
+
+
+def create_nodes(requests: Sequence[tuple[dict[str, Any], Actor]]) -> None:
+    """Like `create` for many nodes that are in no cluster, each with its own fields and system actor.
+
+    The caller must hold the write lock, and have checked that the names are free.
+    """
+    nodes, changes = [Node() for _ in requests], []
+    for node, (fields, actor) in zip(nodes, requests, strict=True):
+        assert actor.is_system
+        changes.append((actor, node, _assign(node, _normalized(node, fields))[1]))
+        validate(node, with_queries=False)
+        credential_limits.require_address(node.credential, node.address)
+    Node.objects.bulk_create(nodes)
+    AuditEvent.objects.bulk_create(
+        _change_event(actor, "create", node, {}, after) for actor, node, after in changes
+    )
 
 
 def update_nodes(edits: Mapping[Node, dict[str, Any]], *, actor: Actor) -> None:

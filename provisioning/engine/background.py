@@ -58,9 +58,9 @@ def forward_cancel_requests() -> None:
 def sweep() -> None:
     # Queue only as many runs as this worker could take, so a backlog does not flood the queue with repeats.
     free = max(settings.NODEYARD_WORKER_THREADS - len(_leases), 0)
-    for run_id in list(claimable().order_by("id").values_list("pk", flat=True)[:free]):
-        if stopping.is_set() or not lifecycle.send(run_id):
-            return
+    due = list(claimable().order_by("id").values_list("pk", flat=True)[:free])
+    if due and not stopping.is_set():
+        lifecycle.send(*due)
 
 
 def send_heartbeat() -> None:

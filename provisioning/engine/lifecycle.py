@@ -32,23 +32,22 @@ ended = Signal()  # sent with `run`, in the transaction that ends it, unless it 
 log = structlog.get_logger(__name__)
 
 
-def send(run_id: int) -> bool:
-    """Queue a run for a worker. If that fails, a later sweep queues the run again."""
+def send(*run_ids: int) -> None:
+    """Queue runs for a worker. If that fails, a later sweep queues the runs again."""
     try:
         with app.connection_for_write() as broker:
             broker.ensure_connection(max_retries=0)
-            app.send_task(TASK, [run_id], connection=broker, retry=False, ignore_result=True)
+            for run_id in run_ids:
+                app.send_task(TASK, [run_id], connection=broker, retry=False, ignore_result=True)
     except Exception as error:
-        log.warning("the queue is unreachable", run=run_id, error=str(error))
-        return False
-    return True
+        log.warning("the queue is unreachable", runs=run_ids[:10], error=str(error))
 
 
 def wake(*run_ids: int, **changes: Any) -> None:
     wake_at = Greatest(Now(), Coalesce("start_at", Now()))
     Run.objects.filter(pk__in=run_ids, state__in=UNFINISHED).update(wake_at=wake_at, **changes)
-    for run_id in run_ids:
-        transaction.on_commit(partial(send, run_id))
+    if run_ids:
+        transaction.on_commit(partial(send, *run_ids))
 
 
 def finish(run: Run, state: RunState, note: str = "") -> None:

@@ -1,8 +1,8 @@
 """Starts and controls runs. The pages, the API and the commands all use these functions."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
@@ -10,9 +10,11 @@ from django.db import IntegrityError, transaction
 from django.db.models.functions import Now
 from django.utils import timezone
 
+from controlplane.accounts.access import SYSTEM
 from controlplane.accounts.actor import Actor, authorize_anywhere
 from controlplane.accounts.models import Role
-from controlplane.audit.events import record
+from controlplane.audit.events import event, record
+from controlplane.audit.models import AuditEvent
 from controlplane.errors import Conflict, Refusal
 from controlplane.write_lock import take_write_lock
 from provisioning.engine import batches, lifecycle, locks, step_rows
@@ -92,6 +94,38 @@ def _start(request: RunRequest, actor: Actor, key: str) -> Run:
     return run
 
 
+def start_each(request: RunRequest, actors: Mapping[str, Actor]) -> list[Run]:
+    """Start a separate run on each named node, as if its system actor had sent `request` for that node alone.
+
+    The caller holds the write lock.
+    """
+    workflow = requests.find_workflow(request.workflow)
+    specs = requests.specs_for(replace(request, nodes=list(actors)), workflow, SYSTEM)
+    runs, starts = [], []
+    for (name, actor), spec in zip(actors.items(), specs, strict=True):
+        assert actor.is_system
+        own = replace(request, nodes=[name])
+        fields = _requested_fields(workflow, actor) | spec.run_fields
+        runs.append(run := Run(**fields, awaits_host=own.awaits_host, request_digest=own.digest))
+        starts.append((actor, run, own.given))
+    site_scripts.add_to_scopes(workflow, runs)
+    Run.objects.bulk_create(runs)
+    for run in runs:
+        approvals.use_approval(run, [run])
+    _take_locks(runs)
+    step_rows.create(runs, workflow.steps_of)
+    lifecycle.wake(*(run.pk for run in runs))
+    AuditEvent.objects.bulk_create(
+        event(actor, "run.start", run, after=given) for actor, run, given in starts
+    )
+    return runs
+
+
+def _requested_fields(workflow: AnyWorkflow, actor: Actor) -> dict[str, Any]:
+    of_workflow = {"workflow": workflow.name, "only_reads": workflow.only_reads}
+    return of_workflow | {"requested_by": actor.name, "source": actor.source, "request_id": actor.request_id}
+
+
 def _refuse_past_times(request: RunRequest) -> None:
     now = timezone.now()
     for name, time in (("start_at", request.start_at), ("defer_until", request.defer_until)):
@@ -119,8 +153,7 @@ def create(
     `root_fields` are set only on the run that is returned. The caller holds the write lock.
     """
     authorize_start(actor, workflow, specs, plan=plan)
-    shared = {"workflow": workflow.name, "plan": plan, "only_reads": workflow.only_reads, "wake_at": Now()}
-    shared |= {"requested_by": actor.name, "source": actor.source, "request_id": actor.request_id}
+    shared = _requested_fields(workflow, actor) | {"plan": plan, "wake_at": Now()}
     shared["is_preview"] = plan and not may_start(actor, workflow, specs)
     shared["overrides_window"] = overrides_window
     runs = [Run(**shared, **spec.run_fields) for spec in specs]

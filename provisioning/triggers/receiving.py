@@ -17,7 +17,7 @@ from controlplane.audit.events import record
 from controlplane.errors import Conflict, Forbidden, NotFound, Refusal, TooManyRequests, Unauthenticated
 from controlplane.write_lock import take_write_lock
 from provisioning.engine import lifecycle
-from provisioning.triggers import formats, triggering
+from provisioning.triggers import bursts, formats, triggering
 from provisioning.triggers.formats import Call, Machine
 from provisioning.webhooks.models import CallToken, Delivery, Format, Trigger, Verdict
 
@@ -43,6 +43,8 @@ def handle_trigger_request(name: str, call: Call, caller: Actor) -> Delivery:
     delivery = _delivery(
         call, caller, trigger=trigger, format=trigger.format, key=digest(sender_key or call.digest)
     )
+    if accepted := bursts.accept_if_new(trigger, bursts.Arrival(delivery, call, _actor(delivery, caller))):
+        return accepted
     earlier = trigger.deliveries.filter(key=delivery.key)
     # Every NetBox event has a different body, so an identical body is a repeat however old it is.
     if not sender_key and trigger.format != Format.NETBOX:
@@ -134,11 +136,15 @@ def _delivery(call: Call, caller: Actor, **fields: object) -> Delivery:
     return Delivery(source=caller.source, digest=call.digest, body=body, address=address, **fields)
 
 
+def _actor(delivery: Delivery, caller: Actor) -> Actor:
+    return Actor.system(f"trigger:{delivery.trigger}"[:200], caller.source, caller.request_id)
+
+
 def _handle_once(
     delivery: Delivery, call: Call, caller: Actor, lock: QuerySet[Any], earlier: QuerySet[Delivery]
 ) -> Delivery:
     """Act on a request unless it repeats an accepted one. A refused request may be sent again."""
-    actor = Actor.system(f"trigger:{delivery.trigger}"[:200], caller.source, caller.request_id)
+    actor = _actor(delivery, caller)
     with transaction.atomic():
         take_write_lock()
         if not lock.exists():

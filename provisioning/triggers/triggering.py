@@ -2,6 +2,7 @@
 
 import ipaddress
 from dataclasses import replace
+from typing import Any
 
 from controlplane.accounts.actor import Actor
 from controlplane.errors import Conflict, Forbidden, Refusal
@@ -34,31 +35,33 @@ def why_ignored(trigger: Trigger, machine: Machine) -> str:
 
 def start(trigger: Trigger, machine: Machine, actor: Actor, *, is_replay: bool) -> tuple[Run, str]:
     """Start a run, and return it with the reason if it is only a plan. Call this in a transaction."""
-    cluster = trigger.cluster.name if trigger.cluster else ""
     if isinstance(WORKFLOWS[trigger.workflow], OnHardware):
         params = dict(trigger.params)
         if trigger.workflow == "provision":
             params["credential"] = trigger.credential.name
         request = RunRequest(
             workflow=trigger.workflow,
-            cluster=cluster,
+            cluster=trigger.cluster.name if trigger.cluster else "",
             params=params,
             hardware=[_hardware(trigger, machine).name],
         )
     else:
-        request = RunRequest(
-            workflow=trigger.workflow,
-            cluster=cluster,
-            params=trigger.params,
-            nodes=[_node(trigger, machine, actor).name],
-            awaits_host=trigger.workflow in ADDS_NODES,
-        )
+        request = replace(request_for_nodes(trigger), nodes=[_node(trigger, machine, actor).name])
     if not (why_planned := _why_only_planned(trigger, machine, is_replay=is_replay)):
         try:
             return actions.start(request, actor=actor), ""
         except NeedsApproval as refusal:  # the caller cannot wait for an approval, so leave a plan to approve
             why_planned = refusal.cause
     return actions.start(replace(request, plan=True), actor=actor), why_planned
+
+
+def request_for_nodes(trigger: Trigger) -> RunRequest:
+    return RunRequest(
+        workflow=trigger.workflow,
+        cluster=trigger.cluster.name if trigger.cluster else "",
+        params=trigger.params,
+        awaits_host=trigger.workflow in ADDS_NODES,
+    )
 
 
 def _why_only_planned(trigger: Trigger, machine: Machine, *, is_replay: bool) -> str:
@@ -88,16 +91,28 @@ def allowed_address(trigger: Trigger, text: str) -> str:
     return str(effective)
 
 
-def _node(trigger: Trigger, machine: Machine, actor: Actor) -> Node:
+def new_node_fields(trigger: Trigger, machine: Machine) -> dict[str, Any]:
+    return {"name": _node_name(machine), **_route(trigger, machine, None), "host_key": machine.host_key}
+
+
+def _node_name(machine: Machine) -> str:
     if not machine.name or not machine.name.isprintable():
         raise Refusal("The request has no valid node name.", SHAPE, field="name")
-    node = Node.objects.select_for_update(no_key=True).filter(name=machine.name).first()
+    return machine.name
+
+
+def _route(trigger: Trigger, machine: Machine, node: Node | None) -> dict[str, Any]:
     given = machine.address or (node.address if node else _address_of(machine.mac))
     if given or not machine.called_from:
         address = allowed_address(trigger, given)
     else:
         address = _source_address(trigger, machine)
-    route = {"address": address, "port": trigger.port, "via": trigger.via, "credential": trigger.credential}
+    return {"address": address, "port": trigger.port, "via": trigger.via, "credential": trigger.credential}
+
+
+def _node(trigger: Trigger, machine: Machine, actor: Actor) -> Node:
+    node = Node.objects.select_for_update(no_key=True).filter(name=_node_name(machine)).first()
+    route = _route(trigger, machine, node)
     if node is None:
         if trigger.workflow not in ADDS_NODES:
             raise Refusal(
@@ -105,9 +120,7 @@ def _node(trigger: Trigger, machine: Machine, actor: Actor) -> Node:
                 f"Add the node to the inventory first. A `{trigger.workflow}` trigger does not add nodes.",
                 field="name",
             )
-        return inventory.create(
-            Node, route | {"name": machine.name, "host_key": machine.host_key}, actor=actor
-        )
+        return inventory.create(Node, new_node_fields(trigger, machine), actor=actor)
     has_route = all(getattr(node, name) == value for name, value in route.items())
     if not has_route or node.cluster_id not in (None, trigger.cluster_id):
         cause = (

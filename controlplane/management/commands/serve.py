@@ -43,7 +43,8 @@ class Command(NodeyardCommand):
 
     def handle(self, *, bind: str, no_worker: bool, sign_in_link: bool, **_: Any) -> None:
         load_views()
-        server = _listen(bind)
+        # Requests must leave some of the process's 16 database connections to a worker.
+        server = _listen(bind, threads=16 if no_worker else 8)
         served_address.save(settings.NODEYARD_URL or _url_of(server))
         self.stdout.write(f"Nodeyard is listening on http://{bind}")
         admin = User.objects.filter(username="admin", is_active=True).first()
@@ -67,7 +68,7 @@ def _url_of(server: Any) -> str:
     return served_address.url_of_socket(*sockets[0])
 
 
-def _listen(bind: str) -> Any:
+def _listen(bind: str, threads: int) -> Any:
     proxy: dict[str, Any] = {}
     if settings.NODEYARD_TRUSTED_PROXY:
         proxy["trusted_proxy"] = settings.NODEYARD_TRUSTED_PROXY
@@ -76,7 +77,7 @@ def _listen(bind: str) -> Any:
         return create_server(
             get_wsgi_application(),
             listen=bind,
-            threads=8,
+            threads=threads,
             ident="nodeyard",
             asyncore_use_poll=True,  # select() fails on descriptors above 1023, which a busy worker reaches
             max_request_body_size=32 * 1024 * 1024,

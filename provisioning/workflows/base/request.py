@@ -97,8 +97,10 @@ class RunSpec:
 
 
 def find_cluster(name: str, user: Principal) -> Cluster | None:
+    if not name:
+        return None
     cluster = visible(Cluster.objects.filter(name=name), user).first()
-    if name and cluster is None:
+    if cluster is None:
         raise Refusal(
             f"There is no cluster named {name!r:.80}.",
             "Check the name with `nodeyard list clusters`, or add the cluster first.",

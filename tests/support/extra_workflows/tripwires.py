@@ -100,5 +100,5 @@ def install(folder):
         original(spool, command, unit)
 
     @around(lifecycle, "send")
-    def send_twice(original, run_id):
-        return original(run_id) and original(run_id)
+    def send_twice(original, *run_ids):
+        original(*run_ids, *run_ids)
