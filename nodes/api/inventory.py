@@ -241,8 +241,8 @@ class NodeFilters(LiveStateFilters):
 class NodeViewSet(EndpointViewSet):
     """Machines that Nodeyard manages over SSH, each with its desired and last observed state."""
 
-    queryset = Node.objects.select_related("cluster", "credential", "via").defer(
-        *cluster_secrets("cluster__"), "credential__private_key", "credential__password"
+    queryset = Node.objects.select_related("cluster", "credential", "via").only(
+        *(field.name for field in Node._meta.fields), "cluster__name", "credential__name", "via__name"
     )
     serializer_class = NodeSerializer
     per_cluster = True

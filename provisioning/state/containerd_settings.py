@@ -2,6 +2,7 @@
 
 import tomllib
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any
 
 from provisioning.remote import paths
@@ -19,6 +20,7 @@ class ContainerdSettings:
     document: dict[str, Any] = field(repr=False)  # it can contain registry passwords
 
     @classmethod
+    @lru_cache(maxsize=16)  # most hosts have the same text
     def parse(cls, text: str) -> "ContainerdSettings":
         """Parse TOML. Invalid text gives containerd's defaults."""
         try:

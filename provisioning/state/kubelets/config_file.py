@@ -6,6 +6,8 @@ from typing import Any
 
 import yaml
 
+from provisioning.remote.documents import load_yaml
+
 # Every other flag has a field of the same name, apart from hyphens and capitals.
 FIELDS = {
     "anonymous-auth": "authentication.anonymous.enabled",
@@ -35,7 +37,7 @@ DURATION_PART = r"(\d+(?:\.\d+)?)(h|ms|m|s)"
 
 def parse(text: str) -> Any:
     try:
-        return yaml.safe_load(text)
+        return load_yaml(text)
     except (yaml.YAMLError, ValueError, RecursionError):
         return None
 

@@ -1,13 +1,13 @@
 """Reading the kubeadm configuration that a cluster stores for later joins and upgrades."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
-from copy import deepcopy
 from typing import Any
 
 import yaml
 
 from provisioning.errors import Failure
 from provisioning.remote import paths
+from provisioning.remote.documents import load_yaml
 from provisioning.remote.kube import Kube, Object
 from provisioning.steps.base.context import Context
 
@@ -26,7 +26,7 @@ def config_map(kube: Kube) -> Object:
 
 
 def read(kube: Kube) -> dict[str, Any]:
-    return yaml.safe_load(config_map(kube)["data"][KEY])
+    return load_yaml(config_map(kube)["data"][KEY])
 
 
 def update(kube: Kube, edit: Callable[[dict[str, Any]], dict[str, Any]]) -> None:
@@ -50,12 +50,12 @@ def of_kubelets(ctx: Context) -> dict[str, Any]:
     """Return the KubeletConfiguration that kubeadm gives to every kubelet of the cluster."""
     if not ctx.cluster.endpoint:  # this run is creating the cluster
         return ctx.blueprint.kubelet_config
-    return deepcopy(ctx.until_next_change(_stored_for_kubelets))
+    stored = ctx.until_next_change(_config_map_of_kubelets)
+    return load_yaml(stored["data"]["kubelet"]) if stored else {}
 
 
-def _stored_for_kubelets(ctx: Context) -> dict[str, Any]:
-    stored = ctx.kube.get("/api/v1/namespaces/kube-system/configmaps/kubelet-config")
-    return yaml.safe_load(stored["data"]["kubelet"]) if stored else {}
+def _config_map_of_kubelets(ctx: Context) -> Object | None:
+    return ctx.kube.get("/api/v1/namespaces/kube-system/configmaps/kubelet-config")
 
 
 def image_repository(ctx: Context) -> str:
