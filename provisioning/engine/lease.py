@@ -127,7 +127,7 @@ class Lease:
     def _renew_or_raise(self) -> list[tuple[str, Any]]:
         """Notice a cancel, and return the stored values of the fields that steps set most often."""
         with connection.cursor() as cursor:
-            values = [f"{settings.NODEYARD_LEASE_SECONDS} seconds", self.run.pk, self.epoch]
+            values = (f"{settings.NODEYARD_LEASE_SECONDS} seconds", self.run.pk, self.epoch)
             cursor.execute(RENEWAL.format(**CLOCKS[connection.vendor]), values)
             rows = cursor.fetchall()
         if not rows:

@@ -126,7 +126,7 @@ class Runner:
             ctx.raise_if_cancelled()
         if ctx.step.pk in self._attempted:
             Commands(ctx).settle()
-        verdict = self._first_verdict(step)
+        verdict = first_verdict = self._first_verdict(step)
         while isinstance(verdict, Needed) and self.run.applies:
             self.lease.flush_writes()  # this also notices a cancel
             ctx.raise_if_cancelled()
@@ -156,10 +156,15 @@ class Runner:
         self._store_verdict(step, verdict)
         if isinstance(verdict, Blocked):
             self._fail(verdict.problems)
-        elif self._journal.end_if_idle():
+        elif verdict is first_verdict and self._is_untroubled() and self._journal.end_if_idle():
             log.info("step ended", step=step.name, attempt=1, state=str(StepState.SUCCEEDED))
         else:
             self._end(StepState.SUCCEEDED, _last_line(ctx.step, verdict))
+
+    def _is_untroubled(self) -> bool:
+        """Whether the step's end would store nothing about a wait, an earlier attempt or a lost worker."""
+        row = self.ctx.step
+        return not (row.waiting_since or row.pk in self._attempted or self.run.takeovers)
 
     def _count_as_unchanged(self) -> None:
         self.run.changed = any(row.changed for row in self.ctx.rows.values() if row != self.ctx.step)
@@ -213,7 +218,8 @@ class Runner:
         if waited > SHORT_WAIT_SECONDS:
             self._park(PARK_SECONDS, wait.what)
         release_database()
-        time.sleep(min(POLL_SECONDS / 6 + waited / 4, POLL_SECONDS))  # many waits end almost at once
+        pause = min(POLL_SECONDS / 6 + waited / 4, POLL_SECONDS)  # many waits end almost at once
+        time.sleep(max(pause, wait.at_least - waited))
         ctx.forget_facts()
 
     def _retry_or_fail(self, error: Transient) -> None:

@@ -76,6 +76,7 @@ class Wait(Exception):
     A plan applies nothing, so `check` raises it if the verdict has to wait for another plan.
 
     With `every`, the run frees its thread at once, and sleeps that long unless an event wakes it.
+    With `at_least`, the step is not checked again until it has waited that many seconds, a second at most.
     With `changed_nothing`, the step does not count as begun.
     """
 
@@ -87,9 +88,10 @@ class Wait(Exception):
         *,
         status: str = "",
         every: float = 0,
+        at_least: float = 0,
         changed_nothing: bool = False,
     ) -> None:
-        self.every, self.changed_nothing = every, changed_nothing
+        self.every, self.at_least, self.changed_nothing = every, at_least, changed_nothing
         self.what, self.seconds, self.remedy, self.status = what, seconds, remedy, status
 
 

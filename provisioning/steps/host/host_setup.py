@@ -23,6 +23,7 @@ from provisioning.steps.host import (
     images,
     kubelet_drop_in,
     packages,
+    runtime_in_effect,
     swap,
 )
 from provisioning.steps.host.ipv6 import Ipv6Forwarding
@@ -54,7 +55,7 @@ def steps(*, control_plane: bool = False, kubelet_args: Mapping[str, str] | None
             then=script("reload-units"),
         ),
         kubelet_drop_in.before_join(),
-        Unit("kubelet-at-boot", "Enable the kubelet at boot", "kubelet", running=None),
+        KubeletAtBoot(),
     ]
 
 
@@ -70,6 +71,15 @@ def can_write(ctx: Context) -> Iterator[Failure]:
         paths.MODULES,
     )
     return host_preflight.can_write(ctx, [*programs, *always])
+
+
+class KubeletAtBoot(Unit):
+    def __init__(self) -> None:
+        super().__init__("kubelet-at-boot", "Enable the kubelet at boot", "kubelet", running=None)
+
+    def apply(self, ctx: Context) -> None:
+        with runtime_in_effect.leaving_containerd_alone(ctx):
+            super().apply(ctx)
 
 
 class InstallKubeadm(Binary):

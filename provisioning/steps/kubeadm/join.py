@@ -20,6 +20,7 @@ from provisioning.steps.base.context import Context, Step
 from provisioning.steps.base.files import Absent, write_secrets
 from provisioning.steps.base.step_groups import JoinsCluster
 from provisioning.steps.base.units import Unit
+from provisioning.steps.host import runtime_in_effect
 from provisioning.steps.kubeadm.host_registration import for_host, worker_address
 from provisioning.steps.kubeadm.join_configuration import join_configuration
 from provisioning.steps.kubeadm.reset import steps_to_undo_join
@@ -81,7 +82,8 @@ class KubeadmJoin(JoinsCluster):
         if copies:
             join = write_secrets(copies) + join
         try:
-            ctx.run_command(join, seconds=3 * ctx.timeout + 60, stoppable=True)
+            with runtime_in_effect.leaving_containerd_alone(ctx):
+                ctx.run_command(join, seconds=3 * ctx.timeout + 60, stoppable=True)
         except Transient:
             raise
         except Failure as problem:

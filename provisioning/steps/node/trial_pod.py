@@ -18,6 +18,7 @@ from provisioning.steps.node.readiness import awaits_pod_network, explained_for_
 PODS = "/api/v1/namespaces/kube-system/pods"  # most admission policies exempt this namespace
 LABEL, RUN = "nodeyard/test-pod", "nodeyard/run"
 GRACE_SECONDS = 10
+REPORT_SECONDS = 1  # a kubelet looks this often at which containers have started or ended
 WHAT = "the test pod to start"
 REMEDY = "Read the kubelet's journal on the host, then resume the run."
 
@@ -119,7 +120,7 @@ def _create(ctx: Context, node: Object) -> str:
     # In a new cluster, the controller manager has yet to create the default service account.
     if denial and "error looking up service account" not in denial:
         return f"the cluster does not admit the test pod: {quoted(denial)}"
-    raise Wait(WHAT, ctx.timeout, REMEDY, status=denial)
+    raise Wait(WHAT, ctx.timeout, REMEDY, status=denial, at_least=REPORT_SECONDS)
 
 
 def _judge(ctx: Context, node: Object, pod: Object) -> str:
@@ -169,9 +170,11 @@ class DeleteTestPod(Step):
         return Needed(found=(pod,)) if pod else Done()
 
     def apply(self, ctx: Context, pod: Object) -> None:
-        if ctx.waited > GRACE_SECONDS or not ctx.has_succeeded(StartTestPod):
+        is_forced = ctx.waited > GRACE_SECONDS or not ctx.has_succeeded(StartTestPod)
+        if is_forced:
             ctx.kube.delete(_path(ctx), pod, gracePeriodSeconds=0)  # the kubelet may never confirm
         elif not is_terminating(pod):
             ctx.kube.delete(_path(ctx), pod)
         remedy = f"Check the finalizers of the pod {full_name(pod)}, then resume the run."
-        raise Wait("the test pod to be deleted", GRACE_SECONDS + ctx.timeout, remedy)
+        at_least = 0 if is_forced else REPORT_SECONDS
+        raise Wait("the test pod to be deleted", GRACE_SECONDS + ctx.timeout, remedy, at_least=at_least)
