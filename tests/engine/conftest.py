@@ -12,3 +12,12 @@ def world(db, monkeypatch):
     monkeypatch.setattr(runner, "POLL_SECONDS", 0)
     toy.add_nodes("a", "b", "c", "d")
     return toy.TOY.world
+
+
+@pytest.fixture
+def with_steps(world, monkeypatch):
+    def start_with(*steps):
+        monkeypatch.setattr(toy.TOY, "steps", lambda params, scope, run: steps)
+        return toy.start("a")
+
+    return start_with

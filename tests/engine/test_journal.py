@@ -1,32 +1,11 @@
 """Steps with nothing to do are stored late, and together."""
 
-import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
 from provisioning.engine.models import Attempt, RunStep
-from provisioning.engine.step import Done, Step
 from provisioning.runs import actions
-from tests.engine.toy import ACTOR, TOY, Thing, start, work_once, work_until_idle
-
-
-class Idle(Step):
-    def __init__(self, name, look=lambda ctx: None, warning=""):
-        self.name = self.title = name
-        self.look, self.warning = look, warning
-
-    def check(self, ctx):
-        self.look(ctx)
-        return Done(self.warning)
-
-
-@pytest.fixture
-def with_steps(world, monkeypatch):
-    def start_with(*steps):
-        monkeypatch.setattr(TOY, "steps", lambda params, scope, run: steps)
-        return start("a")
-
-    return start_with
+from tests.engine.toy import ACTOR, Idle, Thing, work_once, work_until_idle
 
 
 def test_each_has_its_attempt_and_its_line_in_order(with_steps, world):
@@ -70,3 +49,15 @@ def test_a_cancel_among_them_prevents_the_next_change(with_steps, world):
     run = with_steps(Idle("a", lambda ctx: actions.cancel(ctx.run, actor=ACTOR)), Thing(world, "b"))
     work_until_idle(run)
     assert (run.state, run.changed, world.history) == ("cancelled", False, [])
+
+
+def test_steps_that_read_before_they_find_nothing_to_do_take_one_transaction_each(with_steps):
+    def renewals_of(count):
+        run = with_steps(*(Idle(f"step-{n}", lambda ctx: ctx.lease.before_wait()) for n in range(count)))
+        with CaptureQueriesContext(connection) as queries:
+            work_once()
+        assert list(run.log.values_list("text", flat=True)) == ["Nothing to do.\n"] * count
+        assert not Attempt.objects.filter(finished_at=None).exists()
+        return sum("SET lease_until" in query["sql"] for query in queries)
+
+    assert renewals_of(12) - renewals_of(2) == 10

@@ -69,6 +69,16 @@ class Thing(Step):
         return [Thing(self.world, self.thing, present=False)] if self.present else []
 
 
+class Idle(Step):
+    def __init__(self, name, look=lambda ctx: None, warning=""):
+        self.name = self.title = name
+        self.look, self.warning = look, warning
+
+    def check(self, ctx):
+        self.look(ctx)
+        return Done(self.warning)
+
+
 class Toy(Workflow[Params, Scope]):
     """Makes three things, with the help of a token that must not outlive the run."""
 
