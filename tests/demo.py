@@ -1,5 +1,6 @@
 """`make demo`: a Nodeyard with a lab cluster and spare hosts, until Ctrl-C removes them all."""
 
+import argparse
 import shlex
 import shutil
 import signal
@@ -96,6 +97,7 @@ def set_up(stack):
 
 
 def main():
+    argparse.ArgumentParser("python -m tests.demo", description=__doc__).parse_args()
     if reason := why_unavailable():
         return f"The demo needs the lab, which runs hosts in containers. {reason}"
     for number in STOP_SIGNALS:

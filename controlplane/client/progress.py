@@ -10,6 +10,7 @@ from controlplane.client.output import echo
 
 EXIT_STATUS = {"succeeded": 0, "failed": 1, "cancelled": 3}
 POLL_SECONDS = 0.5
+MOST_UNSTARTED_LINES = 20
 FINISHED_STEP_STATES = ("succeeded", "failed", "cancelled")
 FOUND_PROBLEMS = (
     "The check found the problems above. "
@@ -126,7 +127,13 @@ class Progress:
         return {one["id"]: one for one in (*running, *waiting, *ended)}.values()
 
     def _children(self, run: JsonObject) -> None:
-        for child in sorted(self._children_with_news(run), key=lambda one: one["id"]):
+        children = sorted(self._children_with_news(run), key=lambda one: one["id"])
+        if (unstarted := sum(map(_never_started, children))) > MOST_UNSTARTED_LINES:
+            self._print_if_new(
+                ("unstarted", run["id"]), f"  cancelled  {unstarted} runs that had not started"
+            )
+            children = [child for child in children if not _never_started(child)]
+        for child in children:
             name, state = child["subject"], child["state"]
             if state == "queued" or self._printed.get(("state", child["id"])) == state:
                 continue
@@ -142,6 +149,10 @@ class Progress:
         lines = [f"Warning: {warning}" for warning in run["warnings"]]
         lines += [f"Error: {one['cause']} {one['remedy']}" for one in run["problems"]]
         self._print_if_new("ending", "\n".join([*lines, _closing_line(run)]))
+
+
+def _never_started(run: JsonObject) -> bool:
+    return run["state"] == "cancelled" and not run["started_at"]
 
 
 def _is_read_only(run: JsonObject) -> bool:

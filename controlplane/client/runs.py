@@ -186,6 +186,7 @@ def act_on_run(verb: str, parser: ArgumentParser, argv: list[str]) -> int:
         )
     add_output_options(parser, follows_run=verb not in CONFIRMATIONS)
     arguments, api = parser.parse_args(argv), Connection()
+    failed_before = _failed_children(api, arguments.id) if verb == "cancel" else set()
     run = api.post(
         f"runs/{arguments.id}/{verb}/", json={"plan": arguments.plan} if "plan" in arguments else {}
     )
@@ -193,7 +194,21 @@ def act_on_run(verb: str, parser: ArgumentParser, argv: list[str]) -> int:
         arguments.no_wait = True
         output.echo(CONFIRMATIONS[verb].format(run["id"]), to_stderr=True)
     status = follow(api, run, arguments)
+    # A batch ends as failed if a node failed before the cancel, but the cancel has worked all the same.
+    if (
+        status == EXIT_STATUS["failed"]
+        and failed_before
+        and failed_before == _failed_children(api, run["id"])
+    ):
+        output.echo("The batch has stopped. No node has failed since the cancel.", to_stderr=True)
+        return 0
     return 0 if verb == "cancel" and status == EXIT_STATUS["cancelled"] else status
+
+
+def _failed_children(api: Connection, run_id: int) -> set[int]:
+    return {
+        one["id"] for one in api.paginate("runs/", {"parent__id": run_id, "state": "failed", "limit": 1000})
+    }
 
 
 def logs(parser: ArgumentParser, argv: list[str]) -> int:

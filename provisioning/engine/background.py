@@ -127,7 +127,7 @@ def _attempt(name: str, task: Callable[[], None]) -> None:
         task()
         release_database()
     except DatabaseError as error:
-        log.warning("the database is unreachable", task=name, error=str(error))
+        log.warning("the database is unreachable or busy", task=name, error=str(error))
         connection.close()
     except Exception:
         log.exception("background task failed", task=name)

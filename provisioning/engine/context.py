@@ -24,6 +24,7 @@ from provisioning.remote import facts
 from provisioning.remote.facts import Facts
 from provisioning.remote.shell import Script, Shell
 from provisioning.remote.spool import Spool, blocks_of
+from provisioning.remote.transfers import amount
 
 T = TypeVar("T")
 # For each node, its latest `Facts.versions_by_stamp` in any run. Asking a program for its version is slow.
@@ -185,7 +186,8 @@ class Context:
         """Like `upload`, for content that is not in a file."""
         offset = self.spool.uploaded(sha256)
         if offset < size:
-            self.log(f"Sending {size - offset} of {size} bytes.")
+            rest = f"the remaining {amount(size - offset)} of " if offset else ""
+            self.log(f"Uploading {rest}{amount(size)}.")
             self.spool.send(content(), size, sha256, offset, self.raise_if_cancelled)
 
     # The other steps.

@@ -48,7 +48,7 @@ class Watcher:
         except (LeaseLost, Cluster.DoesNotExist):
             pass
         except DatabaseError as error:
-            log.warning("the database is unreachable", task="watch", error=str(error))
+            log.warning("the database is unreachable or busy", task="watch", error=str(error))
         except Exception:
             log.exception("watching a cluster failed")
             stopping.wait(RETRY_SECONDS[-1])

@@ -24,6 +24,7 @@ from provisioning.workflows.base.request import RunRequest
 ADDS_NODES = ("join", "probe")  # other workflows run only on nodes that are already in the inventory
 ARRIVALS = (*ADDS_NODES, "provision")
 DEPARTURES = ("reset", "deprovision")
+ROUTE_WORDS = {"via": "jump host"}
 
 
 def why_ignored(trigger: Trigger, machine: Machine) -> str:
@@ -121,12 +122,11 @@ def _node(trigger: Trigger, machine: Machine, actor: Actor) -> Node:
                 field="name",
             )
         return inventory.create(Node, new_node_fields(trigger, machine), actor=actor)
-    has_route = all(getattr(node, name) == value for name, value in route.items())
-    if not has_route or node.cluster_id not in (None, trigger.cluster_id):
-        cause = (
-            f"{node} is already in the inventory, with a different address, port, jump host, "
-            "credential or cluster."
-        )
+    differing = [ROUTE_WORDS.get(name, name) for name, value in route.items() if getattr(node, name) != value]
+    if node.cluster_id not in (None, trigger.cluster_id):
+        differing.append("cluster")
+    if differing:
+        cause = f"{node} is already in the inventory, with a different {' and '.join(differing)}."
         raise Conflict(
             cause, "Send a different name, or edit or delete that node in the inventory.", field="name"
         )

@@ -148,3 +148,12 @@ def test_selected_nodes_become_a_batch_that_can_be_steered(visitor, inventory):
     visitor.press("Cancel")
     visitor.follow("web1")
     expect(visitor.run_state).to_have_text("cancelled")
+
+
+def test_the_list_says_how_to_find_a_run_inside_a_batch(signed_in, inventory):
+    assert "No runs." in signed_in.get("/runs/").text
+    batch = samples.start("probe", "web1", "web2")
+    samples.end(batch.children.get(subject="web2"))
+    assert "Only the filter Node finds the runs inside a batch." in signed_in.get("/runs/?q=web2").text
+    assert len(signed_in.get("/runs/?node=web2").context["page"]) == 1
+    assert "1 of 2 succeeded" in signed_in.get(f"/runs/{batch.pk}/").text

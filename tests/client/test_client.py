@@ -16,6 +16,8 @@ from provisioning.engine.models import Run
 from provisioning.workflows import WORKFLOWS
 from tests.browser import samples
 from tests.client.shell import ended, next_run
+from tests.engine import toy
+from tests.lab import wait_until
 from tests.support.installation import CHECKOUT
 
 
@@ -82,6 +84,21 @@ def test_an_interrupt_leaves_a_batch_running_until_it_is_cancelled(nodeyard):
     assert f"nodeyard cancel {batch.pk}" in ended(process, 130)
     nodeyard(f"cancel {batch.pk}")
     assert "cancelled  web1" in nodeyard(f"watch {batch.pk}", 3)
+
+
+def test_cancelling_a_large_batch_in_which_a_node_has_failed_succeeds_in_few_lines(nodeyard):
+    names = [f"many{number}" for number in range(30)]
+    toy.add_nodes(*names)
+    nodeyard(f"run probe {' '.join(names)} --no-wait")
+    batch = next_run()
+    samples.end(batch.children.get(subject="many0"), "failed")
+    Run.objects.filter(pk=batch.pk).update(epoch=1)  # a worker has begun the batch
+    process = nodeyard.start(f"cancel {batch.pk}")
+    wait_until(lambda: Run.objects.get(pk=batch.pk).cancel_requested, "the cancel")
+    toy.work_once()
+    output = ended(process, 0)
+    assert "cancelled  29 runs that had not started" in output
+    assert "many1" not in output.partition("Warning")[0]
 
 
 def test_mistakes_are_told_in_a_line_with_their_own_status(nodeyard):
