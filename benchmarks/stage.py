@@ -70,7 +70,7 @@ class Stage:
                 container = {"name": "pause", "image": PAUSE_IMAGE}
                 spec = {"nodeName": name, "containers": [container], "automountServiceAccountToken": False}
                 pod = {"metadata": {"generateName": "rival-", "labels": {TEST_POD: "true"}}, "spec": spec}
-                status, answer = client.ask("POST", PODS, json.dumps(pod))
+                status, answer = client.ask("POST", PODS, json.dumps(pod), seconds=120)  # the machine is busy
                 assert status == 201, answer
 
     def until_pods_run(self, hosts: list[Host], begin: Callable[[], object], *, starts_pods: bool) -> float:

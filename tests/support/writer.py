@@ -129,9 +129,9 @@ class _Client(http.client.HTTPConnection):
         super().__init__(*address)
         self._tls = tls
 
-    def ask(self, method, path, body=None):
+    def ask(self, method, path, body=None, seconds=REQUEST_SECONDS):
         """The status and the body; without an answer, None and the reason."""
-        deadline = time.monotonic() + REQUEST_SECONDS
+        deadline = time.monotonic() + seconds
 
         def left():
             return max(deadline - time.monotonic(), 0.001)
