@@ -23,7 +23,7 @@ WORKER_NAME = f"{socket.gethostname()}:{os.getpid()}"
 
 _writing = threading.Lock()
 
-# Every write of a run begins with this statement. Building it with the ORM took a quarter of a worker's time.
+# Every write of a run begins with this statement. The ORM is too slow to build it that often.
 RENEWAL = """
     UPDATE provisioning_run SET lease_until = {later}
     WHERE id = %s AND epoch = %s AND state = 'running' AND lease_until > {now}

@@ -106,7 +106,7 @@ def _store(trigger: Trigger, machines: dict[Arrival, dict[str, Any]]) -> dict[Ar
         return {}
     inventory.create_nodes([(fields, arrival.actor) for arrival, fields in machines.items()])
     actors = {fields["name"]: arrival.actor for arrival, fields in machines.items()}
-    runs = actions.start_each(triggering.request_for_nodes(trigger), actors)
+    runs = actions.start_each(triggering.request_of(trigger), actors)
     deliveries = {arrival: copy(arrival.delivery) for arrival in machines}  # the transaction may still fail
     for delivery, run in zip(deliveries.values(), runs, strict=True):
         delivery.verdict, delivery.status = Verdict.ACCEPTED, 202

@@ -40,14 +40,9 @@ def start(trigger: Trigger, machine: Machine, actor: Actor, *, is_replay: bool) 
         params = dict(trigger.params)
         if trigger.workflow == "provision":
             params["credential"] = trigger.credential.name
-        request = RunRequest(
-            workflow=trigger.workflow,
-            cluster=trigger.cluster.name if trigger.cluster else "",
-            params=params,
-            hardware=[_hardware(trigger, machine).name],
-        )
+        request = replace(request_of(trigger), params=params, hardware=[_hardware(trigger, machine).name])
     else:
-        request = replace(request_for_nodes(trigger), nodes=[_node(trigger, machine, actor).name])
+        request = replace(request_of(trigger), nodes=[_node(trigger, machine, actor).name])
     if not (why_planned := _why_only_planned(trigger, machine, is_replay=is_replay)):
         try:
             return actions.start(request, actor=actor), ""
@@ -56,7 +51,8 @@ def start(trigger: Trigger, machine: Machine, actor: Actor, *, is_replay: bool) 
     return actions.start(replace(request, plan=True), actor=actor), why_planned
 
 
-def request_for_nodes(trigger: Trigger) -> RunRequest:
+def request_of(trigger: Trigger) -> RunRequest:
+    """Return the part of a request that the trigger fixes. The caller adds the node or the machine."""
     return RunRequest(
         workflow=trigger.workflow,
         cluster=trigger.cluster.name if trigger.cluster else "",
@@ -93,7 +89,11 @@ def allowed_address(trigger: Trigger, text: str) -> str:
 
 
 def new_node_fields(trigger: Trigger, machine: Machine) -> dict[str, Any]:
-    return {"name": _node_name(machine), **_route(trigger, machine, None), "host_key": machine.host_key}
+    return _node_fields(_node_name(machine), machine, _route(trigger, machine, None))
+
+
+def _node_fields(name: str, machine: Machine, route: dict[str, Any]) -> dict[str, Any]:
+    return {"name": name, **route, "host_key": machine.host_key}
 
 
 def _node_name(machine: Machine) -> str:
@@ -121,7 +121,7 @@ def _node(trigger: Trigger, machine: Machine, actor: Actor) -> Node:
                 f"Add the node to the inventory first. A `{trigger.workflow}` trigger does not add nodes.",
                 field="name",
             )
-        return inventory.create(Node, new_node_fields(trigger, machine), actor=actor)
+        return inventory.create(Node, _node_fields(machine.name, machine, route), actor=actor)
     differing = [ROUTE_WORDS.get(name, name) for name, value in route.items() if getattr(node, name) != value]
     if node.cluster_id not in (None, trigger.cluster_id):
         differing.append("cluster")
