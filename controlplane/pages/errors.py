@@ -7,6 +7,7 @@ from functools import wraps
 from typing import Any
 
 from django.contrib import messages
+from django.db import OperationalError
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.template.loader import render_to_string
 
@@ -74,6 +75,10 @@ def server_error(request: HttpRequest) -> HttpResponse:
     if full := disk.problem_causing(sys.exception()):
         return _error_response(request, 503, "Cannot write to the disk", full.cause, full.remedy)
     remedy = f"Look for request {request.META.get('nodeyard.request_id', '')} in the server's log."
+    if isinstance(sys.exception(), OperationalError):
+        cause = "The database is unreachable or busy."
+        remedy = f"Try again. If the error remains, /readyz names the cause. {remedy}"
+        return _error_response(request, 503, "Database unavailable", cause, remedy)
     return _error_response(request, 500, "Server error", "Nodeyard had an internal error.", remedy)
 
 

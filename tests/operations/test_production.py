@@ -98,6 +98,9 @@ def test_postgresql_down(production, postgres):
     try:
         assert "PostgreSQL refuses connections" in until_down(production, "database", "workers")["database"]
         assert requests.get(f"{production.url}/healthz", timeout=2).status_code == 200
+        page = requests.get(f"{production.url}/nodes/", cookies={"sessionid": "a" * 32}, timeout=30)
+        for response in (production.client.request("GET", "nodes/"), page):
+            assert (response.status_code, "unreachable or busy" in response.text) == (503, True)
     finally:
         postgres.start()
     until_down(production)
