@@ -39,7 +39,8 @@ def why_not_ready(ctx: Context) -> str:
 
 
 def is_ready(ctx: Context) -> bool:
-    return HEALTH_PORT in ctx.facts.listening and not why_not_ready(ctx)
+    """Ask YurtHub itself: the ports in the facts may have been read before it began to listen."""
+    return not why_not_ready(ctx)
 
 
 def fail_if_crashing(ctx: Context) -> None:

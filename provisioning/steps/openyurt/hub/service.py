@@ -36,7 +36,7 @@ class HubBinary(Binary):
 
     def installation(self, ctx: Context) -> Script:
         install = super().installation(ctx)
-        if not (is_ready(ctx) and ctx.facts.has(self.path)):
+        if not (ctx.facts.has(self.path) and is_ready(ctx)):
             return install
         ctx.remember(was_ready=True)
         return script("keep-hub", path=self.path, kept=paths.KEPT_HUB_BINARY) + install
