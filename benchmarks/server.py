@@ -35,7 +35,7 @@ def production(folder: Path, **settings: Any) -> Iterator[Installation]:
 
 
 def idle(folder: Path) -> Iterator[Figure]:
-    with Installation(folder) as site:
+    with Installation(folder, from_scratch=True) as site:
         first = timed(site.serve)
         site.kill(site.server)
         later = timed(site.serve)
